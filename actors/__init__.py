@@ -1,0 +1,1 @@
+"""The actor tree, its runtime, and the commands that wire adapters into it."""

@@ -1,0 +1,1 @@
+"""Everything that speaks to an outside system, and the model that they share."""

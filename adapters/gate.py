@@ -1,0 +1,51 @@
+"""The one place that decides whether this process may write.
+
+Every client asks before each request, retries and fail-overs included.
+"""
+
+import enum
+import math
+import time
+from collections.abc import Callable
+
+from adapters.errors import Fenced
+
+
+class Access(enum.Enum):
+    READ = enum.auto()
+    RENEW = enum.auto()  # Keeps a lease alive: a record's, or the election's own.
+    CHANGE = enum.auto()
+
+    @classmethod
+    def of(cls, method: str) -> "Access":
+        return cls.READ if method in ("GET", "HEAD") else cls.CHANGE
+
+
+class Gate:
+    """Open until told otherwise. Safe on any thread."""
+
+    def __init__(
+        self, *, read_only: bool = False, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.read_only = read_only
+        self._clock = clock
+        self._open_until = math.inf
+
+    def open_until(self, deadline: float) -> None:
+        """A Lease gives no fencing token, so a leader's right to change records runs out."""
+        self._open_until = deadline
+
+    def close(self) -> None:
+        self._open_until = -math.inf
+
+    @property
+    def is_open(self) -> bool:
+        return not self.read_only and self._clock() < self._open_until
+
+    def require(self, access: Access) -> None:
+        if access is Access.READ:
+            return
+        if self.read_only:
+            raise Fenced("this command only reads")
+        if access is Access.CHANGE and not self.is_open:
+            raise Fenced("this replica does not hold the Lease")

@@ -1,0 +1,1 @@
+"""Kubernetes: the client, watches, the Lease, Events and server-side apply."""

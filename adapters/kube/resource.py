@@ -1,0 +1,42 @@
+"""A kind of Kubernetes object, and where feeds of it come from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol
+
+from adapters.feed import Feed, ItemT
+from adapters.text import path_segment
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Resource(Generic[ItemT]):
+    api_version: str
+    kind: str
+    plural: str
+
+    decode: Callable[[Json], ItemT | None]
+    """Keeps only the fields that are used; None drops the object. Listed objects have no `kind`."""
+
+    namespaced: bool = True
+    label_selector: str = ""
+    metadata_only: bool = False
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        root = "/apis" if "/" in self.api_version else "/api"
+        scope = f"/namespaces/{path_segment(namespace)}" if namespace else ""
+        leaf = f"/{path_segment(name)}" if name else ""
+        return f"{root}/{self.api_version}{scope}/{self.plural}{leaf}"
+
+
+class Watches(Protocol):
+    """A cluster, or manifests that stand for one."""
+
+    def feeds(
+        self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
+    ) -> Sequence[Feed[ItemT]]:
+        """One feed for each namespace, or one for all, keyed by (namespace, name), not started.
+
+        A cluster-wide object has the namespace "". Equal arguments give the same feeds.
+        """

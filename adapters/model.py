@@ -1,0 +1,168 @@
+"""What sources, the tree and targets say to one another. Every value here is immutable."""
+
+import enum
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, Generic, NamedTuple, TypeVar
+
+ContentT = TypeVar("ContentT")
+
+MAX_ID_LENGTH = 64
+_ID_HASH_LENGTH = 12
+_UNSAFE_IN_ID = re.compile(r"[^A-Za-z0-9_.-]")
+
+# These keys are valid in every registry's metadata. Stored records depend on them.
+OWNER_KEY = "svcmirror-owner"
+INSTALLATION_KEY = "svcmirror-installation"
+FLOW_KEY = "svcmirror-flow"
+SOURCE_KEY = "svcmirror-source"
+
+# The same mark, as labels on a Kubernetes object.
+OWNER_LABEL = "svcmirror/owner"
+INSTALLATION_LABEL = "svcmirror/installation"
+FLOW_LABEL = "svcmirror/flow"
+
+
+class ObjectRef(NamedTuple):
+    """The source object that a record comes from. Each has one endpoint actor."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.namespace}/{self.name}"
+
+
+class Mark(NamedTuple):
+    """Who wrote a record. Each part is a valid Kubernetes label value."""
+
+    owner: str
+    installation: str
+    flow: str
+
+    def metadata(self, source: ObjectRef) -> dict[str, str]:
+        """Merge this in last, so that no label or annotation can forge it."""
+        return {
+            OWNER_KEY: self.owner,
+            INSTALLATION_KEY: self.installation,
+            FLOW_KEY: self.flow,
+            SOURCE_KEY: str(source),
+        }
+
+    def source_of(self, metadata: Mapping[str, Any]) -> ObjectRef | None:
+        """The source of a stored record that bears exactly this mark; None for any other."""
+        if self != (
+            metadata.get(OWNER_KEY),
+            metadata.get(INSTALLATION_KEY),
+            metadata.get(FLOW_KEY),
+        ):
+            return None
+        parts = str(metadata.get(SOURCE_KEY)).split("/", 2)
+        return ObjectRef(*parts) if len(parts) == len(ObjectRef._fields) else None
+
+    def labels(self) -> dict[str, str]:
+        return {
+            OWNER_LABEL: self.owner,
+            INSTALLATION_LABEL: self.installation,
+            FLOW_LABEL: self.flow,
+        }
+
+
+class Instance(NamedTuple):
+    """One address that callers may dial, in no registry's terms."""
+
+    source: ObjectRef
+    name: str
+    address: str
+    port: int
+    secure: bool = False
+    protocol: str = ""  # Istio's name in lower case, such as "http" or "grpc"; empty if unknown.
+    metadata: Mapping[str, str] = MappingProxyType({})
+    tags: tuple[str, ...] = ()
+    weight: int | None = None
+    health_path: str | None = None
+
+
+class Record(NamedTuple, Generic[ContentT]):
+    """One thing that a target stores. Each has one instance actor."""
+
+    id: str
+    source: ObjectRef
+    content: ContentT  # The target's own form: a NamedTuple, a dataclass or plain JSON data.
+    address: str = ""  # The endpoint whose life this record follows, if there is one.
+
+
+def record_id(mark: Mark, instance: Instance, *fixed: str) -> str:
+    """`<name>-<address>-<port>-<hash>`. Stored records depend on every detail of this.
+
+    `fixed` is whatever else the target cannot change in place.
+    """
+    identity = [*mark, *instance.source, instance.name, instance.address, instance.port, *fixed]
+    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:_ID_HASH_LENGTH]
+    readable = _UNSAFE_IN_ID.sub("-", f"{instance.name}-{instance.address}-{instance.port}")
+    return f"{readable[: MAX_ID_LENGTH - _ID_HASH_LENGTH - 1]}-{digest}"
+
+
+class Severity(enum.Enum):
+    NOTE = "note"  # Only `explain` says it: the object was never meant to be mirrored.
+    NORMAL = "normal"  # Also logged, and sent as an Event.
+    WARNING = "warning"
+
+
+class Problem(NamedTuple):
+    """Why an object is not mirrored as its owner may expect."""
+
+    reason: str  # One CamelCase word: the Event's reason.
+    cause: str
+    mend: str = ""
+    severity: Severity = Severity.WARNING
+
+
+class Subject(NamedTuple):
+    """The Kubernetes object that an Event is attached to."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Desired:
+    """All that one source object should have in the target. By default: nothing."""
+
+    records: Mapping[str, Record[Any]] = field(default_factory=dict)
+    """By id. Reuse the Record objects that did not change: they are compared by identity first."""
+
+    serving: Set[str] = frozenset()
+    """Addresses known to serve, besides those of `records`. A record on a serving address is
+    withdrawn only after the records that replace it are registered."""
+
+    dead: Set[str] = frozenset()
+    """Addresses known to be unready or terminating. Their removal is never doubted."""
+
+    incomplete: bool = False
+    """The object is faulty, so `records` may lack some: those that it has already, stored ones
+    included, stay wanted for as long as their address serves."""
+
+    waiting: bool = False
+    """Something is yet to be read. Nothing is removed, except on a dead address."""
+
+    present: bool = True
+    """False when the source has no such object."""
+
+    review_at: float | None = None
+    """When to ask again even though nothing has changed."""
+
+    problems: tuple[Problem, ...] = ()
+    subject: Subject | None = None
+
+
+ABSENT = Desired(present=False)
+WAITING = Desired(waiting=True)

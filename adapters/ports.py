@@ -1,0 +1,125 @@
+"""What a source and a target must do to be plugged into the tree."""
+
+import abc
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple
+
+from adapters.errors import MirrorError, Rejected
+from adapters.feed import Change, Feed
+from adapters.hold import Hold
+from adapters.model import ContentT, Desired, Instance, ObjectRef, Record
+
+
+class View(abc.ABC):
+    """A source's objects as last seen, and what follows from them.
+
+    It runs inside the mirror actor, so it never blocks. After a crash a new one is made and is
+    given everything that the feeds hold.
+    """
+
+    @abc.abstractmethod
+    def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        """Take in one change, and name the source objects that it may affect."""
+
+    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
+        """Called once for each feed, after the changes of its first complete listing."""
+        return ()
+
+    @abc.abstractmethod
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        """May be asked about any object, even one that it has never seen."""
+
+
+class Debounce(NamedTuple):
+    quiet: float
+    longest: float
+    burst: int  # More changes than this are acted on at once.
+
+
+@dataclass(frozen=True)
+class Source:
+    kinds: tuple[str, ...]
+    """The `ObjectRef.kind` values of its objects."""
+
+    new_view: Callable[[], View]
+
+    feeds: Sequence[Feed[Any]]
+    """The view is asked about an object once all of these that cover its namespace have listed."""
+
+    optional_feeds: Sequence[Feed[Any]] = ()
+    """Started with the others, but not waited for: the view knows what their silence means."""
+
+    lazy_feeds: Sequence[Feed[Any]] = ()
+    """Optional, and left to the view to start when it first needs them."""
+
+    debounce: Debounce | None = None
+
+    holds: Sequence[Hold] = ()
+    """Mass removals that the source doubts by itself, inside its records."""
+
+
+class Target(abc.ABC, Generic[ContentT]):
+    """Where one mark's records are stored. Making one does no I/O.
+
+    The verbs block, with a timeout, and run on several threads at once, though never for one id.
+    They raise Unavailable, Rejected or Fenced. Repeating one is harmless.
+    """
+
+    workers = 4
+    batch_size = 1
+    listing_lag = 0.0  # Seconds by which `records` may trail a write.
+
+    @abc.abstractmethod
+    def register(self, record: Record[ContentT]) -> None:
+        """Store the record, or change it in place."""
+
+    @abc.abstractmethod
+    def deregister(self, record: Record[ContentT]) -> None:
+        """Succeeds if it is already gone."""
+
+    @abc.abstractmethod
+    def records(self) -> Sequence[Record[ContentT]]:
+        """Those with our mark, each fit for any verb. An outage raises: it never looks empty."""
+
+    def renewal_interval(self, record: Record[ContentT], heartbeat: float) -> float | None:
+        """None for a record without a lease: `records` alone then shows its drift."""
+        return None
+
+    def renew(self, record: Record[ContentT]) -> bool:
+        """False if the target no longer knows the record. Needed only where there are leases."""
+        raise NotImplementedError
+
+    def matches(self, wanted: Record[ContentT], stored: Record[ContentT]) -> bool:
+        """Whether writing `wanted` over `stored` would change nothing that matters."""
+        return wanted == stored
+
+    def register_all(self, records: Sequence[Record[ContentT]]) -> Sequence[MirrorError | None]:
+        """One result for each of at most `batch_size` records. Raising fails them all."""
+        return [_attempt(self.register, record) for record in records]
+
+    def deregister_all(self, records: Sequence[Record[ContentT]]) -> Sequence[MirrorError | None]:
+        return [_attempt(self.deregister, record) for record in records]
+
+    def open(self, changed: Callable[[], None]) -> None:
+        """Start any watch, without blocking. Call `changed` when `records` is worth rereading."""
+        return
+
+    def close(self) -> None:
+        return
+
+
+class Registry(Target[ContentT]):
+    """A target for Kubernetes endpoints."""
+
+    @abc.abstractmethod
+    def shape(self, instance: Instance) -> Record[ContentT]:
+        """The record as `records` will return it. Does no I/O; raises Rejected."""
+
+
+def _attempt(verb: Callable[[Record[Any]], None], record: Record[Any]) -> Rejected | None:
+    try:
+        verb(record)
+    except Rejected as rejection:
+        return rejection
+    return None

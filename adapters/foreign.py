@@ -1,0 +1,58 @@
+"""Services that live in a registry, in no registry's terms, and the port that reads them."""
+
+import abc
+import threading
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+
+class ForeignPort(NamedTuple):
+    number: int
+    protocol: str = ""  # Istio's name in lower case, such as "http" or "grpc"; empty if unknown.
+
+
+class ForeignInstance(NamedTuple):
+    """As the registry reports it. Only the types are vouched for: the values may be anything."""
+
+    id: str  # Unique within its service.
+    address: str  # What callers dial: an IP address without brackets, or a host name.
+    ports: tuple[ForeignPort, ...]
+    healthy: bool = True
+    version: str = ""
+    metadata: Mapping[str, str] = MappingProxyType({})  # With any svcmirror's mark left in.
+    region: str = ""
+    zone: str = ""
+    machine: str = ""  # The name that it gives its own host, which need not resolve.
+
+
+class ForeignService(NamedTuple):
+    """All versions of one service. It may have no instances."""
+
+    name: str  # In lower case if the registry ignores case.
+    instances: tuple[ForeignInstance, ...]
+    app: str = ""  # What the registry groups services by; empty if it has no such thing.
+
+
+class Reader(abc.ABC):
+    """Follows one registry. Making one does no I/O; one thread reads, and any may stop it."""
+
+    registry: str  # "eureka", "consul" or "servicecomb".
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+
+    @abc.abstractmethod
+    def read(self) -> Sequence[ForeignService]:
+        """Every service but the registry's own, each (app, name) once, unhealthy instances too.
+
+        The first call, and one after a failure, ask at once. Any other first waits: for the polling
+        interval, or for a change but no longer than about a minute. A service that has not changed
+        is the very object that was returned before.
+
+        Raises Unavailable unless the state is complete, and when stopped before it was.
+        """
+
+    def stop(self) -> None:
+        """Ends the wait in `read`. Does not block."""
+        self.stopping.set()

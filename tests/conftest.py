@@ -1,0 +1,45 @@
+"""Fixture modules, and the rules for tests that need a real server."""
+
+import os
+
+import pytest
+
+from tests.servers.tools import Unavailable
+
+pytest_plugins = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the tests that need no server")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server: needs a real server or program, or is slow")
+
+
+@pytest.fixture(scope="session")
+def real_server():
+    """A fixture that asks for this one marks every test that uses it as `server`."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "real_server" in item.fixturenames:
+            item.add_marker(pytest.mark.server)
+    if config.getoption("--quick"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("server")])
+        items[:] = [item for item in items if not item.get_closest_marker("server")]
+
+
+@pytest.hookimpl(wrapper=True)
+def _skip_if_unavailable():
+    try:
+        return (yield)
+    except Unavailable as missing:
+        if os.environ.get("CI", "").lower() in ("true", "1"):
+            raise
+        pytest.skip(str(missing))
+
+
+pytest_runtest_setup = pytest_runtest_call = _skip_if_unavailable

@@ -24,6 +24,7 @@ class ForeignInstance(NamedTuple):
     region: str = ""
     zone: str = ""
     machine: str = ""  # The name that it gives its own host, which need not resolve.
+    ip: str = ""  # Stands in where `address` is a host name and cannot be used.
 
 
 class ForeignService(NamedTuple):

@@ -1,0 +1,234 @@
+"""The fields that we use of Services, EndpointSlices, Pods and Nodes.
+
+A change to any other field decodes to an equal value, so it wakes nobody. Values that repeat
+across objects are shared: treat every mapping here as read-only.
+"""
+
+import functools
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar, cast
+
+from adapters.kube.resource import Json, Resource
+from adapters.model import ObjectRef, Subject
+from adapters.scope import Scope
+
+ValueT = TypeVar("ValueT", bound=Hashable)
+
+_SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+_ZONE_LABEL = "topology.kubernetes.io/zone"
+_USED_ANNOTATIONS = ("svcmirror", "consul.hashicorp.com/service-", "SERVICE_")
+
+
+class ServicePort(NamedTuple):
+    name: str  # Empty if it is the only one.
+    port: int
+    target_port: int | str
+    node_port: int = 0
+    protocol: str = "TCP"
+    app_protocol: str = ""
+
+
+class Service(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]  # Only ours, consul-k8s's and kube2consul's.
+    type: str
+    selector: Mapping[str, str]
+    ports: tuple[ServicePort, ...]
+    cluster_ip: str  # Empty if it is headless, or only a manifest.
+    headless: bool
+    families: tuple[str, ...]  # "IPv4" and "IPv6", the primary one first.
+    external_ips: tuple[str, ...]
+    ingress: tuple[str, ...]  # The load balancer's IP addresses or host names.
+    terminating: bool
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef("Service", self.namespace, self.name)
+
+    @property
+    def subject(self) -> Subject:
+        return Subject("v1", "Service", self.namespace, self.name, self.uid)
+
+    @property
+    def has_node_ports(self) -> bool:
+        return self.type in ("NodePort", "LoadBalancer")
+
+
+class Endpoint(NamedTuple):
+    address: str
+    ready: bool  # Ready, serving and not terminating.
+    pod_name: str = ""
+    pod_uid: str = ""
+    node: str = ""
+    zone: str = ""
+
+
+SlicePorts = tuple[tuple[str, int], ...]
+"""The name of each Service port, with the number on which the endpoints serve it."""
+
+
+class EndpointSlice(NamedTuple):
+    service: ObjectRef
+    family: str  # "IPv4", "IPv6" or "FQDN".
+    ports: SlicePorts
+    endpoints: tuple[Endpoint, ...]
+
+
+class Pod(NamedTuple):
+    uid: str
+    labels: Mapping[str, str]
+    terminating: bool = False
+
+
+class NodeAddress(NamedTuple):
+    type: str  # Such as "InternalIP", "ExternalIP" or "Hostname".
+    address: str
+
+
+class Node(NamedTuple):
+    name: str
+    ready: bool | None  # None until its kubelet has said.
+    addresses: tuple[NodeAddress, ...]
+    zone: str = ""
+
+
+def decode_service(raw: Json) -> Service:
+    metadata, spec = raw["metadata"], raw.get("spec") or {}
+    balancer = (raw.get("status") or {}).get("loadBalancer") or {}
+    ingress = (entry.get("ip") or entry.get("hostname") for entry in balancer.get("ingress") or ())
+    cluster_ip = spec.get("clusterIP") or ""
+    return Service(
+        namespace=_shared(metadata["namespace"]),
+        name=metadata["name"],
+        uid=metadata.get("uid") or "",
+        labels=_shared_labels(metadata.get("labels")),
+        annotations={
+            key: value
+            for key, value in (metadata.get("annotations") or {}).items()
+            if key.startswith(_USED_ANNOTATIONS)
+        },
+        type=_shared(spec.get("type") or "ClusterIP"),
+        selector=_shared_labels(spec.get("selector")),
+        ports=_shared(tuple(map(_decode_service_port, spec.get("ports") or ()))),
+        cluster_ip="" if cluster_ip == "None" else cluster_ip,
+        headless=cluster_ip == "None",
+        families=_shared(tuple(spec.get("ipFamilies") or ())),
+        external_ips=tuple(spec.get("externalIPs") or ()),
+        ingress=tuple(filter(None, ingress)),
+        terminating=bool(metadata.get("deletionTimestamp")),
+    )
+
+
+def _decode_service_port(raw: Json) -> ServicePort:
+    return ServicePort(
+        name=raw.get("name") or "",
+        port=raw["port"],
+        target_port=raw.get("targetPort") or raw["port"],
+        node_port=raw.get("nodePort") or 0,
+        protocol=raw.get("protocol") or "TCP",
+        app_protocol=raw.get("appProtocol") or "",
+    )
+
+
+@dataclass(frozen=True)
+class _SliceDecoder:
+    """A value, not a closure, so that flows of one scope ask for equal Resources."""
+
+    scope: Scope | None = None
+
+    def __call__(self, raw: Json) -> EndpointSlice | None:
+        metadata = raw["metadata"]
+        name = (metadata.get("labels") or {}).get(_SERVICE_NAME_LABEL)
+        service = ObjectRef("Service", metadata["namespace"], name or "")
+        if not name or (self.scope and not self.scope.covers(service)):
+            return None
+        ports = tuple(
+            (port.get("name") or "", port["port"])
+            for port in raw.get("ports") or ()
+            if port.get("port")
+        )
+        endpoints = tuple(
+            _decode_endpoint(endpoint, service.namespace)
+            for endpoint in raw.get("endpoints") or ()
+            if endpoint.get("addresses")
+        )
+        return EndpointSlice(
+            _shared(service), _shared(raw["addressType"]), _shared(ports), endpoints
+        )
+
+
+def _decode_endpoint(raw: Json, namespace: str) -> Endpoint:
+    conditions = raw.get("conditions") or {}
+    target = raw.get("targetRef") or {}
+    if target.get("kind") != "Pod" or (target.get("namespace") or namespace) != namespace:
+        target = {}
+    return Endpoint(
+        address=raw["addresses"][0],  # Kubernetes gives the others no meaning.
+        # publishNotReadyAddresses forces `ready`, so it does not suffice.
+        ready=conditions.get("ready") is not False
+        and conditions.get("serving") is not False
+        and not conditions.get("terminating"),
+        pod_name=target.get("name") or "",
+        pod_uid=target.get("uid") or "",
+        node=_shared(raw.get("nodeName") or ""),
+        zone=_shared(raw.get("zone") or ""),
+    )
+
+
+def decode_pod(raw: Json) -> Pod:
+    metadata = raw["metadata"]
+    return Pod(
+        uid=metadata.get("uid") or "",
+        labels=_shared_labels(metadata.get("labels")),
+        terminating=bool(metadata.get("deletionTimestamp")),
+    )
+
+
+def decode_node(raw: Json) -> Node:
+    metadata, status = raw["metadata"], raw.get("status") or {}
+    conditions = {entry["type"]: entry["status"] for entry in status.get("conditions") or ()}
+    return Node(
+        name=metadata["name"],
+        ready=conditions["Ready"] == "True" if "Ready" in conditions else None,
+        addresses=tuple(
+            NodeAddress(_shared(entry["type"]), entry["address"])
+            for entry in status.get("addresses") or ()
+        ),
+        zone=_shared((metadata.get("labels") or {}).get(_ZONE_LABEL, "")),
+    )
+
+
+SERVICES = Resource("v1", "Service", "services", decode_service)
+ENDPOINT_SLICES = Resource(
+    "discovery.k8s.io/v1", "EndpointSlice", "endpointslices", _SliceDecoder()
+)
+PODS = Resource("v1", "Pod", "pods", decode_pod, metadata_only=True)
+NODES = Resource("v1", "Node", "nodes", decode_node, namespaced=False)
+
+
+def slices_within(scope: Scope) -> Resource[EndpointSlice]:
+    """The API cannot select by shard, so the slices of others are dropped as they are read."""
+    return replace(ENDPOINT_SLICES, decode=_SliceDecoder(scope))
+
+
+def _shared(value: ValueT) -> ValueT:
+    return cast(ValueT, _first_seen(value))
+
+
+def _shared_labels(labels: Mapping[str, str] | None) -> Mapping[str, str]:
+    return _label_set(tuple(labels.items()) if labels else ())
+
+
+# Bounded caches, not sys.intern: it takes only strings, and Python 3.12 never frees them.
+@functools.lru_cache(maxsize=16384, typed=True)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+@functools.lru_cache(maxsize=4096)
+def _label_set(pairs: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return {_shared(key): _shared(value) for key, value in pairs}

@@ -1,0 +1,1 @@
+"""Consul: its catalog, and the services of one agent."""

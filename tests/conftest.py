@@ -6,7 +6,11 @@ import pytest
 
 from tests.servers.tools import Unavailable
 
-pytest_plugins = []
+pytest_plugins = [
+    "tests.fixtures.consul",
+    "tests.fixtures.daemon",
+    "tests.fixtures.kubernetes",
+]
 
 
 def pytest_addoption(parser):

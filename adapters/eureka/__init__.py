@@ -1,0 +1,1 @@
+"""Netflix Eureka, as Spring Cloud or Netflix's own WAR serves it."""

@@ -1,0 +1,120 @@
+"""One Eureka server: where its API is, and what its refusals mean."""
+
+import contextlib
+from collections.abc import Container, Iterable
+from typing import Any
+
+from adapters.errors import Unavailable
+from adapters.gate import Gate
+from adapters.http import HttpClient, Reply, SecretFile, ServerUrl, Tls, basic_auth
+from adapters.text import printable, redacted
+
+_SPRING_BASE, _NETFLIX_BASE = "/eureka", "/eureka/v2"
+# A small answer that only Eureka gives: the empty list of an address that nobody has.
+_PROBE = "/vips/svcmirror-probe"
+_DENIED = (401, 403)
+_NO_SUCH_PATH = (404, 405)
+
+
+class Node:
+    def __init__(
+        self,
+        url: ServerUrl,
+        option: str,
+        gate: Gate,
+        tls: Tls | None,
+        credentials: SecretFile | None,
+        connections: int,
+        timeout: float,
+    ) -> None:
+        self.origin = url.origin
+        self._url = url
+        self._option = option
+        self._credentials = credentials
+        self._base = url.path or None
+        self._http = HttpClient(
+            url.origin, option=option, gate=gate, tls=tls, connections=connections, timeout=timeout
+        )
+
+    def request(self, method: str, path: str, expect: Container[int], **options: Any) -> Reply:
+        if self._base is None:
+            self._base = self._discover()
+        reply = self._http.request(method, self._base + path, headers=self._login(), **options)
+        # An error page may come from Eureka's own container, but a success is never a web page.
+        if reply.status in expect and not (reply.status == 200 and _is_page(reply)):
+            return reply
+        raise self._explain(reply)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _login(self) -> dict[str, str] | None:
+        if self._url.authorization:
+            return {"Authorization": self._url.authorization}
+        if self._credentials:
+            user, _, password = self._credentials.read().partition(":")
+            return {"Authorization": basic_auth(user, password)}
+        return None
+
+    def _discover(self) -> str:
+        base = self._search([_SPRING_BASE, _NETFLIX_BASE, ""])
+        if base is None:
+            raise Unavailable(
+                f"{self.origin} has no Eureka API at {_SPRING_BASE} or {_NETFLIX_BASE}: give "
+                f"{self._option} the whole URL, as in your clients' defaultZone"
+            )
+        return base
+
+    def _search(self, bases: Iterable[str]) -> str | None:
+        """The first at which Eureka answers. Raises if a refusal may be hiding it."""
+        refusal = None
+        for base in dict.fromkeys(bases):
+            reply = self._http.request("GET", base + _PROBE, headers=self._login())
+            if reply.status == 200 and b'"applications"' in reply.body[:64]:
+                return base
+            if not _is_misdirected(reply):
+                refusal = refusal or reply
+        if refusal:
+            raise self._explain(refusal)
+        return None
+
+    def _explain(self, reply: Reply) -> Unavailable:
+        answered = f"{reply.call} answered {reply.status}"
+        if reply.status in _DENIED:
+            return Unavailable(
+                f"{answered}: either the credentials are missing or wrong (put user:password in "
+                "the URL or in --eureka-credentials-file), or Spring Security's CSRF check is on "
+                "(exempt /eureka/** from it on the server)"
+            )
+        if location := reply.headers.get("Location"):
+            moved = printable(redacted(location.partition("?")[0].partition(";")[0])[:200])
+            return Unavailable(
+                f"{answered}, a redirect to {moved}: give {self._option} the final URL, with "
+                "credentials if that is a login page"
+            )
+        if _is_misdirected(reply):
+            page = " with a web page" if _is_page(reply) else ""
+            return Unavailable(
+                f"{answered}{page}, which is not Eureka's API: {self._likely_base()}"
+            )
+        return reply.unexpected()
+
+    def _likely_base(self) -> str:
+        given = self._url.path
+        nearby = [root + base for root in (given, "") for base in (_SPRING_BASE, _NETFLIX_BASE)]
+        with contextlib.suppress(Unavailable):
+            if (base := self._search(nearby)) and base != self._base:
+                return f"give {self._option} {self.origin}{base}"
+        return (
+            f"the base path in {self._option} is usually {_SPRING_BASE} on Spring Cloud and "
+            f"{_NETFLIX_BASE} on Netflix's server"
+        )
+
+
+def _is_page(reply: Reply) -> bool:
+    return bool(reply.body) and "html" in reply.headers.get("Content-Type", "")
+
+
+def _is_misdirected(reply: Reply) -> bool:
+    """Something answers here, but not as Eureka would."""
+    return reply.status == 200 or reply.status in _NO_SUCH_PATH

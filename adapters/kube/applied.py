@@ -1,0 +1,264 @@
+"""A target whose records are Kubernetes objects, written by server-side apply."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
+from typing import NamedTuple
+
+import orjson
+
+from adapters.errors import Fenced, Rejected, Unavailable
+from adapters.feed import Feed, Subscription
+from adapters.kube import fields
+from adapters.kube.client import APPLY_PATCH, MERGE_PATCH, ApiError, KubeClient
+from adapters.kube.resource import Json, Resource, Watches
+from adapters.model import FLOW_LABEL, INSTALLATION_LABEL, OWNER_LABEL, Mark, ObjectRef, Record
+from adapters.ports import Target
+
+SOURCE_ANNOTATION = "svcmirror/source"
+DIGEST_ANNOTATION = "svcmirror/digest"  # Shows that a field is no longer wanted.
+
+# No object has this version. An apply that names it creates, or conflicts with what exists.
+_ONLY_IF_ABSENT = "1"
+_ATTEMPTS = 3
+_KEPT_METADATA = ("namespace", "name", "labels", "ownerReferences")
+
+# The server answers 500 to these, though the fault is the object's.
+_TOO_LARGE = ("too large", "larger than max")
+_MISSHAPEN = "failed to create typed patch object"
+
+
+class Kind(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+
+
+class _Stored(NamedTuple):
+    record: Record[Json]
+    uid: str
+    version: str
+    was_edited: bool
+
+
+def object_record(mark: Mark, source: ObjectRef, manifest: Json) -> Record[Json]:
+    """The manifest with our mark on it. It names its own apiVersion, kind, namespace and name."""
+    metadata = manifest["metadata"]
+    annotations = {**metadata.get("annotations", {}), SOURCE_ANNOTATION: str(source)}
+    annotations.pop(DIGEST_ANNOTATION, None)
+    labels = {**metadata.get("labels", {}), **mark.labels()}
+    content = {**manifest, "metadata": {**metadata, "labels": labels, "annotations": annotations}}
+    digest = hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS))
+    annotations[DIGEST_ANNOTATION] = digest.hexdigest()[:16]
+    return Record(_id_of(content), source, content)
+
+
+class AppliedObjects(Target[Json]):
+    """One record for each object; `object_record` makes them. Reads come from a watch.
+
+    Every write names the version that was seen to be ours, so a stale watch can cost a second
+    request, but never somebody else's object. `take_over` is shown a whole object that is in the
+    way, and may accept it. Without a client, `watches` stands for a cluster that is only read.
+    """
+
+    listing_lag = 2.0
+
+    def __init__(
+        self,
+        client: KubeClient | None,
+        watches: Watches,
+        mark: Mark,
+        kinds: Sequence[Kind],
+        namespaces: Sequence[str] = (),
+        *,
+        take_over: Callable[[Json], bool] = lambda _: False,
+    ) -> None:
+        self.mark = mark
+        self._client = client
+        self._take_over = take_over
+        selector = ",".join(f"{label}={value}" for label, value in mark.labels().items())
+        self._resources = {
+            kind.kind: Resource(
+                *kind, functools.partial(self._decode, kind), label_selector=selector
+            )
+            for kind in kinds
+        }
+        self.feeds: Sequence[Feed[_Stored]] = [
+            feed
+            for resource in self._resources.values()
+            for feed in watches.feeds(resource, namespaces)
+        ]
+        self._subscriptions: list[Subscription] = []
+
+    def open(self, changed: Callable[[], None]) -> None:
+        self._subscriptions = [feed.subscribe(changed) for feed in self.feeds]
+        for feed in self.feeds:
+            feed.start()
+
+    def close(self) -> None:
+        for feed in self.feeds:
+            feed.stop()
+
+    def records(self) -> Sequence[Record[Json]]:
+        for subscription in self._subscriptions:
+            subscription.feed.drain(subscription)  # So that the next change calls `changed`.
+        for feed in self.feeds:
+            if feed.error or not feed.listed.is_set():
+                raise Unavailable(feed.error or f"{feed.name} is not listed yet")
+        return [stored.record for feed in self.feeds for stored in feed.items().values()]
+
+    def stored(self, kind: str, namespace: str, name: str) -> Record[Json] | None:
+        """Our object as the watch last saw it. Does not block."""
+        watched = self._watched(kind, namespace, name)
+        return watched.record if watched else None
+
+    def matches(self, wanted: Record[Json], stored: Record[Json]) -> bool:
+        return fields.is_within(wanted.content, stored.content)
+
+    def register(self, record: Record[Json]) -> None:
+        self._write(self._apply, record)
+
+    def deregister(self, record: Record[Json]) -> None:
+        self._write(self._delete, record)
+
+    def _write(self, verb: Callable[[Json, bool], None], record: Record[Json]) -> None:
+        for attempt in range(_ATTEMPTS):
+            try:
+                return verb(record.content, attempt == 0)
+            except ApiError as error:
+                if error.status != HTTPStatus.CONFLICT:
+                    raise _blame(error, record) from None
+        raise Rejected(
+            f"{record.id} changed under each of {_ATTEMPTS} attempts to write it",
+            "find what else writes it, with `kubectl get --show-managed-fields -o yaml`",
+            reason="ObjectContested",
+        )
+
+    def _apply(self, manifest: Json, trust_watch: bool) -> None:
+        watched = self._watched(*_address_of(manifest))
+        if trust_watch and not (watched and watched.was_edited):
+            version = watched.version if watched else _ONLY_IF_ABSENT
+        else:
+            version = self._claim(manifest)
+        self._connected().request(
+            "PATCH",
+            self._path(manifest),
+            query={"fieldManager": fields.MANAGER, "force": "true"},
+            body={**manifest, "metadata": {**manifest["metadata"], "resourceVersion": version}},
+            content_type=APPLY_PATCH,
+        )
+
+    def _claim(self, manifest: Json) -> str:
+        """Make what is stored ours to overwrite, and return its version."""
+        live = self._read(manifest)
+        if live is None:
+            return _ONLY_IF_ABSENT
+        if not (self._is_ours(live) or self._take_over(live)):
+            raise Rejected(
+                f"{_id_of(manifest)} already exists and {_writer_of(live)}, so it is left alone",
+                "delete or rename that object if svcmirror should write it",
+                reason="ObjectNotOurs",
+            )
+        if fields.was_edited(live):
+            version = live["metadata"]["resourceVersion"]
+            handover = {"resourceVersion": version, "managedFields": fields.reclaimed(live)}
+            live = self._connected().request(
+                "PATCH", self._path(manifest), body={"metadata": handover}, content_type=MERGE_PATCH
+            )
+        return str(live["metadata"]["resourceVersion"])
+
+    def _delete(self, manifest: Json, trust_watch: bool) -> None:
+        if trust_watch and (watched := self._watched(*_address_of(manifest))):
+            seen = {"uid": watched.uid, "resourceVersion": watched.version}
+        elif (live := self._read(manifest)) and self._is_ours(live):
+            seen = {key: live["metadata"][key] for key in ("uid", "resourceVersion")}
+        else:
+            return
+        self._unless_absent("DELETE", manifest, {"preconditions": seen})
+
+    def _read(self, manifest: Json) -> Json | None:
+        return self._unless_absent("GET", manifest, None)
+
+    def _unless_absent(self, method: str, manifest: Json, body: Json | None) -> Json | None:
+        try:
+            return self._connected().request(method, self._path(manifest), body=body)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+
+    def _connected(self) -> KubeClient:
+        if self._client is None:
+            raise Fenced("there is no cluster to write to")
+        return self._client
+
+    def _path(self, manifest: Json) -> str:
+        kind, namespace, name = _address_of(manifest)
+        return self._resources[kind].path(namespace, name)
+
+    def _watched(self, kind: str, namespace: str, name: str) -> _Stored | None:
+        found = (feed.get((namespace, name)) for feed in self.feeds if feed.kind == kind)
+        return next(filter(None, found), None)
+
+    def _is_ours(self, raw: Json) -> bool:
+        return self.mark.labels().items() <= (raw["metadata"].get("labels") or {}).items()
+
+    def _decode(self, kind: Kind, raw: Json) -> _Stored | None:
+        metadata = raw["metadata"]
+        annotations = dict(metadata.get("annotations") or {})
+        source = annotations.get(SOURCE_ANNOTATION, "").split("/", 2)
+        if not self._is_ours(raw) or len(source) != len(ObjectRef._fields):
+            return None
+        if was_edited := fields.was_edited(raw):
+            annotations.pop(DIGEST_ANNOTATION, None)  # It no longer describes the object.
+        kept = {key: metadata[key] for key in _KEPT_METADATA if key in metadata}
+        content = {key: value for key, value in raw.items() if key != "status"} | {
+            "apiVersion": kind.api_version,
+            "kind": kind.kind,
+            "metadata": {**kept, "annotations": annotations},
+        }
+        record = Record(_id_of(content), ObjectRef(*source), content)
+        return _Stored(
+            record, metadata.get("uid", ""), metadata.get("resourceVersion", ""), was_edited
+        )
+
+
+def _address_of(manifest: Json) -> tuple[str, str, str]:
+    return manifest["kind"], manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+
+
+def _id_of(manifest: Json) -> str:
+    return "/".join(_address_of(manifest))
+
+
+def _writer_of(raw: Json) -> str:
+    labels = raw["metadata"].get("labels") or {}
+    if OWNER_LABEL not in labels:
+        return "svcmirror did not write it"
+    return (
+        f"belongs to svcmirror's owner {labels[OWNER_LABEL]}, installation "
+        f"{labels.get(INSTALLATION_LABEL)}, flow {labels.get(FLOW_LABEL)}"
+    )
+
+
+def _blame(error: ApiError, record: Record[Json]) -> Rejected | ApiError:
+    """Rights, quotas and policies differ by namespace, so a refusal condemns only its object."""
+    is_server_error = error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or (
+        is_server_error and any(words in error.message for words in _TOO_LARGE)
+    ):
+        size = len(orjson.dumps(record.content))
+        return Rejected(
+            f"{record.id} is {size} bytes, more than the cluster stores in one object",
+            "make its source smaller",
+            reason="ObjectTooLarge",
+        )
+    affects_all = error.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
+    if (
+        affects_all
+        or error.kind_is_missing
+        or (is_server_error and _MISSHAPEN not in error.message)
+    ):
+        return error
+    return Rejected(f"{record.id} was refused: {error}", reason="ObjectRefused")

@@ -1,0 +1,212 @@
+"""Requests to the API server, in raw JSON. The client's models would triple their cost."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from http import HTTPStatus
+from urllib.parse import urlencode
+
+import orjson
+import urllib3
+
+from adapters.errors import Unavailable
+from adapters.gate import Access, Gate
+from adapters.kube.credentials import Credentials, Transport
+from adapters.kube.resource import Json
+from adapters.text import printable, redacted
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+
+TIMEOUT = 10.0
+
+_CONNECT_TIMEOUT = 5.0
+_CHUNK_BYTES = 65536
+_LONGEST_MESSAGE = 600
+_COLLECTION = re.compile(
+    r"/apis/(?P<group>[^/]+)/(?P<version>[^/]+)(?:/namespaces/[^/]+)?/(?P<plural>[^/]+)"
+)
+
+Query = Mapping[str, str | int]
+
+
+class ApiError(Unavailable):
+    """The API server answered, with a failure. `failure` is its Status object, if it sent one."""
+
+    def __init__(self, status: int, failure: Json, path: str, retry_after: float = 0.0) -> None:
+        self.status = status
+        self.retry_after = retry_after
+        self.message = printable(str(failure.get("message") or ""))[:_LONGEST_MESSAGE]
+        named = (failure.get("details") or {}).get("name")
+        self.kind_is_missing = status == HTTPStatus.NOT_FOUND and not named
+        super().__init__(self._explanation(path))
+
+    def _explanation(self, path: str) -> str:
+        if self.kind_is_missing and (kind := _COLLECTION.match(path)):
+            return (
+                f"the cluster does not serve {kind['plural']}.{kind['group']} at "
+                f"{kind['version']}: install that CustomResourceDefinition"
+            )
+        if self.status == HTTPStatus.UNAUTHORIZED:
+            return "the API server refused our credentials (401): renew the token or certificate"
+        if self.status == HTTPStatus.FORBIDDEN and " cannot " in self.message:
+            # The server's own words name the user, the verb and the resource.
+            role = "ClusterRole" if "at the cluster scope" in self.message else "Role"
+            return f"{self.message}; grant that right in a {role}"
+        return f"the API server answered {self.status}: {self.message or path}"
+
+
+class Reply:
+    """A successful answer whose body is yet to be read."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
+        self._response = response
+
+    def read(self) -> bytes:
+        return self._response.read()
+
+    def lines(self) -> Iterator[bytes]:
+        """Each as soon as it is whole."""
+        pieces: list[bytes] = []
+        while chunk := self._response.read1(_CHUNK_BYTES):
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                yield b"".join([*pieces, end])
+                pieces.clear()
+            pieces.append(rest)
+
+    def interrupt(self) -> None:
+        """Wakes a reader on another thread. `close` would wait for it instead."""
+        with contextlib.suppress(OSError, RuntimeError, ValueError):  # It has ended already.
+            self._response.shutdown()
+
+
+class KubeClient:
+    """Making one sends nothing, and raises BadSetting. Safe on any thread.
+
+    A request makes one attempt, and a second only with new credentials after a 401.
+    It raises Fenced, ApiError, or Unavailable when there was no usable answer.
+    """
+
+    def __init__(
+        self,
+        gate: Gate,
+        *,
+        kubeconfig: str | None = None,
+        context: str | None = None,
+        server: str | None = None,
+    ) -> None:
+        self._gate = gate
+        self._credentials = Credentials(kubeconfig, context, server)
+        self.server = self._credentials.host
+        self.in_cluster = self._credentials.in_cluster
+        self.namespace = self._credentials.namespace
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Query | None = None,
+        body: object = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        timeout: float = TIMEOUT,
+        access: Access | None = None,
+    ) -> Json:
+        """`access` is what the gate is asked for. By default it follows from the method."""
+        headers = {"Accept": accept, "Accept-Encoding": "gzip"}
+        if body is not None:
+            headers["Content-Type"] = content_type
+        data = None if body is None else orjson.dumps(body)
+        with self._exchange(method, path, query, headers, data, timeout, access) as reply:
+            return self.parse(reply.read())
+
+    def stream(
+        self, path: str, query: Query, *, accept: str, timeout: float, compressed: bool = False
+    ) -> contextlib.AbstractContextManager[Reply]:
+        """A GET that can be interrupted. `timeout` bounds each silence, not the whole."""
+        headers = {"Accept": accept, "Accept-Encoding": "gzip" if compressed else "identity"}
+        return self._exchange("GET", path, query, headers, None, timeout, Access.READ)
+
+    def parse(self, data: bytes) -> Json:
+        if (parsed := _object_in(data)) is None:
+            raise Unavailable(f"{self.server} did not answer in JSON: is it an API server?")
+        return parsed
+
+    @contextlib.contextmanager
+    def _exchange(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        headers: dict[str, str],
+        data: bytes | None,
+        timeout: float,
+        access: Access | None,
+    ) -> Iterator[Reply]:
+        def send(transport: Transport) -> urllib3.BaseHTTPResponse:
+            self._gate.require(access or Access.of(method))
+            return transport.pool.urlopen(
+                method,
+                f"{self.server}{path}?{urlencode(query)}" if query else self.server + path,
+                body=data,
+                headers={"User-Agent": "svcmirror", **headers, **transport.headers},
+                timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+
+        transport = self._credentials.transport(timeout)
+        try:
+            response = send(transport)
+            if response.status == HTTPStatus.UNAUTHORIZED:
+                response.drain_conn()
+                self._credentials.discard(transport)
+                transport = self._credentials.transport(timeout)
+                response = send(transport)
+            try:
+                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    raise _refusal(response, path)
+                yield Reply(response)
+            finally:
+                response.close()  # A body read to its end has already returned its connection.
+                response.release_conn()
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            # Idle connections took the same route, and each would cost a timeout of its own.
+            transport.pool.clear()
+            raise Unavailable(f"the API server at {self.server} {_symptom(error)}") from None
+
+
+def cluster_identity(client: KubeClient) -> str:
+    """The UID of kube-system, which lasts as long as the cluster."""
+    return str(client.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
+
+
+def _object_in(data: bytes) -> Json | None:
+    try:
+        parsed = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def _refusal(response: urllib3.BaseHTTPResponse, path: str) -> ApiError:
+    failure = _object_in(response.read()) or {}
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(response.status, failure, path, float(wait) if wait.isdecimal() else 0.0)
+
+
+def _symptom(error: BaseException) -> str:
+    """The same words for the same fault, so that a repeat is not logged as news."""
+    if isinstance(error, urllib3.exceptions.NewConnectionError):
+        return f"cannot be reached: {getattr(error.__cause__, 'strerror', None) or 'no route'}"
+    if isinstance(error, urllib3.exceptions.TimeoutError | TimeoutError):
+        return "did not answer in time"
+    if isinstance(error, urllib3.exceptions.SSLError):
+        return f"failed the TLS exchange: {redacted(str(error))}"
+    if isinstance(error, urllib3.exceptions.ProxyError):
+        return "cannot be reached through the proxy"
+    return "broke the connection"

@@ -1,0 +1,216 @@
+"""Leader election on a Lease, by client-go's algorithm."""
+
+import logging
+import math
+import random
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from adapters.errors import MirrorError, describe
+from adapters.gate import Access, Gate
+from adapters.kube.client import ApiError, KubeClient
+from adapters.kube.resource import Json, Resource
+
+log = logging.getLogger(__name__)
+
+_LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", decode=dict)
+
+# As shares of the duration. At 15 s they are client-go's 10 s, 5 s and 2 s.
+_WRITE_WINDOW = 2 / 3
+_REQUEST_TIMEOUT = 1 / 3
+_RETRY_PERIOD = 2 / 15
+
+_RELEASE_TIMEOUT = 2.0
+_RELEASE_ATTEMPTS = 3
+
+
+class Elector:
+    """Keeps the gate open only while no rival can hold the Lease.
+
+    `on_change` runs on the elector's thread and must not block. It is given True on becoming
+    the leader, and False only on seeing a successor: a leader that is merely cut off is fenced
+    by the gate, but must go on renewing its records, since nobody else may be doing so.
+    """
+
+    def __init__(
+        self,
+        client: KubeClient,
+        gate: Gate,
+        *,
+        namespace: str,
+        name: str,
+        identity: str,
+        duration: float,
+        on_change: Callable[[bool], None],
+    ) -> None:
+        self.holder: str | None = None  # As last seen.
+        self.error: str | None = None  # Why the latest round failed, until one succeeds.
+        self._client = client
+        self._gate = gate
+        self._namespace = namespace
+        self._name = name
+        self._identity = identity
+        self._duration = duration
+        self._on_change = on_change
+        self._leading = False
+        self._has_bid = False  # A bid that timed out may have been applied.
+        self._lease: Json | None = None
+        self._expires_at = -math.inf  # By our own clock: the Lease's timestamps are never trusted.
+        self._stopping = threading.Event()
+        self._gate_lock = threading.Lock()
+        self._thread = threading.Thread(target=self._run, name="elector", daemon=True)
+        gate.close()
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, release: bool) -> None:
+        """Closes the gate. Release only once every write that it let through has ended."""
+        with self._gate_lock:
+            self._stopping.set()
+            self._gate.close()
+        if release and self._thread.ident is not None:
+            self._thread.join(_RELEASE_TIMEOUT)  # A renewal in flight would retake the Lease.
+            if self._has_bid:
+                self._release()
+
+    @property
+    def has_died(self) -> bool:
+        return not (
+            self._thread.ident is None or self._thread.is_alive() or self._stopping.is_set()
+        )
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._contend()
+            except MirrorError as error:
+                if describe(error) != self.error:
+                    self.error = describe(error)
+                    log.warning("lease unreachable", extra=self._fields(error=self.error))
+            else:
+                if self.error is not None:
+                    self.error = None
+                    log.info("lease reachable", extra=self._fields())
+            self._stopping.wait(self._pause())
+
+    def _pause(self) -> float:
+        period = self._duration * _RETRY_PERIOD * random.uniform(0.8, 1.0)
+        remaining = self._expires_at - time.monotonic()
+        return remaining if 0 < remaining < period else period
+
+    def _contend(self) -> None:
+        if self.holder == self._identity and self._bid():
+            return
+        self._read()
+        is_ours = self.holder == self._identity
+        if (is_ours or time.monotonic() >= self._expires_at) and not self._bid():
+            self._read()
+
+    def _read(self, timeout: float | None = None) -> None:
+        try:
+            self._observe(self._send("GET", None, timeout))
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            # Whoever held a deleted Lease may still be writing, so its time must run out first.
+            self._lease = None
+
+    def _bid(self) -> bool:
+        """Take or renew the Lease as last read. False if it has changed since."""
+        if self._stopping.is_set():
+            return True
+        spec = self._lease["spec"] if self._lease else {}
+        now = _timestamp()
+        claim: Json = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": math.ceil(self._duration),
+            "renewTime": now,
+        }
+        if spec.get("holderIdentity") != self._identity:
+            transitions = spec.get("leaseTransitions", 0) + 1 if self._lease else 0
+            claim |= {"acquireTime": now, "leaseTransitions": transitions}
+        # Rivals count from when they see the write, which cannot be before it was sent.
+        sent, self._has_bid = time.monotonic(), True
+        if not self._write(claim):
+            return False
+        with self._gate_lock:
+            if self._stopping.is_set():
+                return True
+            self._gate.open_until(sent + self._duration * _WRITE_WINDOW)
+        if not self._leading:
+            self._leading = True
+            log.info("lease acquired", extra=self._fields())
+            self._on_change(True)
+        return True
+
+    def _release(self) -> None:
+        vacancy = {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _timestamp()}
+        try:
+            for _ in range(_RELEASE_ATTEMPTS):
+                self._read(_RELEASE_TIMEOUT)
+                if self._lease is None or self.holder != self._identity:
+                    return
+                if self._write(vacancy, _RELEASE_TIMEOUT):
+                    log.info("lease released", extra=self._fields())
+                    return
+        except MirrorError as error:
+            log.warning("lease not released", extra=self._fields(error=describe(error)))
+
+    def _write(self, changes: Json, timeout: float | None = None) -> bool:
+        """The write carries the version that was read, so only one rival's succeeds."""
+        lease = self._lease or {
+            "apiVersion": _LEASES.api_version,
+            "kind": _LEASES.kind,
+            "metadata": {"namespace": self._namespace, "name": self._name},
+            "spec": {},
+        }
+        method = "PUT" if self._lease else "POST"
+        try:
+            self._observe(self._send(method, {**lease, "spec": lease["spec"] | changes}, timeout))
+        except ApiError as error:
+            was_deleted = error.status == HTTPStatus.NOT_FOUND and method == "PUT"
+            if error.status == HTTPStatus.CONFLICT or was_deleted:
+                return False
+            raise
+        return True
+
+    def _send(self, method: str, body: Json | None, timeout: float | None) -> Json:
+        return self._client.request(
+            method,
+            _LEASES.path(self._namespace, None if method == "POST" else self._name),
+            body=body,
+            timeout=timeout or self._duration * _REQUEST_TIMEOUT,
+            access=Access.READ if body is None else Access.RENEW,
+        )
+
+    def _observe(self, lease: Json) -> None:
+        spec = lease.setdefault("spec", {})
+        holder = spec.get("holderIdentity") or None
+        if holder is None:
+            self._expires_at = -math.inf
+        elif self._lease is None or spec != self._lease["spec"]:
+            self._expires_at = time.monotonic() + spec.get("leaseDurationSeconds", self._duration)
+        previous, self.holder, self._lease = self.holder, holder, lease
+        if holder == self._identity:
+            return
+        self._gate.close()
+        if holder is None or holder == previous or self._stopping.is_set():
+            return
+        if self._leading:
+            self._leading = False
+            log.warning("lease lost", extra=self._fields(holder=holder))
+            self._on_change(False)
+        else:
+            log.info("standing by", extra=self._fields(holder=holder))
+
+    def _fields(self, **more: str) -> dict[str, str]:
+        return {"lease": f"{self._namespace}/{self._name}", "identity": self._identity, **more}
+
+
+def _timestamp() -> str:
+    """The server refuses a time without six fractional digits."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -1,0 +1,220 @@
+"""Feeds of Kubernetes objects: list in pages, then watch."""
+
+import contextlib
+import logging
+import math
+import random
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from adapters.errors import Unavailable, describe
+from adapters.feed import Feed, ItemT
+from adapters.kube.client import JSON, ApiError, KubeClient, Query, Reply
+from adapters.kube.resource import Json, Resource
+
+log = logging.getLogger(__name__)
+
+Key = tuple[str, str]
+
+_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+_METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+
+# A parsed page takes several times its size, and one EndpointSlice may equal a hundred Pods.
+_PAGE_BYTES = 2_000_000
+_FIRST_PAGE = 100
+_LARGEST_PAGE = 2000
+_PAGE_TIMEOUT = 65.0  # The server gives up after 60 s, and says why.
+
+_RELIST_SECONDS = (3600.0, 7200.0)
+_SHORTEST_SOUND_WATCH = 1.0
+_LONGEST_RETRY_AFTER = 30.0
+_VERSION_UNUSABLE = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)  # Too old; too new.
+
+
+class ClusterWatches:
+    """The feeds of one cluster. Flows that ask for the same resource share its watch."""
+
+    def __init__(self, client: KubeClient, watch_timeout: float) -> None:
+        self._client = client
+        self._watch_timeout = watch_timeout
+        self._feeds: dict[tuple[Resource[Any], str | None], Feed[Any]] = {}
+
+    def feeds(
+        self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
+    ) -> Sequence[Feed[ItemT]]:
+        scopes: Sequence[str | None] = namespaces if namespaces and resource.namespaced else [None]
+        return [
+            self._feeds.setdefault(
+                (resource, scope), WatchFeed(self._client, resource, scope, self._watch_timeout)
+            )
+            for scope in dict.fromkeys(scopes)
+        ]
+
+
+class WatchFeed(Feed[ItemT]):
+    def __init__(
+        self, client: KubeClient, resource: Resource[ItemT], namespace: str | None, timeout: float
+    ) -> None:
+        super().__init__(resource.kind, namespace)
+        self._client = client
+        self._resource = resource
+        self._path = resource.path(namespace)
+        self._selector = (
+            {"labelSelector": resource.label_selector} if resource.label_selector else {}
+        )
+        self._timeout = timeout
+        self._version = ""  # Where the next watch resumes.
+        self._relist_at = -math.inf
+        self._was_cut_off = False
+        self._undecodable: set[Key] = set()
+        self._reply: Reply | None = None
+
+    def read(self) -> None:
+        try:
+            must_list = time.monotonic() >= self._relist_at or self._server_went_back()
+            if must_list:
+                self._list()
+            self._watch(just_listed=must_list)
+        except ApiError as error:
+            self.stopping.wait(min(error.retry_after, _LONGEST_RETRY_AFTER))
+            raise
+
+    def stop(self) -> None:
+        super().stop()
+        if reply := self._reply:
+            reply.interrupt()
+
+    def _server_went_back(self) -> bool:
+        """A cluster restored from a backup accepts a version from its future, and says nothing."""
+        if not self._was_cut_off:
+            return False
+        page, _ = self._page({"limit": 1}, _METADATA_LIST, self._timeout)
+        theirs, ours = page["metadata"]["resourceVersion"], self._version
+        if theirs.isdecimal() and ours.isdecimal() and int(theirs) >= int(ours):
+            return False
+        self._relist_at = -math.inf
+        return True
+
+    def _list(self) -> None:
+        accept = _METADATA_LIST if self._resource.metadata_only else JSON
+        items: dict[Key, ItemT] = {}
+        undecodable, query = set(), dict[str, str | int](self._selector, limit=_FIRST_PAGE)
+        while True:
+            page, size = self._page(query, accept, _PAGE_TIMEOUT)
+            objects = page["items"] or ()
+            for raw in objects:
+                key = _key_of(raw)
+                if (item := self._decode(key, raw)) is not None:
+                    known = self.get(key)
+                    items[key] = known if known is not None and known == item else item
+                if key in self._undecodable:
+                    undecodable.add(key)
+            if not page["metadata"].get("continue"):
+                break
+            query["continue"] = page["metadata"]["continue"]
+            if objects:
+                query["limit"] = min(_LARGEST_PAGE, 1 + len(objects) * _PAGE_BYTES // size)
+        self._version, self._undecodable = page["metadata"]["resourceVersion"], undecodable
+        self._relist_at = time.monotonic() + random.uniform(*_RELIST_SECONDS)
+        self.replace(items)
+
+    def _page(self, query: Query, accept: str, timeout: float) -> tuple[Json, int]:
+        with self._get(query, accept, timeout, compressed=True) as reply:
+            data = reply.read()
+        page = self._client.parse(data)
+        if "items" not in page or not page.get("metadata", {}).get("resourceVersion"):
+            raise Unavailable(f"{self._client.server} did not answer {self._path} with a list")
+        return page, len(data)
+
+    def _watch(self, *, just_listed: bool) -> None:
+        # The server ends a sound watch before our timeout, so any longer silence is a fault.
+        seconds = max(1, int(self._timeout * random.uniform(0.6, 0.8)))
+        query: Query = {
+            **self._selector,
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": seconds,
+        }
+        accept = _METADATA if self._resource.metadata_only else JSON
+        opened, self._was_cut_off = math.inf, True
+        asked = time.monotonic()
+        try:
+            with self._get(query, accept, max(self._timeout, seconds + 1)) as reply:
+                opened = time.monotonic()
+                self.touch()
+                for line in reply.lines():
+                    self._take(line)
+        except Unavailable as error:
+            expired = isinstance(error, ApiError) and error.status in _VERSION_UNUSABLE
+            if expired:
+                # Deletions during the gap are never replayed; only a full list reveals them.
+                self._relist_at = -math.inf
+            was_sound = time.monotonic() - opened >= _SHORTEST_SOUND_WATCH
+            if self.stopping.is_set() or not (was_sound or (expired and not just_listed)):
+                raise
+            # Returning skips the backoff, which is for faults that repeat at once.
+            log.info("watch interrupted", extra={"source": self.name, "error": str(error)})
+            return
+        lasted = time.monotonic() - asked
+        if lasted < _SHORTEST_SOUND_WATCH:
+            raise Unavailable(f"the API server at {self._client.server} ended the watch at once")
+        self._was_cut_off = lasted < seconds
+        self.touch()
+
+    def _take(self, line: bytes) -> None:
+        if not line.strip():
+            return
+        try:
+            event = self._client.parse(line)
+            change, raw = event["type"], event["object"]
+            if change == "ERROR":
+                raise ApiError(raw.get("code", HTTPStatus.INTERNAL_SERVER_ERROR), raw, self._path)
+            version = raw["metadata"]["resourceVersion"]
+            key = None if change == "BOOKMARK" else _key_of(raw)
+        except ApiError:
+            raise
+        except (Unavailable, LookupError, TypeError, AttributeError):
+            self._relist_at = -math.inf  # Resuming would only bring the same line again.
+            raise Unavailable(f"the watch of {self._path} sent an unreadable event") from None
+        if key and change == "DELETED":
+            self._undecodable.discard(key)
+            self.put(key, None)
+        elif key:
+            self.put(key, self._decode(key, raw))
+        self._version = version
+        self.touch()
+
+    def _decode(self, key: Key, raw: Json) -> ItemT | None:
+        """An object that cannot be read is not a deleted one: it keeps its last readable state."""
+        try:
+            item = self._resource.decode(raw)
+        except Exception as error:
+            if key not in self._undecodable:
+                self._undecodable.add(key)
+                log.warning(
+                    "object unreadable",
+                    extra={"source": self.name, "object": "/".join(key), "error": describe(error)},
+                )
+            return self.get(key)
+        self._undecodable.discard(key)
+        return item
+
+    @contextlib.contextmanager
+    def _get(
+        self, query: Query, accept: str, timeout: float, *, compressed: bool = False
+    ) -> Iterator[Reply]:
+        with self._client.stream(
+            self._path, query, accept=accept, timeout=timeout, compressed=compressed
+        ) as self._reply:
+            if self.stopping.is_set():  # Too early for `stop` to have seen this reply.
+                raise Unavailable("the feed was stopped")
+            yield self._reply
+
+
+def _key_of(raw: Json) -> Key:
+    metadata = raw["metadata"]
+    return sys.intern(metadata.get("namespace", "")), metadata["name"]

@@ -1,10 +1,8 @@
 """Fixture modules, and the rules for tests that need a real server."""
 
-import os
-
 import pytest
 
-from tests.servers.tools import Unavailable
+from tests.servers.tools import Unavailable, under_ci
 
 pytest_plugins = [
     "tests.fixtures.consul",
@@ -41,7 +39,7 @@ def _skip_if_unavailable():
     try:
         return (yield)
     except Unavailable as missing:
-        if os.environ.get("CI", "").lower() in ("true", "1"):
+        if under_ci():
             raise
         pytest.skip(str(missing))
 

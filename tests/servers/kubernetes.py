@@ -15,6 +15,8 @@ from tests.support.ports import LOOPBACK, free_port
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager")
 CONTROLLERS = ("endpointslice", "endpointslicemirroring", "garbagecollector", "namespace")
+WORKLOAD_CONTROLLERS = (*CONTROLLERS, "deployment", "replicaset")
+DUAL_STACK = "10.96.0.0/16,fd00:96::/112"
 
 
 class Etcd(Server):
@@ -44,9 +46,9 @@ class Etcd(Server):
 
 
 class ApiServer(Server):
-    def __init__(self, etcd: Etcd) -> None:
+    def __init__(self, etcd: Etcd, service_cidr: str) -> None:
         super().__init__()
-        self._etcd = etcd
+        self._etcd, self._service_cidr = etcd, service_cidr
         self.port = free_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
         self.admin_token = secrets.token_hex(16)
@@ -81,7 +83,7 @@ class ApiServer(Server):
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=tls.key",
             "--service-account-signing-key-file=tls.key",
-            "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112",
+            f"--service-cluster-ip-range={self._service_cidr}",
             # Endpoints refuse the loopback address that it would publish for itself.
             "--endpoint-reconciler-type=none",
             # No controller makes the ServiceAccount that this plugin would ask of every Pod.
@@ -146,11 +148,13 @@ class ControlPlane:
     Use it in a `with`. With no controllers it starts sooner, and only hand-written slices exist.
     """
 
-    def __init__(self, controllers: Sequence[str] = CONTROLLERS) -> None:
+    def __init__(
+        self, controllers: Sequence[str] = CONTROLLERS, service_cidr: str = DUAL_STACK
+    ) -> None:
         for program in PROGRAMS:
             tool(program)  # Raises Unavailable while there is still nothing to tidy up.
         self.etcd = Etcd()
-        self.api_server = server = ApiServer(self.etcd)
+        self.api_server = server = ApiServer(self.etcd, service_cidr)
         self.url, self.port, self.ca_file = server.url, server.port, server.ca_file
         self.api, self.admin_token = server.api, server.admin_token
         self.controller_manager = (

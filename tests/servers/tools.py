@@ -5,12 +5,15 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import tenacity
+
 ROOT = Path(__file__).resolve().parents[2]
 
-_CONDA_PACKAGES = {
+CONDA_PACKAGES = {
     "consul": "consul",
     "etcd": "etcd",
     "helm": "kubernetes-helm",
@@ -23,6 +26,10 @@ _INSTALLERS = ("micromamba", "mamba", "conda")
 
 class Unavailable(Exception):
     """This machine lacks a program. A test that meets this is skipped, or fails under CI=true."""
+
+
+def under_ci() -> bool:
+    return os.environ.get("CI", "").lower() in ("true", "1")
 
 
 def cache_dir() -> Path:
@@ -44,9 +51,9 @@ def tool(name: str) -> Path:
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if found := shutil.which(name) or (assets and shutil.which(name, path=assets)):
         return Path(found).absolute()
-    if name not in _CONDA_PACKAGES:
+    if name not in CONDA_PACKAGES:
         raise Unavailable(f"{name} is not on PATH")
-    package = _CONDA_PACKAGES[name]
+    package = CONDA_PACKAGES[name]
     with cache_lock(f"conda-{package}") as prefix:
         complete = prefix / ".complete"
         if not complete.exists():
@@ -61,14 +68,29 @@ def _install(package: str, prefix: Path, name: str) -> None:
         raise Unavailable(
             f"{name} is not on PATH, and there is no micromamba, mamba or conda to install it with"
         )
+    print(f"Installing conda-forge's {package} into {prefix}", file=sys.stderr)
+    try:
+        _create_environment(installer, package, prefix)
+    except subprocess.CalledProcessError as error:
+        reason = (error.stderr or error.stdout).strip()[-600:]
+        raise Unavailable(
+            f"{name} is not on PATH, and installing {package} failed: {reason}"
+        ) from None
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(subprocess.CalledProcessError),
+    stop=tenacity.stop_after_attempt(3),
+    wait=tenacity.wait_fixed(2),
+    reraise=True,
+)
+def _create_environment(installer: str, package: str, prefix: Path) -> None:
     shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted attempt left.
     options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-    result = subprocess.run(
+    subprocess.run(
         [installer, "create", *options, "--prefix", prefix, package],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
+        check=True,
     )
-    if result.returncode:
-        reason = (result.stderr or result.stdout).strip()[-600:]
-        raise Unavailable(f"{name} is not on PATH, and installing {package} failed: {reason}")

@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.fixtures.consul",
     "tests.fixtures.daemon",
     "tests.fixtures.kubernetes",
+    "tests.support.istio",
 ]
 
 

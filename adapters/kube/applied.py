@@ -35,7 +35,9 @@ class Kind(NamedTuple):
     plural: str
 
 
-class _Stored(NamedTuple):
+class Stored(NamedTuple):
+    """An item of `AppliedObjects.feeds`."""
+
     record: Record[Json]
     uid: str
     version: str
@@ -58,8 +60,11 @@ class AppliedObjects(Target[Json]):
     """One record for each object; `object_record` makes them. Reads come from a watch.
 
     Every write names the version that was seen to be ours, so a stale watch can cost a second
-    request, but never somebody else's object. `take_over` is shown a whole object that is in the
-    way, and may accept it. Without a client, `watches` stands for a cluster that is only read.
+    request, but never somebody else's object. Without a client, objects can only be read.
+
+    Two hooks are shown objects that bear no svcmirror's mark. `take_over` may let one that is in
+    the way be overwritten. `inherit` goes further: one whose source it names counts as ours, so
+    it is listed, and removed if unwanted. That needs a `selector` which finds both sorts.
     """
 
     listing_lag = 2.0
@@ -73,18 +78,23 @@ class AppliedObjects(Target[Json]):
         namespaces: Sequence[str] = (),
         *,
         take_over: Callable[[Json], bool] = lambda _: False,
+        inherit: Callable[[Json], ObjectRef | None] = lambda _: None,
+        selector: str = "",
     ) -> None:
         self.mark = mark
         self._client = client
         self._take_over = take_over
-        selector = ",".join(f"{label}={value}" for label, value in mark.labels().items())
+        self._inherit = inherit
+        selector = selector or ",".join(
+            f"{label}={value}" for label, value in mark.labels().items()
+        )
         self._resources = {
             kind.kind: Resource(
                 *kind, functools.partial(self._decode, kind), label_selector=selector
             )
             for kind in kinds
         }
-        self.feeds: Sequence[Feed[_Stored]] = [
+        self.feeds: Sequence[Feed[Stored]] = [
             feed
             for resource in self._resources.values()
             for feed in watches.feeds(resource, namespaces)
@@ -154,7 +164,7 @@ class AppliedObjects(Target[Json]):
         live = self._read(manifest)
         if live is None:
             return _ONLY_IF_ABSENT
-        if not (self._is_ours(live) or self._take_over(live)):
+        if not (self._is_ours(live) or (_is_unmarked(live) and self._take_over(live))):
             raise Rejected(
                 f"{_id_of(manifest)} already exists and {_writer_of(live)}, so it is left alone",
                 "delete or rename that object if svcmirror should write it",
@@ -197,19 +207,27 @@ class AppliedObjects(Target[Json]):
         kind, namespace, name = _address_of(manifest)
         return self._resources[kind].path(namespace, name)
 
-    def _watched(self, kind: str, namespace: str, name: str) -> _Stored | None:
+    def _watched(self, kind: str, namespace: str, name: str) -> Stored | None:
         found = (feed.get((namespace, name)) for feed in self.feeds if feed.kind == kind)
         return next(filter(None, found), None)
 
+    def _source_of(self, raw: Json) -> ObjectRef | None:
+        if not self._bears_our_mark(raw):
+            return self._inherit(raw) if _is_unmarked(raw) else None
+        parts = (raw["metadata"].get("annotations") or {}).get(SOURCE_ANNOTATION, "").split("/", 2)
+        return ObjectRef(*parts) if len(parts) == len(ObjectRef._fields) else None
+
     def _is_ours(self, raw: Json) -> bool:
+        return self._bears_our_mark(raw) or self._source_of(raw) is not None
+
+    def _bears_our_mark(self, raw: Json) -> bool:
         return self.mark.labels().items() <= (raw["metadata"].get("labels") or {}).items()
 
-    def _decode(self, kind: Kind, raw: Json) -> _Stored | None:
+    def _decode(self, kind: Kind, raw: Json) -> Stored | None:
+        if (source := self._source_of(raw)) is None:
+            return None
         metadata = raw["metadata"]
         annotations = dict(metadata.get("annotations") or {})
-        source = annotations.get(SOURCE_ANNOTATION, "").split("/", 2)
-        if not self._is_ours(raw) or len(source) != len(ObjectRef._fields):
-            return None
         if was_edited := fields.was_edited(raw):
             annotations.pop(DIGEST_ANNOTATION, None)  # It no longer describes the object.
         kept = {key: metadata[key] for key in _KEPT_METADATA if key in metadata}
@@ -218,8 +236,8 @@ class AppliedObjects(Target[Json]):
             "kind": kind.kind,
             "metadata": {**kept, "annotations": annotations},
         }
-        record = Record(_id_of(content), ObjectRef(*source), content)
-        return _Stored(
+        record = Record(_id_of(content), source, content)
+        return Stored(
             record, metadata.get("uid", ""), metadata.get("resourceVersion", ""), was_edited
         )
 
@@ -232,10 +250,14 @@ def _id_of(manifest: Json) -> str:
     return "/".join(_address_of(manifest))
 
 
+def _is_unmarked(raw: Json) -> bool:
+    return OWNER_LABEL not in (raw["metadata"].get("labels") or {})
+
+
 def _writer_of(raw: Json) -> str:
-    labels = raw["metadata"].get("labels") or {}
-    if OWNER_LABEL not in labels:
+    if _is_unmarked(raw):
         return "svcmirror did not write it"
+    labels = raw["metadata"]["labels"]
     return (
         f"belongs to svcmirror's owner {labels[OWNER_LABEL]}, installation "
         f"{labels.get(INSTALLATION_LABEL)}, flow {labels.get(FLOW_LABEL)}"

@@ -33,7 +33,7 @@ class Transport(NamedTuple):
     stale_at: float  # On the monotonic clock.
 
 
-class _OfflineLoader(kube_config.KubeConfigLoader):  # type: ignore[misc]
+class _OfflineLoader(kube_config.KubeConfigLoader):
     """Checks a kubeconfig without running its plugin or calling its identity provider."""
 
     def _load_from_exec_plugin(self) -> None:

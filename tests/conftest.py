@@ -7,6 +7,7 @@ from tests.servers.tools import Unavailable, under_ci
 pytest_plugins = [
     "tests.fixtures.consul",
     "tests.fixtures.daemon",
+    "tests.fixtures.eureka",
     "tests.fixtures.kubernetes",
     "tests.support.istio",
 ]

@@ -1,0 +1,34 @@
+import pytest
+
+from adapters.eureka import shapes
+from adapters.eureka.client import EurekaClient
+from adapters.eureka.registry import EurekaRegistry
+from tests.contracts.target import RegistryContract
+from tests.support.waiting import PATIENCE
+
+
+class TestEureka(RegistryContract):
+    shape = staticmethod(shapes.standard)
+
+    def connector(self, url):
+        def connect(mark, gate):
+            client = EurekaClient(url, option="--to-eureka", gate=gate, timeout=PATIENCE)
+            return EurekaRegistry(client, mark, shape=self.shape)
+
+        return connect
+
+    @pytest.fixture
+    def connect(self, any_eureka):
+        return self.connector(any_eureka.url)
+
+    @pytest.fixture
+    def connect_nowhere(self, dead_url):
+        return self.connector(f"{dead_url}/eureka")
+
+
+class TestEurekamirrorShape(TestEureka):
+    shape = staticmethod(shapes.eurekamirror)
+
+    @pytest.fixture
+    def connect(self, any_eureka):
+        return self.connector(f"{any_eureka.url}/v2")

@@ -1,0 +1,112 @@
+"""A real Eureka server and a real Spring Cloud client, built from `eureka_apps` with Maven."""
+
+import functools
+import hashlib
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.servers.base import Server, direct_session
+from tests.servers.eureka_api import EurekaApi
+from tests.servers.tools import Unavailable, cache_lock, tool
+from tests.support.ports import LOOPBACK, free_port
+from tests.support.waiting import PATIENCE
+
+_SOURCES = Path(__file__).with_name("eureka_apps")
+# Start-up time and memory matter here; peak speed does not.
+_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m", "-Xss512k", "-XX:-UsePerfData"]
+
+
+@functools.cache
+def built_apps() -> Path:
+    """Built once for each version of the sources."""
+    tool("java")
+    files = sorted(path for path in _SOURCES.rglob("*") if path.is_file())
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
+    with cache_lock(f"eureka-{version}") as folder:
+        complete = folder / ".complete"
+        if not complete.exists():
+            _build(folder)
+            complete.touch()
+    return folder
+
+
+def _build(folder: Path) -> None:
+    command = [tool("mvn"), "--batch-mode", "--quiet", "compile"]
+    shutil.rmtree(folder, ignore_errors=True)  # What an interrupted attempt left.
+    shutil.copytree(_SOURCES, folder)
+    result = subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if result.returncode:
+        reason = (result.stdout or result.stderr).strip()[:1200]
+        raise Unavailable(f"Maven could not build Eureka, which needs a JDK 17 or later: {reason}")
+
+
+class SpringApp(Server):
+    app: str
+    heap = "512m"
+    start_timeout = 300.0
+
+    def __init__(self, properties: dict) -> None:
+        self._target = built_apps() / self.app / "target"
+        super().__init__()
+        self.port = free_port()
+        self.origin = f"http://{LOOPBACK}:{self.port}"
+        self.properties = {"server.port": self.port, **properties}
+
+    def command(self):
+        return [
+            tool("java"),
+            *_JVM,
+            f"-Xmx{self.heap}",
+            f"-Djava.io.tmpdir={self.directory}",
+            *("-cp", f"{self._target}/classes:{self._target}/dependency/*"),
+            f"svcmirror.{self.app.title()}",
+            *(f"--{name}={value}" for name, value in self.properties.items()),
+        ]
+
+
+class Eureka(EurekaApi, SpringApp):
+    """Its listing trails writes by 0.1 s. With a `login`, Spring Security guards it."""
+
+    app = "server"
+
+    def __init__(self, login: tuple[str, str] | None = None, properties: dict | None = None):
+        super().__init__(properties or {})
+        self.login = login
+        if login:
+            self.properties |= {
+                "secured": "true",
+                "spring.security.user.name": login[0],
+                "spring.security.user.password": login[1],
+            }
+
+    def peer_with(self, other: "Eureka") -> None:
+        """Before either is started."""
+        for server in (self, other):
+            server.properties["eureka.client.service-url.defaultZone"] = f"{self.url}/,{other.url}/"
+
+
+class SpringClient(SpringApp):
+    """A caller that knows only Eureka's URL."""
+
+    app = "client"
+
+    def __init__(self, eureka_url: str) -> None:
+        super().__init__({"eureka.client.service-url.defaultZone": eureka_url})
+
+    def ready(self) -> bool:
+        return self._get("/find/nothing").ok
+
+    def find(self, service: str) -> list[dict]:
+        """What DiscoveryClient knows: the `id`, `uri` and `metadata` of each instance."""
+        return self._get(f"/find/{service}").json()
+
+    def call(self, service: str) -> str:
+        """The answer to `GET /` on an instance that LoadBalancer picks."""
+        return self._get(f"/call/{service}").text
+
+    def _get(self, path: str):
+        with direct_session() as session:
+            return session.get(self.origin + path, timeout=PATIENCE)

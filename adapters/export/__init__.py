@@ -1,0 +1,1 @@
+"""Turns Services and their ready endpoints into the records of any registry."""

@@ -1,0 +1,225 @@
+"""One Service's records, kept in step with its verdict and its backends."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from adapters.export.annotations import PREFIX
+from adapters.export.backends import GRACE, Backend, Backends, Pods
+from adapters.export.ledger import Ledger, Shape
+from adapters.export.nodes import Nodes
+from adapters.export.translation import Dial, Translation
+from adapters.export.verdict import Verdict
+from adapters.kube.objects import Service
+from adapters.model import Desired, Instance, Problem, Severity
+
+_NODES_POLL = 1.0  # A feed that fails tells nobody.
+
+
+class Export:
+    def __init__(self, shape: Shape, pods: Pods, nodes: Nodes) -> None:
+        self.service: Service | None = None
+        self.verdict = Verdict()
+        self.backends = Backends(pods)
+        self._nodes = nodes
+        self._ledger = Ledger(shape)
+        self._basis: tuple[Translation | None, str] | None = None  # What the ledger rests on.
+        self._fronts: dict[str, str] = {}  # The zone of each dialled address that is not a Pod's.
+
+        # Each address that a slice lists is in at most one of these.
+        self._usable: dict[str, str] = {}  # With its Node.
+        self._portless: set[str] = set()  # Alive, but not on a port that is mirrored.
+        self._dead: set[str] = set()
+
+        self._port_deadlines: dict[str, float] = {}
+
+    def desired(self, now: float) -> Desired:
+        self.backends.expire(now)
+        service, verdict = self.service, self.verdict
+        if service is None or not (verdict.translation or verdict.faulty):
+            self._rebase(None)
+            self.backends.changed.clear()
+            return Desired(
+                present=service is not None,
+                review_at=self.backends.next_expiry,
+                problems=verdict.problems,
+                subject=service.subject if service else None,
+            )
+
+        translation, family = verdict.translation, self._family(service)
+        self._rebase((translation, family))
+        self.backends.changed.update(
+            address for address, deadline in self._port_deadlines.items() if deadline <= now
+        )
+        for address in self.backends.changed:
+            self._follow(address, translation, family, now)
+        self.backends.changed = set()
+
+        problems = list(verdict.problems)
+        reviews = [self.backends.next_expiry, min(self._port_deadlines.values(), default=None)]
+        if waiting := verdict.needs_nodes and not self._nodes.listed:
+            self._nodes.start()
+            problems += self._nodes.problems()
+            reviews.append(now + _NODES_POLL)
+        elif translation is not None:
+            if translation.dial is not Dial.POD:
+                self._follow_fronts(service, translation, family)
+            problems += self._shortfall(service, translation)
+        problems += sorted(set(self._ledger.rejections.values()), key=lambda each: each.cause)[:1]
+
+        serving = self._serving(service)
+        return Desired(
+            records=dict(self._ledger.records),
+            serving=serving,
+            dead=self._known_dead(service, serving),
+            incomplete=verdict.faulty or bool(self._ledger.rejections),
+            waiting=waiting,
+            review_at=min((time for time in reviews if time is not None), default=None),
+            problems=tuple(problems),
+            subject=service.subject,
+        )
+
+    def _family(self, service: Service) -> str:
+        """A dual-stack Pod is in two slices. Hand-made slices need not follow the Service."""
+        if service.selector and service.families:
+            return service.families[0]
+        families = (*service.families, "IPv4", "IPv6")
+        return next((each for each in families if self.backends.families[each]), families[0])
+
+    def _rebase(self, basis: tuple[Translation | None, str] | None) -> None:
+        if basis == self._basis:
+            return
+        before, after = (
+            each[0].dial if each and each[0] else None for each in (self._basis, basis)
+        )
+        if before is not after:
+            self._ledger.clear()
+        if basis is None:
+            self._usable, self._portless, self._dead, self._port_deadlines = {}, set(), set(), {}
+        self._basis = basis
+        self._fronts = {}
+        self.backends.changed.update(self.backends.addresses)
+
+    def _follow(
+        self, address: str, translation: Translation | None, family: str, now: float
+    ) -> None:
+        alive = [
+            each for each in self.backends.alive_at(address) if each.family in (family, "FQDN")
+        ]
+        usable = [each for each in alive if not translation or translation.pod_numbers(each.ports)]
+        # A Service and its slices do not learn of a changed port at the same moment.
+        lost_port = alive and not usable and address in self._usable
+        if lost_port and now < self._port_deadlines.setdefault(address, now + GRACE):
+            return
+        self._port_deadlines.pop(address, None)
+        self._usable.pop(address, None)
+        self._portless.discard(address)
+        self._dead.discard(address)
+        if usable:
+            self._usable[address] = usable[0].endpoint.node
+        elif alive:
+            self._portless.add(address)
+        elif (listed := self.backends.at(address)) and not any(each.is_alive for each in listed):
+            self._dead.add(address)
+        if translation and translation.dial is Dial.POD:
+            self._ledger.put(address, _pod_instances(translation, usable))
+
+    def _follow_fronts(self, service: Service, translation: Translation, family: str) -> None:
+        fronts = self._current_fronts(service, translation.dial, family) if self._usable else {}
+        for address in {*self._ledger.by_address, *self._ledger.rejections} - fronts.keys():
+            self._ledger.put(address, ())
+        numbers = translation.service_numbers()
+        for address, zone in fronts.items() - self._fronts.items():
+            # The selector's labels are the ones that every Pod behind the address has.
+            self._ledger.put(
+                address, translation.instances(address, numbers, service.selector, zone)
+            )
+        self._fronts = fronts
+
+    def _current_fronts(self, service: Service, dial: Dial, family: str) -> dict[str, str]:
+        if dial.is_node:
+            return {
+                address: self._nodes.zone(node)
+                for node in sorted(set(self._usable.values()))
+                if (address := self._nodes.address(node, family, dial))
+            }
+        addresses = {
+            Dial.CLUSTER_IP: (service.cluster_ip,),
+            Dial.LOAD_BALANCER: service.ingress,
+            Dial.EXTERNAL_IP: service.external_ips,
+        }
+        return dict.fromkeys(filter(None, addresses[dial]), "")
+
+    def _serving(self, service: Service) -> set[str]:
+        """In any address mode, since the records in place may have been written in another."""
+        serving = (self._usable.keys() - self._ledger.by_address.keys()) | self._portless
+        # Good annotations that no longer fit mean that a port or an address has left the Service.
+        outgrown = self.verdict.translation is None and self.verdict.good is not None
+        if self._usable and not outgrown:
+            serving.update(self._addresses_before(service, self._usable.values()))
+        return serving
+
+    def _known_dead(self, service: Service, serving: set[str]) -> set[str]:
+        dead = set(self._dead)
+        if dead and not self._usable:
+            nodes = (each.endpoint.node for address in dead for each in self.backends.at(address))
+            dead.update(list(self._addresses_before(service, nodes)))
+        # A Pod on the host's network has the address of its Node, which may serve other Pods.
+        return {
+            each for each in dead if each not in serving and each not in self._ledger.by_address
+        }
+
+    def _addresses_before(self, service: Service, nodes: Iterable[str]) -> Iterator[str]:
+        """Those that lead to the Service's endpoints on these Nodes."""
+        yield from filter(None, (service.cluster_ip, *service.external_ips, *service.ingress))
+        if service.has_node_ports and self._nodes.listed:
+            yield from chain.from_iterable(map(self._nodes.addresses, set(nodes)))
+
+    def _shortfall(self, service: Service, translation: Translation) -> list[Problem]:
+        """No text here holds a count, or every change would make a new Event."""
+        if self._portless:
+            names = ", ".join(port.name or str(port.port) for port in translation.chosen)
+            mend = "make its targetPort, or the port's name in its slices, match what they declare"
+            return [Problem("PortNotServed", f"some endpoints do not serve port {names}", mend)]
+        if self._ledger.records or self._ledger.rejections:
+            return []
+        if self._usable:
+            return [_no_address(translation)]
+        nothing = f"so nothing is registered as {translation.name!r}"
+        if self._dead:
+            cause = f"none of its endpoints is ready, {nothing}"
+            mend = "see why its Pods are unready or terminating"
+            return [Problem("NoReadyEndpoints", cause, mend, Severity.NORMAL)]
+        mend = "start Pods that match its selector" if service.selector else _HAND_MADE
+        return [Problem("NoEndpoints", f"it has no endpoints, {nothing}", mend, Severity.NORMAL)]
+
+
+_HAND_MADE = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
+
+
+def _pod_instances(translation: Translation, backends: Sequence[Backend]) -> Iterator[Instance]:
+    # Pods on the host's network may share an address and a port. Every replica picks the same.
+    for backend in sorted(backends, key=lambda each: each.endpoint):
+        yield from translation.instances(
+            backend.endpoint.address,
+            translation.pod_numbers(backend.ports),
+            backend.pod.labels if backend.pod else {},
+            backend.endpoint.zone,
+        )
+
+
+def _no_address(translation: Translation) -> Problem:
+    other_mode = f"or set {PREFIX}address-mode to pod"
+    if not translation.dial.is_node:
+        return Problem(
+            "AddressPending",
+            "it has not been given the address that its address mode needs",
+            f"wait for it, {other_mode}",
+            Severity.NORMAL,
+        )
+    if translation.service_numbers().keys().isdisjoint(translation.chosen):
+        return Problem("NoNodePort", "its port has no node port", f"allocate one, {other_mode}")
+    return Problem(
+        "NoNodeAddress",
+        "none of its endpoints is on a ready Node that has an address in its IP family",
+        f"check the Nodes and the endpoints' nodeName, {other_mode}",
+    )

@@ -1,0 +1,55 @@
+"""The cluster's Nodes, which are read only once some Service is dialled through them."""
+
+from collections.abc import Sequence
+
+from adapters.export.translation import Dial
+from adapters.feed import Feed
+from adapters.kube.objects import Node
+from adapters.model import Problem
+
+
+class Nodes:
+    def __init__(self, feeds: Sequence[Feed[Node]]) -> None:
+        self.listed = False
+        self._feeds = feeds
+        self._nodes: dict[str, Node] = {}
+
+    def put(self, name: str, node: Node | None) -> None:
+        if node is None:
+            self._nodes.pop(name, None)
+        else:
+            self._nodes[name] = node
+
+    def start(self) -> None:
+        for feed in self._feeds:
+            feed.start()
+
+    def address(self, name: str, family: str, dial: Dial) -> str | None:
+        """None if the Node is unknown, is not ready, or has no address in that family."""
+        node = self._nodes.get(name)
+        if node is None or node.ready is False:
+            return None
+        types = ("InternalIP", "ExternalIP")
+        for wanted in reversed(types) if dial is Dial.NODE_FROM_OUTSIDE else types:
+            for kind, address in node.addresses:
+                if kind == wanted and (":" in address) == (family == "IPv6"):
+                    return address
+        return None
+
+    def addresses(self, name: str) -> list[str]:
+        node = self._nodes.get(name)
+        return [entry.address for entry in node.addresses] if node else []
+
+    def zone(self, name: str) -> str:
+        return self._nodes[name].zone
+
+    def problems(self) -> list[Problem]:
+        return [
+            Problem(
+                "NodesUnreadable",
+                f"its address mode needs the Nodes, which cannot be read: {feed.error}",
+                "let svcmirror list and watch nodes, or use another address mode",
+            )
+            for feed in self._feeds
+            if feed.error
+        ]

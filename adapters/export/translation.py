@@ -1,0 +1,174 @@
+"""From a Service and its annotations to the instances at any one address. No state, no I/O."""
+
+import enum
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from adapters.errors import Rejected
+from adapters.export.annotations import PREFIX, AddressMode, Annotations, PortChoice
+from adapters.export.policy import Policy
+from adapters.export.protocol import HTTP, SECURE, protocol_of
+from adapters.kube.objects import Service, ServicePort, SlicePorts
+from adapters.model import Instance, ObjectRef
+
+PROTOCOL_KEY = "istio.protocol"
+ZONE_KEY = "zone"
+
+# Load balancers act on these keys, so a Pod's label must not set them by accident.
+_NOT_FROM_LABELS = frozenset({ZONE_KEY, "weight"})
+
+Numbers = Mapping[ServicePort, int]
+"""The number on which each of a Service's ports is dialled at one address."""
+
+
+class Dial(enum.Enum):
+    """What callers dial: an address mode, once applied to a Service."""
+
+    POD = enum.auto()
+    CLUSTER_IP = enum.auto()
+    NODE = enum.auto()
+    NODE_FROM_OUTSIDE = enum.auto()
+    LOAD_BALANCER = enum.auto()
+    EXTERNAL_IP = enum.auto()
+
+    @property
+    def is_node(self) -> bool:
+        return self in (Dial.NODE, Dial.NODE_FROM_OUTSIDE)
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """All that the instances of one Service have in common."""
+
+    source: ObjectRef
+    name: str
+    dial: Dial
+    chosen: tuple[ServicePort, ...]  # An address has one instance for each.
+    ports: tuple[ServicePort, ...]
+    selector: Mapping[str, str]
+    tags: tuple[str, ...]
+    weight: int | None
+    health_path: str | None
+    meta: Mapping[str, str]
+
+    def pod_numbers(self, served: SlicePorts) -> Numbers:
+        """Empty if the endpoints of such a slice serve none of the chosen ports."""
+        by_name = dict(served)
+        numbers = {port: by_name[port.name] for port in self.ports if port.name in by_name}
+        for port in self.chosen:
+            # An undeclared port is in no slice, and a renamed one not yet under its new name.
+            if isinstance(port.target_port, int) and (
+                port not in self.ports or (self.selector and port.target_port in by_name.values())
+            ):
+                numbers.setdefault(port, port.target_port)
+        return {} if numbers.keys().isdisjoint(self.chosen) else numbers
+
+    def service_numbers(self) -> Numbers:
+        """For every way of dialling but POD."""
+        ports = self.ports + self.chosen
+        if self.dial.is_node:
+            return {port: port.node_port for port in ports if port.node_port}
+        return {port: port.port for port in ports}
+
+    def instances(
+        self, address: str, numbers: Numbers, labels: Mapping[str, str], zone: str = ""
+    ) -> Iterator[Instance]:
+        for port in self.chosen:
+            if port not in numbers:
+                continue
+            metadata = {key: value for key, value in labels.items() if key not in _NOT_FROM_LABELS}
+            for other, number in numbers.items():
+                if other.name and other != port:
+                    metadata[f"port-{other.name}"] = str(number)
+            if zone:
+                metadata[ZONE_KEY] = zone
+            if protocol := protocol_of(port):
+                metadata[PROTOCOL_KEY] = protocol
+            metadata.update(self.meta)
+            yield Instance(
+                source=self.source,
+                name=self.name,
+                address=address,
+                port=numbers[port],
+                secure=protocol in SECURE,
+                protocol=protocol,
+                metadata=metadata,
+                tags=self.tags,
+                weight=self.weight,
+                health_path=self.health_path,
+            )
+
+
+def translate(service: Service, annotations: Annotations, policy: Policy) -> Translation:
+    """Raises Rejected where the annotations do not fit the Service."""
+    dial = _choose_dial(service, annotations.address_mode or policy.address_mode)
+    if annotations.port:
+        chosen: tuple[ServicePort, ...] = (_annotated_port(service, annotations.port),)
+    elif not service.ports:
+        raise Rejected(
+            "it has no ports", f"give it one, or name a number in {PREFIX}port", "NoPorts"
+        )
+    elif policy.every_port:
+        # TCP first: where two share a number, and so an id, the first one is kept.
+        chosen = tuple(sorted(service.ports, key=lambda port: port.protocol != "TCP"))
+    else:
+        chosen = (min(service.ports, key=_preference),)
+    return Translation(
+        source=service.ref,
+        name=policy.name_of(service, annotations),
+        dial=dial,
+        chosen=chosen,
+        ports=service.ports,
+        selector=service.selector,
+        tags=annotations.tags,
+        weight=annotations.weight,
+        health_path=annotations.health_path,
+        meta=annotations.meta,
+    )
+
+
+def _choose_dial(service: Service, mode: AddressMode) -> Dial:
+    match mode:
+        case AddressMode.POD:
+            return Dial.POD
+        case AddressMode.CLUSTER_IP if not service.headless:
+            return Dial.CLUSTER_IP
+        case AddressMode.NODE_PORT if service.has_node_ports:
+            return Dial.NODE
+        case AddressMode.LOAD_BALANCER if service.type == "LoadBalancer":
+            return Dial.LOAD_BALANCER
+        case AddressMode.BY_TYPE if service.external_ips:
+            return Dial.EXTERNAL_IP
+        case AddressMode.BY_TYPE:
+            by_type = {"NodePort": Dial.NODE_FROM_OUTSIDE, "LoadBalancer": Dial.LOAD_BALANCER}
+            return by_type.get(service.type, Dial.POD)
+    raise Rejected(
+        f"address mode {mode} does not fit a {'headless' if service.headless else service.type} "
+        "Service",
+        f"change its type, or set {PREFIX}address-mode to pod",
+        "AddressModeUnfit",
+    )
+
+
+def _preference(port: ServicePort) -> tuple[bool, bool]:
+    """The first HTTP(S) port, else the first; one named for metrics only for want of another."""
+    return "metrics" in port.name.split("-"), protocol_of(port) not in HTTP
+
+
+def _annotated_port(service: Service, choice: PortChoice) -> ServicePort:
+    fields = ["name", "port", "target_port", "node_port"]
+    if choice.may_be_undeclared:
+        fields = ["name", "target_port", "node_port", "port"]  # There a number is what is dialled.
+    for name in fields:
+        if matching := [port for port in service.ports if getattr(port, name) == choice.value]:
+            return min(matching, key=lambda port: port.protocol != "TCP")
+    if isinstance(choice.value, int) and (choice.may_be_undeclared or not service.ports):
+        return ServicePort("", choice.value, choice.value, choice.value)
+    known = ", ".join(
+        f"{port.name} ({port.port})" if port.name else str(port.port) for port in service.ports
+    )
+    raise Rejected(
+        f"{choice.key} is {choice.value!r}, but the Service has no such port",
+        f"write one of {known}" if known else "write a number",
+        "PortNotFound",
+    )

@@ -1,0 +1,1 @@
+"""Brings the services of registries into the cluster, as ServiceEntries or as Services."""

@@ -1,0 +1,138 @@
+"""An imported host as Istio's ServiceEntries."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from adapters.imports.form import REGISTRY_LABEL, Form, Host, manifest, part_name, parts
+from adapters.imports.offer import PROTOCOLS, Endpoint, Port, ip_of
+from adapters.imports.routing import Route
+from adapters.kube.applied import Kind
+from adapters.kube.resource import Json
+
+# Every Istio release since 1.5 serves this version; v1 came only with 1.22.
+SERVICE_ENTRY = Kind("networking.istio.io/v1beta1", "ServiceEntry", "serviceentries")
+
+# Well within the CRD's 4,096 endpoints, its budget for rules, and etcd's 1.5 MiB.
+MOST_ENDPOINTS = 1000
+_MOST_BYTES = 512 * 1024
+
+_SPELLINGS = {"grpc-web": "GRPC-Web", "mongo": "Mongo", "mysql": "MySQL", "redis": "Redis"}
+
+
+class Entries(Form):
+    """Istio sends every port of an entry to every endpoint of it, whether that lists the port or
+    not. So instances that answer different ports get different entries, which share the host.
+    """
+
+    kinds = (SERVICE_ENTRY,)
+    location = "MESH_EXTERNAL"
+
+    def manifests(self, host: Host) -> list[Json]:
+        routes = host.routing.routes
+        resolution = "STATIC" if all(ip_of(r.endpoint.address) for r in routes) else "DNS"
+        if not routes:
+            return [self._entry(host, host.name, resolution, host.routing.ports, [])]
+
+        groups: dict[tuple[Port, ...], list[Route]] = defaultdict(list)
+        for route in routes:
+            groups[tuple(port for port, _ in route.port_map)].append(route)
+        entries: list[Json] = []
+        for ports in sorted(groups, key=_protocol_ranks):
+            for index, part in parts(groups[ports], _fit_one_entry).items():
+                protocols = sorted({port.protocol for port in ports})
+                name = part_name(host, protocols, index) if entries else host.name
+                entries.append(self._entry(host, name, resolution, ports, part))
+        return entries
+
+    def ports(self, stored: Json) -> Iterable[Port]:
+        return _ports_by_name(stored).values()
+
+    def endpoints(self, stored: Json) -> Iterable[Endpoint]:
+        ports = _ports_by_name(stored)
+        for found in stored.get("spec", {}).get("endpoints", ()):
+            labels = dict(found.get("labels", {}))
+            registry = labels.pop(REGISTRY_LABEL, "")
+            own = {
+                Port(number, ports[name].protocol)
+                for name, number in found.get("ports", {}).items()
+                if name in ports
+            }
+            region, _, zone = found.get("locality", "").partition("/")
+            if address := found.get("address"):
+                pairs = tuple(sorted(labels.items()))
+                yield Endpoint(address, tuple(sorted(own)), registry, pairs, region, zone)
+
+    def _entry(
+        self, host: Host, name: str, resolution: str, ports: Sequence[Port], routes: Sequence[Route]
+    ) -> Json:
+        spec: Json = {"hosts": [host.host], "location": self.location, "resolution": resolution}
+        if ports:
+            spec["ports"] = [self._port(port) for port in ports]
+        if routes:
+            spec["endpoints"] = [self._endpoint(route) for route in routes]
+        return manifest(SERVICE_ENTRY, host, name, spec=spec)
+
+    def _endpoint(self, route: Route) -> Json:
+        endpoint = route.endpoint
+        written = {
+            "address": endpoint.address,
+            "ports": {self._port_name(port): number for port, number in route.port_map},
+            "labels": {**dict(endpoint.labels), REGISTRY_LABEL: endpoint.registry},
+        }
+        if endpoint.region or endpoint.zone:
+            written["locality"] = f"{endpoint.region}/{endpoint.zone}".rstrip("/")
+        return written
+
+    def _port(self, port: Port) -> Json:
+        return {"name": self._port_name(port), "number": port.number, "protocol": _spelled(port)}
+
+    def _port_name(self, port: Port) -> str:
+        return f"{port.protocol}-{port.number}"
+
+
+class BridgeEntries(Entries):
+    """As ServiceComb's Istio bridge wrote them, since its users' routing rules rely on that."""
+
+    location = "MESH_INTERNAL"
+
+    def takes_over(self, unmarked: Json) -> bool:
+        """The bridge left no mark, so its entries are known by having its shape and no more."""
+        metadata, spec = unmarked["metadata"], unmarked.get("spec", {})
+        return (
+            not any(metadata.get(key) for key in ("labels", "annotations", "ownerReferences"))
+            and spec.keys() <= {"hosts", "location", "resolution", "ports", "endpoints"}
+            and spec.get("hosts") == [metadata["name"]]
+            and (spec.get("location"), spec.get("resolution")) == (self.location, "STATIC")
+            and all(
+                port.get("name") == f"{port.get('protocol')}-{port.get('number')}"
+                for port in spec.get("ports", ())
+            )
+            and all("instanceId" in found.get("labels", ()) for found in spec.get("endpoints", ()))
+        )
+
+    def _port(self, port: Port) -> Json:
+        return super()._port(port) | {"targetPort": port.number}
+
+    def _port_name(self, port: Port) -> str:
+        return f"{_spelled(port)}-{port.number}"
+
+
+def _spelled(port: Port) -> str:
+    return _SPELLINGS.get(port.protocol) or port.protocol.upper()
+
+
+def _protocol_ranks(ports: Iterable[Port]) -> list[int]:
+    return sorted({PROTOCOLS.index(port.protocol) for port in ports})
+
+
+def _fit_one_entry(routes: Sequence[Route]) -> bool:
+    # Their text here is longer than their JSON.
+    return len(routes) <= MOST_ENDPOINTS and sum(len(repr(r)) for r in routes) <= _MOST_BYTES
+
+
+def _ports_by_name(stored: Json) -> dict[str, Port]:
+    return {
+        port["name"]: Port(port["number"], protocol)
+        for port in stored.get("spec", {}).get("ports", ())
+        if (protocol := port.get("protocol", "").lower()) in PROTOCOLS
+    }

@@ -1,0 +1,99 @@
+"""What an imported host becomes in the cluster, and how to read it back from there."""
+
+import abc
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from adapters.imports.names import ServiceKey, digest
+from adapters.imports.offer import Endpoint, Offer, Port, distinct
+from adapters.imports.routing import Route, Routing
+from adapters.kube.applied import Kind
+from adapters.kube.resource import Json
+
+REGISTRY_LABEL = "svcmirror/registry"
+ORIGINS_ANNOTATION = "svcmirror/origins"
+
+
+class Host(NamedTuple):
+    namespace: str
+    name: str
+    host: str
+    origins: Mapping[str, ServiceKey]  # By registry.
+    routing: Routing
+
+
+class Form(abc.ABC):
+    kinds: tuple[Kind, ...]
+    """The first is that of the main object, which bears the host's own name."""
+
+    @abc.abstractmethod
+    def manifests(self, host: Host) -> list[Json]:
+        """The main object first. Equal hosts give equal manifests."""
+
+    @abc.abstractmethod
+    def ports(self, stored: Json) -> Iterable[Port]: ...
+
+    @abc.abstractmethod
+    def endpoints(self, stored: Json) -> Iterable[Endpoint]:
+        """Enough to write the object again as it is. Someone may have edited it."""
+
+    def takes_over(self, unmarked: Json) -> bool:
+        return False
+
+    def offers(self, stored: Sequence[Json]) -> dict[str, Offer]:
+        """What each registry had offered, going by the objects of one host."""
+        ports = frozenset(port for found in stored for port in self.ports(found))
+        endpoints = distinct(e for found in stored for e in self.endpoints(found) if e.ports)
+        return {
+            registry: Offer(
+                registry, key, tuple(e for e in endpoints if e.registry == registry), ports
+            )
+            for found in stored
+            for registry, key in _origins(found).items()
+        }
+
+
+def manifest(kind: Kind, host: Host, name: str, labels: Json | None = None, **body: object) -> Json:
+    origins = {registry: key._asdict() for registry, key in host.origins.items()}
+    metadata = {
+        "namespace": host.namespace,
+        "name": name,
+        "labels": labels or {},
+        "annotations": {ORIGINS_ANNOTATION: json.dumps(origins, sort_keys=True)},
+    }
+    return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **body}
+
+
+def part_name(host: Host, *identity: object) -> str:
+    """For an object beside the main one. No service is ever given such a name for its own."""
+    return f"{host.name[:200].rstrip('.-')}-{digest(host.name, *identity)}"
+
+
+def parts(
+    routes: Sequence[Route], fits: Callable[[Sequence[Route]], bool]
+) -> dict[int, list[Route]]:
+    """Split by a hash, so that one instance's coming or going changes one part."""
+    if fits(routes):
+        return {0: list(routes)}
+    hashes = [int(digest(route.endpoint.address, route.port_map), 16) for route in routes]
+    for doublings in itertools.count(1):
+        found: dict[int, list[Route]] = defaultdict(list)
+        for route, hashed in zip(routes, hashes, strict=True):
+            found[hashed % 2**doublings].append(route)
+        if all(map(fits, found.values())) or len(found) == len(set(hashes)):
+            break
+    return dict(sorted(found.items()))
+
+
+def _origins(stored: Json) -> dict[str, ServiceKey]:
+    try:
+        origins = json.loads(stored["metadata"]["annotations"][ORIGINS_ANNOTATION])
+        return {
+            registry: ServiceKey(str(key["app"]), str(key["name"]))
+            for registry, key in origins.items()
+        }
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}

@@ -1,0 +1,157 @@
+"""What we believe of one registry, which may be more than it lists."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from adapters.hold import Hold, is_mass_removal
+from adapters.imports.names import Naming, ServiceKey
+from adapters.imports.offer import Offer
+from adapters.model import Problem
+
+
+class _Doubt(NamedTuple):
+    """One mass removal that is being held."""
+
+    until: float
+    offers: dict[ServiceKey, Offer]
+
+
+class Ledger:
+    """Until the registry has listed, the stored objects speak for it.
+
+    Its first listing is then compared with them like any listing with the one before, so a restart
+    of ours makes no difference to what is kept and what is doubted.
+    """
+
+    def __init__(self, registry: str, naming: Naming, hold: Hold) -> None:
+        self.registry = registry
+        self.has_listed = False  # Set by the owner; `settle` acts on it.
+        self.is_current = False
+        self._naming = naming
+        self._hold = hold
+        self._listed: dict[ServiceKey, Offer] = {}
+        self._before: dict[ServiceKey, Offer | None] = {}  # Of those changed since `settle`.
+        self._doubts: list[_Doubt] = []
+        self._names: dict[ServiceKey, str] = {}
+        self._holders: dict[str, ServiceKey] = {}
+
+    def remember(self, name: str, offer: Offer | None) -> None:
+        """Take what the stored objects of that name hold from this registry."""
+        if self.is_current:
+            return
+        if (previous := self._holders.get(name)) is not None:
+            self._before[previous] = None
+            self._unname(previous)
+        if offer is not None and name in self._naming.candidates(self.registry, offer.key):
+            self._unname(offer.key)
+            self._before[offer.key] = offer
+            self._names[offer.key], self._holders[name] = name, offer.key
+
+    def put(self, key: ServiceKey, offer: Offer | None) -> None:
+        self._before.setdefault(key, self._listed.get(key) if self.is_current else None)
+        if offer is None:
+            self._listed.pop(key, None)
+        else:
+            self._listed[key] = offer
+
+    def names(self) -> Iterable[str]:
+        return self._holders.keys()
+
+    def settle(self, now: float) -> None:
+        """Judge the changes since the last call as one: only together do they show their size."""
+        if not self.has_listed:
+            return
+        ended = self._end_doubts(now)
+        if self.is_current and not (self._before or ended):
+            return
+        before, self._before, self.is_current = self._before, {}, True
+        self._dispel_doubts(before)
+        self._doubt_losses(before, now)
+        self._rename([*before, *ended])
+        offers = (offer for doubt in self._doubts for offer in doubt.offers.values())
+        self._hold.keep(sum(len(offer.endpoints) or 1 for offer in offers), now)
+
+    def offers(self, name: str) -> list[Offer]:
+        key = self._holders.get(name)
+        if key is None:
+            return []
+        current = self._listed.get(key) if self.is_current else self._before.get(key)
+        held = [doubt.offers[key] for doubt in self._doubts if key in doubt.offers]
+        return held if current is None else [current, *held]
+
+    def held_until(self, name: str) -> float | None:
+        key = self._holders.get(name)
+        return next((doubt.until for doubt in self._doubts if key in doubt.offers), None)
+
+    def name_clash(self, name: str) -> Problem | None:
+        key = self._holders.get(name)
+        if key is None or name == (wanted := self._naming.candidates(self.registry, key)[0]):
+            return None
+        return Problem(
+            "NameTaken",
+            f"{key} in {self.registry} is imported as {name}: another service had {wanted} first",
+            "call it by that name, or rename one of the two in the registry",
+        )
+
+    def _end_doubts(self, now: float) -> list[ServiceKey]:
+        if not self._doubts:
+            return []
+        released = self._hold.is_over(now) and now < (self._hold.ends_at or now)
+        over = [doubt for doubt in self._doubts if released or now >= doubt.until]
+        if over:
+            del self._doubts[: len(over)]
+            self._hold.end()
+        return [key for doubt in over for key in doubt.offers]
+
+    def _dispel_doubts(self, changed: Iterable[ServiceKey]) -> None:
+        """Once the registry speaks of an instance again, its word counts."""
+        for doubt in self._doubts:
+            for key in doubt.offers.keys() & changed:
+                if rest := doubt.offers.pop(key).missing_from(self._listed.get(key)):
+                    doubt.offers[key] = rest
+        self._doubts = [doubt for doubt in self._doubts if doubt.offers]
+
+    def _doubt_losses(self, before: dict[ServiceKey, Offer | None], now: float) -> None:
+        losses = {
+            key: lost
+            for key, offer in before.items()
+            if offer and (lost := offer.missing_from(self._listed.get(key)))
+        }
+        if not losses:
+            return
+        total = sum(len(offer.endpoints) for offer in {**self._listed, **before}.values() if offer)
+        removed = sum(len(offer.endpoints) for offer in losses.values())
+        if not self._listed or is_mass_removal(removed, total):
+            self._doubts.append(_Doubt(now + self._hold.duration, losses))
+
+    def _rename(self, changed: list[ServiceKey]) -> None:
+        """A service keeps its name for life, so that a name never passes to another unnoticed."""
+        present = {
+            key
+            for key in changed
+            if key in self._listed or any(key in doubt.offers for doubt in self._doubts)
+        }
+        for key in changed:
+            if key not in present or self._is_left_out(key):
+                self._unname(key)
+        for key in sorted(present, key=lambda key: (self._is_left_out(key), key.precedence)):
+            if key not in self._names:
+                self._name(key)
+
+    def _name(self, key: ServiceKey) -> None:
+        wanted, spare = self._naming.candidates(self.registry, key)
+        holder = self._holders.get(wanted)
+        if holder is not None and self._is_left_out(holder):
+            # It had the name only so that `explain` could find it.
+            self._unname(holder)
+        name = spare if wanted in self._holders else wanted
+        self._names[key], self._holders[name] = name, key
+
+    def _is_left_out(self, key: ServiceKey) -> bool:
+        offer = self._listed.get(key)
+        held = any(key in doubt.offers for doubt in self._doubts)
+        return offer is not None and not offer.wanted and not held
+
+    def _unname(self, key: ServiceKey) -> None:
+        if (name := self._names.pop(key, None)) is not None:
+            del self._holders[name]

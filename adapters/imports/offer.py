@@ -1,0 +1,187 @@
+"""What one registry has for one service, checked and in the cluster's terms."""
+
+import fnmatch
+import ipaddress
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from adapters.foreign import ForeignInstance, ForeignService
+from adapters.imports.labels import Labels, label_value
+from adapters.imports.names import ServiceKey, is_host_name
+from adapters.model import OWNER_KEY, Problem, Severity
+from adapters.text import printable
+
+UNKNOWN = ""
+PROTOCOLS = (
+    *("http", "https", "http2", "grpc", "grpc-web"),
+    *("tcp", "tls", "udp", "mongo", "mysql", "redis"),
+)
+MAX_PORT = 65535
+
+IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+class Port(NamedTuple):
+    number: int
+    protocol: str  # One of PROTOCOLS, or UNKNOWN.
+
+    @classmethod
+    def parse(cls, text: str) -> "Port":
+        protocol, _, number = (part.strip() for part in text.lower().partition("="))
+        if protocol in PROTOCOLS and number.isdecimal() and 0 < int(number) <= MAX_PORT:
+            return cls(int(number), protocol)
+        raise ValueError(
+            f"{text!r} is not PROTOCOL=NUMBER: write it like http=80, "
+            f"with one of {', '.join(PROTOCOLS)}"
+        )
+
+
+class Endpoint(NamedTuple):
+    """A healthy instance. Its natural order is the order in which it is stored."""
+
+    address: str
+    ports: tuple[Port, ...]  # Those that it serves, in order.
+    registry: str
+    labels: Labels = ()
+    region: str = ""
+    zone: str = ""
+
+
+class Offer(NamedTuple):
+    registry: str
+    key: ServiceKey
+    endpoints: tuple[Endpoint, ...] = ()
+
+    ports: frozenset[Port] = frozenset()
+    """Those of unhealthy instances too: a port stays callable while its only server is down."""
+
+    listed: frozenset[tuple[str, int]] = frozenset()
+    """Every address and port that the registry speaks of, whatever it says of them."""
+
+    problems: tuple[Problem, ...] = ()
+    wanted: bool = True  # False if the service is not to be imported at all.
+
+    def missing_from(self, later: "Offer | None") -> "Offer | None":
+        """The part of this offer that a later one passes over in silence."""
+        if later is None:
+            return self._replace(problems=()) if self.wanted else None
+        missing = tuple(
+            endpoint
+            for endpoint in self.endpoints
+            if not any((endpoint.address, port.number) in later.listed for port in endpoint.ports)
+        )
+        return self._replace(endpoints=missing, problems=()) if missing else None
+
+
+def ip_of(text: str) -> IpAddress | None:
+    try:
+        ip = ipaddress.ip_address(text)
+    except ValueError:
+        return None
+    return getattr(ip, "ipv4_mapped", None) or ip
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Shell patterns, matched without regard to case against `name` and `app/name`."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def objection(self, key: ServiceKey) -> tuple[str, str] | None:
+        """Why the service is left out, and the mend."""
+        names = {key.name.lower(), f"{key.app}/{key.name}".lower() if key.app else key.name.lower()}
+        for pattern in self.exclude:
+            if fnmatch.filter(names, pattern.lower()):
+                return f"matches --import-exclude {pattern}", "narrow or drop that pattern"
+        if self.include and not any(fnmatch.filter(names, p.lower()) for p in self.include):
+            return "matches no --import-include", "add a pattern that matches it"
+        return None
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Decides which of a registry's services and instances are imported, and as what."""
+
+    owner: str
+    selection: Selection
+    labels: Callable[[ForeignInstance], Labels]
+    routable_ips_only: bool = False  # All that an EndpointSlice can hold.
+    unknown_protocol: str = UNKNOWN
+
+    def offer(self, registry: str, service: ForeignService) -> Offer:
+        key = ServiceKey(service.app, service.name)
+        located = [(instance, self._address(instance)) for instance in service.instances]
+        listed = frozenset(
+            (address, port.number) for instance, address in located for port in instance.ports
+        )
+        # Whichever installation exported it, it is a Pod of this cluster.
+        foreign = [pair for pair in located if pair[0].metadata.get(OWNER_KEY) != self.owner]
+        objection = self.selection.objection(key)
+        if located and not foreign:
+            objection = objection or ("has only instances that this cluster exported", "")
+        if objection:
+            cause, mend = objection
+            note = Problem("NotImported", f"{key} in {registry} {cause}", mend, Severity.NOTE)
+            return Offer(registry, key, listed=listed, problems=(note,), wanted=False)
+
+        endpoints: list[Endpoint] = []
+        all_ports: set[Port] = set()
+        unusable: list[ForeignInstance] = []
+        for instance, address in foreign:
+            ports = self._ports(instance)
+            all_ports.update(ports)
+            if instance.healthy and address and ports:
+                region, zone = label_value(instance.region), label_value(instance.zone)
+                labels = self.labels(instance)
+                endpoints.append(Endpoint(address, ports, registry, labels, region, zone))
+            elif instance.healthy:
+                unusable.append(instance)
+        problems = (self._unusable(registry, key, unusable),) if unusable else ()
+        return Offer(registry, key, distinct(endpoints), frozenset(all_ports), listed, problems)
+
+    def _address(self, instance: ForeignInstance) -> str:
+        """Empty if it has none that can be used."""
+        for text in (instance.address, instance.ip):
+            text = text.strip().lower().removesuffix(".")
+            ip = ip_of(text)
+            if ip is None and not self.routable_ips_only and is_host_name(text):
+                return text
+            if ip is not None and "%" not in text and self._can_be_dialled(ip):
+                return str(ip)
+        return ""
+
+    def _can_be_dialled(self, ip: IpAddress) -> bool:
+        if ip.is_unspecified or ip.is_multicast:
+            return False
+        return not (self.routable_ips_only and (ip.is_loopback or ip.is_link_local))
+
+    def _ports(self, instance: ForeignInstance) -> tuple[Port, ...]:
+        ports = {
+            Port(number, protocol if protocol in PROTOCOLS else self.unknown_protocol)
+            for number, protocol in instance.ports
+            if 0 < number <= MAX_PORT
+        }
+        return tuple(sorted(ports))
+
+    def _unusable(self, registry: str, key: ServiceKey, found: list[ForeignInstance]) -> Problem:
+        first = min(found, key=lambda instance: instance.id)
+        needed = "an IP address or a valid host name"
+        if self.routable_ips_only:
+            needed = "an IP address that is neither loopback nor link-local"
+        return Problem(
+            "InstanceSkipped",
+            f"{len(found)} healthy instance(s) of {key} in {registry} cannot be dialled, such as "
+            f"{printable(first.id[:80])} at {first.address[:80]!r}, "
+            f"ports {[port.number for port in first.ports[:5]]}",
+            f"register it with {needed}, and a port",
+        )
+
+
+def distinct(endpoints: Iterable[Endpoint]) -> tuple[Endpoint, ...]:
+    """In order. A process that is registered under two ids gets one share of the calls."""
+    found: dict[object, Endpoint] = {}
+    for endpoint in sorted(endpoints):
+        found.setdefault((endpoint.address, endpoint.ports, endpoint.registry), endpoint)
+    return tuple(found.values())

@@ -1,0 +1,88 @@
+"""An imported host as a Service without a selector, and its EndpointSlices."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from adapters.imports.form import REGISTRY_LABEL, Form, Host, manifest, part_name, parts
+from adapters.imports.offer import PROTOCOLS, Endpoint, Port
+from adapters.imports.routing import PortMap, Route
+from adapters.kube.applied import Kind
+from adapters.kube.resource import Json
+
+SERVICE = Kind("v1", "Service", "services")
+ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
+
+MOST_ENDPOINTS = 100  # As in the slices that Kubernetes makes: every node is sent each change.
+
+
+class Services(Form):
+    """A slice has one address family and one set of port numbers, and here one registry too."""
+
+    kinds = (SERVICE, ENDPOINT_SLICE)
+
+    def manifests(self, host: Host) -> list[Json]:
+        groups: dict[tuple[str, str, PortMap], list[Route]] = defaultdict(list)
+        for route in host.routing.routes:
+            family = "IPv6" if ":" in route.endpoint.address else "IPv4"
+            groups[route.endpoint.registry, family, route.port_map].append(route)
+
+        ports = [
+            _port(port, port.number) | {"targetPort": port.number} for port in host.routing.ports
+        ]
+        spec: Json = {"type": "ClusterIP", "ports": ports}
+        if any(family == "IPv6" for _, family, _ in groups):
+            spec["ipFamilyPolicy"] = "PreferDualStack"
+        slices = [
+            # The name leaves out the ports that a slice maps, so that one more changes it in place.
+            _slice(host, part_name(host, registry, family, _own(port_map), index), family, part)
+            for (registry, family, port_map), routes in sorted(groups.items())
+            for index, part in parts(routes, lambda part: len(part) <= MOST_ENDPOINTS).items()
+        ]
+        return [manifest(SERVICE, host, host.name, spec=spec), *slices]
+
+    def ports(self, stored: Json) -> Iterable[Port]:
+        return _ports(stored.get("spec", {}).get("ports"))
+
+    def endpoints(self, stored: Json) -> Iterable[Endpoint]:
+        registry = stored["metadata"]["labels"].get(REGISTRY_LABEL, "")
+        own = tuple(sorted(_ports(stored.get("ports"))))
+        for found in stored.get("endpoints") or ():
+            yield Endpoint(found["addresses"][0], own, registry, zone=found.get("zone", ""))
+
+
+def _slice(host: Host, name: str, family: str, routes: Sequence[Route]) -> Json:
+    labels = {
+        "kubernetes.io/service-name": host.name,
+        "endpointslice.kubernetes.io/managed-by": "svcmirror",
+        REGISTRY_LABEL: routes[0].endpoint.registry,
+    }
+    endpoints = [
+        {"addresses": [endpoint.address], "conditions": {"ready": True}}
+        | ({"zone": endpoint.zone} if endpoint.zone else {})
+        for endpoint, _ in routes
+    ]
+    ports = [_port(port, number) for port, number in routes[0].port_map]
+    return manifest(
+        ENDPOINT_SLICE, host, name, labels, addressType=family, ports=ports, endpoints=endpoints
+    )
+
+
+def _own(port_map: PortMap) -> list[Port]:
+    return sorted({Port(number, port.protocol) for port, number in port_map})
+
+
+def _port(port: Port, number: int) -> Json:
+    return {
+        "name": f"{port.protocol}-{port.number}",
+        "port": number,
+        "protocol": "UDP" if port.protocol == "udp" else "TCP",
+        "appProtocol": port.protocol,
+    }
+
+
+def _ports(written: Sequence[Json] | None) -> set[Port]:
+    return {
+        Port(port["port"], port["appProtocol"])
+        for port in written or ()
+        if port.get("port") and port.get("appProtocol") in PROTOCOLS
+    }

@@ -1,0 +1,129 @@
+"""Merges what every registry offers into the objects that each host should have."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adapters.feed import Change, Feed
+from adapters.hold import Hold
+from adapters.imports.form import Host
+from adapters.imports.ledger import Ledger
+from adapters.imports.offer import Offer, distinct
+from adapters.imports.routing import route
+from adapters.imports.rules import Rules
+from adapters.imports.target import host_record
+from adapters.kube.applied import object_record
+from adapters.kube.resource import Json
+from adapters.model import ABSENT, Desired, ObjectRef, Problem, Severity, Subject
+from adapters.ports import View
+from adapters.table import Table
+
+
+class ImportView(View):
+    """Takes the changes of the registries' feeds, and of the stored objects' own."""
+
+    def __init__(
+        self, rules: Rules, holds: Mapping[str, Hold], is_writing: Callable[[], bool]
+    ) -> None:
+        self._rules = rules
+        self._is_writing = is_writing
+        self._ledgers = {
+            registry: Ledger(registry, rules.naming, hold) for registry, hold in holds.items()
+        }
+        self._stored: Table[str, Any] = Table(lambda stored: [stored.record.source.name])
+        self._unrecalled: set[str] = set()
+        self._has_answered = False
+        self._answers: dict[str, tuple[list[Offer], Desired]] = {}
+
+    def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        names: Iterable[str]
+        if ledger := self._ledgers.get(change.kind):
+            offer = change.item and self._rules.intake.offer(ledger.registry, change.item)
+            ledger.put(change.key, offer)
+            names = self._rules.naming.candidates(ledger.registry, change.key)
+        else:
+            names = self._stored.put((change.kind, change.key), change.item)
+            if all(ledger.is_current for ledger in self._ledgers.values()):
+                return ()
+            self._unrecalled.update(names)
+        return map(self._rules.ref, names)
+
+    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
+        if (ledger := self._ledgers.get(feed.kind)) is None:
+            return ()
+        ledger.has_listed = True
+        return [self._rules.ref(name) for name in ledger.names()]
+
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        if ref != self._rules.ref(ref.name):
+            return ABSENT
+        self._recall()
+        ledgers = self._ledgers.values()
+        for ledger in ledgers:
+            ledger.settle(now)
+
+        offers = [offer for ledger in ledgers for offer in ledger.offers(ref.name)]
+        if not offers:
+            self._answers.pop(ref.name, None)
+            return self._unoffered(ref.name)
+        if ref.name not in self._answers or self._answers[ref.name][0] != offers:
+            self._answers[ref.name] = offers, self._translate(ref, offers)
+        answer = self._answers[ref.name][1]
+        clashes = filter(None, (ledger.name_clash(ref.name) for ledger in ledgers))
+        holds = [until for ledger in ledgers if (until := ledger.held_until(ref.name)) is not None]
+        return replace(
+            answer,
+            review_at=min(holds, default=None),
+            problems=(*answer.problems, *clashes),
+            subject=self._subject(ref),
+        )
+
+    def _recall(self) -> None:
+        """A standby follows what the leader writes. The writer must not follow itself: between two
+        of its writes, an endpoint on its way from one object to another may be in neither.
+        """
+        if self._unrecalled and not (self._has_answered and self._is_writing()):
+            for name in sorted(self._unrecalled):
+                offers = self._rules.form.offers(self._manifests(name))
+                for registry, ledger in self._ledgers.items():
+                    ledger.remember(name, offers.get(registry))
+            self._unrecalled.clear()
+        self._has_answered = True
+
+    def _unoffered(self, name: str) -> Desired:
+        origins = self._rules.form.offers(self._manifests(name)).keys() & self._ledgers.keys()
+        if not origins:
+            return ABSENT
+        # If its registry has not listed, it was written under other naming options.
+        return Desired(waiting=not all(self._ledgers[registry].is_current for registry in origins))
+
+    def _translate(self, ref: ObjectRef, offers: Sequence[Offer]) -> Desired:
+        rules = self._rules
+        wanted = [offer for offer in offers if offer.wanted]
+        problems = tuple(problem for offer in offers for problem in offer.problems)
+        if not wanted:
+            return Desired(problems=problems)
+
+        endpoints = distinct(endpoint for offer in wanted for endpoint in offer.endpoints)
+        # With no instance left it keeps its ports, so that callers are refused, not sent elsewhere.
+        ports = {port for offer in wanted for port in offer.ports} or {
+            port for stored in self._manifests(ref.name) for port in rules.form.ports(stored)
+        }
+        if not (ports or rules.naming.bridge):
+            cause = f"{wanted[0].key} in {wanted[0].registry} has no instance with a port yet"
+            return Desired(problems=(*problems, Problem("NoInstances", cause, "", Severity.NOTE)))
+
+        routing = route(endpoints, ports, rules.fixed_ports)
+        origins = {offer.registry: offer.key for offer in wanted}
+        host = Host(ref.namespace, ref.name, rules.naming.host(ref.name), origins, routing)
+        objects = (object_record(rules.mark, ref, found) for found in rules.form.manifests(host))
+        record = host_record(ref, objects)
+        return Desired({record.id: record}, problems=(*problems, *routing.problems))
+
+    def _manifests(self, name: str) -> list[Json]:
+        return [stored.record.content for stored in self._stored.group(name).values()]
+
+    def _subject(self, ref: ObjectRef) -> Subject:
+        api_version, kind, _ = self._rules.form.kinds[0]
+        main = self._stored.items.get((kind, (ref.namespace, ref.name)))
+        return Subject(api_version, kind, ref.namespace, ref.name, main.uid if main else "")

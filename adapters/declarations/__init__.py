@@ -1,0 +1,1 @@
+"""Services that workloads declare in `SERVICE_<port>_<ATTR>` keys, as kube2consul read them."""

@@ -1,0 +1,57 @@
+"""What the declarations of one object come to."""
+
+from collections.abc import Iterable, Set
+
+from adapters.consul.agent_service import AgentRecord, AgentService, agent_record, check_service
+from adapters.declarations.keys import Declaration
+from adapters.errors import Rejected
+from adapters.model import Desired, Mark, ObjectRef, Problem, Subject
+
+
+class Entries:
+    """Collects an object's records and problems. A faulty declaration spoils no other."""
+
+    def __init__(self, mark: Mark, subject: Subject) -> None:
+        self.problems: list[Problem] = []
+        self._mark = mark
+        self._subject = subject
+        self._source = ObjectRef(subject.kind, subject.namespace, subject.name)
+        self._records: dict[str, AgentRecord] = {}
+        self._incomplete = False
+
+    def add(self, declaration: Declaration, services: Iterable[AgentService]) -> None:
+        """All of them, or none and Rejected."""
+        records = [agent_record(self._mark, self._source, service) for service in services]
+        for record in records:
+            try:
+                check_service(record.content)
+            except Rejected as flaw:
+                cause = f"cannot be used: {flaw}"
+                raise declaration.fault("NAME", cause, flaw.problem.mend) from None
+        if any(self._records.get(record.id, record) != record for record in records):
+            cause = f"{declaration.key('NAME')} is ignored: an earlier key has that port and name"
+            self.problems.append(Problem("DeclarationIgnored", cause, "give each its own name"))
+        else:
+            self._records.update((record.id, record) for record in records)
+
+    def reject(self, rejection: Rejected) -> None:
+        """Report a declaration whose earlier records, whichever they are, should stay."""
+        self.problems.append(rejection.problem)
+        self._incomplete = True
+
+    def desired(
+        self,
+        *,
+        serving: Set[str] = frozenset(),
+        dead: Set[str] = frozenset(),
+        waiting: bool = False,
+    ) -> Desired:
+        return Desired(
+            records=self._records,
+            serving=serving,
+            dead=dead - serving,
+            incomplete=self._incomplete,
+            waiting=waiting,
+            problems=tuple(dict.fromkeys(self.problems)),
+            subject=self._subject,
+        )

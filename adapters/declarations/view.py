@@ -1,0 +1,136 @@
+"""Declaring Services and Pods, as a source."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from adapters.declarations.pdm import Answer, Planes
+from adapters.declarations.pods import DECLARING_PODS, DeclaringPod, PodRules
+from adapters.declarations.services import LastGood, ServiceRules, declares
+from adapters.feed import Change, Feed
+from adapters.kube.objects import NODES, SERVICES, Node, Service
+from adapters.kube.resource import Watches
+from adapters.model import ABSENT, WAITING, Desired, ObjectRef, Problem
+from adapters.ports import Source, View
+
+
+def declarations_source(
+    watches: Watches,
+    namespaces: tuple[str, ...],
+    service_rules: ServiceRules,
+    pod_rules: PodRules,
+    planes: Planes | None = None,
+) -> Source:
+    (nodes,) = watches.feeds(NODES)
+    return Source(
+        kinds=("Service", "Pod"),
+        new_view=lambda: DeclarationsView(service_rules, pod_rules, nodes, planes),
+        feeds=[*watches.feeds(SERVICES, namespaces), *watches.feeds(DECLARING_PODS, namespaces)],
+        optional_feeds=[planes] if planes else [],
+        lazy_feeds=[nodes],  # So a namespace without node ports needs only a Role.
+    )
+
+
+class DeclarationsView(View):
+    def __init__(
+        self,
+        service_rules: ServiceRules,
+        pod_rules: PodRules,
+        node_feed: Feed[Node],
+        planes: Planes | None,
+    ) -> None:
+        self._service_rules = service_rules
+        self._pod_rules = pod_rules
+        self._node_feed = node_feed
+        self._planes = planes
+        self._services: dict[ObjectRef, Service] = {}
+        self._last_good: dict[ObjectRef, LastGood] = {}
+        self._on_nodes: set[ObjectRef] = set()
+        self._nodes: dict[str, Node] = {}
+        self._nodes_listed = False
+        self._pods: dict[ObjectRef, DeclaringPod] = {}
+        self._answers: dict[ObjectRef, Answer] = {}
+        self._resolved: dict[ObjectRef, Answer] = {}  # Each Pod's last answer without an error.
+
+    def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        namespace, name = change.key
+        if change.kind == "Node":
+            _store(self._nodes, name, change.item)
+            return tuple(self._on_nodes)
+        ref = ObjectRef("Service" if change.kind == "Service" else "Pod", namespace, name)
+        if change.kind == "Service":
+            self._apply_service(ref, change.item)
+        elif change.kind == "Pod":
+            _store(self._pods, ref, change.item)
+        else:
+            _store(self._answers, ref, change.item)
+        return (ref,)
+
+    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
+        if feed is not self._node_feed:
+            return ()
+        self._nodes_listed = True
+        return tuple(self._on_nodes)
+
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        if ref.kind == "Service":
+            return self._desired_of_service(ref)
+        if self._planes:
+            return self._desired_on_planes(ref, self._planes)
+        pod = self._pods.get(ref)
+        return self._pod_rules.desired(pod) if pod else ABSENT
+
+    def _apply_service(self, ref: ObjectRef, service: Service | None) -> None:
+        previous = self._services.get(ref)
+        if not (service and previous and service.uid == previous.uid and declares(service)):
+            self._last_good.pop(ref, None)
+        _store(self._services, ref, service)
+        if service and service.has_node_ports and declares(service):
+            self._on_nodes.add(ref)
+        else:
+            self._on_nodes.discard(ref)
+
+    def _desired_of_service(self, ref: ObjectRef) -> Desired:
+        service = self._services.get(ref)
+        if service is None:
+            return ABSENT
+        if ref in self._on_nodes and not self._nodes_listed:
+            self._node_feed.start()
+            return WAITING
+        last_good = self._last_good.setdefault(ref, {}) if declares(service) else {}
+        return self._service_rules.desired(service, self._nodes.values(), last_good)
+
+    def _desired_on_planes(self, ref: ObjectRef, planes: Planes) -> Desired:
+        key = ref.namespace, ref.name
+        pod = self._pods.get(ref)
+        if pod is None:
+            planes.forget(key)
+            self._resolved.pop(ref, None)
+            return ABSENT
+        resolved = self._resolved.get(ref)
+        former = frozenset(resolved.planes.values() if resolved else ())
+        if not pod.ready:
+            planes.forget(key)
+            return self._pod_rules.desired(pod, {}, former)
+        incarnation = pod.subject.uid, pod.ip
+        planes.want(key, incarnation)
+        answer = self._answers.get(ref)
+        if answer and answer.incarnation != incarnation:
+            answer = None
+        if answer and not answer.error:
+            resolved = self._resolved[ref] = answer
+        if resolved and resolved.incarnation == incarnation:
+            return self._pod_rules.desired(pod, resolved.planes)
+        # Records from before a restart stay meanwhile; those of an earlier Pod of this name go.
+        waiting = Desired(waiting=True, dead=former, subject=pod.subject)
+        if answer is None:
+            return waiting
+        problem = Problem("PdmFailed", answer.error, "check the PDM controller at --pdm-url")
+        return replace(waiting, problems=(problem,))
+
+
+def _store(items: dict[Any, Any], key: object, item: object) -> None:
+    if item is None:
+        items.pop(key, None)
+    else:
+        items[key] = item

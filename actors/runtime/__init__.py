@@ -1,0 +1,1 @@
+"""How actors run: one dispatcher, supervision, each target's workers, and the log stream."""

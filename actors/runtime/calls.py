@@ -1,0 +1,116 @@
+"""What actors ask of a target, and how it is carried out and answered."""
+
+import enum
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import pykka
+
+from adapters.errors import Fenced, MirrorError, Rejected, Unavailable, describe
+from adapters.model import Record
+from adapters.ports import Target
+
+log = logging.getLogger(__name__)
+
+
+class Lane(enum.IntEnum):
+    """In order of urgency."""
+
+    WITHDRAW = 0
+    CHANGE = 1
+    REFILL = 2  # A record that the target lost or refused.
+    RENEW = 3
+
+    @property
+    def verb(self) -> str:
+        return ("deregister", "register", "register", "renew")[self]
+
+
+class Forgotten(MirrorError):
+    """A renewal found no such record."""
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """Comes back to `reply_to` as a message, with its result filled in."""
+
+    lane: Lane
+    record: Record[Any]
+    reply_to: pykka.ActorRef[Any]
+    due: float
+    first_try: bool = True
+
+    error: MirrorError | None = None
+    in_outage: bool = False
+
+
+class Listing(NamedTuple):
+    started_at: float
+    records: Mapping[str, Record[Any]]
+    error: MirrorError | None = None
+
+
+class Calls(Protocol):
+    """The tree's only way to a target. Nothing here blocks."""
+
+    @property
+    def outage(self) -> str | None:
+        """The latest error, while the target is down."""
+
+    def submit(self, call: Call) -> None:
+        """Replaces any call for the same id that has not started, and waits for one that has."""
+
+    def cancel(self, call: Call) -> None:
+        """Does nothing if it has started."""
+
+    def list_records(self, reply_to: pykka.ActorRef[Any]) -> None:
+        """Answered with a Listing."""
+
+
+def perform(target: Target[Any], batch: Sequence[Call]) -> None:
+    """Blocks, and never raises: each call gets its `error`."""
+    records = [call.record for call in batch]
+    try:
+        errors: Sequence[MirrorError | None]
+        if batch[0].lane is Lane.RENEW:
+            errors = [None if target.renew(record) else Forgotten() for record in records]
+        elif batch[0].lane is Lane.WITHDRAW:
+            errors = target.deregister_all(records)
+        else:
+            errors = target.register_all(records)
+        for call, error in zip(batch, errors, strict=True):
+            call.error = error
+    except Exception as error:
+        failure = _as_mirror_error(error, log_it=batch[0].first_try)
+        for call in batch:
+            call.error = failure
+
+
+def take_listing(target: Target[Any], now: float) -> Listing:
+    try:
+        return Listing(now, {record.id: record for record in target.records()})
+    except Exception as error:
+        return Listing(now, {}, _as_mirror_error(error, log_it=True))
+
+
+def outcome(error: MirrorError | None) -> str:
+    match error:
+        case None:
+            return "ok"
+        case Forgotten():
+            return "unknown"
+        case Rejected():
+            return "rejected"
+        case Fenced():
+            return "fenced"
+    return "unavailable"
+
+
+def _as_mirror_error(error: Exception, *, log_it: bool) -> MirrorError:
+    if isinstance(error, MirrorError):
+        return error.with_traceback(None)  # Its frames would keep whole replies alive.
+    if log_it:
+        log.error("unexpected error in a call", exc_info=error)
+    return Unavailable(describe(error))

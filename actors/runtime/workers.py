@@ -1,0 +1,90 @@
+"""One target's own threads. A hung target blocks these and nothing else."""
+
+import queue
+import threading
+import time
+from typing import Any
+
+import pykka
+
+from actors.runtime.call_queue import CallQueue
+from actors.runtime.calls import Call, perform, take_listing
+from actors.runtime.dispatcher import NEVER
+from actors.runtime.pooled import tell
+from adapters.ports import Target
+
+
+class Workers:
+    """Implements `Calls`. Listings have a thread of their own, so a slow one delays no write."""
+
+    def __init__(self, name: str, target: Target[Any], calls: CallQueue) -> None:
+        self._target = target
+        self._calls = calls
+        self._changed = threading.Condition(threading.Lock())
+        self._stopping = False
+        self._listings: queue.SimpleQueue[pykka.ActorRef[Any]] = queue.SimpleQueue()
+        self._callers = [
+            threading.Thread(target=self._keep_calling, name=f"{name}-{number}", daemon=True)
+            for number in range(target.workers)
+        ]
+        self._lister = threading.Thread(target=self._keep_listing, name=f"{name}-list", daemon=True)
+
+    @property
+    def outage(self) -> str | None:
+        return self._calls.breaker.error
+
+    @property
+    def has_died(self) -> bool:
+        threads = [*self._callers, self._lister]
+        return not self._stopping and any(t.ident and not t.is_alive() for t in threads)
+
+    def submit(self, call: Call) -> None:
+        with self._changed:
+            self._calls.submit(call)
+            self._changed.notify()
+
+    def cancel(self, call: Call) -> None:
+        with self._changed:
+            self._calls.cancel(call)
+
+    def list_records(self, reply_to: pykka.ActorRef[Any]) -> None:
+        self._listings.put(reply_to)
+
+    def start(self) -> None:
+        for thread in (*self._callers, self._lister):
+            thread.start()
+
+    def stop(self, deadline: float) -> bool:
+        """False if a call is still in flight at the deadline."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        for thread in self._callers:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        return not self._calls.in_flight
+
+    def _keep_calling(self) -> None:
+        while batch := self._next_batch():
+            perform(self._target, batch)
+            with self._changed:
+                was_down = self._calls.breaker.is_open
+                self._calls.finish(batch, time.monotonic())
+                if was_down or len(batch) > 1:  # More may be ready than this thread can take.
+                    self._changed.notify_all()
+            for call in batch:
+                tell(call.reply_to, call)
+
+    def _next_batch(self) -> list[Call]:
+        with self._changed:
+            while not self._stopping:
+                now = time.monotonic()
+                if batch := self._calls.take(now):
+                    return batch
+                ready_at = self._calls.ready_at()
+                self._changed.wait(None if ready_at == NEVER else ready_at - now)
+            return []
+
+    def _keep_listing(self) -> None:
+        while True:
+            reply_to = self._listings.get()
+            tell(reply_to, take_listing(self._target, time.monotonic()))

@@ -1,0 +1,25 @@
+"""What all the actors of one flow share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from actors.flow import Flow
+from actors.runtime.calls import Calls
+from actors.settings import TimingSettings
+from actors.stats import FlowStats
+from adapters.hold import Hold
+from adapters.model import Problem, Record, Subject
+
+
+@dataclass(frozen=True)
+class Context:
+    flow: Flow
+    timing: TimingSettings
+    calls: Calls
+    stats: FlowStats
+    hold: Hold
+    publish: Callable[[Subject, Problem], None]  # Tells an object's owner. Does not block.
+
+    def renewal_interval(self, record: Record[Any]) -> float | None:
+        return self.flow.target.renewal_interval(record, self.timing.heartbeat_interval)

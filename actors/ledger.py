@@ -1,0 +1,239 @@
+"""Decides, for every record id of a flow, whether it is wanted, kept in doubt, or leaving.
+
+It does no I/O and knows no actor, so `plan` shows exactly what the daemon would do.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from actors.messages import Assignment, Leaving, Records
+from actors.tracker import Update
+from adapters.hold import Hold, is_mass_removal
+from adapters.model import WAITING, Desired, ObjectRef, Problem, Record, Severity
+
+
+@dataclass(slots=True)
+class Account:
+    """One source object's records. An id is in one of the three groups, of one account."""
+
+    desired: Desired = WAITING
+    wanted: Records = field(default_factory=dict)  # Replaced whole, so it can be sent as it is.
+    kept: dict[str, Record[Any]] = field(default_factory=dict)
+    leaving: dict[str, Leaving] = field(default_factory=dict)
+    found: dict[str, Record[Any]] = field(default_factory=dict)  # Until an endpoint is told.
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        """An object that is mirrored keeps its endpoint actor even while it has no records."""
+        if self.wanted or self.kept or self.leaving or self.problems:
+            return False
+        return not self.desired.present or self.desired.waiting or bool(self.desired.problems)
+
+    def assignment(self, changed_at: float | None = None) -> Assignment:
+        found, self.found = self.found, {}
+        return Assignment(
+            self.wanted,
+            dict(self.kept),
+            dict(self.leaving),
+            found,
+            self.desired.serving,
+            self.problems,
+            self.desired.subject,
+            changed_at,
+        )
+
+
+class Ledger:
+    """`changed` is called for each account that changes; one that loses an id comes first."""
+
+    def __init__(
+        self,
+        hold: Hold,
+        changed: Callable[[ObjectRef, float | None], None] = lambda *_: None,
+        *,
+        source_doubts: bool = False,
+    ) -> None:
+        self.accounts: dict[ObjectRef, Account] = {}
+        self.wanted_count = 0
+        self.held: set[str] = set()
+        self.suspects: set[str] = set()  # Gone without a word, and not yet judged.
+        self._hold = hold
+        self._changed = changed
+        self._source_doubts = source_doubts  # Then what it drops has been held once already.
+        self._holders: dict[str, ObjectRef] = {}
+        self._rivals: dict[str, set[ObjectRef]] = defaultdict(set)
+        self._strays: set[str] = set()  # Known only from a listing of the target.
+        self._departures: dict[str, float] = {}
+        self._newcomers = 0
+
+    def wanted_records(self) -> Iterator[Record[Any]]:
+        return (record for account in self.accounts.values() for record in account.wanted.values())
+
+    def take_stock(
+        self, stored: Records, as_of: float, covers: Callable[[ObjectRef], bool], *, adopt: bool
+    ) -> set[ObjectRef]:
+        """Take in a listing of the target. Returns the objects that must be settled again."""
+        self.forget_departures(as_of)
+        unsettled = set()
+        for key, record in stored.items():
+            if key in self._holders:
+                if adopt:
+                    self.accounts[self._holders[key]].found[key] = record
+            elif key not in self._departures and covers(record.source):
+                account = self.accounts.setdefault(record.source, Account())
+                account.kept[key] = account.found[key] = record
+                self._holders[key] = record.source
+                self._strays.add(key)
+                unsettled.add(record.source)
+        return unsettled
+
+    def settle(self, update: Update, now: float, *, current: bool = True) -> None:
+        """`current` is False if the target may know of endpoints that we have yet to hear of."""
+        ref, desired = update.ref, update.desired
+        account = self.accounts.setdefault(ref, Account())
+        before = account.wanted
+        account.desired = desired
+        account.problems = tuple(p for p in desired.problems if p.severity is not Severity.NOTE)
+        wanted = dict(desired.records)
+        for key in sorted(wanted.keys() - before.keys()):
+            if not self._claim(key, ref, announced=update.announced):
+                del wanted[key]
+        dropped = before.keys() - wanted.keys()
+        account.kept.update((key, before[key]) for key in dropped)
+        if account.kept:
+            self._sort_out(account, wanted, dropped, update, now, current=current)
+        self.wanted_count += len(wanted) - len(before)
+        account.wanted = wanted
+        self._publish(ref, update.changed_at)
+        for rival in sorted({rival for key in dropped for rival in self._rivals.pop(key, ())}):
+            if rival != ref and rival in self.accounts:
+                self.settle(Update(rival, self.accounts[rival].desired, False), now, current=False)
+
+    def judge(self, now: float) -> None:
+        """Hold the suspects or let them go. Call it once all that a listing revealed is settled."""
+        doubted = self.held | self.suspects
+        total = len(self._holders) - self._newcomers
+        total -= sum(len(account.leaving) for account in self.accounts.values()) if doubted else 0
+        if self._hold.is_over(now):
+            self._withdraw(self.held, now)
+            self._hold.end()
+            doubted = set(self.suspects)
+        if is_mass_removal(len(doubted), total):
+            self.held, self.suspects = doubted, set()
+        else:
+            self._withdraw(self.suspects, now)
+        self._newcomers = 0
+        self._hold.keep(len(self.held), now)
+
+    def departed(self, ref: ObjectRef, leaving: Leaving, now: float) -> None:
+        key = leaving.record.id
+        account = self.accounts.get(ref)
+        if account is not None and account.leaving.get(key) is leaving:
+            del account.leaving[key], self._holders[key]
+            self._departures[key] = now
+            if account.is_empty:
+                self._publish(ref)
+
+    def forget_departures(self, before: float) -> None:
+        """Until then, a stale listing could bring them back as strays."""
+        self._departures = {key: at for key, at in self._departures.items() if at >= before}
+
+    def presume_departed(self, before: float) -> None:
+        """For a standby, whose leader has long since removed them."""
+        for ref, account in list(self.accounts.items()):
+            for leaving in [each for each in account.leaving.values() if each.since < before]:
+                self.departed(ref, leaving, leaving.since)
+        self.forget_departures(before)
+
+    def withdraw_all(self, chosen: Callable[[Record[Any]], bool], now: float) -> None:
+        """For a stop: these leave without waiting for successors, and the rest are let go."""
+        for ref, account in list(self.accounts.items()):
+            for key, record in {**account.wanted, **account.kept}.items():
+                if chosen(record):
+                    account.leaving[key] = Leaving(record, now)
+            account.wanted, account.kept = {}, {}
+            account.desired, account.problems = WAITING, ()
+            self._publish(ref)
+
+    def _claim(self, key: str, ref: ObjectRef, *, announced: bool) -> bool:
+        holder = self._holders.get(key)
+        if holder is None:
+            self._newcomers += not announced
+        elif key in self.accounts[holder].wanted:
+            self._rivals[key].add(ref)
+            self.accounts[ref].problems += (_conflict(key, holder),)
+            return False
+        else:
+            self._release(key, self.accounts[holder])
+            if holder != ref:
+                self.accounts[holder].found.pop(key, None)
+                self._publish(holder)
+        self._holders[key] = ref
+        return True
+
+    def _sort_out(
+        self,
+        account: Account,
+        wanted: dict[str, Record[Any]],
+        dropped: set[str],
+        update: Update,
+        now: float,
+        *,
+        current: bool,
+    ) -> None:
+        """Decide on each record that the source does not ask for."""
+        desired = update.desired
+        serving = {record.address for record in wanted.values()}.union(desired.serving) - {""}
+        for key, record in list(account.kept.items()):
+            stray = key in self._strays
+            if record.address in desired.dead and (current or not stray):
+                self._leave(key, account, now)
+            elif desired.waiting or (stray and not current):
+                self.held.discard(key)
+                self.suspects.discard(key)
+            elif desired.incomplete and (not record.address or record.address in serving):
+                wanted[key] = record
+                self._release(key, account)
+            elif (
+                (desired.records and record.address in serving)  # It is replaced, not removed.
+                or (update.announced and (key in dropped or not desired.present))
+                or (self._source_doubts and not stray)
+            ):
+                self._leave(key, account, now)
+            elif key not in self.held:
+                self.suspects.add(key)
+
+    def _withdraw(self, keys: Iterable[str], now: float) -> None:
+        refs = set()
+        for key in list(keys):
+            refs.add(ref := self._holders[key])
+            self._leave(key, self.accounts[ref], now)
+        for ref in sorted(refs):
+            self._publish(ref)
+
+    def _leave(self, key: str, account: Account, now: float) -> None:
+        record = account.kept[key]
+        self._release(key, account)
+        account.leaving[key] = Leaving(record, now)
+
+    def _release(self, key: str, account: Account) -> None:
+        account.kept.pop(key, None)
+        account.leaving.pop(key, None)
+        for group in (self._strays, self.suspects, self.held):
+            group.discard(key)
+
+    def _publish(self, ref: ObjectRef, changed_at: float | None = None) -> None:
+        if self.accounts[ref].is_empty:
+            del self.accounts[ref]
+        self._changed(ref, changed_at)
+
+
+def _conflict(key: str, holder: ObjectRef) -> Problem:
+    return Problem(
+        "IdConflict",
+        f"record {key} is already registered for {holder}",
+        "give one of the two another name",
+    )

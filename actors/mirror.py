@@ -1,0 +1,229 @@
+"""Receives one flow's watch events, and drives its endpoint actors."""
+
+import functools
+import logging
+from typing import Any
+
+from actors.audits import AuditSchedule
+from actors.context import Context
+from actors.endpoint import EndpointActor
+from actors.ledger import Ledger
+from actors.messages import Audit, Departed, Lead, Shutdown, Signal, Sweep
+from actors.runtime.calls import Listing, outcome
+from actors.runtime.dispatcher import NEVER
+from actors.runtime.pooled import tell
+from actors.runtime.supervised import Supervisor
+from actors.tracker import Tracker
+from adapters.feed import Feed
+from adapters.model import ObjectRef, Record
+
+SYNCING = "syncing"
+STANDBY = "standby"
+ACTIVE = "active"
+STOPPING = "stopping"
+
+_PULSE = 1.0
+_RECORDS_PER_TURN = 500
+_LISTING_PATIENCE = 10.0  # Then a target that cannot be read is written to all the same.
+_LISTING_FAILURES_TO_REPORT = 3
+_VERDICT_PATIENCE = 3.0
+_STANDBY_MEMORY = 120.0  # Longer than any takeover.
+
+
+class MirrorActor(Supervisor):
+    """A standby keeps its ledger like a leader, but has no endpoint actors."""
+
+    role = "mirror"
+
+    def __init__(self, context: Context, *, leading: bool) -> None:
+        super().__init__(context.flow.name, SYNCING)
+        self._context = context
+        self._flow = context.flow
+        self._leading = leading
+        self._leading_since = -NEVER
+        self._driving = False  # Leading, and the target has been read or given up on.
+        self._drive_by = NEVER
+        self._stopping = False
+        self._carrying_on = False
+        self._pulse_at = 0.0
+        self._verdict_by = NEVER
+        self._listing_error: str | None = None
+        self._lagging: set[Feed[Any]] = set()
+        source = self._flow.source
+        self._ledger = Ledger(context.hold, self._assign, source_doubts=bool(source.holds))
+
+    def on_start(self) -> None:
+        self._context.hold.end()
+        wake = functools.partial(tell, self.actor_ref, Signal.SOURCE_CHANGED)
+        self._tracker = Tracker(self._flow.source, self._flow.covers, wake)
+        self._lead(self._leading)
+        self.receive(Signal.SOURCE_CHANGED)
+
+    def on_stop(self) -> None:
+        self._tracker.close()
+
+    def on_timer(self) -> None:
+        self._work()
+
+    def receive(self, message: Any) -> None:
+        now = self.now()
+        match message:
+            case Departed(ref, leaving):
+                self._ledger.departed(ref, leaving, now)
+                if not self._stopping:
+                    return
+            case _ if self._stopping:
+                return
+            case Signal.SOURCE_CHANGED:
+                self._context.stats.changes_seen += self._tracker.read(now)
+            case Signal.TARGET_CHANGED:
+                self._audits.target_changed(now)
+            case Signal.CARRY_ON:
+                self._carrying_on = False
+            case Signal.RELEASE_HOLDS:
+                self._release_holds()
+            case Listing() if self._leading and message.started_at >= self._leading_since:
+                self._take_listing(message, now)
+            case Lead(leading) if leading != self._leading:
+                self._leading_since = now
+                self._lead(leading)
+            case Shutdown(sweep):
+                self._begin_stop(sweep, now)
+        self._work()
+
+    def replacement(self, key: ObjectRef) -> EndpointActor:
+        self._context.stats.restarts[EndpointActor.role] += 1
+        return EndpointActor(self._context, key, self._ledger.accounts[key].assignment())
+
+    def on_child_finished(self, key: ObjectRef) -> None:
+        self._assign(key, None)
+
+    def _lead(self, leading: bool) -> None:
+        now = self.now()
+        self._leading = self._context.stats.leading = leading
+        self._driving, self._listing_error = False, None
+        self._drive_by = now + _LISTING_PATIENCE
+        self._audits = AuditSchedule(self._context.timing, self._flow.target.listing_lag, now)
+        self._note_lagging_feeds()
+        for ref in list(self.children):
+            self.stop_child(ref)
+
+    def _work(self) -> None:
+        """One short turn of whatever is due."""
+        if self._stopping:
+            if not self.children:
+                self.terminate(None)
+            return
+        now = self.now()
+        if now >= self._pulse_at:
+            self._pulse(now)
+        if self._leading and self._audits.begin(now, self._has_unleased):
+            self._context.calls.list_records(self.actor_ref)
+        self._settle_some(now)
+        if self._tracker.busy:
+            if not self._carrying_on:
+                self._carrying_on = True
+                tell(self.actor_ref, Signal.CARRY_ON)
+        else:
+            self._judge(now)
+        self._show_state()
+        audit_at = self._audits.due_at if self._leading else NEVER
+        self.set_timer(min(self._pulse_at, self._tracker.due_at, audit_at))
+
+    def _settle_some(self, now: float) -> None:
+        budget = _RECORDS_PER_TURN
+        while budget > 0 and (update := self._tracker.next_update(now)):
+            namespace = update.ref.namespace
+            current = not any(feed.namespace in (None, namespace) for feed in self._lagging)
+            self._ledger.settle(update, now, current=current)
+            budget -= 1 + len(update.desired.records)
+
+    def _judge(self, now: float) -> None:
+        """A mass removal must be seen whole, or its parts would each look small."""
+        if self._ledger.suspects:
+            self._verdict_by = min(self._verdict_by, now + _VERDICT_PATIENCE)
+        if now >= self._verdict_by or not self._tracker.has_unannounced_work(now + _PULSE):
+            self._verdict_by = NEVER
+            self._ledger.judge(now)
+
+    def _assign(self, ref: ObjectRef, changed_at: float | None) -> None:
+        if not self._driving:
+            return
+        account = self._ledger.accounts.get(ref)
+        if account is None:
+            if ref in self.children:
+                self.stop_child(ref)
+            return
+        if ref not in self.children:
+            self.spawn(ref, EndpointActor(self._context, ref))
+        self.tell_child(ref, account.assignment(changed_at))
+
+    def _take_listing(self, listing: Listing, now: float) -> None:
+        self._context.stats.calls["list", outcome(listing.error)] += 1
+        self._audits.finish(now, failed=listing.error is not None)
+        as_of = listing.started_at - self._flow.target.listing_lag
+        if listing.error is None:
+            self._listing_error = None
+            self._note_lagging_feeds()
+            adopt = not self._driving
+            self._tracker.revisit(
+                self._ledger.take_stock(listing.records, as_of, self._flow.covers, adopt=adopt)
+            )
+            for ref in self.children:
+                self.tell_child(ref, Audit(listing.records, as_of))
+        else:
+            self._ledger.forget_departures(as_of)
+            if self._audits.failures >= _LISTING_FAILURES_TO_REPORT:
+                if self._listing_error is None:
+                    self.log(logging.WARNING, "listing failed", error=str(listing.error))
+                self._listing_error = str(listing.error)
+        if not self._driving and (listing.error is None or now >= self._drive_by):
+            self._driving = True
+            self._tracker.revisit(self._ledger.accounts)
+
+    def _pulse(self, now: float) -> None:
+        self._pulse_at = now + _PULSE
+        self._note_lagging_feeds()
+        if not self._leading:
+            self._ledger.presume_departed(now - _STANDBY_MEMORY)
+
+    def _note_lagging_feeds(self) -> None:
+        """An earlier leader may have written what these feeds have yet to tell us."""
+        lagging = {
+            feed
+            for feed in self._flow.source.feeds
+            if feed.error or (feed.last_contact or NEVER) < self._leading_since
+        }
+        if self._lagging - lagging:
+            self._tracker.revisit(ref for ref, a in self._ledger.accounts.items() if a.kept)
+        self._lagging = lagging
+
+    def _release_holds(self) -> None:
+        for hold in (self._context.hold, *self._flow.source.holds):
+            hold.release()
+        if self._flow.source.holds:
+            self._tracker.revisit(self._ledger.accounts)
+
+    def _begin_stop(self, sweep: Sweep, now: float) -> None:
+        def chosen(record: Record[Any]) -> bool:
+            leased = self._context.renewal_interval(record) is not None
+            return sweep is Sweep.ALL or (sweep is Sweep.LEASED and leased)
+
+        self._stopping = True
+        self.set_state(STOPPING)
+        self._ledger.withdraw_all(chosen, now)
+
+    def _has_unleased(self) -> bool:
+        interval = self._context.renewal_interval
+        return any(interval(record) is None for record in self._ledger.wanted_records())
+
+    def _show_state(self) -> None:
+        stats = self._context.stats
+        stats.wanted = self._ledger.wanted_count
+        stats.synced = self._tracker.synced and (stats.synced or not self._tracker.busy)
+        if not stats.synced or (self._leading and not self._driving):
+            state = SYNCING
+        else:
+            state = ACTIVE if self._leading else STANDBY
+        error = self._context.calls.outage or self._listing_error or self._tracker.error
+        self.set_state(state, error)

@@ -1,0 +1,88 @@
+"""The top of the tree: supervises one mirror for each flow."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from actors.context import Context
+from actors.messages import Lead, Shutdown, Signal, Sweep
+from actors.mirror import MirrorActor
+from actors.runtime.snapshot import write_snapshot
+from actors.runtime.supervised import ROOT_PATH, Supervisor
+
+# How long a stop waits for deregistrations: those under way, or those that it starts.
+_GRACE = 1.0
+_SWEEP_GRACE = 20.0
+
+
+class TargetChanged(NamedTuple):
+    flow: str
+
+
+class RootActor(Supervisor):
+    role = "root"
+
+    def __init__(
+        self,
+        contexts: Sequence[Context],
+        *,
+        leading: bool,
+        snapshot_interval: float,
+        stopped: Callable[[], None],
+    ) -> None:
+        super().__init__(ROOT_PATH, "running")
+        self._contexts = {context.flow.name: context for context in contexts}
+        self._leading = leading
+        self._snapshot_interval = snapshot_interval
+        self._snapshots = 0
+        self._stopped = stopped
+        self._shutdown: Shutdown | None = None
+
+    def on_start(self) -> None:
+        for name, context in self._contexts.items():
+            self.spawn(name, MirrorActor(context, leading=self._leading))
+        self.set_timer(self.now() + self._snapshot_interval)
+
+    def on_stop(self) -> None:
+        self._stopped()
+
+    def on_timer(self) -> None:
+        if self._shutdown:
+            self.terminate(None)
+        else:
+            self._write_snapshot()
+            self.set_timer(self.now() + self._snapshot_interval)
+
+    def receive(self, message: Any) -> None:
+        match message:
+            case Signal.WRITE_SNAPSHOT:
+                self._write_snapshot()
+            case Signal.RELEASE_HOLDS:
+                self._tell_mirrors(message)
+            case TargetChanged(flow) if flow in self.children:
+                self.tell_child(flow, Signal.TARGET_CHANGED)
+            case Lead(leading):
+                self._leading = leading
+                self._tell_mirrors(message)
+            case Shutdown() if self._shutdown:  # Asked twice: somebody is in a hurry.
+                self.terminate(None)
+            case Shutdown(sweep):
+                self._shutdown = message
+                self.set_state("stopping")
+                self.set_timer(self.now() + (_GRACE if sweep is Sweep.NONE else _SWEEP_GRACE))
+                self._tell_mirrors(message)
+
+    def replacement(self, key: str) -> MirrorActor:
+        self._contexts[key].stats.restarts[MirrorActor.role] += 1
+        return MirrorActor(self._contexts[key], leading=self._leading and not self._shutdown)
+
+    def on_child_finished(self, key: str) -> None:
+        if not self.children:
+            self.terminate(None)
+
+    def _tell_mirrors(self, message: object) -> None:
+        for name in self.children:
+            self.tell_child(name, message)
+
+    def _write_snapshot(self) -> None:
+        self._snapshots += 1
+        write_snapshot(self, self._snapshots)

@@ -11,9 +11,9 @@ from actors.flows.wiring import Wiring
 from actors.options import Parsed, Section, option, switch
 from adapters.export.annotations import AddressMode
 from adapters.export.policy import NameTemplate, Policy
-from adapters.export.selector import Selector
 from adapters.export.view import ExportView
 from adapters.kube.objects import NODES, PODS, SERVICES, slices_within
+from adapters.kube.selector import Selector
 from adapters.ports import Registry, Source
 
 

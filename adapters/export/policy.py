@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from adapters.export.annotations import PREFIX, AddressMode, Annotations, parse_name
-from adapters.export.selector import Selector
 from adapters.kube.objects import Service
+from adapters.kube.selector import Selector
 from adapters.model import FLOW_LABEL, OWNER_LABEL, ObjectRef, Problem, Severity
 from adapters.scope import Scope, shard_of
 from adapters.text import unquoted

@@ -15,7 +15,7 @@ from adapters.scope import Scope
 
 ValueT = TypeVar("ValueT", bound=Hashable)
 
-_SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 _ZONE_LABEL = "topology.kubernetes.io/zone"
 _USED_ANNOTATIONS = ("svcmirror", "consul.hashicorp.com/service-", "SERVICE_")
 
@@ -142,7 +142,7 @@ class _SliceDecoder:
 
     def __call__(self, raw: Json) -> EndpointSlice | None:
         metadata = raw["metadata"]
-        name = (metadata.get("labels") or {}).get(_SERVICE_NAME_LABEL)
+        name = (metadata.get("labels") or {}).get(SERVICE_NAME_LABEL)
         service = ObjectRef("Service", metadata["namespace"], name or "")
         if not name or (self.scope and not self.scope.covers(service)):
             return None

@@ -1,0 +1,74 @@
+"""The entries of Consul's health API."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from adapters.decoding import Json, integer, objects, text, text_map
+from adapters.foreign import ForeignInstance, ForeignPort
+from adapters.polling import first_protocol
+
+_SERVING = ("passing", "warning")  # As in Consul's DNS.
+
+
+class Check(NamedTuple):
+    """Enough to tell that it has changed, and whom that concerns."""
+
+    node: str
+    id: str
+    service: str  # Empty for a check of the whole node.
+    modified: int
+
+
+def checks_in(listed: object) -> set[Check]:
+    return {
+        Check(
+            text(check["Node"]),
+            text(check["CheckID"]),
+            text(check["ServiceName"]).lower(),
+            integer(check["ModifyIndex"]),
+        )
+        for check in objects(listed)
+    }
+
+
+def instance_of(entry: Json) -> ForeignInstance | None:
+    """None for a sidecar proxy, which only members of Consul's own mesh can call."""
+    node, service = entry["Node"], entry["Service"]
+    if service.get("Kind") == "connect-proxy":
+        return None
+    tags = [text(tag) for tag in service.get("Tags") or ()]
+    pairs = (tag.split("=", 1) for tag in tags if "=" in tag)  # From before there was Meta.
+    metadata = dict(pairs) | text_map(service.get("Meta"))
+    locality = text_map(service.get("Locality") or node.get("Locality"))
+    place = text_map(node.get("Meta")) | metadata
+    return ForeignInstance(
+        id=f"{text(node['Node'])}/{text(service['ID'])}",
+        address=text(service["Address"] or node["Address"]).strip("[]"),
+        ports=_ports(service, metadata, tags),
+        healthy=all(check["Status"] in _SERVING for check in objects(entry["Checks"] or [])),
+        version=metadata.get("version", ""),
+        metadata=metadata,
+        region=locality.get("Region") or place.get("region", ""),
+        zone=locality.get("Zone") or place.get("zone", ""),
+        machine=node["Node"],
+    )
+
+
+def _ports(
+    service: Json, metadata: Mapping[str, str], tags: Iterable[str]
+) -> tuple[ForeignPort, ...]:
+    protocol = first_protocol(
+        metadata.get("protocol", ""), metadata.get("istio_protocol", ""), *tags
+    )
+    if metadata.get("secure", "").lower() == "true" and protocol in ("", "http"):
+        protocol = "https"
+    if named := objects(service.get("Ports") or []):  # Since Consul 1.22.
+        return tuple(
+            ForeignPort(
+                integer(port["Port"]),
+                first_protocol(text(port["Name"])) or (protocol if port.get("Default") else ""),
+            )
+            for port in named
+        )
+    number = integer(service.get("Port", 0))
+    return (ForeignPort(number, protocol),) if number else ()

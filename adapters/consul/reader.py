@@ -1,0 +1,186 @@
+"""Follows a whole Consul catalog with three blocking queries, however many services it has.
+
+Consul cannot list the instances of all services at once. So the three only tell which services
+to read again: changed checks name theirs, and any other change calls for a sweep of them all.
+"""
+
+import math
+import queue
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from adapters.consul.client import ConsulClient, decoded
+from adapters.consul.health import Check, checks_in, instance_of
+from adapters.decoding import Json, decoding, objects
+from adapters.errors import Unavailable, describe
+from adapters.foreign import ForeignService
+from adapters.http import Reply
+from adapters.polling import PollingReader, service_of
+from adapters.text import path_segment
+
+_SERVICES, _NODES, _CHECKS = _WATCHED = ("/catalog/services", "/catalog/nodes", "/health/state/any")
+_FETCHERS = 4
+CONNECTIONS = len(_WATCHED) + _FETCHERS
+
+_BLOCK_SECONDS = 45
+_BLOCK_TIMEOUT = 60.0  # Consul adds up to a sixteenth to the wait, and then has to encode.
+_SWEPT_PER_SECOND = 200  # On average, while the catalog keeps changing.
+_OWN_SERVICE = "consul"
+_PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+
+class _Answer(NamedTuple):
+    path: str
+    asked_index: int
+    outcome: Reply | Unavailable
+
+
+class ConsulReader(PollingReader):
+    """Its client needs CONNECTIONS connections."""
+
+    registry = "consul"
+
+    def __init__(self, client: ConsulClient, interval: float) -> None:
+        super().__init__(interval)
+        self._client = client
+        self._indexes: dict[str, int] = {}
+        self._blocked: set[str] = set()
+        self._answers: queue.SimpleQueue[_Answer | None] = queue.SimpleQueue()
+        self._names: Set[str] = frozenset()
+        self._checks: Set[Check] = frozenset()
+        self._unlisted_checks: set[Check] = set()
+        self._stale: set[str] = set()
+        self._sweep_owed = False
+        self._next_sweep = -math.inf
+        self._services: dict[str, ForeignService] = {}
+
+    def poll(self, *, full: bool) -> Sequence[ForeignService]:
+        if full:
+            for _ in self._finished_queries(timeout=0):
+                pass  # What they say is older than what we are about to read.
+            for path in _WATCHED:
+                self._take(path, self._client.get(path))
+        else:
+            self._await_change()
+        sweep = full or (self._sweep_owed and time.monotonic() >= self._next_sweep)
+        self._refresh(self._names if sweep else self._stale & self._names)
+        self._stale.clear()
+        if sweep:
+            self._sweep_owed = False
+            self._next_sweep = time.monotonic() + len(self._names) / _SWEPT_PER_SECOND
+        return list(self._services.values())
+
+    def stop(self) -> None:
+        super().stop()
+        self._answers.put(None)
+
+    # Learning what is stale.
+
+    def _await_change(self) -> None:
+        for path in set(_WATCHED) - self._blocked:
+            self._blocked.add(path)
+            # A daemon thread, since nothing can interrupt the query when the process ends.
+            arguments = (path, self._indexes[path])
+            threading.Thread(target=self._block, args=arguments, name=path, daemon=True).start()
+        timeout = max(0, self._next_sweep - time.monotonic()) if self._sweep_owed else None
+        for path, asked_index, outcome in self._finished_queries(timeout):
+            if asked_index != self._indexes[path]:
+                continue  # A full read overtook it.
+            if isinstance(outcome, Unavailable):
+                raise outcome
+            self._take(path, outcome)
+
+    def _block(self, path: str, index: int) -> None:
+        outcome: Reply | Unavailable
+        try:
+            query = {"index": index, "wait": f"{_BLOCK_SECONDS}s"}
+            outcome = self._client.get(path, query=query, timeout=_BLOCK_TIMEOUT)
+        except Exception as error:  # Whatever it is, the reading thread is waiting to hear.
+            outcome = Unavailable(describe(error))
+        self._answers.put(_Answer(path, index, outcome))
+
+    def _finished_queries(self, timeout: float | None) -> Iterator[_Answer]:
+        """Waits only for the first."""
+        while True:
+            self.check_running()
+            try:
+                answer = self._answers.get(timeout=timeout)
+            except queue.Empty:
+                return
+            timeout = 0
+            if answer:
+                self._blocked.remove(answer.path)
+                yield answer
+
+    def _take(self, path: str, reply: Reply) -> None:
+        with decoding(reply, "Consul's answer") as body:
+            index = max(1, int(reply.headers["X-Consul-Index"]))  # At zero, nothing blocks.
+            if path == _CHECKS:
+                self._take_checks(checks_in(body))
+            elif path == _SERVICES:
+                self._take_names(body)
+            else:
+                self._require_nodes(objects(body))
+        if path != _CHECKS and index != self._indexes.get(path):
+            self._sweep_owed = True
+        self._indexes[path] = index
+
+    def _take_names(self, tags_by_name: Json) -> None:
+        if not all(isinstance(tags or [], list) for tags in tags_by_name.values()):
+            raise TypeError
+        if not tags_by_name:
+            raise self._client.hidden('every service: grant read on service_prefix ""')
+        names = {name.lower() for name in tags_by_name} - {_OWN_SERVICE}
+        self._stale |= names - self._names
+        self._names = names
+
+    def _require_nodes(self, nodes: list[Json]) -> None:
+        if not nodes:
+            raise self._client.hidden('every node, and so every instance: grant node_prefix ""')
+
+    def _take_checks(self, checks: Set[Check]) -> None:
+        # A check may have come and gone between two listings, and been seen in a service's reply.
+        changed = {*(checks ^ self._checks), *(self._unlisted_checks - checks)}
+        self._checks, self._unlisted_checks = checks, set()
+        self._stale.update(check.service for check in changed)
+        if nodes := {check.node for check in changed if not check.service}:
+            self._stale.update(
+                name
+                for name, service in self._services.items()
+                if any(instance.machine in nodes for instance in service.instances)
+            )
+
+    # Reading it again.
+
+    def _refresh(self, names: Iterable[str]) -> None:
+        with ThreadPoolExecutor(_FETCHERS, "consul-reader") as fetchers:
+            fetched = list(fetchers.map(self._fetch, names))
+        if not all(service.instances for service, _ in fetched):
+            # That is also what a token sees that has just lost its rights.
+            self._client.require_sight_of_services()
+            self._require_nodes(decoded(self._client.get(_NODES), list))
+        for service, checks in fetched:
+            self._services[service.name] = service
+            self._unlisted_checks |= checks
+        self._services = {
+            name: service
+            for name, service in self._services.items()
+            if name in self._names and service.instances
+        }
+
+    def _fetch(self, name: str) -> tuple[ForeignService, set[Check]]:
+        """The service, and those of its checks that the last listing did not have."""
+        self.check_running()
+        reply = self._client.request("GET", f"/health/service/{path_segment(name)}", timeout=30)
+        if reply.status in (301, 307, 400) and not _PLAIN_NAME.fullmatch(name):
+            return ForeignService(name, ()), set()  # Consul stores names that it cannot look up.
+        with decoding(reply, "a list of instances") as body:
+            entries = objects(body)
+            instances = filter(None, map(instance_of, entries))
+            checks = {check for entry in entries for check in checks_in(entry["Checks"] or [])}
+            service = service_of(name, instances, self._services.get(name))
+        return service, {check for check in checks if check not in self._checks}

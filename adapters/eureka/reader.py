@@ -1,0 +1,136 @@
+"""Follows Eureka as its own client does: the whole registry once, then deltas."""
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from adapters.decoding import Json, text_map
+from adapters.errors import Unavailable
+from adapters.eureka.client import EurekaClient
+from adapters.eureka.listing import parse_listing
+from adapters.eureka.registration import Port, id_of, metadata_of, whole_number
+from adapters.foreign import ForeignInstance, ForeignPort, ForeignService
+from adapters.polling import PollingReader, first_protocol, service_of
+
+_OWN_APPS = frozenset({"eureka", "eureka-server"})
+_HASH_CODE = re.compile(rb'"apps__hashcode" *: *"(\w*)"')
+# By default a change stays in the delta for three minutes, and the cache may hide it for one.
+_LONGEST_GAP = 120.0
+
+
+class _Entry(NamedTuple):
+    app: str
+    status: str
+    deleted: bool
+    is_server: bool
+    instance: ForeignInstance
+
+
+class EurekaReader(PollingReader):
+    registry = "eureka"
+
+    def __init__(self, client: EurekaClient, interval: float) -> None:
+        super().__init__(interval)
+        self._client = client
+        self._apps: dict[str, dict[str, _Entry]] = {}
+        self._services: dict[str, ForeignService] = {}
+        self._applied_delta: bytes | None = None
+        self._polled_at = -math.inf
+
+    def poll(self, *, full: bool) -> Sequence[ForeignService]:
+        gap, self._polled_at = time.monotonic() - self._polled_at, time.monotonic()
+        if full or gap > _LONGEST_GAP or not self._follow_delta():
+            self.check_running()
+            entries = self._client.instances(_entry)
+            self._apps, self._applied_delta = {}, None
+            self._apply(entry._replace(deleted=False) for entry in entries)
+            self._publish(self._apps.keys() | self._services.keys())
+        return list(self._services.values())
+
+    def _follow_delta(self) -> bool:
+        """False if it is not enough: deltas are off, too slow, or at odds with their hash code."""
+        try:
+            reply = self._client.request("GET", "/apps/delta", expect=(200, 403))
+            if reply.body == self._applied_delta:
+                return True
+            entries = parse_listing(reply, _entry)
+        except Unavailable:
+            return False
+        touched = self._apply(entries)
+        promised = _HASH_CODE.search(reply.body)
+        if not promised or promised[1].decode() != self._hash_code():
+            return False
+        self._applied_delta = reply.body
+        self._publish(touched)
+        return True
+
+    def _apply(self, entries: Iterable[_Entry]) -> set[str]:
+        touched = set()
+        for entry in entries:
+            touched.add(entry.app)
+            app = self._apps.setdefault(entry.app, {})
+            if entry.deleted:
+                app.pop(entry.instance.id, None)
+            else:
+                app[entry.instance.id] = entry
+        return touched
+
+    def _hash_code(self) -> str:
+        counts = Counter(entry.status for app in self._apps.values() for entry in app.values())
+        return "".join(f"{status}_{count}_" for status, count in sorted(counts.items()))
+
+    def _publish(self, names: Iterable[str]) -> None:
+        for name in names:
+            entries = self._apps.get(name, {}).values()
+            if not entries or name in _OWN_APPS or any(entry.is_server for entry in entries):
+                self._services.pop(name, None)
+            else:
+                instances = (entry.instance for entry in entries)
+                self._services[name] = service_of(name, instances, self._services.get(name))
+
+
+def _entry(stored: Json) -> _Entry:
+    def field(key: str) -> str:
+        return str(stored.get(key) or "")
+
+    metadata = metadata_of(stored)
+    host, ip = field("hostName").strip("[]"), field("ipAddr").strip("[]")
+    cloud = stored["dataCenterInfo"].get("metadata")
+    cloud_zone = text_map(cloud).get("availability-zone", "") if isinstance(cloud, dict) else ""
+    instance = ForeignInstance(
+        id=id_of(stored),
+        # Callers dial the host name. One without a domain means nothing outside its own network.
+        address=host if "." in host or ":" in host else ip or host,
+        ports=_ports(stored, metadata),
+        healthy=field("status") == "UP",
+        version=metadata.get("version", ""),
+        metadata=metadata,
+        region=metadata.get("region", ""),
+        zone=metadata.get("zone") or cloud_zone,
+        machine=host,
+        ip=ip,
+    )
+    return _Entry(
+        app=field("app").lower(),
+        status=field("status"),
+        deleted=field("actionType") == "DELETED",
+        is_server=field("isCoordinatingDiscoveryServer").lower() == "true",
+        instance=instance,
+    )
+
+
+def _ports(stored: Json, metadata: Mapping[str, str]) -> tuple[ForeignPort, ...]:
+    plain, secure = Port.from_json(stored.get("port")), Port.from_json(stored.get("securePort"))
+    named = first_protocol(metadata.get("istio.protocol", ""), metadata.get("protocol", ""))
+    # Later lines win a shared number: Spring leaves `port` enabled beside the same secure port.
+    protocols: dict[int, str] = {}
+    if plain.enabled:
+        protocols[plain.number] = "http" if secure.enabled and named == "https" else named or "http"
+    if grpc := whole_number(metadata.get("gRPC_port") or metadata.get("gRPC.port")):
+        protocols[grpc] = "grpc"
+    if secure.enabled:
+        protocols[secure.number] = "https"
+    return tuple(ForeignPort(*port) for port in protocols.items())

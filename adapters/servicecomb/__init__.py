@@ -1,0 +1,1 @@
+"""Apache ServiceComb's service-center, through its v4 API."""

@@ -1,0 +1,145 @@
+"""Calls to one project of a service-center."""
+
+import enum
+import math
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from adapters.decoding import decoding, text
+from adapters.errors import Unavailable
+from adapters.gate import Access, Gate
+from adapters.http import HttpClient, Reply, SecretFile, Tls
+from adapters.text import path_segment
+
+_UNAUTHORIZED, _FORBIDDEN = 401, 403
+_REFUSAL_STANDS = 60.0
+
+
+class ErrorCode(enum.StrEnum):
+    """Nearly every failure is an HTTP 400, "not found" included: only this tells them apart."""
+
+    BAD_INPUT = "400001"
+    NO_SERVICE = "400012"
+    NO_INSTANCE = "400017"
+    NO_VERSION = "400026"
+    NO_QUOTA = "400100"
+    NO_PERMISSION = "403205"
+
+
+def error_code(reply: Reply) -> str | None:
+    """None for a success, and for a failure that is not service-center's own."""
+    if reply.status == 200:
+        return None
+    try:
+        return text(reply.json()["errorCode"])
+    except (Unavailable, LookupError, TypeError):
+        return None
+
+
+class Account(NamedTuple):
+    name: str
+    password: SecretFile
+
+
+class ServiceCombClient:
+    """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        option: str,
+        gate: Gate,
+        project: str = "default",
+        domain: str = "default",
+        account: Account | None = None,
+        tls: Tls | None = None,
+        **limits: Any,
+    ) -> None:
+        """`limits` are those of HttpClient."""
+        self._http = HttpClient(
+            url, option=option, gate=gate, tls=tls, headers={"X-Domain-Name": domain}, **limits
+        )
+        self._root = f"/v4/{path_segment(project)}/registry"
+        self._login = _Login(self._http, account) if account else None
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        json: Any = None,
+        access: Access | None = None,
+    ) -> Reply:
+        """`path` follows /v4/<project>/registry. Failing to authenticate raises Unavailable."""
+
+        def send(token: str | None) -> Reply:
+            headers = {"Authorization": f"Bearer {token}"} if token else None
+            return self._http.request(
+                method, self._root + path, query=query, json=json, headers=headers, access=access
+            )
+
+        token = self._login.token() if self._login else None
+        reply = send(token)
+        if reply.status == _UNAUTHORIZED and self._login:
+            reply = send(self._login.token(expired=token))
+        if reply.status == _UNAUTHORIZED:
+            raise reply.unexpected("check --servicecomb-user and --servicecomb-password-file")
+        if reply.status == 404:
+            raise reply.unexpected("give the server's own address, like http://host:30100")
+        return reply
+
+    def close(self) -> None:
+        self._http.close()
+
+
+class _Login:
+    """One token for all threads, kept until the server refuses it."""
+
+    def __init__(self, http: HttpClient, account: Account) -> None:
+        self._http = http
+        self._account = account
+        self._lock = threading.Lock()
+        self._token: str | None = None
+        self._refused_password = ""
+        self._refused_until = -math.inf
+        self._refusal = ""
+
+    def token(self, expired: str | None = None) -> str:
+        with self._lock:
+            if self._token is None or self._token == expired:
+                self._token = None
+                self._token = self._log_in()
+            return self._token
+
+    def _log_in(self) -> str:
+        password = self._account.password.read()
+        # The server hashes each attempt slowly, and blocks an account that fails too often.
+        if password == self._refused_password and time.monotonic() < self._refused_until:
+            raise Unavailable(self._refusal)
+        credentials = {"name": self._account.name, "password": password}
+        reply = self._http.request("POST", "/v4/token", json=credentials, access=Access.READ)
+        bare = reply._replace(body=b"")  # Its body may hold the token, or quote the password.
+        if reply.status == 200:
+            try:
+                with decoding(reply, "a token") as body:
+                    return text(body["token"])
+            except Unavailable:
+                raise bare.unexpected("that is not a token") from None
+        if not 400 <= reply.status < 500:
+            raise bare.unexpected()
+        self._refused_password = password
+        self._refused_until = time.monotonic() + _REFUSAL_STANDS
+        self._refusal = str(bare.unexpected(_login_mend(reply.status)))
+        raise Unavailable(self._refusal)
+
+
+def _login_mend(status: int) -> str:
+    if status == _FORBIDDEN:
+        return "the account is blocked for a while, after too many wrong passwords"
+    if status == 404:
+        return "this server has no login: check the URL, or drop --servicecomb-user"
+    return "check --servicecomb-user and --servicecomb-password-file"

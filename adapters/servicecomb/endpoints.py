@@ -1,0 +1,34 @@
+"""ServiceComb's endpoint URLs, such as `rest://10.0.0.1:8443?sslEnabled=true`."""
+
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from adapters.foreign import ForeignPort
+from adapters.model import Instance
+from adapters.polling import first_protocol
+
+_REST_PROTOCOLS = frozenset({"", "http", "https", "http2"})
+_TLS = ("sslEnabled", "true")
+
+
+def endpoint_of(instance: Instance) -> str:
+    scheme = "rest" if instance.protocol in _REST_PROTOCOLS else instance.protocol
+    host = f"[{instance.address}]" if ":" in instance.address else instance.address
+    query = [_TLS] if instance.secure else []
+    if instance.protocol == "http2":
+        query.append(("protocol", "http2"))
+    return f"{scheme}://{host}:{instance.port}?{urlencode(query)}".removesuffix("?")
+
+
+def parse_endpoint(endpoint: str) -> tuple[str, ForeignPort] | None:
+    """Its host and port. The server takes any text as an endpoint: None if it names no port."""
+    try:
+        url = urlsplit(endpoint if "://" in endpoint else f"//{endpoint}")
+        host, port = url.hostname, url.port
+    except ValueError:
+        return None
+    if not host or not port:
+        return None
+    protocol = "http" if url.scheme == "rest" else first_protocol(url.scheme)
+    if protocol == "http" and _TLS in parse_qsl(url.query):
+        protocol = "https"
+    return host, ForeignPort(port, protocol)

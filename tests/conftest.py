@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.fixtures.daemon",
     "tests.fixtures.eureka",
     "tests.fixtures.kubernetes",
+    "tests.fixtures.servicecomb",
     "tests.support.istio",
 ]
 

@@ -1,0 +1,12 @@
+"""The product's own clients, on a test's server."""
+
+from adapters.gate import Gate
+from adapters.servicecomb.client import ServiceCombClient
+from tests.support.waiting import PATIENCE
+
+
+def client_of(server, url=None, gate=None, **options):
+    options = {"project": server.project, "timeout": PATIENCE, "deadline": PATIENCE} | options
+    return ServiceCombClient(
+        url or server.url, option="--to-servicecomb", gate=gate or Gate(), **options
+    )

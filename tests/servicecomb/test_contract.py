@@ -1,0 +1,17 @@
+"""ServiceComb keeps the promises of every target."""
+
+import pytest
+
+from adapters.servicecomb.registry import ServiceCombRegistry
+from tests.contracts.target import RegistryContract
+from tests.servicecomb.connecting import client_of
+
+
+class TestServiceComb(RegistryContract):
+    @pytest.fixture
+    def connect(self, service_center):
+        return lambda mark, gate: ServiceCombRegistry(client_of(service_center, gate=gate), mark)
+
+    @pytest.fixture
+    def connect_nowhere(self, servicecomb, dead_url):
+        return lambda mark, gate: ServiceCombRegistry(client_of(servicecomb, dead_url, gate), mark)

@@ -82,7 +82,7 @@ def _app(instance: Instance) -> str:
 def _metadata(instance: Instance, mark: Mark) -> dict[str, str]:
     metadata = dict(instance.metadata)
     if instance.protocol:
-        metadata[_PROTOCOL_KEY] = instance.protocol
+        metadata.setdefault(_PROTOCOL_KEY, instance.protocol)
     if instance.weight is not None:
         metadata["weight"] = str(instance.weight)
     if instance.tags:

@@ -1,0 +1,41 @@
+import contextlib
+
+import pytest
+
+from adapters.eureka.client import EurekaClient
+from adapters.eureka.registry import EurekaRegistry
+from adapters.gate import Gate
+from adapters.model import Instance, Mark, ObjectRef
+from tests.http.scripted import ScriptedServer
+from tests.support.waiting import PATIENCE
+
+
+@pytest.fixture
+def app(owner):
+    """A Service's name that no other test on the same Eureka uses."""
+    return owner.replace("owner", "cart")
+
+
+@pytest.fixture
+def instance(app):
+    return Instance(ObjectRef("Service", "shop", app), app, "10.0.0.1", 8080, protocol="http")
+
+
+@pytest.fixture
+def registry(owner):
+    """`registry(urls, **client_options)` is the target, for this test's owner."""
+    with contextlib.ExitStack() as stack:
+
+        def connect(urls, **options):
+            options = {"gate": Gate(), "timeout": PATIENCE, **options}
+            client = EurekaClient(urls, option="--to-eureka", **options)
+            stack.callback(client.close)
+            return EurekaRegistry(client, Mark(owner, "default", "eureka"))
+
+        yield connect
+
+
+@pytest.fixture
+def serve():
+    with contextlib.ExitStack() as stack:
+        yield lambda *answers, **options: stack.enter_context(ScriptedServer(*answers, **options))

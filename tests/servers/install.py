@@ -3,12 +3,13 @@
 import functools
 import sys
 
+from tests.servers.eureka import built_apps
 from tests.servers.tools import CONDA_PACKAGES, Unavailable, tool, under_ci
 
 
 def main() -> int:
     missing = 0
-    for get in [functools.partial(tool, name) for name in CONDA_PACKAGES]:
+    for get in [*(functools.partial(tool, name) for name in CONDA_PACKAGES), built_apps]:
         try:
             get()
         except Unavailable as reason:

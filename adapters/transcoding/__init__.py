@@ -1,0 +1,21 @@
+"""gRPC reflection into Istio EnvoyFilters.
+
+Only `reflection`, `descriptors`, `rules` and `routes` need the `grpc` extra.
+"""
+
+import importlib
+import os
+
+from adapters.errors import BadSetting
+
+
+def require_extra(wanted_by: str) -> None:
+    """Call this before importing a module that needs the extra."""
+    # gRPC's core would report each failed handshake on standard error, outside our log.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        importlib.import_module("adapters.transcoding.descriptors")
+    except ImportError as error:
+        raise BadSetting(
+            f"{wanted_by} needs the grpc extra ({error}): run pip install 'svcmirror[grpc]'"
+        ) from error

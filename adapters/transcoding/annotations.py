@@ -1,0 +1,102 @@
+"""What a Deployment's annotations ask for."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
+
+from adapters.errors import Rejected
+from adapters.text import parse_bool, unquoted
+
+ValueT = TypeVar("ValueT")
+
+OURS = "svcmirror/"
+TRANSFLECT = "transflect.cash.squareup.com/"
+_PREFIXES = (OURS, TRANSFLECT)  # The first that is present wins.
+
+_MAX_PORT = 65535
+_PATH_SEGMENT = re.compile(r"(?!\.\.?$)[A-Za-z0-9._~-]+")
+_SERVICE_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+
+
+class Exposure(NamedTuple):
+    """Which of a gRPC server's methods answer in JSON, and how."""
+
+    port: int
+    prefix: str = ""
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    json_errors: bool = False
+    ignore_unknown_query_parameters: bool = False
+
+
+def relevant(annotations: Mapping[str, object]) -> dict[str, str]:
+    return {key: str(value) for key, value in annotations.items() if key.startswith(_PREFIXES)}
+
+
+def read_exposure(annotations: Mapping[str, str], default_prefix: str) -> Exposure | None:
+    """None if transcoding is not asked for. Raises Rejected, naming the annotation."""
+
+    def read(name: str, parse: Callable[[str], ValueT], default: ValueT) -> ValueT:
+        key = _key(annotations, name)
+        # An empty port may be a template's slip, and must not take the API away as 0 does.
+        if key is None or (name != "port" and not unquoted(annotations[key])):
+            return default
+        try:
+            return parse(unquoted(annotations[key]))
+        except ValueError as error:
+            raise Rejected(
+                f"annotation {key}: {error}", "correct the annotation", "BadAnnotation"
+            ) from None
+
+    if not (port := read("port", parse_port, 0)):
+        return None
+    exclude = read("exclude-grpc-services", parse_services, ())
+    return Exposure(
+        port=port,
+        prefix=read("http-path-prefix", parse_prefix, default_prefix),
+        include=() if exclude else read("include-grpc-services", parse_services, ()),
+        exclude=exclude,
+        json_errors=read("json-errors", parse_bool, False),
+        ignore_unknown_query_parameters=read("ignore-unknown-query-parameters", parse_bool, False),
+    )
+
+
+def port_of_revision(deployment: Mapping[str, str], revision: Mapping[str, str]) -> int:
+    """The port that a ReplicaSet's Pods listen on; 0 if it does not say.
+
+    Kubernetes copies annotations to the current ReplicaSet alone, so while a rollout moves the
+    port, the old one still names the old port. It never removes a copy, so only the key that the
+    Deployment uses counts, and no other setting is read from there.
+    """
+    try:
+        return parse_port(unquoted(revision.get(_key(deployment, "port") or "", "0")))
+    except ValueError:
+        return 0
+
+
+def _key(annotations: Mapping[str, str], name: str) -> str | None:
+    return next((prefix + name for prefix in _PREFIXES if prefix + name in annotations), None)
+
+
+def parse_port(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", text) or int(text) > _MAX_PORT:
+        raise ValueError(f"{text!r} is not a port number")
+    return int(text)
+
+
+def parse_prefix(text: str) -> str:
+    """`api`, `/api` and `/api/` all give `/api`; `/` gives none. Envoy takes no other form."""
+    segments = [segment for segment in text.split("/") if segment]
+    if not all(map(_PATH_SEGMENT.fullmatch, segments)):
+        raise ValueError(
+            f"{text!r} is not a path prefix like /api/v1, made of letters, digits and '-._~'"
+        )
+    return "".join(f"/{segment}" for segment in segments)
+
+
+def parse_services(text: str) -> tuple[str, ...]:
+    names = sorted(set(text.replace(",", " ").split()))
+    for name in names:
+        if not _SERVICE_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is not a service's full name, like shop.v1.Cart")
+    return tuple(names)

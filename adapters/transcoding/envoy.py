@@ -1,0 +1,104 @@
+"""Envoy's transcoder, as an Istio patch and as a configuration of its own."""
+
+import base64
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from adapters.errors import Rejected
+from adapters.kube.resource import Json
+from adapters.transcoding.annotations import Exposure
+from adapters.transcoding.dial import Address
+
+API_VERSION = "networking.istio.io/v1alpha3"
+KIND = "EnvoyFilter"
+
+# etcd takes 1.5 MiB a request by default. Base64 adds a third, and metadata needs some room.
+MOST_DESCRIPTOR_BYTES = 1_100_000
+
+_TYPES = "type.googleapis.com/envoy.extensions"
+_CONNECTION_MANAGER = "envoy.filters.network.http_connection_manager"
+_ROUTER = "envoy.filters.http.router"
+
+
+class Api(NamedTuple):
+    descriptors: bytes  # A FileDescriptorSet.
+    services: tuple[str, ...]
+
+
+def filter_name(deployment: str) -> str:
+    return f"{deployment}-transflect"
+
+
+def filter_spec(api: Api, exposure: Exposure, selector: Mapping[str, str]) -> Json:
+    if (size := len(api.descriptors)) > MOST_DESCRIPTOR_BYTES:
+        raise Rejected(
+            f"the descriptors take {size} bytes, and an EnvoyFilter holds {MOST_DESCRIPTOR_BYTES}",
+            "expose fewer services with include-grpc-services, or split their .proto files",
+            "DescriptorsTooLarge",
+        )
+    chain = {"filter": {"name": _CONNECTION_MANAGER, "subFilter": {"name": _ROUTER}}}
+    patch = {
+        "applyTo": "HTTP_FILTER",
+        "match": {
+            "context": "SIDECAR_INBOUND",
+            "listener": {"portNumber": exposure.port, "filterChain": chain},
+        },
+        "patch": {"operation": "INSERT_BEFORE", "value": transcoder(api, exposure)},
+    }
+    return {"workloadSelector": {"labels": dict(selector)}, "configPatches": [patch]}
+
+
+def transcoder(api: Api, exposure: Exposure) -> Json:
+    config: Json = {
+        "@type": f"{_TYPES}.filters.http.grpc_json_transcoder.v3.GrpcJsonTranscoder",
+        "proto_descriptor_bin": base64.b64encode(api.descriptors).decode(),
+        "services": list(api.services),
+        "print_options": {
+            "add_whitespace": False,
+            "always_print_primitive_fields": True,
+            "always_print_enums_as_ints": False,
+            "preserve_proto_field_names": True,
+        },
+    }
+    if exposure.json_errors:
+        config["convert_grpc_status"] = True
+    if exposure.ignore_unknown_query_parameters:
+        config["ignore_unknown_query_parameters"] = True
+    return {"name": "envoy.filters.http.grpc_json_transcoder", "typed_config": config}
+
+
+def bootstrap(http_filter: Json, listen: Address, server: Address) -> Json:
+    """A whole Envoy, which puts that filter before one plaintext gRPC server."""
+    # No timeout, or Envoy would cut every stream after 15 seconds.
+    route = {"match": {"prefix": "/"}, "route": {"cluster": "grpc", "timeout": "0s"}}
+    router = {"@type": f"{_TYPES}.filters.http.router.v3.Router"}
+    manager = {
+        "@type": f"{_TYPES}.filters.network.http_connection_manager.v3.HttpConnectionManager",
+        "stat_prefix": "grpc_json",
+        "route_config": {"virtual_hosts": [{"name": "grpc", "domains": ["*"], "routes": [route]}]},
+        "http_filters": [http_filter, {"name": _ROUTER, "typed_config": router}],
+    }
+    listener = {
+        "address": _socket(listen),
+        "filter_chains": [{"filters": [{"name": _CONNECTION_MANAGER, "typed_config": manager}]}],
+    }
+    cluster = {
+        "name": "grpc",
+        "type": "LOGICAL_DNS",
+        "dns_lookup_family": "ALL",
+        "typed_extension_protocol_options": {
+            "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
+                "@type": f"{_TYPES}.upstreams.http.v3.HttpProtocolOptions",
+                "explicit_http_config": {"http2_protocol_options": {}},
+            }
+        },
+        "load_assignment": {
+            "cluster_name": "grpc",
+            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": _socket(server)}}]}],
+        },
+    }
+    return {"static_resources": {"listeners": [listener], "clusters": [cluster]}}
+
+
+def _socket(address: Address) -> Json:
+    return {"socket_address": {"address": address.host, "port_value": address.port}}

@@ -116,7 +116,7 @@ def _render(address: Address, shape: str, output: str, given: dict[str, Any]) ->
         document = envoy.bootstrap(envoy.transcoder(api, exposure), given["listen"], address)
     else:
         # Without transflect's label and annotations, or the daemon would take it over.
-        metadata = {"name": envoy.filter_name(given["app"]), "namespace": given["namespace"]}
+        metadata = {"name": given["app"] + envoy.NAME_SUFFIX, "namespace": given["namespace"]}
         document = {
             "apiVersion": envoy.API_VERSION,
             "kind": envoy.KIND,

@@ -50,7 +50,7 @@ def read_exposure(annotations: Mapping[str, str], default_prefix: str) -> Exposu
 
     if not (port := read("port", parse_port, 0)):
         return None
-    exclude = read("exclude-grpc-services", parse_services, ())
+    exclude: tuple[str, ...] = read("exclude-grpc-services", parse_services, ())
     return Exposure(
         port=port,
         prefix=read("http-path-prefix", parse_prefix, default_prefix),

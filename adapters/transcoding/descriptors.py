@@ -14,7 +14,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from adapters.errors import Rejected
 from adapters.transcoding import reflection, rules
 from adapters.transcoding.annotations import Exposure
-from adapters.transcoding.dial import Dial
+from adapters.transcoding.dial import REFLECTION_SERVICES, Dial
 from adapters.transcoding.envoy import Api
 
 _EXCLUDE = "or leave the service out with exclude-grpc-services"
@@ -53,9 +53,9 @@ def describe_api(dial: Dial, exposure: Exposure, timeout: float) -> Api:
 
 
 def _choose(offered: Sequence[str], exposure: Exposure) -> tuple[str, ...]:
-    exposable = [service for service in offered if service not in reflection.SERVICES]
+    exposable = [service for service in offered if service not in REFLECTION_SERVICES]
     for option, names in (("include", exposure.include), ("exclude", exposure.exclude)):
-        if unknown := sorted(set(names).difference(exposable, reflection.SERVICES)):
+        if unknown := sorted(set(names).difference(exposable, REFLECTION_SERVICES)):
             raise Rejected(
                 f"{option}-grpc-services names {_some(unknown)}, which the server does not offer",
                 f"choose among {_some(exposable)}" if exposable else "remove the list",

@@ -7,6 +7,12 @@ from typing import NamedTuple
 from adapters.errors import BadSetting, Rejected
 from adapters.transcoding.annotations import parse_port
 
+# In the order tried. They share one wire format.
+REFLECTION_SERVICES = (
+    "grpc.reflection.v1.ServerReflection",
+    "grpc.reflection.v1alpha.ServerReflection",
+)
+
 
 class Unreachable(Rejected):
     """The server was not heard, so another route or a later attempt may do better."""

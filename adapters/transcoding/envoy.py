@@ -11,6 +11,7 @@ from adapters.transcoding.dial import Address
 
 API_VERSION = "networking.istio.io/v1alpha3"
 KIND = "EnvoyFilter"
+NAME_SUFFIX = "-transflect"
 
 # etcd takes 1.5 MiB a request by default. Base64 adds a third, and metadata needs some room.
 MOST_DESCRIPTOR_BYTES = 1_100_000
@@ -23,10 +24,6 @@ _ROUTER = "envoy.filters.http.router"
 class Api(NamedTuple):
     descriptors: bytes  # A FileDescriptorSet.
     services: tuple[str, ...]
-
-
-def filter_name(deployment: str) -> str:
-    return f"{deployment}-transflect"
 
 
 def filter_spec(api: Api, exposure: Exposure, selector: Mapping[str, str]) -> Json:
@@ -46,6 +43,15 @@ def filter_spec(api: Api, exposure: Exposure, selector: Mapping[str, str]) -> Js
         "patch": {"operation": "INSERT_BEFORE", "value": transcoder(api, exposure)},
     }
     return {"workloadSelector": {"labels": dict(selector)}, "configPatches": [patch]}
+
+
+def api_in(spec: Json) -> Api | None:
+    """What `filter_spec` was given; None if the spec has lost that shape."""
+    try:
+        config = spec["configPatches"][0]["patch"]["value"]["typed_config"]
+        return Api(base64.b64decode(config["proto_descriptor_bin"]), tuple(config["services"]))
+    except (LookupError, TypeError, ValueError):
+        return None
 
 
 def transcoder(api: Api, exposure: Exposure) -> Json:

@@ -11,10 +11,7 @@ from google.protobuf.message import DecodeError
 from grpc_reflection.v1alpha import reflection_pb2
 
 from adapters.errors import Rejected
-from adapters.transcoding.dial import Dial, NoReflection, Unreachable
-
-# In the order tried. They share one wire format.
-SERVICES = ("grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection")
+from adapters.transcoding.dial import REFLECTION_SERVICES, Dial, NoReflection, Unreachable
 
 # Far above what a filter can hold, since comments count here. It bounds what a server costs us.
 _MOST_BYTES = 32 * 2**20
@@ -132,7 +129,7 @@ def connect(dial: Dial, timeout: float) -> Iterator[tuple[Reflection, list[str]]
 def _open(
     dial: Dial, channel: Any, timeout: float, stack: contextlib.ExitStack
 ) -> tuple[Reflection, list[str]]:
-    for service in SERVICES:
+    for service in REFLECTION_SERVICES:
         reflection = Reflection(dial, channel, service, timeout)
         stack.callback(reflection.close)
         with contextlib.suppress(NoReflection):

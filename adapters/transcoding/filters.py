@@ -1,0 +1,107 @@
+"""A Deployment's EnvoyFilter, in transflect's shape, and what it is made from."""
+
+import json
+from typing import NamedTuple
+
+from adapters.errors import Rejected
+from adapters.kube.applied import DIGEST_ANNOTATION, object_record
+from adapters.kube.resource import Json
+from adapters.model import Mark, ObjectRef, Record
+from adapters.transcoding import envoy
+from adapters.transcoding.annotations import OURS, TRANSFLECT, Exposure, port_of_revision
+from adapters.transcoding.objects import KIND, REVISION, Deployment, Revision
+
+APP = "transflect"  # Every filter's `app` label.
+
+_DEPLOYMENT = f"{TRANSFLECT}deployment"
+_TEMPLATE_HASH = "pod-template-hash"
+
+
+class Recipe(NamedTuple):
+    """All that a filter is made from, besides the server's answers."""
+
+    revision: Revision
+    exposure: Exposure
+
+    @classmethod
+    def of(cls, deployment: Deployment, revision: Revision, exposure: Exposure) -> "Recipe":
+        if not revision.pod_labels.keys() - {_TEMPLATE_HASH}:
+            raise Rejected(
+                "its Pods have no label, so a filter would apply to the whole namespace",
+                "label the Pod template",
+                "NoPodLabels",
+            )
+        port = port_of_revision(deployment.annotations, revision.annotations) or exposure.port
+        return cls(revision._replace(annotations={}), exposure._replace(port=port))
+
+
+def filter_record(mark: Mark, recipe: Recipe, api: envoy.Api) -> Record[Json]:
+    """Raises Rejected if it is too large."""
+    revision, exposure = recipe
+    source = revision.deployment
+    owner = {
+        "apiVersion": "apps/v1",
+        "kind": KIND,
+        "name": source.name,
+        "uid": revision.deployment_uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+    annotations = {
+        # No version number: an upgrade that changes nothing must not rewrite every filter.
+        f"{TRANSFLECT}version": "transflect-svcmirror",
+        f"{TRANSFLECT}replicaset": revision.name,
+        f"{TRANSFLECT}port": str(exposure.port),
+        _DEPLOYMENT: f"{source.namespace}/{source.name}",
+        REVISION: str(revision.number),
+        f"{OURS}made-from": json.dumps({"replica_set_uid": revision.uid, **exposure._asdict()}),
+    }
+    selector = {key: value for key, value in revision.pod_labels.items() if key != _TEMPLATE_HASH}
+    manifest = {
+        "apiVersion": envoy.API_VERSION,
+        "kind": envoy.KIND,
+        "metadata": {
+            "namespace": source.namespace,
+            "name": source.name + envoy.NAME_SUFFIX,
+            "labels": {"app": APP},
+            "annotations": annotations,
+            "ownerReferences": [owner],
+        },
+        "spec": envoy.filter_spec(api, exposure, selector),
+    }
+    return object_record(mark, source, manifest)
+
+
+def recovered(mark: Mark, recipe: Recipe, stored: Record[Json]) -> Record[Json] | None:
+    """The filter for this recipe, if the stored one's descriptors were made from it.
+
+    The digest covers the recipe and the descriptors, so a change to either shows.
+    """
+    if (api := envoy.api_in(stored.content.get("spec", {}))) is None:
+        return None
+    try:
+        record = filter_record(mark, recipe, api)
+    except Rejected:
+        return None
+    return record if _digest(record) == _digest(stored) else None
+
+
+def source_by_name(namespace: str, filter_name: str) -> ObjectRef:
+    return ObjectRef(KIND, namespace, filter_name.removesuffix(envoy.NAME_SUFFIX))
+
+
+def transflects_source(raw: Json) -> ObjectRef | None:
+    """The Deployment of a filter that is named, labelled and annotated as transflect does it."""
+    metadata = raw["metadata"]
+    source = source_by_name(metadata["namespace"], metadata["name"])
+    found = (
+        metadata["name"],
+        (metadata.get("labels") or {}).get("app"),
+        (metadata.get("annotations") or {}).get(_DEPLOYMENT),
+    )
+    expected = (source.name + envoy.NAME_SUFFIX, APP, f"{source.namespace}/{source.name}")
+    return source if found == expected else None
+
+
+def _digest(record: Record[Json]) -> object:
+    return record.content["metadata"]["annotations"].get(DIGEST_ANNOTATION)

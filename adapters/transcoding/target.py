@@ -1,0 +1,46 @@
+"""Our EnvoyFilters, and those that transflect left."""
+
+from collections.abc import Callable, Sequence
+
+from adapters.kube.applied import AppliedObjects, Kind
+from adapters.kube.client import KubeClient
+from adapters.kube.resource import Json, Watches
+from adapters.model import Mark, ObjectRef, Record
+from adapters.transcoding import envoy, filters
+from adapters.transcoding.temporary import TemporaryObjects
+
+
+class EnvoyFilters(AppliedObjects):
+    """transflect's filters count as records, so those that nobody wants any more are removed."""
+
+    def __init__(
+        self,
+        client: KubeClient | None,
+        watches: Watches,
+        mark: Mark,
+        namespaces: Sequence[str],
+        temporary: TemporaryObjects | None,
+    ) -> None:
+        super().__init__(
+            client,
+            watches,
+            mark,
+            [Kind(envoy.API_VERSION, envoy.KIND, "envoyfilters")],
+            namespaces,
+            inherit=filters.transflects_source,
+            selector=f"app={filters.APP}",
+        )
+        self._temporary = temporary
+
+    def open(self, changed: Callable[[], None]) -> None:
+        super().open(changed)
+        if self._temporary:
+            self._temporary.open()
+
+    def close(self) -> None:
+        super().close()
+        if self._temporary:
+            self._temporary.close()
+
+    def filter_of(self, deployment: ObjectRef) -> Record[Json] | None:
+        return self.stored(envoy.KIND, deployment.namespace, deployment.name + envoy.NAME_SUFFIX)

@@ -1,0 +1,107 @@
+"""Decides each Deployment's filter."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from adapters.errors import Rejected
+from adapters.feed import Change
+from adapters.kube.resource import Json
+from adapters.model import ABSENT, WAITING, Desired, Mark, ObjectRef, Problem, Record, Severity
+from adapters.ports import View
+from adapters.table import Table
+from adapters.transcoding import envoy, filters
+from adapters.transcoding.annotations import OURS, read_exposure
+from adapters.transcoding.filters import Recipe
+from adapters.transcoding.objects import DEPLOYMENTS, REPLICA_SETS, Deployment, Revision, newest
+from adapters.transcoding.reflector import Reflector
+
+_NOT_ASKED = Problem(
+    "NotTranscoded",
+    "it names no gRPC port",
+    f"annotate the Deployment itself, not its Pod template, with {OURS}port",
+    Severity.NOTE,
+)
+_NONE_READY = Problem(
+    "NoReadyPod",
+    "no revision has a ready Pod to reflect on, so any filter stays as it is",
+    "wait for a Pod to be ready",
+    Severity.NOTE,
+)
+
+
+@dataclass
+class Tally:
+    """Evaluations of a Deployment that started no reflection. It outlives a view."""
+
+    refused: int = 0
+    needless: int = 0
+
+
+class TranscodingView(View):
+    def __init__(
+        self,
+        mark: Mark,
+        default_prefix: str,
+        reflector: Reflector,
+        filter_of: Callable[[ObjectRef], Record[Json] | None],
+        tally: Tally,
+    ) -> None:
+        self._mark = mark
+        self._default_prefix = default_prefix
+        self._reflector = reflector
+        self._filter_of = filter_of
+        self._tally = tally
+        self._deployments: Table[ObjectRef, Deployment] = Table(lambda each: [each.ref])
+        self._revisions: Table[ObjectRef, Revision] = Table(lambda each: [each.deployment])
+
+    def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        match change.kind:
+            case DEPLOYMENTS.kind:
+                return self._deployments.put(change.key, change.item)
+            case REPLICA_SETS.kind:
+                return self._revisions.put(change.key, change.item)
+            case envoy.KIND:
+                return [filters.source_by_name(*change.key)]
+            case _:
+                return [change.key]
+
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        deployment = self._deployments.items.get((ref.namespace, ref.name))
+        if deployment is None or deployment.ref != ref:
+            self._reflector.forget(ref)
+            return ABSENT
+        try:
+            desired = self._decide(deployment)
+        except Rejected as rejection:
+            self._tally.refused += 1
+            desired = self._without_reflection(ref, rejection.problem, keep_filter=True)
+        return replace(desired, subject=deployment.subject)
+
+    def _decide(self, deployment: Deployment) -> Desired:
+        ref = deployment.ref
+        if (exposure := read_exposure(deployment.annotations, self._default_prefix)) is None:
+            self._tally.needless += 1
+            return self._without_reflection(ref, _NOT_ASKED, keep_filter=False)
+        if (revision := newest(deployment, self._revisions.group(ref).values())) is None:
+            return self._without_reflection(ref, _NONE_READY, keep_filter=True)
+        recipe = Recipe.of(deployment, revision, exposure)
+        self._recover(ref, recipe)
+        if (outcome := self._reflector.want(ref, recipe)) is None:
+            return WAITING
+        if isinstance(outcome.result, Problem):
+            return Desired(incomplete=True, problems=(outcome.result,))
+        return Desired(records={outcome.result.id: outcome.result})
+
+    def _recover(self, ref: ObjectRef, recipe: Recipe) -> None:
+        """Spare the server a reflection if the stored filter was made from this very recipe."""
+        known = self._reflector.get(ref)
+        if known and known.recipe == recipe and not isinstance(known.result, Problem):
+            return
+        stored = self._filter_of(ref)
+        if stored and (record := filters.recovered(self._mark, recipe, stored)):
+            self._tally.needless += 1
+            self._reflector.settle(ref, recipe, record)
+
+    def _without_reflection(self, ref: ObjectRef, why: Problem, *, keep_filter: bool) -> Desired:
+        self._reflector.forget(ref)
+        return Desired(incomplete=keep_filter, problems=(why,))

@@ -16,6 +16,8 @@ SERVER_PORTS = range(20000, 30000)
 # The API server accepts these as a `nodePort`, and picks them itself only as a last resort.
 NODE_PORTS = range(30000, 30086)
 
+LEDGER = Path(tempfile.gettempdir(), f"svcmirror-test-ports-{os.getuid()}")
+
 _claimed: set[int] = set()
 _claiming = threading.Lock()
 
@@ -32,8 +34,7 @@ def free_port(among: range = SERVER_PORTS) -> int:
 
 @functools.cache
 def _ledger() -> int:
-    path = Path(tempfile.gettempdir(), f"svcmirror-test-ports-{os.getuid()}")
-    return os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    return os.open(LEDGER, os.O_CREAT | os.O_RDWR, 0o600)
 
 
 def _claim(port: int) -> bool:

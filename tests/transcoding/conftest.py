@@ -1,6 +1,12 @@
+import functools
+
 import pytest
 
 from tests.servers.grpc_server import GrpcServer
+from tests.servers.kubernetes import WORKLOAD_CONTROLLERS, ControlPlane
+from tests.support.cluster import Cluster
+from tests.support.istio import install_crds
+from tests.transcoding.workloads import Workload
 
 
 @pytest.fixture
@@ -15,3 +21,33 @@ def grpc_server():
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture(scope="package")
+def workload_plane(real_server):
+    """It runs Deployments. Its cluster IPs are on loopback, since the daemon dials them."""
+    with ControlPlane(WORKLOAD_CONTROLLERS, service_cidr="127.77.0.0/16") as plane:
+        install_crds(plane.api)
+        yield plane
+
+
+@pytest.fixture
+def cluster(workload_plane):
+    with Cluster(workload_plane) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def workload(cluster, grpc_server):
+    return functools.partial(Workload, cluster, grpc_server)
+
+
+@pytest.fixture
+def transcode(mirror):
+    """Starts the daemon. No reflection meets its deadline unless the test shortens it."""
+
+    def start(*args, env=None, **options):
+        patient = {"SVCMIRROR_GRPC_TIMEOUT": "5m", "SVCMIRROR_GRPC_RETRY_INTERVAL": "500ms"}
+        return mirror("--transcode-grpc", *args, env=patient | (env or {}), **options)
+
+    return start

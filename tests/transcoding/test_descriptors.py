@@ -2,7 +2,6 @@
 
 import pytest
 import trustme
-from google.api import annotations_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from adapters.errors import Rejected
@@ -13,6 +12,7 @@ from adapters.transcoding.dial import Address, Dial, Security, Unreachable
 from tests.servers.envoy import refusal
 from tests.servers.grpc_server import V1, V1ALPHA, compile_protos, shop
 from tests.support.waiting import PATIENCE
+from tests.transcoding.workloads import routes_in
 
 BARE = {
     "bare.proto": 'syntax = "proto3"; message M {} service Bare { rpc Do(M) returns (M); }',
@@ -34,18 +34,8 @@ def files_of(api):
     return FileDescriptorSet.FromString(api.descriptors).file
 
 
-def routes_of(api):
-    return {
-        method.name: (rule.WhichOneof("pattern"), rule.post or rule.get, rule.body)
-        for file in files_of(api)
-        for service in file.service
-        for method in service.method
-        if (rule := method.options.Extensions[annotations_pb2.http]).ListFields()
-    }
-
-
 def test_methods_keep_their_own_rule_and_the_others_get_a_post(grpc_server):
-    assert routes_of(reflect(grpc_server(), prefix="/api")) == {
+    assert routes_in(reflect(grpc_server(), prefix="/api").descriptors) == {
         "Hello": ("post", "/api/shop.Cart/Hello", "*"),
         "Count": ("post", "/api/shop.Cart/Count", "*"),
         "Shelf": ("get", "/v1/shelves/{id}", ""),
@@ -55,7 +45,7 @@ def test_methods_keep_their_own_rule_and_the_others_get_a_post(grpc_server):
 
 def test_service_without_a_package_has_no_dot_in_its_path(grpc_server):
     api = reflect(grpc_server(BARE), prefix="/api")
-    assert routes_of(api) == {"Do": ("post", "/api/Bare/Do", "*")}
+    assert routes_in(api.descriptors) == {"Do": ("post", "/api/Bare/Do", "*")}
 
 
 @pytest.mark.parametrize("versions", [(V1,), (V1ALPHA,), (V1, V1ALPHA)])

@@ -171,9 +171,9 @@ def _checked(origin: str, raw: Json, namespace: str) -> _Manifest:
 
 
 def _check(value: Any, schema: Any, what: str, path: str = "") -> None:
-    wanted = schema if isinstance(schema, type) else type(schema)
-    if type(value) is not wanted:
-        raise ValueError(f"{what}: {path.lstrip('.')} must be {_TYPE_NAMES[wanted]}")
+    wanted = _TYPE_NAMES[schema if isinstance(schema, type) else type(schema)]
+    if _TYPE_NAMES.get(type(value)) != wanted:
+        raise ValueError(f"{what}: {path.lstrip('.')} must be {wanted}")
     if isinstance(schema, list):
         for index, item in enumerate(value):
             _check(item, schema[0], what, f"{path}[{index}]")

@@ -1,0 +1,1 @@
+"""Rebuilds the supervision tree from a log, and shows it."""

@@ -1,5 +1,6 @@
 """Calls to Consul's HTTP API, with the credentials that its own command would use."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from adapters.text import parse_bool, unquoted
 JsonT = TypeVar("JsonT", dict[str, Any], list[Any])
 
 LISTING_TIMEOUT = 30.0  # Consul encodes a whole listing before it sends the first byte.
+_API_ROOT = re.compile(r"(?<!/)/v1/?$")
 _TOKEN_HINT = "--consul-token-file or CONSUL_HTTP_TOKEN"
 
 
@@ -82,10 +84,12 @@ class ConsulClient:
         access: ConsulAccess | None = None,
         datacenter: str | None = None,
         connections: int = 8,
+        timeout: float = 5.0,
     ) -> None:
+        self._timeout = timeout
         self._access = access = access or ConsulAccess()
         self._datacenter = {"dc": datacenter} if datacenter else {}
-        url = unquoted(url).rstrip("/").removesuffix("/v1")
+        url = _API_ROOT.sub("", unquoted(url))
         self._http = HttpClient(
             url if "://" in url else f"{access.default_scheme}://{url}",
             option=option,
@@ -93,6 +97,8 @@ class ConsulClient:
             tls=access.tls,
             headers={"Authorization": access.authorization} if access.authorization else None,
             connections=connections,
+            timeout=timeout,
+            deadline=3 * timeout,
         )
         self.url = self._http.url
 
@@ -116,7 +122,7 @@ class ConsulClient:
             json=json,
             headers={"X-Consul-Token": token} if token else None,
             access=access,
-            timeout=timeout,
+            timeout=max(timeout or 0, self._timeout),
         )
         if reply.status == 403 and b"ACL not found" in reply.body:
             raise Unavailable(

@@ -200,7 +200,7 @@ class Ledger:
             elif (
                 (desired.records and record.address in serving)  # It is replaced, not removed.
                 or (update.announced and (key in dropped or not desired.present))
-                or (self._source_doubts and not stray)
+                or (self._source_doubts and (desired.present or not stray))
             ):
                 self._leave(key, account, now)
             elif key not in self.held:

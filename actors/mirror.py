@@ -225,5 +225,6 @@ class MirrorActor(Supervisor):
             state = SYNCING
         else:
             state = ACTIVE if self._leading else STANDBY
-        error = self._context.calls.outage or self._listing_error or self._tracker.error
-        self.set_state(state, error)
+        target_error = self._context.calls.outage or self._listing_error
+        stats.target_up = target_error is None
+        self.set_state(state, target_error or self._tracker.error)

@@ -182,6 +182,9 @@ class Settings:
         """A section that was not given has its defaults."""
         return cast(SectionT, self._sections.get(section) or section())
 
+    def replacing(self, section: Section) -> "Settings":
+        return Settings([*self._sections.values(), section])
+
     def of_type(self, base: type[SectionT]) -> list[SectionT]:
         return [section for section in self._sections.values() if isinstance(section, base)]
 

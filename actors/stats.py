@@ -31,7 +31,7 @@ class FlowStats:
     problems_reported: int = 0
     changes_seen: int = 0
     queued_calls: int = 0
-    target_down: bool = False
+    target_up: bool = True
     restarts: Counter[str] = field(default_factory=Counter)  # By role.
 
     calls: Counter[tuple[str, str]] = field(default_factory=Counter)

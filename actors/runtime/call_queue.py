@@ -80,9 +80,8 @@ class CallQueue:
             self.breaker.failed(str(batch[0].error), now, first_try=batch[0].first_try)
         elif "fenced" not in outcomes:
             self.breaker.answered()
-        down = self._stats.target_down = self.breaker.is_open
         for call, result in zip(batch, outcomes, strict=True):
-            call.in_outage = down
+            call.in_outage = self.breaker.is_open
             self._stats.calls[call.lane.verb, result] += 1
             self.in_flight.remove(call.record.id)
             if successor := self._queued.get(call.record.id):

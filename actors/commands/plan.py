@@ -1,0 +1,127 @@
+"""`svcmirror plan`: what the daemon would write and remove."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import click
+
+from actors.commands.sectioned import SectionedCommand
+from actors.commands.survey import Survey, say, session, survey
+from actors.flow import Flow
+from actors.settings import Settings
+from adapters.gate import Gate
+from adapters.model import Record, Severity
+
+Json = dict[str, Any]
+
+_SIGNS = {"add": "+", "change": "~", "remove": "-", "hold": "?"}
+
+
+@click.command(cls=SectionedCommand)
+@click.option(
+    "-f",
+    "--filename",
+    "manifests",
+    multiple=True,
+    metavar="FILE",
+    help="Read these manifests, and neither a cluster nor the target; repeatable; - is stdin.",
+)
+@click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="JSON has it all."
+)
+@click.option("--strict", is_flag=True, help="Exit with status 1 if any object has a warning.")
+def plan(settings: Settings, manifests: tuple[str, ...], output: str, strict: bool) -> int:
+    """Show what would be added, changed and removed; write nothing."""
+    gate = Gate(read_only=True)
+    with session(settings, gate, manifests, flow_optional=bool(manifests)) as (flows, _, compares):
+        plans = [_plan_for(flow, survey(flow, compares=compares)) for flow in flows]
+    if output == "json":
+        click.echo(json.dumps({"flows": plans}, indent=2))
+    else:
+        for each in plans:
+            _print(each)
+    severities = {problem["severity"] for each in plans for problem in each["problems"]}
+    unread = any(each["unread"] for each in plans)
+    return int(unread or (strict and Severity.WARNING.value in severities))
+
+
+def _plan_for(flow: Flow, found: Survey) -> Json:
+    add, change, unchanged = [], [], 0
+    for record in _in_order(found.ledger.wanted_records()):
+        stored = found.stored.get(record.id)
+        if stored is None:
+            add.append(_entry(record))
+        elif stored is record or flow.target.matches(record, stored):
+            unchanged += 1
+        else:
+            change.append({**_entry(record), "stored": _plain(stored.content)})
+    accounts = found.ledger.accounts
+    leaving = (each.record for account in accounts.values() for each in account.leaving.values())
+    kept = (record for account in accounts.values() for record in account.kept.values())
+    return {
+        "flow": flow.name,
+        "add": add,
+        "change": change,
+        "remove": [_entry(record) for record in _in_order(leaving) if record.id in found.stored],
+        "hold": [_entry(record) for record in _in_order(kept)],
+        "unchanged": unchanged,
+        "objects": [str(ref) for ref in sorted(accounts) if accounts[ref].desired.present],
+        "problems": [
+            {"source": str(ref), **problem._asdict(), "severity": problem.severity.value}
+            for ref in sorted(accounts)
+            for problem in accounts[ref].problems
+        ],
+        "unread": found.unread,
+    }
+
+
+def _print(planned: Json) -> None:
+    counts = [f"{len(planned[action])} to {action}" for action in ("add", "change", "remove")]
+    held = [f"{len(planned['hold'])} held"] if planned["hold"] else []
+    summary = ", ".join([*counts, *held, f"{planned['unchanged']} unchanged"])
+    say(f"{planned['flow']}: {summary} (objects: {len(planned['objects'])})")
+    for action, sign in _SIGNS.items():
+        for entry in planned[action]:
+            fields = f"  ({', '.join(_differences(entry))})" if action == "change" else ""
+            say(f"  {sign} {entry['id']}  {entry['source']}{fields}")
+    for problem in planned["problems"]:
+        say(f"  ! {problem['source']}: {problem['cause']}")
+        if problem["mend"]:
+            say(f"    mend: {problem['mend']}")
+    for error in planned["unread"]:
+        say(f"  ! {error}")
+
+
+def _differences(entry: Json) -> list[str]:
+    wanted, stored = entry["content"], entry["stored"]
+    if not (isinstance(wanted, dict) and isinstance(stored, dict)):
+        return ["content"]
+    return [field for field in wanted | stored if wanted.get(field) != stored.get(field)]
+
+
+def _in_order(records: Iterable[Record[Any]]) -> list[Record[Any]]:
+    return sorted(records, key=lambda record: (record.source, record.id))
+
+
+def _entry(record: Record[Any]) -> Json:
+    return {
+        "id": record.id,
+        "source": str(record.source),
+        "address": record.address,
+        "content": _plain(record.content),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """A record's content as JSON data."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | Set):
+        return [_plain(item) for item in (sorted(value) if isinstance(value, Set) else value)]
+    return value if isinstance(value, str | int | float | None) else str(value)

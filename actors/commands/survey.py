@@ -1,0 +1,122 @@
+"""One look at a flow's source and target, decided by the daemon's own tracker and ledger."""
+
+import contextlib
+import dataclasses
+import logging
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import click
+import tenacity
+
+from actors.flow import Flow
+from actors.flows import assembly
+from actors.flows.eureka import EurekaSettings
+from actors.ledger import Ledger
+from actors.messages import Records
+from actors.settings import Settings
+from actors.tracker import Tracker
+from adapters import backoff
+from adapters.errors import Unavailable
+from adapters.gate import Gate
+from adapters.hold import Hold
+from adapters.kube.client import KubeClient
+from adapters.model import Desired, ObjectRef
+from adapters.text import printable
+
+_RETRY_FOR = 3.0
+_WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.
+_POLL = 0.05
+_NEVER_CONTACTED = "http://eureka.invalid/eureka"
+
+
+class Session(NamedTuple):
+    flows: Sequence[Flow]
+    kube: KubeClient | None
+    compares: bool  # False when there is no target to read.
+
+
+class Survey(NamedTuple):
+    stored: Records
+    desired: dict[ObjectRef, Desired]
+    ledger: Ledger
+    unread: list[str]  # Why each optional source could not be read.
+
+
+def say(line: str = "") -> None:
+    click.echo(printable(line))
+
+
+@contextlib.contextmanager
+def session(
+    settings: Settings, gate: Gate, manifests: Sequence[str] = (), *, flow_optional: bool = False
+) -> Iterator[Session]:
+    """With `flow_optional` and no flow named, Eureka's rules stand for those of any registry."""
+    logging.disable()  # Whatever matters is part of the command's own answer.
+    compares = not manifests
+    if flow_optional and not assembly.offline_flows(settings, gate):
+        compares = False
+        settings = settings.replacing(EurekaSettings(to_eureka=_NEVER_CONTACTED))
+    if manifests:
+        kube, flows = None, assembly.offline_flows(settings, gate, manifests)
+    else:
+        kube = assembly.connect(settings, gate)
+        flows = assembly.cluster_flows(settings, gate, kube, assembly.find_owner(settings, kube))
+    try:
+        yield Session(flows, kube, compares)
+    finally:
+        assembly.close_flows(flows)
+
+
+def read_target(flow: Flow) -> Records:
+    flow.target.open(lambda: None)
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Unavailable),
+        wait=backoff.policy(1.0),
+        stop=tenacity.stop_after_delay(_RETRY_FOR) & tenacity.stop_after_attempt(6),
+        reraise=True,
+    )
+    return {record.id: record for record in retrying(flow.target.records)}
+
+
+def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Survey:
+    """`only` names the objects that are worth waiting for; by default all are."""
+    woken = threading.Event()
+    tracker = Tracker(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
+    unread = _wait_for_listings(flow)
+    stored = read_target(flow) if compares else {}
+    ledger = Ledger(Hold(flow.name), source_doubts=bool(flow.source.holds))
+    asked = list(only)
+    tracker.revisit([*ledger.take_stock(stored, 0.0, flow.covers, adopt=False), *asked])
+    desired: dict[ObjectRef, Desired] = {}
+    deadline = time.monotonic() + _WAITING_LIMIT
+    while True:
+        woken.clear()
+        tracker.read(now := time.monotonic())
+        while update := tracker.next_update(now):
+            desired[update.ref] = update.desired
+            ledger.settle(update, now)
+        answers = [desired[ref] for ref in asked or desired]
+        if now > deadline or unread or not any(a.waiting and not a.problems for a in answers):
+            break
+        woken.wait(1.0)
+    ledger.judge(now)
+    return Survey(stored, desired, ledger, unread)
+
+
+def _wait_for_listings(flow: Flow) -> list[str]:
+    feeds = assembly.eager_feeds(flow)
+    for feed in feeds:
+        feed.start()
+    give_up_at = time.monotonic() + _RETRY_FOR
+    unread = []
+    for feed in feeds:
+        while feed.started and not feed.listed.wait(_POLL):
+            if (error := feed.error) and time.monotonic() > give_up_at:
+                if feed in flow.source.feeds:
+                    raise Unavailable(f"{feed.name} cannot be read: {error}")
+                unread.append(f"{feed.name} cannot be read: {error}")
+                break
+    return unread

@@ -1,0 +1,30 @@
+"""Every section of options, in the order of `--help`. A new flow is one more line here."""
+
+from actors.flow import Flow
+from actors.flows.consul import ConsulFlowSettings
+from actors.flows.consul_access import ConsulSettings
+from actors.flows.eureka import EurekaSettings
+from actors.flows.export import ExportSettings
+from actors.flows.servicecomb import ServiceCombSettings
+from actors.flows.transcoding import TranscodingSettings
+from actors.flows.wiring import FlowSection, Wiring
+from actors.options import Section
+from actors.settings import ClusterSettings, OutputSettings, ReplicaSettings, TimingSettings
+
+SECTIONS: tuple[type[Section], ...] = (
+    EurekaSettings,
+    ConsulFlowSettings,
+    ConsulSettings,
+    ServiceCombSettings,
+    TranscodingSettings,
+    ClusterSettings,
+    ExportSettings,
+    TimingSettings,
+    ReplicaSettings,
+    OutputSettings,
+)
+
+
+def build_flows(wiring: Wiring) -> list[Flow]:
+    sections = wiring.settings.of_type(FlowSection)
+    return [flow for section in sections for flow in section.flows(wiring)]

@@ -17,18 +17,42 @@ def parse_listing(reply: Reply, convert: Callable[[dict[str, Any]], T | None]) -
     """
     found: list[T] = []
 
-    def take(value: dict[str, Any]) -> dict[str, Any] | None:
+    def take(instance: dict[str, Any]) -> None:
+        if (converted := convert(instance)) is not None:
+            found.append(converted)
+
+    def parsed(value: dict[str, Any]) -> dict[str, Any] | None:
         # No metadata can pass for an instance: its values are all text.
         if not isinstance(value.get("dataCenterInfo"), dict):
             return value
-        if (converted := convert(value)) is not None:
-            found.append(converted)
+        take(value)
         return None
 
     try:
-        document = json.loads(reply.body, object_hook=take)
+        remainder = json.loads(reply.body, object_hook=parsed)
     except (ValueError, RecursionError):
         raise reply.unexpected("that is not JSON") from None
-    if not (isinstance(document, dict) and isinstance(document.get("applications"), dict)):
-        raise reply.unexpected("that is not a list of applications")
+    try:
+        overlooked = _instances_in(remainder)
+    except (LookupError, TypeError, AttributeError):
+        raise reply.unexpected("that is not a list of applications") from None
+    for instance in overlooked:
+        take(instance)
     return found
+
+
+def _instances_in(document: Any) -> list[dict[str, Any]]:
+    listing = document["applications"]
+    if "application" not in listing and "apps__hashcode" in listing:
+        return []
+    return [
+        {"app": application["name"], **instance}
+        for application in _members(listing["application"])
+        for instance in _members(application.get("instance"))
+        if instance is not None
+    ]
+
+
+def _members(value: Any) -> list[Any]:
+    """Old servers write a list of one as that one."""
+    return value if isinstance(value, list) else [value]

@@ -39,3 +39,14 @@ def registry(owner):
 def serve():
     with contextlib.ExitStack() as stack:
         yield lambda *answers, **options: stack.enter_context(ScriptedServer(*answers, **options))
+
+
+@pytest.fixture
+def to_eureka(mirror):
+    """Starts a daemon that repeats no call merely because the machine is slow."""
+
+    def start(urls, *args, **options):
+        env = {"SVCMIRROR_EUREKA_TIMEOUT": f"{PATIENCE:g}s"}
+        return mirror("--to-eureka", urls, *args, env=env, **options)
+
+    return start

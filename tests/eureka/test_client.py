@@ -57,8 +57,17 @@ def test_a_web_page_is_never_a_success_and_the_likely_base_is_named(
 
 @pytest.mark.parametrize(
     "body",
-    [b"", b"{}", b"[]", b'{"applications": null}', b'{"applications":{"appl', b"[" * 9999],
-    ids=range(6),
+    [
+        b"",
+        b"{}",
+        b"[]",
+        b'{"applications": null}',
+        b'{"applications": {}}',
+        b'{"applications": {"application": null}}',
+        b'{"applications": {"application": [{"name": "A", "instance": [1]}]}}',
+        b'{"applications": {"appl',
+        pytest.param(b"[" * 9999, id="deep"),
+    ],
 )
 def test_a_reply_that_is_no_listing_is_not_an_empty_registry(serve, registry, body):
     with pytest.raises(Unavailable, match="that is not"):
@@ -69,8 +78,10 @@ def test_an_old_servers_listing_and_odd_neighbours_are_read(serve, registry, ins
     target = registry("http://127.0.0.1/eureka")
     record = target.shape(instance)
     ours = record.content.to_json(record.id, 1) | {"port": {"$": "8080", "@enabled": True}}
+    del ours["dataCenterInfo"]
     odd = {"dataCenterInfo": {}, "metadata": {"dataCenterInfo": "x", "a": None}, "port": 1}
-    unwrapped = {"applications": {"application": [{"instance": ours}, {"instance": [odd]}]}}
+    applications = [{"name": ours["app"], "instance": ours}, {"name": "ODD", "instance": [odd]}]
+    unwrapped = {"applications": {"application": applications}}
     server = serve(answer(200, json.dumps(unwrapped).encode()))
     assert registry(f"{server.url}/eureka").records() == [record]
 

@@ -122,7 +122,12 @@ def test_a_change_overtakes_a_record_stamped_later(
 
 
 def test_a_new_or_forgotten_record_takes_one_request(serve, registry, instance):
-    server = serve(answer(200, b'{"applications":{}}'), answer(204), answer(404), answer(204))
+    server = serve(
+        answer(200, b'{"applications":{"apps__hashcode":""}}'),
+        answer(204),
+        answer(404),
+        answer(204),
+    )
     target = registry(f"{server.url}/eureka")
     record = target.shape(instance)
     target.records()

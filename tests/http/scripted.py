@@ -30,8 +30,8 @@ class ScriptedServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, *answers, tls=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, *answers, tls=None, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_address[1]}"

@@ -1,6 +1,6 @@
 """One Service's records, kept in step with its verdict and its backends."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from adapters.export.annotations import PREFIX
@@ -13,6 +13,7 @@ from adapters.kube.objects import Service
 from adapters.model import Desired, Instance, Problem, Severity
 
 _NODES_POLL = 1.0  # A feed that fails tells nobody.
+_HAND_MADE = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
 
 
 class Export:
@@ -155,24 +156,21 @@ class Export:
         # Good annotations that no longer fit mean that a port or an address has left the Service.
         outgrown = self.verdict.translation is None and self.verdict.good is not None
         if self._usable and not outgrown:
-            serving.update(self._addresses_before(service, self._usable.values()))
+            serving.update(service.addresses)
+            if service.has_node_ports:
+                serving.update(self._nodes.addresses(self._usable.values(), ready_only=True))
         return serving
 
     def _known_dead(self, service: Service, serving: set[str]) -> set[str]:
         dead = set(self._dead)
         if dead and not self._usable:
-            nodes = (each.endpoint.node for address in dead for each in self.backends.at(address))
-            dead.update(list(self._addresses_before(service, nodes)))
-        # A Pod on the host's network has the address of its Node, which may serve other Pods.
-        return {
-            each for each in dead if each not in serving and each not in self._ledger.by_address
-        }
-
-    def _addresses_before(self, service: Service, nodes: Iterable[str]) -> Iterator[str]:
-        """Those that lead to the Service's endpoints on these Nodes."""
-        yield from filter(None, (service.cluster_ip, *service.external_ips, *service.ingress))
-        if service.has_node_ports and self._nodes.listed:
-            yield from chain.from_iterable(map(self._nodes.addresses, set(nodes)))
+            dead.update(service.addresses)
+        if service.has_node_ports:
+            backends = chain.from_iterable(map(self.backends.at, self._dead))
+            nodes = chain(self._usable.values(), (each.endpoint.node for each in backends))
+            dead.update(self._nodes.addresses(nodes))
+        # Even a dead Pod's address serves if it is that of a Node with other Pods on it.
+        return {each for each in dead - serving if each not in self._ledger.by_address}
 
     def _shortfall(self, service: Service, translation: Translation) -> list[Problem]:
         """No text here holds a count, or every change would make a new Event."""
@@ -191,9 +189,6 @@ class Export:
             return [Problem("NoReadyEndpoints", cause, mend, Severity.NORMAL)]
         mend = "start Pods that match its selector" if service.selector else _HAND_MADE
         return [Problem("NoEndpoints", f"it has no endpoints, {nothing}", mend, Severity.NORMAL)]
-
-
-_HAND_MADE = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
 
 
 def _pod_instances(translation: Translation, backends: Sequence[Backend]) -> Iterator[Instance]:

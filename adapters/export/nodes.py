@@ -1,6 +1,6 @@
 """The cluster's Nodes, which are read only once some Service is dialled through them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from adapters.export.translation import Dial
 from adapters.feed import Feed
@@ -36,9 +36,15 @@ class Nodes:
                     return address
         return None
 
-    def addresses(self, name: str) -> list[str]:
-        node = self._nodes.get(name)
-        return [entry.address for entry in node.addresses] if node else []
+    def addresses(self, names: Iterable[str], *, ready_only: bool = False) -> list[str]:
+        """Of every type and family."""
+        nodes = (self._nodes[name] for name in self._nodes.keys() & names) if self._nodes else ()
+        return [
+            entry.address
+            for node in nodes
+            if not (ready_only and node.ready is False)
+            for entry in node.addresses
+        ]
 
     def zone(self, name: str) -> str:
         return self._nodes[name].zone

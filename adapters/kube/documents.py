@@ -88,7 +88,10 @@ def _read_json(text: str) -> Iterator[Any]:
 def _read_yaml(text: str) -> list[Any]:
     try:
         _check_limits(text)
-        return list(yaml.load_all(text, Loader=_Loader))
+        try:
+            return list(yaml.load_all(text, Loader=_Loader))
+        except (LookupError, ValueError, AttributeError) as error:  # As from `!!int many`.
+            raise yaml.YAMLError(f"a value does not fit its type: {error}") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         where = f"line {mark.line + 1}" if mark else "it"

@@ -54,6 +54,11 @@ class Service(NamedTuple):
         return Subject("v1", "Service", self.namespace, self.name, self.uid)
 
     @property
+    def addresses(self) -> tuple[str, ...]:
+        """Those of the Service itself, not of its Pods or their Nodes."""
+        return tuple(filter(None, (self.cluster_ip, *self.external_ips, *self.ingress)))
+
+    @property
     def has_node_ports(self) -> bool:
         return self.type in ("NodePort", "LoadBalancer")
 

@@ -5,6 +5,7 @@ from actors.flows.consul import ConsulFlowSettings
 from actors.flows.consul_access import ConsulSettings
 from actors.flows.eureka import EurekaSettings
 from actors.flows.export import ExportSettings
+from actors.flows.imports import ImportSettings
 from actors.flows.servicecomb import ServiceCombSettings
 from actors.flows.transcoding import TranscodingSettings
 from actors.flows.wiring import FlowSection, Wiring
@@ -16,6 +17,7 @@ SECTIONS: tuple[type[Section], ...] = (
     ConsulFlowSettings,
     ConsulSettings,
     ServiceCombSettings,
+    ImportSettings,
     TranscodingSettings,
     ClusterSettings,
     ExportSettings,

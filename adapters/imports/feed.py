@@ -1,7 +1,5 @@
 """One registry's services, as a feed."""
 
-from collections.abc import Hashable
-
 from adapters.feed import Feed
 from adapters.foreign import ForeignService, Reader
 from adapters.imports.names import ServiceKey
@@ -19,7 +17,3 @@ class RegistryFeed(Feed[ForeignService]):
     def stop(self) -> None:
         super().stop()
         self._reader.stop()
-
-    def _store(self, key: Hashable, item: ForeignService | None, *, announced: bool) -> None:
-        # The view doubts mass removals itself, by registry. The mirror would hold them over again.
-        super()._store(key, item, announced=True)

@@ -78,7 +78,7 @@ def parts(
     """Split by a hash, so that one instance's coming or going changes one part."""
     if fits(routes):
         return {0: list(routes)}
-    hashes = [int(digest(route.endpoint.address, route.port_map), 16) for route in routes]
+    hashes = [int(digest(route.endpoint.address, route.endpoint.ports), 16) for route in routes]
     for doublings in itertools.count(1):
         found: dict[int, list[Route]] = defaultdict(list)
         for route, hashed in zip(routes, hashes, strict=True):

@@ -1,6 +1,6 @@
 """What we believe of one registry, which may be more than it lists."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from adapters.hold import Hold, is_mass_removal
@@ -23,12 +23,15 @@ class Ledger:
     of ours makes no difference to what is kept and what is doubted.
     """
 
-    def __init__(self, registry: str, naming: Naming, hold: Hold) -> None:
+    def __init__(
+        self, registry: str, naming: Naming, hold: Hold, owns: Callable[[str], bool]
+    ) -> None:
         self.registry = registry
         self.has_listed = False  # Set by the owner; `settle` acts on it.
         self.is_current = False
         self._naming = naming
         self._hold = hold
+        self._owns = owns  # Every shard counts the whole registry, but holds only its own names.
         self._listed: dict[ServiceKey, Offer] = {}
         self._before: dict[ServiceKey, Offer | None] = {}  # Of those changed since `settle`.
         self._doubts: list[_Doubt] = []
@@ -121,8 +124,9 @@ class Ledger:
             return
         total = sum(len(offer.endpoints) for offer in {**self._listed, **before}.values() if offer)
         removed = sum(len(offer.endpoints) for offer in losses.values())
-        if not self._listed or is_mass_removal(removed, total):
-            self._doubts.append(_Doubt(now + self._hold.duration, losses))
+        ours = {key: lost for key, lost in losses.items() if self._owns(self._names[key])}
+        if ours and (not self._listed or is_mass_removal(removed, total)):
+            self._doubts.append(_Doubt(now + self._hold.duration, ours))
 
     def _rename(self, changed: list[ServiceKey]) -> None:
         """A service keeps its name for life, so that a name never passes to another unnoticed."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from adapters.imports.offer import PROTOCOLS, UNKNOWN, Endpoint, Port
+from adapters.imports.offer import PROTOCOLS, UNKNOWN, Endpoint, Port, distinct
 from adapters.model import Problem
 
 # Every endpoint maps every port, so instances on random ports would make an object's size square.
@@ -15,7 +15,7 @@ PortMap = tuple[tuple[Port, int], ...]
 
 
 class Route(NamedTuple):
-    endpoint: Endpoint
+    endpoint: Endpoint  # With only those of its ports that the map leads to.
     port_map: PortMap
 
 
@@ -27,15 +27,17 @@ class Routing(NamedTuple):
 
 def route(endpoints: Sequence[Endpoint], declared: Set[Port], fixed: Set[Port]) -> Routing:
     """`declared` ports may have no healthy server; `fixed` ones are wanted on every host."""
-    known = _known_protocols({*declared, *(port for e in endpoints for port in e.ports)})
+    port_sets = {endpoint.ports for endpoint in endpoints}
+    known = _known_protocols(set(fixed).union(*port_sets))
 
-    def settled(port: Port) -> Port:
+    def settled(ports: Iterable[Port]) -> list[Port]:
         """One of no stated protocol speaks what others speak on that number, or else TCP."""
-        return Port(port.number, port.protocol or known.get(port.number, "tcp"))
+        return sorted({Port(n, protocol or known.get(n, "tcp")) for n, protocol in ports})
 
-    own_ports = {ports: sorted(set(map(settled, ports))) for ports in {e.ports for e in endpoints}}
-    servers = Counter(port for endpoint in endpoints for port in own_ports[endpoint.ports])
-    candidates = {*servers, *map(settled, declared)}
+    own_ports = {ports: settled(ports) for ports in port_sets}
+    sockets = {(e.registry, e.address, port) for e in endpoints for port in own_ports[e.ports]}
+    servers = Counter(port for _, _, port in sockets)
+    candidates = {*servers, *settled(declared)}
     protocols = {port.protocol for port in servers or candidates}
     ranked = sorted(
         (port for port in candidates | fixed if port.protocol in protocols),
@@ -46,9 +48,14 @@ def route(endpoints: Sequence[Endpoint], declared: Set[Port], fixed: Set[Port]) 
     ports = tuple(sorted(_most_used(usable)))
 
     maps = {key: _port_map(ports, own) for key, own in own_ports.items()}
-    routes = tuple(Route(e, maps[e.ports]) for e in endpoints if maps[e.ports])
-    clashing = [port for port in ranked if servers[port] and by_number[port.number] != port]
-    return Routing(ports, routes, tuple(_problems(clashing, by_number, len(usable))))
+    reached = {key: _reached(port_map) for key, port_map in maps.items()}
+    maps = {reached[key]: port_map for key, port_map in maps.items()}
+    dialled = distinct(e._replace(ports=reached[e.ports]) for e in endpoints if reached[e.ports])
+    routes = tuple(Route(endpoint, maps[endpoint.ports]) for endpoint in dialled)
+
+    spoken = {port.protocol for port in ports}
+    cut_off = [port for port in ranked if port.protocol not in spoken and servers[port]]
+    return Routing(ports, routes, tuple(_problems(cut_off, by_number, len(usable))))
 
 
 def _known_protocols(ports: Set[Port]) -> dict[int, str]:
@@ -79,11 +86,15 @@ def _port_map(ports: Iterable[Port], own: Sequence[Port]) -> PortMap:
     )
 
 
+def _reached(port_map: PortMap) -> tuple[Port, ...]:
+    return tuple(sorted({Port(number, port.protocol) for port, number in port_map}))
+
+
 def _problems(
-    clashing: Sequence[Port], by_number: Mapping[int, Port], usable: int
+    cut_off: Sequence[Port], by_number: Mapping[int, Port], usable: int
 ) -> Iterable[Problem]:
-    if clashing:
-        number, protocol = clashing[0]
+    if cut_off:
+        number, protocol = cut_off[0]
         yield Problem(
             "ProtocolClash",
             f"instances speak both {by_number[number].protocol} and {protocol} on port {number}; "

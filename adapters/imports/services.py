@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from adapters.imports.form import REGISTRY_LABEL, Form, Host, manifest, part_name, parts
 from adapters.imports.offer import PROTOCOLS, Endpoint, Port
-from adapters.imports.routing import PortMap, Route
+from adapters.imports.routing import Route
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json
 
@@ -21,10 +21,10 @@ class Services(Form):
     kinds = (SERVICE, ENDPOINT_SLICE)
 
     def manifests(self, host: Host) -> list[Json]:
-        groups: dict[tuple[str, str, PortMap], list[Route]] = defaultdict(list)
+        groups: dict[tuple[str, str, tuple[Port, ...]], list[Route]] = defaultdict(list)
         for route in host.routing.routes:
             family = "IPv6" if ":" in route.endpoint.address else "IPv4"
-            groups[route.endpoint.registry, family, route.port_map].append(route)
+            groups[route.endpoint.registry, family, route.endpoint.ports].append(route)
 
         ports = [
             _port(port, port.number) | {"targetPort": port.number} for port in host.routing.ports
@@ -33,9 +33,9 @@ class Services(Form):
         if any(family == "IPv6" for _, family, _ in groups):
             spec["ipFamilyPolicy"] = "PreferDualStack"
         slices = [
-            # The name leaves out the ports that a slice maps, so that one more changes it in place.
-            _slice(host, part_name(host, registry, family, _own(port_map), index), family, part)
-            for (registry, family, port_map), routes in sorted(groups.items())
+            # Named for its instances' ports, so that a new port of the host changes it in place.
+            _slice(host, part_name(host, registry, family, own, index), family, part)
+            for (registry, family, own), routes in sorted(groups.items())
             for index, part in parts(routes, lambda part: len(part) <= MOST_ENDPOINTS).items()
         ]
         return [manifest(SERVICE, host, host.name, spec=spec), *slices]
@@ -65,10 +65,6 @@ def _slice(host: Host, name: str, family: str, routes: Sequence[Route]) -> Json:
     return manifest(
         ENDPOINT_SLICE, host, name, labels, addressType=family, ports=ports, endpoints=endpoints
     )
-
-
-def _own(port_map: PortMap) -> list[Port]:
-    return sorted({Port(number, port.protocol) for port, number in port_map})
 
 
 def _port(port: Port, number: int) -> Json:

@@ -1,5 +1,6 @@
 """Merges what every registry offers into the objects that each host should have."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from adapters.feed import Change, Feed
 from adapters.hold import Hold
 from adapters.imports.form import Host
 from adapters.imports.ledger import Ledger
-from adapters.imports.offer import Offer, distinct
+from adapters.imports.offer import Offer
 from adapters.imports.routing import route
 from adapters.imports.rules import Rules
 from adapters.imports.target import host_record
@@ -16,6 +17,7 @@ from adapters.kube.applied import object_record
 from adapters.kube.resource import Json
 from adapters.model import ABSENT, Desired, ObjectRef, Problem, Severity, Subject
 from adapters.ports import View
+from adapters.scope import Shard
 from adapters.table import Table
 
 
@@ -23,19 +25,26 @@ class ImportView(View):
     """Takes the changes of the registries' feeds, and of the stored objects' own."""
 
     def __init__(
-        self, rules: Rules, holds: Mapping[str, Hold], is_writing: Callable[[], bool]
+        self, rules: Rules, holds: Mapping[str, Hold], shard: Shard, is_writing: Callable[[], bool]
     ) -> None:
         self._rules = rules
         self._is_writing = is_writing
+        owns = functools.partial(shard.owns, rules.naming.namespace)
         self._ledgers = {
-            registry: Ledger(registry, rules.naming, hold) for registry, hold in holds.items()
+            registry: Ledger(registry, rules.naming, hold, owns) for registry, hold in holds.items()
         }
         self._stored: Table[str, Any] = Table(lambda stored: [stored.record.source.name])
         self._unrecalled: set[str] = set()
-        self._has_answered = False
+        self._unlisted_kinds = {kind.kind for kind in rules.form.kinds}
+        self._has_settled = False
+        self._read_at: float | None = None
         self._answers: dict[str, tuple[list[Offer], Desired]] = {}
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        if now != self._read_at:
+            # Nobody may have asked since the last listing, and small removals must not add up.
+            self._settle(now)
+            self._read_at = now
         names: Iterable[str]
         if ledger := self._ledgers.get(change.kind):
             offer = change.item and self._rules.intake.offer(ledger.registry, change.item)
@@ -43,25 +52,24 @@ class ImportView(View):
             names = self._rules.naming.candidates(ledger.registry, change.key)
         else:
             names = self._stored.put((change.kind, change.key), change.item)
-            if all(ledger.is_current for ledger in self._ledgers.values()):
+            if not self._follows_stored():
                 return ()
             self._unrecalled.update(names)
         return map(self._rules.ref, names)
 
     def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
         if (ledger := self._ledgers.get(feed.kind)) is None:
+            self._unlisted_kinds.discard(feed.kind)
             return ()
         ledger.has_listed = True
-        return [self._rules.ref(name) for name in ledger.names()]
+        stored = (found.record.source.name for found in self._stored.items.values())
+        return map(self._rules.ref, {*ledger.names(), *stored})
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         if ref != self._rules.ref(ref.name):
             return ABSENT
-        self._recall()
+        self._settle(now)
         ledgers = self._ledgers.values()
-        for ledger in ledgers:
-            ledger.settle(now)
-
         offers = [offer for ledger in ledgers for offer in ledger.offers(ref.name)]
         if not offers:
             self._answers.pop(ref.name, None)
@@ -78,17 +86,25 @@ class ImportView(View):
             subject=self._subject(ref),
         )
 
-    def _recall(self) -> None:
+    def _follows_stored(self) -> bool:
         """A standby follows what the leader writes. The writer must not follow itself: between two
         of its writes, an endpoint on its way from one object to another may be in neither.
         """
-        if self._unrecalled and not (self._has_answered and self._is_writing()):
-            for name in sorted(self._unrecalled):
-                offers = self._rules.form.offers(self._manifests(name))
-                for registry, ledger in self._ledgers.items():
-                    ledger.remember(name, offers.get(registry))
-            self._unrecalled.clear()
-        self._has_answered = True
+        if all(ledger.is_current for ledger in self._ledgers.values()):
+            return False
+        return not (self._has_settled and self._is_writing())
+
+    def _settle(self, now: float) -> None:
+        if self._unlisted_kinds:
+            return
+        for name in sorted(self._unrecalled):
+            offers = self._rules.form.offers(self._manifests(name))
+            for registry, ledger in self._ledgers.items():
+                ledger.remember(name, offers.get(registry))
+        self._unrecalled.clear()
+        self._has_settled = True
+        for ledger in self._ledgers.values():
+            ledger.settle(now)
 
     def _unoffered(self, name: str) -> Desired:
         origins = self._rules.form.offers(self._manifests(name)).keys() & self._ledgers.keys()
@@ -104,7 +120,7 @@ class ImportView(View):
         if not wanted:
             return Desired(problems=problems)
 
-        endpoints = distinct(endpoint for offer in wanted for endpoint in offer.endpoints)
+        endpoints = [endpoint for offer in wanted for endpoint in offer.endpoints]
         # With no instance left it keeps its ports, so that callers are refused, not sent elsewhere.
         ports = {port for offer in wanted for port in offer.ports} or {
             port for stored in self._manifests(ref.name) for port in rules.form.ports(stored)

@@ -1,0 +1,134 @@
+"""Drives the import view by hand, with a dictionary for the cluster and a number for the clock."""
+
+from types import SimpleNamespace
+
+from adapters.feed import Change, Feed
+from adapters.foreign import ForeignInstance, ForeignPort, ForeignService
+from adapters.hold import Hold
+from adapters.imports.names import ServiceKey
+from adapters.imports.offer import Selection
+from adapters.imports.rules import Rules
+from adapters.imports.view import ImportView
+from adapters.model import Mark, Record
+from adapters.scope import Shard
+
+MARK = Mark("east", "default", "import")
+REGISTRIES = ("eureka", "consul", "servicecomb")
+HOLD = 300.0
+
+
+def instance(address, *ports, id=None, **fields):
+    """A port is `(number, protocol)`; by default it has HTTP on 8080."""
+    ports = tuple(ForeignPort(*port) for port in ports or [(8080, "http")])
+    return ForeignInstance(id or f"{address}:{ports[0].number}", address, ports, **fields)
+
+
+def service(name, *instances, app=""):
+    found = (instance(one) if isinstance(one, str) else one for one in instances)
+    return ForeignService(name, tuple(found), app)
+
+
+def rules(shape="entries", *, host="{name}.internal", include=(), exclude=(), ports=()):
+    common = (MARK, "mesh", Selection(include, exclude), frozenset(ports))
+    if shape == "services":
+        return Rules.for_services(*common)
+    if shape == "bridge":
+        return Rules.for_bridge(*common, "{name}")
+    return Rules.for_entries(*common, host)
+
+
+class Bench:
+    """Asks the view only about what it names, or asked to be reminded of, as the mirror does."""
+
+    def __init__(self, *shape, shard=(0, 1), **options):
+        self.rules = rules(*shape, **options)
+        self.shard = Shard(*shard)
+        self.stored = {}
+        self.writing = True
+        self.now = 0.0
+        self.restart()
+
+    def restart(self):
+        self.holds = {registry: Hold(registry, HOLD) for registry in REGISTRIES}
+        self.view = ImportView(self.rules, self.holds, self.shard, lambda: self.writing)
+        self.feeds = {registry: Feed(registry) for registry in REGISTRIES}
+        self.answers, self.writes = {}, []
+        self._subscriptions = {r: feed.subscribe(lambda: None) for r, feed in self.feeds.items()}
+        refs = {ref for record in list(self.stored.values()) for ref in self.store(record)}
+        for kind in self.rules.form.kinds:
+            self.view.listed(Feed(kind.kind))
+        self._ask(refs)
+
+    def lists(self, registry, *services):
+        feed = self.feeds[registry]
+        first = not feed.listed.is_set()
+        feed.replace({ServiceKey(found.app, found.name): found for found in services})
+        changes, _ = feed.drain(self._subscriptions[registry])
+        refs = {ref for change in changes for ref in self.view.apply(change, self.now)}
+        self._ask(refs | set(self.view.listed(feed) if first else ()))
+        return self
+
+    def wait(self, seconds):
+        self.now += seconds
+        self._ask([ref for ref, at in self._reviews() if at <= self.now])
+
+    def release(self):
+        for hold in self.holds.values():
+            hold.release()
+        self._ask([ref for ref, _ in self._reviews()])
+
+    def store(self, record, *, gone=False):
+        """As the watch reports it."""
+        self.stored[record.id] = record
+        if gone:
+            del self.stored[record.id]
+        kind, namespace, name = record.id.split("/")
+        item = None if gone else SimpleNamespace(record=record, uid="uid")
+        return list(self.view.apply(Change(kind, (namespace, name), item, True), self.now))
+
+    def objects(self, name=None, kind=None):
+        return [
+            record.content
+            for record in self.stored.values()
+            if name in (None, record.source.name) and kind in (None, record.content["kind"])
+        ]
+
+    def names(self):
+        return {record.source.name for record in self.stored.values()}
+
+    def spec(self, name):
+        [only] = self.objects(name, self.rules.form.kinds[0].kind)
+        return only["spec"]
+
+    def addresses(self, name=None):
+        return {
+            endpoint.get("address") or endpoint["addresses"][0]
+            for found in self.objects(name)
+            for endpoint in found.get("spec", found).get("endpoints", ())
+        }
+
+    def problems(self, name):
+        return {found.reason: found for found in self.answers[self.rules.ref(name)].problems}
+
+    def _reviews(self):
+        return [(ref, a.review_at) for ref, a in self.answers.items() if a.review_at is not None]
+
+    def _ask(self, refs):
+        for ref in sorted(ref for ref in refs if self.shard.owns(ref.namespace, ref.name)):
+            answer = self.answers[ref] = self.view.desired(ref, self.now)
+            if self.writing and not answer.waiting:
+                self._write(ref, answer)
+
+    def _write(self, ref, answer):
+        wanted = {
+            id: Record(id, ref, manifest)
+            for record in answer.records.values()
+            for id, manifest in record.content.items()
+        }
+        for record in [r for r in self.stored.values() if r.source == ref and r.id not in wanted]:
+            self.writes.append(record.id)
+            self.store(record, gone=True)
+        for record in wanted.values():
+            if self.stored.get(record.id) != record:
+                self.writes.append(record.id)
+                self.store(record)

@@ -1,0 +1,160 @@
+"""Random events, failures, delays and crashes: the tree converges, and drops nothing wanted."""
+
+import random
+from collections import Counter
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from actors.runtime.calls import Lane
+from actors.runtime.supervised import MAX_RESTARTS
+from adapters.model import ObjectRef, Record
+from tests.actors.toys import KIND
+from tests.actors.world import World, addresses
+
+NAMES = st.sampled_from(["web", "cart", "pay"])
+POOL = sorted(addresses(12))
+ADDRESSES = st.frozensets(st.sampled_from(POOL))
+VERBS = st.sets(st.sampled_from(["register", "renew", "deregister", "list"]))
+OUT_OF_SCOPE = Record("theirs", ObjectRef(KIND, "elsewhere", "theirs"), "v1", POOL[0])
+
+
+class Tree(RuleBasedStateMachine):
+    @initialize(leased=st.booleans(), lag=st.sampled_from([0.0, 5.0]), full=st.booleans())
+    def begin(self, leased, lag, full):
+        world = self.world = World(leased=leased, listing_lag=lag, removal_hold=40.0)
+        world.covers = lambda ref: ref.namespace == "shop"
+        world.store.records[OUT_OF_SCOPE.id] = OUT_OF_SCOPE
+        world.on_call, world.on_result = self.check_call, self.note_result
+        self.restart(listed=True)
+        for name in ("web", "cart", "pay") if full else ():
+            world.put(name, ready=frozenset(POOL))
+        world.run(0.5)
+
+    def check_call(self, call):
+        key = call.record.id
+        assert key not in self.in_flight, "two calls for one id"
+        self.in_flight.add(key)
+        if call.lane is Lane.WITHDRAW:
+            assert self.world.feed.listed.is_set(), "removed before the source had listed"
+            for name, app in self.world.feed.items().items():
+                assert app.faulty or key not in app.records(name), "a wanted record was removed"
+
+    def note_result(self, call):
+        self.in_flight.remove(call.record.id)
+
+    @rule(name=NAMES, ready=ADDRESSES, unready=ADDRESSES, announced=st.booleans())
+    def endpoints_change(self, name, ready, unready, announced):
+        self.world.put(name, ready=ready, unready=unready - ready, announced=announced)
+
+    @rule(name=NAMES, label=st.sampled_from(["v1", "v2", "v3"]))
+    def label_changes(self, name, label):
+        self.world.put(name, label=label)
+
+    @rule(name=NAMES, alias=st.sampled_from(["", "shared", "web"]))
+    def ids_change_and_may_collide(self, name, alias):
+        self.world.put(name, alias=alias)
+
+    @rule(name=NAMES, faulty=st.booleans())
+    def typo_comes_or_goes(self, name, faulty):
+        self.world.put(name, faulty=faulty)
+
+    @rule(name=NAMES, announced=st.booleans())
+    def object_is_deleted(self, name, announced):
+        self.world.delete(name, announced=announced)
+
+    @rule()
+    def source_relists(self):
+        self.world.relist()
+
+    @rule(verbs=VERBS, loses_replies=st.booleans())
+    def target_fails_or_recovers(self, verbs, loses_replies):
+        self.world.store.down, self.world.store.loses_replies = verbs, loses_replies
+
+    @rule(longest=st.sampled_from([0.01, 0.5, 4.0]), seed=st.integers(0, 9))
+    def latency_changes(self, longest, seed):
+        generator = random.Random(seed)
+        self.world.latency = lambda: generator.uniform(0.001, longest)
+
+    @rule(address=st.sampled_from(POOL), edit=st.booleans())
+    def somebody_tampers(self, address, edit):
+        records = self.world.store.records
+        for record in [r for r in records.values() if r.address == address and r != OUT_OF_SCOPE]:
+            records[record.id] = record._replace(content="edited")
+            if not edit:
+                del records[record.id]
+
+    @rule(frozen=st.booleans())
+    def listing_goes_stale_or_fresh(self, frozen):
+        self.world.store.stale_listing = dict(self.world.store.records) if frozen else None
+
+    @rule(fenced=st.booleans())
+    def lease_is_lost_or_regained(self, fenced):
+        self.world.gate.open_until(0 if fenced else float("inf"))
+
+    @rule(leading=st.booleans())
+    def leadership_changes(self, leading):
+        self.world.lead(leading)
+
+    @precondition(lambda self: self.mirror_crashes < MAX_RESTARTS)
+    @rule(role=st.sampled_from(["instance", "endpoint", "mirror"]), pick=st.integers(0, 50))
+    def actor_crashes(self, role, pick):
+        if actors := self.world.actors(role):
+            self.mirror_crashes += role == "mirror"
+            self.world.crash(actors[pick % len(actors)])
+
+    @rule(listed=st.booleans())
+    def restart(self, listed):
+        self.in_flight, self.mirror_crashes = set(), 0
+        self.world.start(listed=listed)
+
+    @rule(seconds=st.sampled_from([0.0, 0.005, 0.3, 3.0, 35.0]))
+    def time_passes(self, seconds):
+        self.world.run(seconds)
+
+    @invariant()
+    def each_id_has_one_actor(self):
+        ids = Counter(actor.key for actor in self.world.actors("instance"))
+        assert max(ids.values(), default=1) == 1
+
+    def teardown(self):
+        world = self.world
+        self.target_fails_or_recovers(set(), loses_replies=False)
+        self.listing_goes_stale_or_fresh(frozen=False)
+        self.lease_is_lost_or_regained(fenced=False)
+        world.latency = lambda: 0.01
+        world.lead(True)
+        for name in list(world.apps):
+            world.put(name, faulty=False, announced=False)
+        world.run(0).relist()
+        world.run(150)
+
+        stored = dict(world.store.records)
+        assert stored.pop(OUT_OF_SCOPE.id) == OUT_OF_SCOPE
+        assert stored.keys() == world.wanted().keys()
+        for key, record in stored.items():
+            assert record == world.apps[record.source.name].records(record.source.name)[key]
+        assert {actor.key: actor.state for actor in world.actors("instance")} == dict.fromkeys(
+            stored, "registered"
+        )
+        assert (world.stats.wanted, world.stats.registered) == (len(stored), len(stored))
+        assert world.stats.faulty_objects == sum(a.state == "faulty" for a in world.actors())
+        assert world.hold.count == 0
+        assert all("a bug" in event["error"] for event in world.events("actor crashed"))
+
+        world.store.requests.clear()
+        world.run(61)
+        assert not world.store.sent("register") + world.store.sent("deregister")
+        assert set(world.store.sent("renew")) == (stored.keys() if world.store.leased else set())
+
+
+TestTree = Tree.TestCase
+TestTree.settings = settings(
+    max_examples=60,
+    stateful_step_count=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)

@@ -1,0 +1,129 @@
+"""The least source and target that can drive the tree."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from adapters.errors import Rejected, Unavailable
+from adapters.feed import Feed
+from adapters.gate import Access
+from adapters.model import ABSENT, Desired, ObjectRef, Problem, Record, Subject
+from adapters.ports import Target, View
+
+KIND = "App"
+TYPO = Problem("BadAnnotation", "there is a typo", "mend it")
+
+
+def ref_of(name):
+    return ObjectRef(KIND, "shop", name)
+
+
+@dataclass(frozen=True)
+class App:
+    ready: frozenset = frozenset()
+    unready: frozenset = frozenset()
+    label: str = "v1"  # Changes in place.
+    alias: str = ""  # Changes the ids.
+    faulty: bool = False
+
+    def records(self, name):
+        ids = {address: f"{self.alias or name}-{address}" for address in sorted(self.ready)}
+        return {key: Record(key, ref_of(name), self.label, at) for at, key in ids.items()}
+
+
+class AppFeed(Feed):
+    def __init__(self, clock):
+        super().__init__(KIND)
+        self._clock = clock
+
+    def touch(self):
+        self.last_contact, self.error = self._clock(), None
+
+
+class AppView(View):
+    def __init__(self):
+        self.apps = {}
+
+    def apply(self, change, now):
+        self.apps[change.key] = change.item
+        return [ref_of(change.key)]
+
+    def desired(self, ref, now):
+        app = self.apps.get(ref.name)
+        if app is None:
+            return ABSENT
+        if app.label == "untranslatable":
+            raise ValueError("a bug in the translation")
+        subject = Subject("v1", *ref)
+        if app.faulty:
+            return Desired({}, app.ready, app.unready, True, problems=(TYPO,), subject=subject)
+        return Desired(app.records(ref.name), app.ready, app.unready, subject=subject)
+
+
+class Request(NamedTuple):
+    at: float
+    verb: str
+    id: str
+
+
+@dataclass
+class Store:
+    """A registry's state, which outlives the processes that write to it."""
+
+    clock: object
+    leased: bool = True
+    records: dict = field(default_factory=dict)
+    renewed_at: dict = field(default_factory=dict)
+    requests: list = field(default_factory=list)
+    down: set = field(default_factory=set)  # Verbs that fail.
+    loses_replies: bool = False
+    rejected: set = field(default_factory=set)  # Ids.
+    chokes_on: set = field(default_factory=set)  # Ids.
+    stale_listing: dict | None = None
+
+    def sent(self, verb):
+        return [request.id for request in self.requests if request.verb == verb]
+
+
+class ToyTarget(Target):
+    workers = 2
+
+    def __init__(self, store, gate):
+        self.store = store
+        self.gate = gate
+
+    def register(self, record):
+        self._begin("register", record.id, Access.CHANGE)
+        if record.id in self.store.rejected:
+            raise Rejected("it is invalid")
+        self.store.records[record.id] = record
+        self.store.renewed_at[record.id] = self.store.clock()
+        self._reply()
+
+    def deregister(self, record):
+        self._begin("deregister", record.id, Access.CHANGE)
+        self.store.records.pop(record.id, None)
+        self._reply()
+
+    def renewal_interval(self, record, heartbeat):
+        return heartbeat if self.store.leased else None
+
+    def renew(self, record):
+        self._begin("renew", record.id, Access.RENEW)
+        self.store.renewed_at[record.id] = self.store.clock()
+        self._reply()
+        return record.id in self.store.records
+
+    def records(self):
+        self._begin("list", "", Access.READ)
+        stale = self.store.stale_listing
+        return list((self.store.records if stale is None else stale).values())
+
+    def _begin(self, verb, key, access):
+        self.gate.require(access)
+        self.store.requests.append(Request(self.store.clock(), verb, key))
+        if verb in self.store.down or key in self.store.chokes_on:
+            raise Unavailable("it is down")
+
+    def _reply(self):
+        if self.store.loses_replies:
+            raise Unavailable("it timed out")

@@ -1,0 +1,163 @@
+"""The real tree and call queue, in virtual time and on one thread."""
+
+import io
+import json
+import random
+from dataclasses import replace
+
+from actors.context import Context
+from actors.flow import Flow
+from actors.messages import Lead
+from actors.root import RootActor
+from actors.runtime.breaker import Breaker
+from actors.runtime.call_queue import CallQueue
+from actors.runtime.calls import perform, take_listing
+from actors.runtime.dispatcher import NEVER, Dispatcher
+from actors.runtime.journal import Journal
+from actors.runtime.pooled import tell
+from actors.runtime.supervised import System
+from actors.settings import TimingSettings
+from actors.stats import FlowStats
+from adapters.gate import Gate
+from adapters.hold import Hold
+from adapters.ports import Source
+from tests.actors.toys import KIND, App, AppFeed, AppView, Store, ToyTarget
+
+
+def addresses(count, first=0):
+    return frozenset(f"10.0.{n // 250}.{n % 250 + 1}" for n in range(first, first + count))
+
+
+class VirtualWorkers:
+    """Each call takes `world.latency`, and takes effect at its end."""
+
+    def __init__(self, world, target, queue):
+        self._world, self._target, self._queue = world, target, queue
+        self._busy = 0
+        self.submit, self.cancel = queue.submit, queue.cancel
+
+    @property
+    def outage(self):
+        return self._queue.breaker.error
+
+    @property
+    def ready_at(self):
+        return self._queue.ready_at() if self._busy < self._target.workers else NEVER
+
+    def list_records(self, reply_to):
+        listing = take_listing(self._target, self._world.now)
+        self._later(lambda _: tell(reply_to, listing))
+
+    def pump(self):
+        while self._busy < self._target.workers and (batch := self._queue.take(self._world.now)):
+            self._busy += 1
+            for call in batch:
+                self._world.on_call(call)
+            self._later(self._finish, batch)
+
+    def _finish(self, batch):
+        perform(self._target, batch)
+        self._busy -= 1
+        self._queue.finish(batch, self._world.now)
+        for call in batch:
+            self._world.on_result(call)
+            tell(call.reply_to, call)
+
+    def _later(self, handler, message=None):
+        self._world.dispatcher.post_at(self._world.now + self._world.latency(), handler, message)
+
+
+class World:
+    def __init__(self, *, leased=True, listing_lag=0.0, debounce=None, **timing):
+        random.seed(0)  # The jitter of retries.
+        self.now = 1000.0
+        self.latency = lambda: 0.01
+        self.on_call = self.on_result = lambda call: None
+        self.covers = lambda ref: True
+        self.timing = TimingSettings(**timing)
+        self.store = Store(self.clock, leased)
+        self.apps = {}
+        self.published = []
+        self._listing_lag, self._debounce = listing_lag, debounce
+        self._output = io.BytesIO()
+
+    def clock(self):
+        return self.now
+
+    def start(self, *, leading=True, listed=True):
+        """A new process. Any earlier one is gone as after kill -9."""
+        self.dispatcher, self.journal = Dispatcher(self.clock), Journal(self._output)
+        self.gate, self.stats = Gate(clock=self.clock), FlowStats()
+        self.feed = AppFeed(self.clock)
+        self.target = ToyTarget(self.store, self.gate)
+        self.target.listing_lag = self._listing_lag
+        breaker = Breaker("toy", self.timing.retry_interval)
+        queue = CallQueue(breaker, self.stats, batch_size=1, refill_rate=self.timing.refill_rate)
+        self.workers = VirtualWorkers(self, self.target, queue)
+        self.hold = Hold("toy", self.timing.removal_hold)
+        source = Source((KIND,), AppView, [self.feed], debounce=self._debounce)
+        flow = Flow("toy", source, self.target, self.covers)
+        publish = lambda *event: self.published.append(event)  # noqa: E731
+        context = Context(flow, self.timing, self.workers, self.stats, self.hold, publish)
+        self.root = RootActor(
+            [context], leading=leading, snapshot_interval=300, stopped=lambda: None
+        )
+        self.root.launch(System(self.dispatcher, self.journal))
+        if listed:
+            self.relist()
+        return self
+
+    def run(self, seconds=1.0):
+        end = self.now + seconds
+        while True:
+            while self.dispatcher.turn():
+                pass
+            self.workers.pump()
+            upcoming = min(self.dispatcher.next_timer, self.workers.ready_at)
+            if upcoming > end:
+                self.now = end
+                return self
+            self.now = max(self.now, upcoming)
+
+    def put(self, name, *, announced=True, **fields):
+        self.apps[name] = replace(self.apps.get(name, App()), **fields)
+        if announced:
+            self.feed.put(name, self.apps[name])
+
+    def delete(self, name, *, announced=True):
+        self.apps.pop(name, None)
+        if announced:
+            self.feed.put(name, None)
+
+    def relist(self):
+        self.feed.replace(dict(self.apps))
+
+    def tell(self, message):
+        tell(self.root.actor_ref, message)
+
+    def lead(self, leading):
+        self.tell(Lead(leading))
+
+    def wanted(self):
+        return {k: r for name, app in self.apps.items() for k, r in app.records(name).items()}
+
+    def actors(self, role=None):
+        def walk(actor):
+            if actor.actor_ref.is_alive():
+                yield actor
+                for child in actor.children.values():
+                    yield from walk(child)
+
+        return [actor for actor in walk(self.root) if role in (None, actor.role)]
+
+    def crash(self, actor):
+        def fail(message):
+            raise RuntimeError("a bug")
+
+        actor.receive = fail
+        tell(actor.actor_ref, "anything")
+
+    def events(self, msg):
+        self.journal.flush()
+        events = map(json.loads, self._output.getvalue().splitlines())
+        return [event for event in events if event["msg"] == msg]

@@ -1,0 +1,48 @@
+"""The demo's servers: real where this machine can get them, and labelled where it cannot."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+from tests.demo.narration import heading, say
+from tests.servers.consul import Consul
+from tests.servers.eureka import Eureka
+from tests.servers.kubernetes import ControlPlane
+from tests.servers.tools import Unavailable
+from tests.standins.eureka import EurekaStandIn
+from tests.standins.kubernetes import ControlPlaneStandIn
+from tests.support.daemon import Svcmirror
+
+
+class Stage:
+    """Closing `running` stops everything."""
+
+    def __init__(self, running: contextlib.ExitStack) -> None:
+        self._running = running
+        heading("Starting servers on loopback (the first run installs them: a few minutes)")
+        self.control_plane, self.kubernetes_label = self._start(
+            "Kubernetes",
+            "etcd, kube-apiserver and kube-controller-manager",
+            ControlPlane,
+            ControlPlaneStandIn,
+        )
+        self.eureka, self.eureka_label = self._start(
+            "Eureka", "Spring Cloud's Eureka server", Eureka, EurekaStandIn
+        )
+        self.consul, _ = self._start("Consul", "one server agent", Consul)
+        home = running.enter_context(tempfile.TemporaryDirectory(prefix="svcmirror-demo-"))
+        self.svcmirror = running.enter_context(contextlib.closing(Svcmirror(Path(home))))
+
+    def _start(self, label, description, real, stand_in=None):
+        try:
+            server = real()
+        except Unavailable as reason:
+            say(f"{label} is not available: {reason}")
+            if stand_in is None:
+                say(f"The demo goes on without {label}.")
+                return None, label
+            server, label = stand_in(), f"{label} (stand-in)"
+            description = "an imitation from the tests, not the real server"
+        self._running.enter_context(server)
+        say(f"{label}: {description}, at {server.url}")
+        return server, label

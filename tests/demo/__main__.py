@@ -25,8 +25,10 @@ def demo(keep: bool) -> None:
             with contextlib.suppress(KeyboardInterrupt):
                 tour.stay_up()
         heading("Stopping")
-        say(f"svcmirror exited with status {tour.finish()}.")
+        status = tour.finish()
+        say(f"svcmirror exited with status {status}.")
     say("Every server is stopped, and its data removed.")
+    sys.exit(1 if status else 0)
 
 
 if __name__ == "__main__":

@@ -24,8 +24,6 @@ from adapters.errors import BadSetting
 from adapters.http import HttpClient
 from adapters.model import ObjectRef
 
-_RESYNCS_PER_SEARCH = 5  # A search for stranded records may take a call for each service name.
-
 
 @dataclass(frozen=True)
 class ConsulFlowSettings(FlowSection):
@@ -80,8 +78,7 @@ class ConsulFlowSettings(FlowSection):
             )
 
         client = settings[ConsulSettings].client(url, "--consul-agent", wiring.gate, local=True)
-        interval = _RESYNCS_PER_SEARCH * timing.resync_interval
-        stranded = StrandedRecords(client, mark, covers, interval)
+        stranded = StrandedRecords(client, mark, covers, timing.resync_interval)
         source = declarations_source(
             wiring.watches,
             scope.namespaces,

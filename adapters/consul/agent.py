@@ -55,12 +55,8 @@ class ConsulAgent(Target[AgentService]):
         self._turns = [threading.Lock() for _ in range(_LOCKS)]
 
     def register(self, record: AgentRecord) -> None:
+        record = self._as_written(record)
         service = record.content
-        if not self._allow_scripts:  # One that was read back may date from when they were allowed.
-            service = service._replace(
-                checks=tuple(check for check in service.checks if check.kind != "Script")
-            )
-            record = record._replace(content=service)
         check_identity(service.id, service.name)
         with self._turns[hash(service.name) % _LOCKS]:
             stored_as, previous = self._place(record)
@@ -113,6 +109,9 @@ class ConsulAgent(Target[AgentService]):
                     ours[stored_as] = record._replace(content=record.content._replace(intact=False))
         return list({record.id: record for record in ours.values()}.values())
 
+    def matches(self, wanted: AgentRecord, stored: AgentRecord) -> bool:
+        return self._as_written(wanted) == stored
+
     def open(self, changed: Callable[[], None]) -> None:
         if self._stranded:
             self._stranded.start()
@@ -121,6 +120,15 @@ class ConsulAgent(Target[AgentService]):
         if self._stranded:
             self._stranded.stop()
         self._client.close()
+
+    def _as_written(self, record: AgentRecord) -> AgentRecord:
+        """One that was read back may lack a check, or date from when scripts were allowed."""
+        checks = tuple(
+            check
+            for check in record.content.checks
+            if self._allow_scripts or check.kind != "Script"
+        )
+        return record._replace(content=record.content._replace(checks=checks, intact=True))
 
     def _place(self, record: AgentRecord) -> tuple[str, AgentService | None]:
         """The id to store it under, and what that replaces. A record stays where it is."""
@@ -187,7 +195,7 @@ class ConsulAgent(Target[AgentService]):
 def _is_left_by_kube2consul(stored: Stored, service: AgentService) -> bool:
     """It wrote no Meta, so all that can be asked is that taking over changes nothing."""
     plain = not (stored.get("Meta") or stored.get("Kind"))
-    return plain and stored_service(stored) == service._replace(checks=(), intact=True)
+    return plain and stored_service(stored) == service._replace(checks=())
 
 
 def _is_unknown(reply: Reply) -> bool:

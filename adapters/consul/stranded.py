@@ -11,6 +11,7 @@ from adapters.text import path_segment
 log = logging.getLogger(__name__)
 
 _SHOWN_IDS = 10
+_ROUNDS_BETWEEN_SEARCHES = 5  # One may take a call for each service name.
 
 
 class StrandedRecords(Feed[tuple[str, ...]]):
@@ -36,6 +37,12 @@ class StrandedRecords(Feed[tuple[str, ...]]):
         return sum(map(len, self.items().values()))
 
     def read(self) -> None:
+        # Waiting first spares `purge` on a former agent the advice to purge the present one.
+        rounds = _ROUNDS_BETWEEN_SEARCHES if self.listed.is_set() else 1
+        if not self.stopping.wait(rounds * self._interval):
+            self.search()
+
+    def search(self) -> None:
         here = decoded(self._client.get("/agent/self"), dict)["Config"]["NodeName"]
         found: dict[str, tuple[str, ...]] = {}
         for node, service_id in self._ours():
@@ -54,7 +61,6 @@ class StrandedRecords(Feed[tuple[str, ...]]):
                     },
                 )
         self.replace(found)
-        self.stopping.wait(self._interval)
 
     def _ours(self) -> Iterator[tuple[str, str]]:
         # Consul 1.14 and later narrow the list of names by the filter; older ones ignore it.

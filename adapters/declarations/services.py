@@ -54,7 +54,8 @@ class ServiceRules:
                 else:
                     last_good[slot] = candidate
                     break
-        return entries.desired(serving=set(hosts.values()), dead=dead)
+        # The cluster IP serves in any type, so its record outlasts a change to node ports.
+        return entries.desired(serving={service.cluster_ip, *hosts.values()} - {""}, dead=dead)
 
     def _services(
         self, service: Service, declaration: Declaration, hosts: Mapping[str, str]

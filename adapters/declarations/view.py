@@ -10,8 +10,21 @@ from adapters.declarations.services import LastGood, ServiceRules, declares
 from adapters.feed import Change, Feed
 from adapters.kube.objects import NODES, SERVICES, Node, Service
 from adapters.kube.resource import Watches
-from adapters.model import ABSENT, WAITING, Desired, ObjectRef, Problem
+from adapters.model import ABSENT, Desired, ObjectRef, Problem, Severity
 from adapters.ports import Source, View
+
+_NODES_REVIEW = 2.0  # A feed that fails tells nobody, so it must be asked.
+_UNKNOWN = Desired(
+    present=False,
+    problems=(
+        Problem(
+            "NotDeclared",
+            "no Service has that name, nor does any Pod that declares a service",
+            "set SERVICE_<port>_NAME in a Service's annotations or a container's environment",
+            Severity.NOTE,
+        ),
+    ),
+)
 
 
 def declarations_source(
@@ -74,7 +87,7 @@ class DeclarationsView(View):
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         if ref.kind == "Service":
-            return self._desired_of_service(ref)
+            return self._desired_of_service(ref, now)
         if self._planes:
             return self._desired_on_planes(ref, self._planes)
         pod = self._pods.get(ref)
@@ -90,15 +103,23 @@ class DeclarationsView(View):
         else:
             self._on_nodes.discard(ref)
 
-    def _desired_of_service(self, ref: ObjectRef) -> Desired:
+    def _desired_of_service(self, ref: ObjectRef, now: float) -> Desired:
         service = self._services.get(ref)
         if service is None:
-            return ABSENT
+            return _UNKNOWN
         if ref in self._on_nodes and not self._nodes_listed:
-            self._node_feed.start()
-            return WAITING
+            return self._awaiting_nodes(service, now)
         last_good = self._last_good.setdefault(ref, {}) if declares(service) else {}
         return self._service_rules.desired(service, self._nodes.values(), last_good)
+
+    def _awaiting_nodes(self, service: Service, now: float) -> Desired:
+        self._node_feed.start()
+        waiting = Desired(waiting=True, review_at=now + _NODES_REVIEW, subject=service.subject)
+        if not (error := self._node_feed.error):
+            return waiting
+        cause = f"its node ports need the Nodes, which cannot be read: {error}"
+        problem = Problem("NodesUnreadable", cause, "let svcmirror list and watch nodes")
+        return replace(waiting, problems=(problem,))
 
     def _desired_on_planes(self, ref: ObjectRef, planes: Planes) -> Desired:
         key = ref.namespace, ref.name

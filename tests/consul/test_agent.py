@@ -140,6 +140,7 @@ def test_a_lost_check_shows_as_drift_and_is_restored(server, agent, mark):
     assert agent.renew(record) is False
     agent.register(damaged)
     assert agent.records() == [record]
+    assert agent.matches(damaged, record)  # Or it would be written again and again.
 
 
 def test_changed_checks_replace_the_old_but_not_maintenance_mode(server, agent, mark, tcp_check):
@@ -240,7 +241,7 @@ def test_records_on_another_agent_are_reported_until_purged_there(consul_acl, ma
     stranded = StrandedRecords(client_of(consul_acl.url, token), mark, lambda _: True, interval=0)
 
     def search():
-        stranded.read()
+        stranded.search()
         return stranded.items()
 
     with second, tidied(consul_acl):

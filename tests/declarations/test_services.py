@@ -1,7 +1,7 @@
 import pytest
 
 from adapters.consul.agent_service import AgentService, Check
-from adapters.model import ABSENT, OWNER_LABEL, ObjectRef
+from adapters.model import OWNER_LABEL, ObjectRef
 from tests.declarations.objects import World, annotations, reasons, services_of
 
 WEB = annotations(80, NAME="web")
@@ -125,7 +125,7 @@ def test_nothing_is_left_of_an_earlier_type_or_annotation():
     for left in (annotations(80, TAGS="a:b"), {}):
         desired = world.service("web", left, **ON_NODES)
         assert not (desired.records or desired.incomplete)
-    assert world.put("Service", "web", None) == ABSENT
+    assert not world.put("Service", "web", None).present
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -25,11 +24,6 @@ class TestCatalog(RegistryContract):
 @pytest.fixture
 def mark(owner):
     return Mark(owner, "default", "consul")
-
-
-@pytest.fixture
-def name():
-    return f"web-{uuid.uuid4().hex[:8]}"
 
 
 @pytest.fixture

@@ -38,8 +38,11 @@ def shaped(catalog, address="10.0.0.1"):
     return catalog.shape(Instance(SOURCE, "web", address, 80))
 
 
-def test_a_service_that_went_a_moment_ago_is_already_gone(answering):
-    agent = ConsulAgent(answering(STORED, UNKNOWN_SERVICE), MARK)
+@pytest.mark.parametrize(
+    "unknown", [UNKNOWN_SERVICE, answer(500, b'Unknown service {"web" {}}')], ids=["404", "500"]
+)
+def test_a_service_that_went_a_moment_ago_is_already_gone(answering, unknown):
+    agent = ConsulAgent(answering(STORED, unknown, UNKNOWN_SERVICE), MARK)
     assert agent.deregister_all([RECORD]) == [None]
 
 

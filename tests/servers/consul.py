@@ -12,6 +12,7 @@ from typing import Any
 import dns.exception
 import dns.message
 import dns.query
+import dns.rcode
 import dns.rdatatype
 
 from tests.servers.base import Server, direct_session
@@ -112,6 +113,8 @@ class Consul(Server):
             reply = dns.query.tcp(query, LOOPBACK, port=self.dns_port, timeout=PATIENCE)
         except (dns.exception.Timeout, EOFError) as error:
             raise OSError(f"no answer from Consul's DNS: {error!r}") from error
+        if reply.rcode() not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
+            raise OSError(f"Consul's DNS answered {dns.rcode.to_text(reply.rcode())}")
         addresses = {
             records.name: records[0].address
             for records in reply.additional

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+import tenacity
 import trustme
 
 from tests.servers.base import Server, direct_session
@@ -142,6 +143,16 @@ class ControllerManager(Server):
         return True
 
 
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(RuntimeError),
+    stop=tenacity.stop_after_attempt(3),
+    reraise=True,
+)
+def _start(server: Server) -> None:
+    """Short of CPU, these servers miss deadlines of their own while starting, and exit."""
+    server.start()
+
+
 class ControlPlane:
     """etcd, kube-apiserver and kube-controller-manager, with RBAC and both IP families.
 
@@ -190,7 +201,7 @@ class ControlPlane:
 
     def start_api_server(self) -> None:
         for server in self._servers[1:]:
-            server.start()
+            _start(server)
 
     def restart_api_server(self) -> None:
         """A watch from a version older than the last write then gets 410."""
@@ -206,7 +217,7 @@ class ControlPlane:
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             for server in self._servers:
-                server.start()
+                _start(server)
             on_failure.pop_all()
         return self
 

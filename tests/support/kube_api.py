@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import requests
+import tenacity
 
 from tests.servers.base import direct_session
 from tests.support.waiting import PATIENCE, eventually
@@ -20,6 +21,13 @@ class ApiError(OSError):
         request = response.request
         super().__init__(f"{request.method} {request.path_url}: {response.text[:600]}")
         self.status = response.status_code
+
+
+def _is_warming_up(error: BaseException) -> bool:
+    """A ready server still refuses a kind whose cache is filling, or a Service its first IP."""
+    if not isinstance(error, ApiError):
+        return False
+    return error.status == 429 or (error.status == 500 and "failed to allocate" in str(error))
 
 
 class Kind(NamedTuple):
@@ -108,6 +116,12 @@ class KubeApi:
         """Drops idle connections. The client can still be used."""
         self._session.close()
 
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(_is_warming_up),
+        stop=tenacity.stop_after_delay(PATIENCE),
+        wait=tenacity.wait_fixed(0.2),
+        reraise=True,
+    )
     def _send(self, method: str, path: str, **options: Any) -> requests.Response:
         response = self._session.request(method, self._url + path, timeout=2 * PATIENCE, **options)
         if not response.ok:

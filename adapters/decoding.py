@@ -26,6 +26,13 @@ def text(value: object) -> str:
     return value
 
 
+def texts(value: object) -> list[str]:
+    """Go writes an empty list as null, or leaves it out."""
+    if not isinstance(value, list | None):
+        raise TypeError
+    return [text(item) for item in value or ()]
+
+
 def integer(value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, int | str):
         raise TypeError

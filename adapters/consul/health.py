@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from adapters.decoding import Json, integer, objects, text, text_map
+from adapters.decoding import Json, integer, objects, text, text_map, texts
 from adapters.foreign import ForeignInstance, ForeignPort
 from adapters.polling import first_protocol
 
@@ -36,7 +36,7 @@ def instance_of(entry: Json) -> ForeignInstance | None:
     node, service = entry["Node"], entry["Service"]
     if service.get("Kind") == "connect-proxy":
         return None
-    tags = [text(tag) for tag in service.get("Tags") or ()]
+    tags = texts(service.get("Tags"))
     pairs = (tag.split("=", 1) for tag in tags if "=" in tag)  # From before there was Meta.
     metadata = dict(pairs) | text_map(service.get("Meta"))
     locality = text_map(service.get("Locality") or node.get("Locality"))

@@ -13,9 +13,9 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from adapters.consul.client import ConsulClient, decoded
+from adapters.consul.client import ConsulClient
 from adapters.consul.health import Check, checks_in, instance_of
-from adapters.decoding import Json, decoding, objects
+from adapters.decoding import Json, decoding, objects, text, texts
 from adapters.errors import Unavailable, describe
 from adapters.foreign import ForeignService
 from adapters.http import Reply
@@ -130,8 +130,8 @@ class ConsulReader(PollingReader):
         self._indexes[path] = index
 
     def _take_names(self, tags_by_name: Json) -> None:
-        if not all(isinstance(tags or [], list) for tags in tags_by_name.values()):
-            raise TypeError
+        for tags in tags_by_name.values():
+            texts(tags)  # Or any JSON object would pass for the list.
         if not tags_by_name:
             raise self._client.hidden('every service: grant read on service_prefix ""')
         names = {name.lower() for name in tags_by_name} - {_OWN_SERVICE}
@@ -139,7 +139,7 @@ class ConsulReader(PollingReader):
         self._names = names
 
     def _require_nodes(self, nodes: list[Json]) -> None:
-        if not nodes:
+        if not [text(node["Node"]) for node in nodes]:
             raise self._client.hidden('every node, and so every instance: grant node_prefix ""')
 
     def _take_checks(self, checks: Set[Check]) -> None:
@@ -162,7 +162,8 @@ class ConsulReader(PollingReader):
         if not all(service.instances for service, _ in fetched):
             # That is also what a token sees that has just lost its rights.
             self._client.require_sight_of_services()
-            self._require_nodes(decoded(self._client.get(_NODES), list))
+            with decoding(self._client.get(_NODES), "a list of nodes") as body:
+                self._require_nodes(objects(body))
         for service, checks in fetched:
             self._services[service.name] = service
             self._unlisted_checks |= checks

@@ -14,7 +14,9 @@ from adapters.http import HttpClient, Reply, SecretFile, Tls
 from adapters.text import path_segment
 
 _UNAUTHORIZED, _FORBIDDEN = 401, 403
-_REFUSAL_STANDS = 60.0
+_LOGIN_PAUSE = 60.0
+# The third wrong password within this time blocks the account, for the right one too.
+_LOCKOUT_WINDOW = 15 * 60.0
 
 
 class ErrorCode(enum.StrEnum):
@@ -117,7 +119,6 @@ class _Login:
 
     def _log_in(self) -> str:
         password = self._account.password.read()
-        # The server hashes each attempt slowly, and blocks an account that fails too often.
         if password == self._refused_password and time.monotonic() < self._refused_until:
             raise Unavailable(self._refusal)
         credentials = {"name": self._account.name, "password": password}
@@ -131,8 +132,9 @@ class _Login:
                 raise bare.unexpected("that is not a token") from None
         if not 400 <= reply.status < 500:
             raise bare.unexpected()
+        wrong_again = reply.status == _UNAUTHORIZED and password == self._refused_password
         self._refused_password = password
-        self._refused_until = time.monotonic() + _REFUSAL_STANDS
+        self._refused_until = time.monotonic() + (_LOCKOUT_WINDOW if wrong_again else _LOGIN_PAUSE)
         self._refusal = str(bare.unexpected(_login_mend(reply.status)))
         raise Unavailable(self._refusal)
 

@@ -117,8 +117,7 @@ class Directory(Generic[EntryT]):
                 key, _ = unanswered.pop(index)
                 yield key, current[key]
             for update in objects(answers.get("updated") or []):
-                # Go leaves out zero values: the first index, and an empty list.
-                key, versions = unanswered.pop(integer(update.get("index", 0)))
+                key, versions = unanswered.pop(integer(update["index"]))
                 entry = self._convert(key, versions, objects(update.get("instances") or []))
                 yield key, _Known(text(update["rev"]), versions, entry)
             for failure in objects(answers.get("failed") or []):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from adapters.decoding import Json, text, text_map
+from adapters.decoding import Json, text, text_map, texts
 from adapters.foreign import ForeignInstance, ForeignService
 from adapters.polling import PollingReader, service_of
 from adapters.servicecomb.client import ServiceCombClient
@@ -28,8 +28,7 @@ class ServiceCombReader(PollingReader):
     ) -> ForeignService | None:
         if not stored and all(version.mirrored for version in versions.values()):
             return None  # What an export left behind. It has no instance to bear the mark.
-        # A program that only calls others registers without endpoints.
-        providers = [_instance(found, versions) for found in stored if found.get("endpoints")]
+        providers = [instance for found in stored if (instance := _instance(found, versions))]
         return service_of(key.name, _distinct(providers), self._services.get(key), key.app)
 
 
@@ -42,15 +41,17 @@ def _distinct(instances: list[ForeignInstance]) -> list[ForeignInstance]:
     ]
 
 
-def _instance(stored: Json, versions: Versions) -> ForeignInstance:
-    if not isinstance(stored["endpoints"], list):
-        raise TypeError
-    endpoints = [found for url in stored["endpoints"] if (found := parse_endpoint(text(url)))]
+def _instance(stored: Json, versions: Versions) -> ForeignInstance | None:
+    """None for a program that only calls others: it registers without endpoints."""
+    instance_id, urls = text(stored["instanceId"]), texts(stored.get("endpoints"))
+    if not urls:
+        return None
+    endpoints = [found for url in urls if (found := parse_endpoint(url))]
     address = endpoints[0][0] if endpoints else ""
     version = versions.get(stored["serviceId"])  # None if it is newer than the service list.
     place = text_map(stored.get("dataCenterInfo"))
     return ForeignInstance(
-        id=text(stored["instanceId"]),
+        id=instance_id,
         address=address,
         # A port on another of its addresses may well be closed on this one.
         ports=tuple(dict.fromkeys(port for host, port in endpoints if host == address)),

@@ -1,13 +1,10 @@
 """Kubernetes endpoints as ServiceComb instances."""
 
-import hashlib
 import math
 import re
 import threading
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-
-import orjson
 
 from adapters.decoding import Json, decoding, integer, text, text_map
 from adapters.errors import MirrorError, Rejected
@@ -18,11 +15,11 @@ from adapters.ports import Registry
 from adapters.servicecomb.client import ErrorCode, ServiceCombClient, error_code
 from adapters.servicecomb.directory import CREATED_BY, Directory, ServiceKey, Versions
 from adapters.servicecomb.endpoints import endpoint_of, parse_endpoint
+from adapters.servicecomb.properties import properties_of
 from adapters.text import path_segment
 
 NAME = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,126}[A-Za-z0-9])?")
 DEFAULT_VERSION = "0.0.1"
-DIGEST_KEY = "svcmirror-digest"
 
 _LONGEST_HOST_NAME = 64
 _SHORTEST_INTERVAL = 5  # The server raises anything less.
@@ -49,7 +46,7 @@ class Registration(NamedTuple):
 class ServiceCombRegistry(Registry[Registration]):
     """Service definitions are made as needed and never deleted: others may register under them."""
 
-    listing_lag = 2.0
+    listing_lag = 3.0  # The server's cache holds each removal back for up to two seconds.
 
     def __init__(
         self,
@@ -79,23 +76,13 @@ class ServiceCombRegistry(Registry[Registration]):
                 "set svcmirror/name to at most 128 letters, digits and inner '-', '_' or '.'",
             )
         service = ServiceKey(self._environment, self._app, instance.name)
-        endpoint = endpoint_of(instance)
+        endpoint, properties = endpoint_of(instance), properties_of(instance, self._mark)
         content = Registration(
-            service, self._version, endpoint, self._interval, self._properties(instance)
+            service, self._version, endpoint, self._interval, properties
         )
         fixed = (self._environment, self._app, self._version, endpoint, str(self._interval))
         identity = record_id(self._mark, instance, *fixed)
         return Record(identity, instance.source, content, instance.address)
-
-    def _properties(self, instance: Instance) -> dict[str, str]:
-        properties = dict(instance.metadata)
-        if instance.tags:
-            properties["tags"] = ",".join(instance.tags)
-        if instance.weight is not None:
-            properties["weight"] = str(instance.weight)
-        properties |= self._mark.metadata(instance.source)
-        digest = hashlib.sha256(orjson.dumps(properties, option=orjson.OPT_SORT_KEYS))
-        return properties | {DIGEST_KEY: digest.hexdigest()[:12]}
 
     def matches(self, wanted: Record[Registration], stored: Record[Registration]) -> bool:
         # A server may add properties of its own. The digest tells those from ones that we dropped.

@@ -1,6 +1,7 @@
 """A service-center in this process: as much of the v4 API as svcmirror uses, and faults.
 
-Leases never run out here, so that a starved test loses nothing. `remove` plays an eviction.
+Leases never run out here, so that a starved test loses nothing: `remove` plays an eviction. There
+is no cache either, where a real server shows a removal up to two seconds late.
 """
 
 import contextlib
@@ -48,6 +49,12 @@ def _check(pattern, value):
     return value
 
 
+def _limit(body, kibibytes):
+    sent = json.dumps(body, separators=(",", ":"), ensure_ascii=False).encode()
+    if len(sent) > kibibytes * 1024:
+        raise _Refusal(400001, "http: request body too large")
+
+
 def _without_empties(fields):
     return {key: value for key, value in fields.items() if value}
 
@@ -70,6 +77,8 @@ class _Project:
         service = {"appId": "default", "version": "0.0.1"} | _without_empties(body["service"])
         key = self._key(service)
         version = _check(r"[0-9]+(\.[0-9]+){0,3}", service["version"])
+        if max(map(int, version.split("."))) > 32767:
+            raise _Refusal(400001, "Invalid parameter(s)")
         if version not in self._versions[key]:
             digest = hashlib.sha1(repr((key, version)).encode()).hexdigest()
             service_id = self._versions[key][version] = service.setdefault("serviceId", digest)
@@ -116,6 +125,7 @@ class _Project:
         return {"services": _without_empties(answers)}
 
     def register(self, body, query, service_id):
+        _limit(body, 5)
         instance = {"status": "UP"} | _without_empties(body["instance"])
         instance_id = _check(r"[-_.A-Za-z0-9]{1,64}", instance["instanceId"])
         _check(r".{1,64}", instance.get("hostName", ""))
@@ -128,7 +138,7 @@ class _Project:
         if instance_id not in self._instances[service_id]:
             instance |= {"serviceId": service_id, "version": version}
             self._instances[service_id][instance_id] = instance
-            self.put_properties(instance, query, service_id, instance_id)
+            self._set_properties((service_id, instance_id), instance)
         return {"instanceId": instance_id}
 
     def deregister(self, body, query, service_id, instance_id):
@@ -139,10 +149,14 @@ class _Project:
         self._instance(*ids)
 
     def put_properties(self, body, query, *ids):
-        self._change(ids, properties=body.get("properties", {}) | self._server.added_properties)
+        _limit(body, 3)
+        self._set_properties(ids, body)
 
     def put_status(self, body, query, *ids):
         self._change(ids, status=_check(_STATUS, query["value"]))
+
+    def _set_properties(self, ids, body):
+        self._change(ids, properties=body.get("properties", {}) | self._server.added_properties)
 
     def _change(self, ids, **fields):
         self._instances[ids[0]][ids[1]] = _without_empties(self._instance(*ids) | fields)

@@ -72,6 +72,7 @@ class ConsulReader(PollingReader):
         if sweep:
             self._sweep_owed = False
             self._next_sweep = time.monotonic() + len(self._names) / _SWEPT_PER_SECOND
+        self._watch()
         return list(self._services.values())
 
     def stop(self) -> None:
@@ -80,12 +81,15 @@ class ConsulReader(PollingReader):
 
     # Learning what is stale.
 
-    def _await_change(self) -> None:
+    def _watch(self) -> None:
+        """Also between rounds: a restart that turns the index back shows only as a broken query."""
         for path in set(_WATCHED) - self._blocked:
             self._blocked.add(path)
             # A daemon thread, since nothing can interrupt the query when the process ends.
             arguments = (path, self._indexes[path])
             threading.Thread(target=self._block, args=arguments, name=path, daemon=True).start()
+
+    def _await_change(self) -> None:
         timeout = max(0, self._next_sweep - time.monotonic()) if self._sweep_owed else None
         for path, asked_index, outcome in self._finished_queries(timeout):
             if asked_index != self._indexes[path]:

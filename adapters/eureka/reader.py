@@ -129,7 +129,7 @@ def _ports(stored: Json, metadata: Mapping[str, str]) -> tuple[ForeignPort, ...]
     protocols: dict[int, str] = {}
     if plain.enabled:
         protocols[plain.number] = "http" if secure.enabled and named == "https" else named or "http"
-    if grpc := whole_number(metadata.get("gRPC_port") or metadata.get("gRPC.port")):
+    if (grpc := whole_number(metadata.get("gRPC_port") or metadata.get("gRPC.port"))) > 0:
         protocols[grpc] = "grpc"
     if secure.enabled:
         protocols[secure.number] = "https"

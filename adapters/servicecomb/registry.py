@@ -33,6 +33,9 @@ _MENDS: Mapping[str | None, str] = {
 }
 # The server's cache trails its store. A write decided from the cache could miss a new lease.
 _UNCACHED = {"noCache": "true"}
+_WITHDRAWING = "DOWN"  # Any other status is an operator's, and stands.
+_SET_WITHDRAWING = {"value": _WITHDRAWING, **_UNCACHED}
+_SET_UP = {"value": "UP", **_UNCACHED}
 
 
 class Registration(NamedTuple):
@@ -41,6 +44,7 @@ class Registration(NamedTuple):
     endpoint: str
     interval: int  # Seconds between heartbeats, as promised to the server.
     properties: Mapping[str, str]  # The one part that the server lets us change.
+    withdrawing: bool = False  # Its removal was begun, and perhaps never finished.
 
 
 class ServiceCombRegistry(Registry[Registration]):
@@ -77,9 +81,7 @@ class ServiceCombRegistry(Registry[Registration]):
             )
         service = ServiceKey(self._environment, self._app, instance.name)
         endpoint, properties = endpoint_of(instance), properties_of(instance, self._mark)
-        content = Registration(
-            service, self._version, endpoint, self._interval, properties
-        )
+        content = Registration(service, self._version, endpoint, self._interval, properties)
         fixed = (self._environment, self._app, self._version, endpoint, str(self._interval))
         identity = record_id(self._mark, instance, *fixed)
         return Record(identity, instance.source, content, instance.address)
@@ -88,6 +90,7 @@ class ServiceCombRegistry(Registry[Registration]):
         # A server may add properties of its own. The digest tells those from ones that we dropped.
         return (
             wanted.id == stored.id
+            and not stored.content.withdrawing
             and wanted.content.properties.items() <= stored.content.properties.items()
         )
 
@@ -104,15 +107,27 @@ class ServiceCombRegistry(Registry[Registration]):
         with decoding(_accepted(reply), "a registered instance") as body:
             text(body["instanceId"])
         # For an id that it knows, the server has only renewed the lease, and does not say so.
-        path = f"{_instance_path(service_id, record)}/properties"
-        properties = {"properties": dict(content.properties)}
-        _accepted(self._client.request("PUT", path, query=_UNCACHED, json=properties))
+        path = _instance_path(service_id, record)
+        reply = self._client.request("GET", path, query=_UNCACHED)
+        with decoding(_accepted(reply), "an instance") as body:
+            properties = text_map(body["instance"].get("properties"))
+            status = text(body["instance"]["status"])
+        if not content.properties.items() <= properties.items():
+            change = {"properties": dict(content.properties)}
+            _accepted(
+                self._client.request("PUT", f"{path}/properties", query=_UNCACHED, json=change)
+            )
+        if status == _WITHDRAWING:
+            _accepted(self._client.request("PUT", f"{path}/status", query=_SET_UP))
 
     def renew(self, record: Record[Registration]) -> bool:
-        return self._call(record, "PUT", "/heartbeat", Access.RENEW)
+        return self._call(record, "PUT", "/heartbeat", {}, Access.RENEW)
 
     def deregister(self, record: Record[Registration]) -> None:
-        self._call(record, "DELETE", "", Access.CHANGE)
+        # When most of its instances go at once, the server keeps them listed for a whole lease.
+        # A change of status reaches callers even then.
+        if self._call(record, "PUT", "/status", _SET_WITHDRAWING):
+            self._call(record, "DELETE", "", _UNCACHED)
 
     def records(self) -> Sequence[Record[Registration]]:
         with self._listing:
@@ -121,12 +136,18 @@ class ServiceCombRegistry(Registry[Registration]):
     def close(self) -> None:
         self._client.close()
 
-    def _call(self, record: Record[Registration], method: str, action: str, access: Access) -> bool:
+    def _call(
+        self,
+        record: Record[Registration],
+        method: str,
+        action: str,
+        query: Mapping[str, str],
+        access: Access = Access.CHANGE,
+    ) -> bool:
         """False if there is no such instance."""
 
         def reaches(service_id: str) -> bool:
             path = _instance_path(service_id, record) + action
-            query = _UNCACHED if access is Access.CHANGE else None
             reply = self._client.request(method, path, query=query, access=access)
             if error_code(reply) in _ABSENT:
                 return False
@@ -205,7 +226,8 @@ class ServiceCombRegistry(Registry[Registration]):
             self._service_ids[key, version] = service_id
             endpoint = text((instance.get("endpoints") or [""])[0])
             interval = integer(instance["healthCheck"]["interval"])
-            content = Registration(key, version, endpoint, interval, properties)
+            withdrawing = instance["status"] == _WITHDRAWING
+            content = Registration(key, version, endpoint, interval, properties, withdrawing)
             address, _ = parse_endpoint(endpoint) or ("", None)
             records.append(Record(text(instance["instanceId"]), source, content, address))
         return records

@@ -30,6 +30,7 @@ _ROUTES = [
     ("GET /existence", "find"),
     ("POST /instances/action", "query"),
     ("POST /microservices/([^/]+)/instances", "register"),
+    (f"GET {_INSTANCE}", "get_instance"),
     (f"DELETE {_INSTANCE}", "deregister"),
     (f"PUT {_INSTANCE}/heartbeat", "heartbeat"),
     (f"PUT {_INSTANCE}/properties", "put_properties"),
@@ -141,9 +142,13 @@ class _Project:
             self._set_properties((service_id, instance_id), instance)
         return {"instanceId": instance_id}
 
+    def get_instance(self, body, query, *ids):
+        return {"instance": self._instance(*ids)}
+
     def deregister(self, body, query, service_id, instance_id):
         self._instance(service_id, instance_id)
-        del self._instances[service_id][instance_id]
+        if not self._server.self_preservation:
+            del self._instances[service_id][instance_id]
 
     def heartbeat(self, body, query, *ids):
         self._instance(*ids)
@@ -193,6 +198,7 @@ class ServiceCombStandIn(ServiceCenter):
         self.added_properties = {}  # The server's `registry.instance.properties`.
         self.failing_queries = {}  # Error codes by service name, inside the batch query.
         self.quota = float("inf")
+        self.self_preservation = False  # Removed instances stay listed.
         self._fault = None
         self._tokens = set()
         self._lock = threading.Lock()

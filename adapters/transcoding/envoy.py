@@ -1,6 +1,7 @@
 """Envoy's transcoder, as an Istio patch and as a configuration of its own."""
 
 import base64
+import ipaddress
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -90,7 +91,7 @@ def bootstrap(http_filter: Json, listen: Address, server: Address) -> Json:
     }
     cluster = {
         "name": "grpc",
-        "type": "LOGICAL_DNS",
+        "type": "STATIC" if _is_ip(server.host) else "LOGICAL_DNS",
         "dns_lookup_family": "ALL",
         "typed_extension_protocol_options": {
             "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
@@ -104,6 +105,14 @@ def bootstrap(http_filter: Json, listen: Address, server: Address) -> Json:
         },
     }
     return {"static_resources": {"listeners": [listener], "clusters": [cluster]}}
+
+
+def _is_ip(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
 
 
 def _socket(address: Address) -> Json:

@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from adapters.transcoding.dial import REFLECTION_SERVICES, Dial, NoReflection, U
 # Far above what a filter can hold, since comments count here. It bounds what a server costs us.
 _MOST_BYTES = 32 * 2**20
 _LONGEST_QUOTE = 200
+_PREAMBLE = re.compile(r"^failed to connect to all addresses; last error: \w+: (ipv[46]:\S+: )?")
 _UNHEARD = frozenset(
     {
         grpc.StatusCode.UNAVAILABLE,
@@ -90,7 +92,7 @@ class Reflection:
 
     def _translate(self, error: Any) -> Rejected:
         code = error.code()
-        said = f"{code.name}: {(error.details() or '')[:_LONGEST_QUOTE]}"
+        said = f"{code.name}: {_PREAMBLE.sub('', error.details() or '')[:_LONGEST_QUOTE]}"
         if code is grpc.StatusCode.UNIMPLEMENTED:
             return NoReflection(self._address)
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -112,18 +114,18 @@ class Reflection:
 def connect(dial: Dial, timeout: float) -> Iterator[tuple[Reflection, list[str]]]:
     """An open stream, and the services that the server lists. Raises Rejected."""
     allowed = {"plaintext": dial.security.plaintext, "TLS": dial.security.tls}
-    failures = []
+    failures: dict[str, list[str]] = {}
     for transport in filter(allowed.get, allowed):
         with contextlib.ExitStack() as stack:
             channel = stack.enter_context(_channel(dial, tls=transport == "TLS"))
             try:
                 opened = _open(dial, channel, timeout, stack)
             except _NotConnected as error:
-                failures.append(f"in {transport}, {error}")
+                failures.setdefault(str(error), []).append(transport)
                 continue
             yield opened
             return
-    raise Unreachable("; ".join(failures))
+    raise Unreachable("; ".join(f"in {' and '.join(how)}, {why}" for why, how in failures.items()))
 
 
 def _open(

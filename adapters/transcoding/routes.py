@@ -82,7 +82,8 @@ class Routes:
                 stack.enter_context(temporary.ingress(revision, service, dial.authority))
             else:
                 # By address, since a resolver would cache that the new name does not exist yet.
-                address, authority = Address(cluster_ip, port), f"{host}.svc:{port}"
+                # With a port in it, gRPC would hold the authority against the certificate too.
+                address, authority = Address(cluster_ip, port), f"{host}.svc"
                 dial = Dial(address, self.security, authority, self._server_name(recipe))
             try:
                 return self._once_routed(dial, recipe.exposure, abandoned)

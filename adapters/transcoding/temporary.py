@@ -13,10 +13,10 @@ from adapters.gate import Gate
 from adapters.kube.applied import SOURCE_ANNOTATION
 from adapters.kube.client import ApiError, KubeClient
 from adapters.kube.resource import Json, Resource
-from adapters.model import Mark
+from adapters.model import Mark, ObjectRef
 from adapters.scope import Scope
 from adapters.transcoding.dial import REFLECTION_SERVICES
-from adapters.transcoding.objects import Revision
+from adapters.transcoding.objects import KIND, Revision
 
 log = logging.getLogger(__name__)
 
@@ -159,10 +159,8 @@ class TemporaryObjects:
         namespace = metadata["namespace"]
         path = kind.path(namespace, metadata["name"])
         source = (metadata.get("annotations") or {}).get(SOURCE_ANNOTATION, "")
-        is_ours = self._scope.has_namespace(namespace) and self._scope.shard.owns(
-            namespace, source.rpartition("/")[2]
-        )
-        if is_ours and path not in self._in_use and self._remove(path):
+        deployment = ObjectRef(KIND, namespace, source.rpartition("/")[2])
+        if self._scope.covers(deployment) and path not in self._in_use and self._remove(path):
             log.info("temporary object swept", extra={"object": path})
 
 

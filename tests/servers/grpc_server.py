@@ -16,6 +16,10 @@ from tests.support.ports import LOOPBACK, free_port
 
 V1, V1ALPHA = "grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"
 
+BARE = {
+    "bare.proto": 'syntax = "proto3"; message M {} service Bare { rpc Do(M) returns (M); }',
+}
+
 _TYPES = """
 syntax = "proto3";
 package shop;

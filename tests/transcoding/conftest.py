@@ -35,6 +35,8 @@ def workload_plane(real_server):
 def cluster(workload_plane):
     with Cluster(workload_plane) as cluster:
         yield cluster
+        for kind in ("Deployment", "ReplicaSet"):  # Before their Pods, which they would replace.
+            cluster.api.delete(kind, None, cluster.namespace)
 
 
 @pytest.fixture

@@ -10,17 +10,13 @@ from adapters.transcoding.annotations import Exposure
 from adapters.transcoding.descriptors import describe_api
 from adapters.transcoding.dial import Address, Dial, Security, Unreachable
 from tests.servers.envoy import refusal
-from tests.servers.grpc_server import V1, V1ALPHA, compile_protos, shop
+from tests.servers.grpc_server import BARE, V1, V1ALPHA, compile_protos, shop
 from tests.support.waiting import PATIENCE
 from tests.transcoding.workloads import routes_in
 
-BARE = {
-    "bare.proto": 'syntax = "proto3"; message M {} service Bare { rpc Do(M) returns (M); }',
-}
 
-
-def reflect(server, security=None, server_name="", timeout=PATIENCE, **exposure):
-    dial = Dial(Address(server.host, server.port), security or Security(), "", server_name)
+def reflect(server, security=None, server_name="", authority="", timeout=PATIENCE, **exposure):
+    dial = Dial(Address(server.host, server.port), security or Security(), authority, server_name)
     return describe_api(dial, Exposure(server.port, **exposure), timeout)
 
 
@@ -141,17 +137,18 @@ def test_hung_server_meets_the_deadline(grpc_server):
     assert "did not answer within 0.2s" in problem_of(server, timeout=0.2).cause
 
 
-def test_tls_checks_the_authority_and_the_name(grpc_server, tmp_path):
+@pytest.mark.parametrize("host", ["", "temporary.shop.svc"], ids=["direct", "routed"])
+def test_tls_checks_the_issuer_and_the_name(grpc_server, tmp_path, host):
     authority, ca_file = trustme.CA(), tmp_path / "ca.pem"
     authority.cert_pem.write_to_path(ca_file)
     server = grpc_server(tls=authority.issue_cert("cart.shop.svc"))
     trusting = Security.of(plaintext=False, tls=False, ca_file=str(ca_file))
 
-    assert "shop.Cart" in reflect(server, trusting, "cart.shop.svc").services
+    assert "shop.Cart" in reflect(server, trusting, "cart.shop.svc", host).services
     with pytest.raises(Unreachable, match="in TLS"):
-        reflect(server, trusting, "other.shop.svc")
-    with pytest.raises(Unreachable, match=r"in plaintext.*in TLS"):
-        reflect(server, Security(), "cart.shop.svc")
+        reflect(server, trusting, "other.shop.svc", host)
+    with pytest.raises(Unreachable, match=r"in plaintext.* TLS, "):
+        reflect(server, Security(), "cart.shop.svc", host)
 
 
 def test_demand_for_tls_never_falls_back_to_plaintext(grpc_server):

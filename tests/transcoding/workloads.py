@@ -95,6 +95,9 @@ class Workload:
     def filter(self):
         return self.cluster.get("EnvoyFilter", self.filter_name)
 
+    def spec(self):
+        return (self.filter() or {}).get("spec")
+
     def paths(self):
         """The HTTP path of each method in its filter."""
         found = self.filter()

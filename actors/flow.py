@@ -21,3 +21,6 @@ class Flow:
     """The records of any other object are neither written nor removed."""
 
     extra_metrics: Callable[[FlowStats], Iterable[Metric]] | None = None
+
+    in_cluster: bool = False
+    """Its records are Kubernetes objects."""

@@ -56,6 +56,12 @@ def switch(help: str) -> Any:
     return dataclasses.field(default=False, metadata={**declared, "type": _SWITCH})
 
 
+class _Option(click.Option):
+    def value_from_envvar(self, ctx: click.Context) -> Any:
+        # click reads a switch's variable by itself, and takes whatever it does not know for false.
+        return self.resolve_envvar_value(ctx) if self.is_flag else super().value_from_envvar(ctx)
+
+
 @dataclasses.dataclass(frozen=True)
 class Section:
     """Options that share a heading in `--help`. `__post_init__` may raise BadSetting."""
@@ -65,7 +71,7 @@ class Section:
     @classmethod
     def options(cls) -> list[click.Option]:
         return [
-            click.Option(
+            _Option(
                 [f"--{field.name.replace('_', '-')}"],
                 envvar=f"SVCMIRROR_{field.name.upper()}",
                 **field.metadata,

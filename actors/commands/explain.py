@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from actors.commands.sectioned import SectionedCommand
-from actors.commands.survey import Session, Survey, say, session, survey
+from actors.commands.survey import Session, Survey, say, session, survey, with_some_flow
 from actors.flow import Flow
 from actors.options import Parsed
 from actors.settings import Settings
@@ -32,10 +32,12 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
 
     Give it the daemon's options: they decide the answer.
     """
-    with session(settings, Gate(read_only=True), flow_optional=True) as opened:
+    gate = Gate(read_only=True)
+    completed = with_some_flow(settings, gate)
+    with session(completed, gate) as opened:
         for flow in opened.flows:
             refs = [ObjectRef(kind, *name) for kind in flow.source.kinds]
-            found, compared = _survey(flow, refs, opened)
+            found, compared = _survey(flow, refs, compares=completed is settings)
             known = [ref for ref in refs if found.desired[ref].present]
             for ref in known or refs[:1]:
                 _explain(flow, ref, found, opened, compared=compared)
@@ -43,10 +45,10 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
                 say(f"  cause: {error}")
 
 
-def _survey(flow: Flow, refs: list[ObjectRef], opened: Session) -> tuple[Survey, bool]:
+def _survey(flow: Flow, refs: list[ObjectRef], *, compares: bool) -> tuple[Survey, bool]:
     """A target that is down is part of the answer, not the end of it."""
     try:
-        return survey(flow, compares=opened.compares, only=refs), opened.compares
+        return survey(flow, compares=compares, only=refs), compares
     except Unavailable as error:
         found = survey(flow, compares=False, only=refs)
         return found._replace(unread=[f"the target cannot be read: {error}"]), False

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from actors.commands.sectioned import SectionedCommand
-from actors.commands.survey import Survey, say, session, survey
+from actors.commands.survey import Survey, say, session, survey, with_some_flow
 from actors.flow import Flow
 from actors.settings import Settings
 from adapters.gate import Gate
@@ -35,8 +35,10 @@ _SIGNS = {"add": "+", "change": "~", "remove": "-", "hold": "?"}
 def plan(settings: Settings, manifests: tuple[str, ...], output: str, strict: bool) -> int:
     """Show what would be added, changed and removed; write nothing."""
     gate = Gate(read_only=True)
-    with session(settings, gate, manifests, flow_optional=bool(manifests)) as (flows, _, compares):
-        plans = [_plan_for(flow, survey(flow, compares=compares)) for flow in flows]
+    if manifests:
+        settings = with_some_flow(settings, gate)
+    with session(settings, gate, manifests=manifests or None) as (flows, _):
+        plans = [_plan_for(flow, survey(flow, compares=not manifests)) for flow in flows]
     if output == "json":
         click.echo(json.dumps({"flows": plans}, indent=2))
     else:

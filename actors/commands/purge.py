@@ -8,7 +8,8 @@ import click
 
 from actors.commands.sectioned import SectionedCommand
 from actors.commands.survey import read_target, say, session
-from actors.settings import Settings
+from actors.flows.assembly import offline_flows
+from actors.settings import ClusterSettings, Settings
 from adapters.errors import MirrorError
 from adapters.gate import Gate
 from adapters.model import Record
@@ -25,7 +26,11 @@ def purge(settings: Settings, yes: bool) -> int:
     Stop the daemon first, or it will write them again. Give it the daemon's options: only records
     in their scope are removed.
     """
-    with session(settings, Gate()) as (flows, _, _):
+    gate = Gate()
+    with session(
+        settings, gate, manifests=None if _needs_cluster(settings, gate) else ()
+    ) as opened:
+        flows = opened.flows
         doomed = [[r for r in read_target(f).values() if f.covers(r.source)] for f in flows]
         for flow, records in zip(flows, doomed, strict=True):
             say(f"{flow.name}: {len(records)} to remove")
@@ -41,6 +46,12 @@ def purge(settings: Settings, yes: bool) -> int:
             _show(failures)
             failed |= bool(failures)
     return int(failed)
+
+
+def _needs_cluster(settings: Settings, gate: Gate) -> bool:
+    """A registry must be cleaned even after its cluster is gone."""
+    flows = offline_flows(settings, gate)
+    return not (flows and settings[ClusterSettings].owner) or any(f.in_cluster for f in flows)
 
 
 def _confirmed(count: int) -> bool:

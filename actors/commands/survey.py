@@ -16,6 +16,7 @@ from actors.flows import assembly
 from actors.flows.eureka import EurekaSettings
 from actors.ledger import Ledger
 from actors.messages import Records
+from actors.runtime.journal import extra_fields
 from actors.settings import Settings
 from actors.tracker import Tracker
 from adapters import backoff
@@ -24,7 +25,7 @@ from adapters.gate import Gate
 from adapters.hold import Hold
 from adapters.kube.client import KubeClient
 from adapters.model import Desired, ObjectRef
-from adapters.text import printable
+from adapters.text import printable, redacted
 
 _RETRY_FOR = 3.0
 _WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.
@@ -35,7 +36,6 @@ _NEVER_CONTACTED = "http://eureka.invalid/eureka"
 class Session(NamedTuple):
     flows: Sequence[Flow]
     kube: KubeClient | None
-    compares: bool  # False when there is no target to read.
 
 
 class Survey(NamedTuple):
@@ -45,29 +45,39 @@ class Survey(NamedTuple):
     unread: list[str]  # Why each optional source could not be read.
 
 
+class _WarningPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        details = ", ".join(map(str, extra_fields(record).values()))
+        click.echo(printable(redacted(f"warning: {record.getMessage()}: {details}")), err=True)
+
+
 def say(line: str = "") -> None:
     click.echo(printable(line))
 
 
 @contextlib.contextmanager
 def session(
-    settings: Settings, gate: Gate, manifests: Sequence[str] = (), *, flow_optional: bool = False
+    settings: Settings, gate: Gate, *, manifests: Sequence[str] | None = None
 ) -> Iterator[Session]:
-    """With `flow_optional` and no flow named, Eureka's rules stand for those of any registry."""
-    logging.disable()  # Whatever matters is part of the command's own answer.
-    compares = not manifests
-    if flow_optional and not assembly.offline_flows(settings, gate):
-        compares = False
-        settings = settings.replacing(EurekaSettings(to_eureka=_NEVER_CONTACTED))
-    if manifests:
+    """`manifests`, even none at all, stand for the cluster."""
+    logging.basicConfig(handlers=[_WarningPrinter()], level=logging.WARNING)
+    if manifests is not None:
         kube, flows = None, assembly.offline_flows(settings, gate, manifests)
     else:
         kube = assembly.connect(settings, gate)
         flows = assembly.cluster_flows(settings, gate, kube, assembly.find_owner(settings, kube))
+    logging.disable()  # From here on, whatever matters is part of the command's own answer.
     try:
-        yield Session(flows, kube, compares)
+        yield Session(flows, kube)
     finally:
         assembly.close_flows(flows)
+
+
+def with_some_flow(settings: Settings, gate: Gate) -> Settings:
+    """If no flow is named, Eureka's rules stand for those of any registry."""
+    if assembly.offline_flows(settings, gate):
+        return settings
+    return settings.replacing(EurekaSettings(to_eureka=_NEVER_CONTACTED))
 
 
 def read_target(flow: Flow) -> Records:

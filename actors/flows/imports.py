@@ -125,7 +125,7 @@ class ImportSettings(FlowSection):
         def covers(ref: ObjectRef) -> bool:
             return ref == rules.ref(ref.name) and shard.owns(ref.namespace, ref.name)
 
-        return [Flow(_FLOW, source, ImportTarget(objects), covers)]
+        return [Flow(_FLOW, source, ImportTarget(objects), covers, in_cluster=True)]
 
     def _readers(self, wiring: Wiring) -> Iterator[Reader]:
         settings, gate, interval = wiring.settings, wiring.gate, self.import_interval

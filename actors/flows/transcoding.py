@@ -119,7 +119,7 @@ class TranscodingSettings(FlowSection):
             optional_feeds=[reflector],
         )
         metrics = functools.partial(_transflect_metrics, reflector, tally)
-        return [Flow(NAME, source, target, scope.covers, metrics)]
+        return [Flow(NAME, source, target, scope.covers, metrics, in_cluster=True)]
 
     def _routes(self, wiring: Wiring, client: KubeClient) -> Routes:
         from adapters.transcoding.descriptors import describe_api  # It needs the extra.

@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from hypothesis import HealthCheck, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -12,6 +12,7 @@ from actors.runtime.supervised import MAX_RESTARTS
 from adapters.model import ObjectRef, Record
 from tests.actors.toys import KIND
 from tests.actors.world import World, addresses
+from tests.support.properties import repeatable
 
 NAMES = st.sampled_from(["web", "cart", "pay"])
 POOL = sorted(addresses(12))
@@ -150,11 +151,4 @@ class Tree(RuleBasedStateMachine):
 
 
 TestTree = Tree.TestCase
-TestTree.settings = settings(
-    max_examples=60,
-    stateful_step_count=60,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+TestTree.settings = settings(repeatable(), stateful_step_count=60)

@@ -1,0 +1,83 @@
+"""The process: signals, probes, metrics, and finding out which cluster it is in."""
+
+import signal
+
+import pytest
+
+from adapters.model import OWNER_KEY
+from tests.support.accounts import rule
+from tests.support.ports import free_port
+from tests.support.waiting import eventually, eventually_equal
+
+READER = [
+    rule("list watch", "services pods"),
+    rule("list watch", "endpointslices", "discovery.k8s.io"),
+]
+
+
+@pytest.fixture
+def web(cluster):
+    cluster.service("web", ports={"http": 8080})
+    return cluster.pods("web", 2)
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_without_a_cluster_it_is_live_but_not_ready_and_stops_cleanly(svcmirror, number):
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    daemon = svcmirror.start("--to-eureka", nowhere, "--kube-server", nowhere)
+    assert nowhere in daemon.wait_for("cluster unreachable")["error"]
+    assert (daemon.probe("/healthz"), daemon.probe("/readyz")) == (200, 503)
+    daemon.signal(number)
+    assert daemon.wait() == 0
+    assert "Traceback" not in daemon.output
+
+
+def test_metrics_follow_the_records_and_name_no_instance(cluster, web, mirror, eureka_standin):
+    daemon = mirror("--to-eureka", eureka_standin.url)
+    eventually_equal(lambda: daemon.metric("svcmirror_records_registered", flow="eureka"), 2)
+    daemon.wait_ready()
+    cluster.set_ready(web[0], ready=False)
+    eventually_equal(lambda: daemon.metric("svcmirror_records_wanted"), 1)
+    eventually(lambda: daemon.metric("svcmirror_calls_total", verb="deregister", outcome="ok"))
+    eventually(lambda: daemon.metric("svcmirror_change_delay_seconds_count"))
+    eventually(lambda: daemon.metric("svcmirror_heartbeat_lateness_seconds_count"))
+    assert daemon.metric("svcmirror_leader") == 1
+    assert daemon.metric("svcmirror_source_contact_age_seconds") > 0
+    assert web[1].ip not in daemon.get("/metrics").text
+    assert daemon.events("heartbeat") == []
+
+
+def test_a_registry_that_is_down_fails_neither_probe(web, mirror, eureka_standin):
+    eureka_standin.fail(503)
+    daemon = mirror("--to-eureka", eureka_standin.url)
+    assert "503" in daemon.wait_for("listing failed")["error"]
+    eventually_equal(lambda: daemon.metric("svcmirror_target_up"), 0)
+    daemon.wait_ready()
+    assert daemon.probe("/healthz") == 200
+    eureka_standin.heal()
+    eventually_equal(eureka_standin.addresses, sorted(pod.ip for pod in web))
+
+
+def test_a_stop_ends_even_while_the_registry_hangs(web, mirror, eureka_standin):
+    daemon = mirror("--to-eureka", eureka_standin.url, "--on-exit=keep", "--eureka-timeout=1h")
+    eventually(lambda: len(eureka_standin.addresses()) == 2)
+    eureka_standin.freeze()
+    daemon.signal(signal.SIGINT)
+    assert daemon.wait() == 0
+    assert daemon.events("actor stopped")[-1]["role"] == "root"
+
+
+def test_the_owner_is_the_clusters_identity(cluster, web, svcmirror, eureka_standin):
+    scope = ["--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace]
+    svcmirror.start("--to-eureka", eureka_standin.url, *scope)
+    instance = eventually(eureka_standin.instances)[0]
+    system = cluster.api.request("GET", "/api/v1/namespaces/kube-system")
+    assert instance["metadata"][OWNER_KEY] == system["metadata"]["uid"]
+
+
+def test_where_the_identity_cannot_be_read_an_owner_is_required(cluster, svcmirror):
+    account = cluster.account("narrow", READER)
+    result = svcmirror.run("--to-eureka", "http://127.0.0.1:1", "--kubeconfig", account.kubeconfig)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "--owner" in result.stderr

@@ -106,8 +106,11 @@ class ConsulAgent(Target[AgentService]):
             running = decoded(self._client.get("/agent/checks"), dict)
             for stored_as, record in ours.items():
                 if not record.content.check_ids(stored_as).keys() <= running.keys():
-                    ours[stored_as] = record._replace(content=record.content._replace(intact=False))
-        return list({record.id: record for record in ours.values()}.values())
+                    ours[stored_as] = _damaged(record)
+        found: dict[str, AgentRecord] = {}
+        for record in ours.values():
+            found[record.id] = _damaged(record) if record.id in found else record
+        return list(found.values())
 
     def matches(self, wanted: AgentRecord, stored: AgentRecord) -> bool:
         return self._as_written(wanted) == stored
@@ -133,10 +136,11 @@ class ConsulAgent(Target[AgentService]):
     def _place(self, record: AgentRecord) -> tuple[str, AgentService | None]:
         """The id to store it under, and what that replaces. A record stays where it is."""
         service = record.content
-        plain = self._read(service.id, record)
+        plain, suffixed = self._read(service.id, record), self._read(record.id, record)
         if plain and self._holds(plain, record):
+            if self._holds(suffixed, record):  # Two writers raced. The copy would go stale.
+                self._put(f"/agent/service/deregister/{path_segment(record.id)}", service)
             return service.id, stored_service(plain)
-        suffixed = self._read(record.id, record)
         if suffixed and self._holds(suffixed, record):
             return record.id, stored_service(suffixed)
         if plain is None:
@@ -190,6 +194,10 @@ class ConsulAgent(Target[AgentService]):
         if reply.status != 200 and not _is_unknown(reply):
             raise _failure(reply, service)
         return reply.status == 200
+
+
+def _damaged(record: AgentRecord) -> AgentRecord:
+    return record._replace(content=record.content._replace(intact=False))
 
 
 def _is_left_by_kube2consul(stored: Stored, service: AgentService) -> bool:

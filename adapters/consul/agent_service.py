@@ -44,7 +44,7 @@ class AgentService(NamedTuple):
     port: int
     tags: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
-    intact: bool = True  # False for a stored one that has lost a check.
+    intact: bool = True  # False for a stored one that has lost a check, or is there twice.
 
     def check_ids(self, stored_as: str) -> dict[str, Check]:
         """The checks, by the ids that the agent gives them."""

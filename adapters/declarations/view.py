@@ -19,7 +19,7 @@ _UNKNOWN = Desired(
     problems=(
         Problem(
             "NotDeclared",
-            "no Service has that name, nor does any Pod that declares a service",
+            "no Service in scope has that name, nor does any Pod that declares a service",
             "set SERVICE_<port>_NAME in a Service's annotations or a container's environment",
             Severity.NOTE,
         ),

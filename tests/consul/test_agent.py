@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from adapters.consul.agent import ConsulAgent
-from adapters.consul.agent_service import AgentService, Check, agent_record
+from adapters.consul.agent_service import AgentService, Check, agent_record, registration
 from adapters.consul.stranded import StrandedRecords
 from adapters.errors import Rejected, Unavailable
 from adapters.model import Mark, ObjectRef
@@ -88,6 +88,17 @@ def test_an_identical_record_of_kube2consul_is_taken_over_in_place(server, agent
     assert entry["Service"]["CreateIndex"] == created  # So it was never absent.
 
 
+def test_a_take_over_does_not_make_a_passing_check_start_again(server, agent, mark):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        check = Check("TCP", f"127.0.0.1:{listener.getsockname()[1]}", "1h")
+        record = declared(mark, checks=(check,))
+        register_by_hand(server, record.content, Check=check.definition() | {"Status": "passing"})
+        agent.register(record)
+        assert agent.records() == [record]
+        assert checks_of(server, "web-80-api") == {"service:web-80-api": "passing"}
+        agent.deregister(record)
+
+
 def test_a_check_that_kube2consul_left_goes_unless_it_is_wanted(server, agent, mark, tcp_check):
     record = declared(mark)
     register_by_hand(server, record.content, Check=tcp_check.definition())
@@ -121,6 +132,17 @@ def test_two_namespaces_with_one_id_both_stay_and_keep_their_places(server, agen
     agent.register(second)
     assert agent.records() == [second]
     assert "web-80-api" not in server.get("agent/services")
+
+
+def test_a_record_under_both_its_ids_shows_as_drift_and_loses_the_copy(server, agent, mark):
+    record = declared(mark)
+    agent.register(record)
+    server.put("agent/service/register", registration(mark, record, record.id))
+    (doubled,) = agent.records()
+    assert not agent.matches(record, doubled)
+    agent.register(record)
+    assert agent.records() == [record]
+    assert record.id not in server.get("agent/services")
 
 
 def test_a_renewal_revives_a_lapsed_ttl_among_other_checks(server, agent, mark, tcp_check):

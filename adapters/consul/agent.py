@@ -18,7 +18,7 @@ from adapters.consul.agent_service import (
     stored_service,
 )
 from adapters.consul.client import ConsulClient, decoded
-from adapters.consul.protocol_rule import check_protocol, table_protocol
+from adapters.consul.protocol_rule import ProtocolRule, table_protocol
 from adapters.consul.rejections import check_identity, denial
 from adapters.consul.stranded import StrandedRecords
 from adapters.errors import Rejected
@@ -51,6 +51,7 @@ class ConsulAgent(Target[AgentService]):
         self._mark = mark
         self._allow_scripts = allow_scripts
         self._stranded = stranded
+        self._protocols = ProtocolRule(client)
         # Records of one name may vie for an id, or for the name's protocol: they take turns.
         self._turns = [threading.Lock() for _ in range(_LOCKS)]
 
@@ -62,7 +63,7 @@ class ConsulAgent(Target[AgentService]):
             stored_as, previous = self._place(record)
             body = registration(self._mark, record, stored_as)
             if previous is None or table_protocol(previous.tags) != table_protocol(service.tags):
-                check_protocol(self._client, service, stored_as)
+                self._protocols.check(service, stored_as)
             if previous is not None:
                 self._remove_outdated_checks(previous, service)
             reply = self._client.request("PUT", "/agent/service/register", json=body)

@@ -4,6 +4,7 @@ import pytest
 
 from adapters.consul.agent import ConsulAgent
 from adapters.consul.agent_service import AgentService, Check, agent_record, registration
+from adapters.consul.protocol_rule import ProtocolRule
 from adapters.consul.stranded import StrandedRecords
 from adapters.errors import Rejected, Unavailable
 from adapters.model import Mark, ObjectRef
@@ -219,11 +220,11 @@ def test_a_script_check_reaches_the_agent_only_if_allowed(server, agent, mark):
 def test_a_pod_joins_a_name_only_with_its_protocol(server, agent, mark, existing, admitted):
     first = declared(mark, id="first", tags=existing)
     joining = declared(mark, tags=speaking("REST"))
-    agent.register(first)
+    register_by_hand(server, first.content)
     eventually(lambda: server.instances(first.content.name))
     (outcome,) = agent.register_all([joining])
     assert (outcome and outcome.problem.reason) == (None if admitted else "ProtocolConflict")
-    agent.deregister(first)
+    server.put("agent/service/deregister/first")
     eventually_equal(lambda: agent.register_all([joining]), [None])
 
 
@@ -233,6 +234,15 @@ def test_an_only_instance_may_change_its_protocol(server, agent, mark):
     eventually(lambda: server.instances(before.content.name))
     agent.register(after)
     assert agent.records() == [after]
+
+
+def test_replicas_that_start_together_share_one_lookup_of_the_protocol(consul, proxy, mark):
+    link, now = proxy(consul.port), 0
+    rule = ProtocolRule(client_of(link.url), clock=lambda: now)
+    for protocol, pause, lookups in [("REST", 0, 1), ("REST", 1, 1), ("TCP", 1, 2), ("TCP", 60, 3)]:
+        now += pause
+        rule.check(declared(mark, tags=speaking(protocol)).content, "any")
+        assert len(link.requests) == lookups
 
 
 def test_a_failed_lookup_of_the_protocol_lets_the_pod_through(consul, proxy, mark):

@@ -36,7 +36,7 @@ class Export:
     def desired(self, now: float) -> Desired:
         self.backends.expire(now)
         service, verdict = self.service, self.verdict
-        if service is None or not (verdict.translation or verdict.faulty):
+        if service is None or not (verdict.translation or verdict.undecided):
             self._rebase(None)
             self.backends.changed.clear()
             return Desired(
@@ -72,7 +72,7 @@ class Export:
             records=dict(self._ledger.records),
             serving=serving,
             dead=self._known_dead(service, serving),
-            incomplete=verdict.faulty or bool(self._ledger.rejections),
+            incomplete=verdict.undecided or bool(self._ledger.rejections),
             waiting=waiting,
             review_at=min((time for time in reviews if time is not None), default=None),
             problems=tuple(problems),
@@ -154,7 +154,7 @@ class Export:
         """In any address mode, since the records in place may have been written in another."""
         serving = (self._usable.keys() - self._ledger.by_address.keys()) | self._portless
         # Good annotations that no longer fit mean that a port or an address has left the Service.
-        outgrown = self.verdict.translation is None and self.verdict.good is not None
+        outgrown = self.verdict.undecided and self.verdict.good is not None
         if self._usable and not outgrown:
             serving.update(service.addresses)
             if service.has_node_ports:

@@ -1,6 +1,7 @@
 """Notices Services that share a name in the registry without having asked for it."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from adapters.export.annotations import PREFIX
@@ -26,15 +27,17 @@ class Names:
             claim = _Claim(ref, verdict.translation.name.lower(), bool(verdict.good.name))
         if self._claims.items.get(ref) == claim:
             return ()
-        names = self._claims.put(ref, claim)
-        return [each.ref for name in names for each in self._claims.group(name).values()]
+        claims = filter(None, (self._claims.items.get(ref), claim))
+        before = {each.name: self._first_two(each.name) for each in claims}
+        self._claims.put(ref, claim)
+        changed = (name for name, first in before.items() if first != self._first_two(name))
+        return [each.ref for name in changed for each in self._claims.group(name).values()]
 
     def clash(self, ref: ObjectRef) -> Problem | None:
         claim = self._claims.items.get(ref)
         if claim is None or claim.annotated:
             return None
-        group = self._claims.group(claim.name).values()
-        other = min((each.ref for each in group if each.ref != ref), default=None)
+        other = next((each for each in self._first_two(claim.name) if each != ref), None)
         if other is None:
             return None
         return Problem(
@@ -44,3 +47,7 @@ class Names:
             f"set {PREFIX}name (to the same name, if that is meant), "
             "or run with --name-template '{name}-{namespace}'",
         )
+
+    def _first_two(self, name: str) -> list[ObjectRef]:
+        """Warnings name only these, so the thousandth `web` does not wake the other 999."""
+        return [claim.ref for claim in islice(self._claims.group(name).values(), 2)]

@@ -30,7 +30,9 @@ _EXTERNAL_NAME = Problem(
 class Verdict(NamedTuple):
     translation: Translation | None = None
     problems: tuple[Problem, ...] = ()
-    faulty: bool = False
+
+    undecided: bool = False
+    """It is faulty, and no earlier annotations can stand in: nobody knows what it should have."""
 
     good: Annotations | None = None
     """The latest annotations that could be used. None if there have been none since the start."""
@@ -59,11 +61,13 @@ def judge(service: Service, policy: Policy, shape: Shape, good: Annotations | No
         # Its stored records may be at Nodes' addresses, and only the Nodes tell whose those are.
         mode = annotations.address_mode or policy.address_mode
         on_nodes = mode in _NODE_MODES or "address_mode" in annotations.faults
-        return Verdict(None, problems, faulty=True, needs_nodes=on_nodes and service.has_node_ports)
+        return Verdict(
+            None, problems, undecided=True, needs_nodes=on_nodes and service.has_node_ports
+        )
     try:
-        return _apply(service, good, policy, shape)._replace(problems=problems, faulty=True)
+        return _apply(service, good, policy, shape)._replace(problems=problems)
     except Rejected:
-        return Verdict(None, problems, faulty=True, good=good)
+        return Verdict(None, problems, undecided=True, good=good)
 
 
 def _apply(service: Service, annotations: Annotations, policy: Policy, shape: Shape) -> Verdict:

@@ -1,7 +1,5 @@
 """Manifests that stand for a cluster."""
 
-import json
-import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -9,47 +7,14 @@ from typing import Any, NamedTuple
 
 from adapters.errors import BadSetting, describe
 from adapters.feed import Feed, ItemT
+from adapters.kube.admission import admit, check_fields, group_of
 from adapters.kube.documents import read_documents
 from adapters.kube.objects import ENDPOINT_SLICES, SERVICE_NAME_LABEL
 from adapters.kube.resource import Json, Resource
 from adapters.kube.selector import Selector
 from adapters.text import printable
 
-log = logging.getLogger(__name__)
-
 _SUFFIXES = (".json", ".yaml", ".yml")
-_TYPE_NAMES = {dict: "a mapping", list: "a list", str: "text", int: "a number", bool: "a boolean"}
-
-# The types that the API server would insist on, for the fields that decide what is mirrored.
-_PORT = {"name": str, "port": int, "nodePort": int, "protocol": str, "appProtocol": str}
-_METADATA = {"name": str, "namespace": str, "uid": str, "labels": dict, "annotations": dict}
-_SCHEMAS: dict[tuple[str, str], Json] = {
-    ("", "Service"): {
-        "spec": {
-            "type": str,
-            "selector": dict,
-            "ports": [_PORT],
-            "clusterIP": str,
-            "ipFamilies": [str],
-            "externalIPs": [str],
-        },
-        "status": {"loadBalancer": {"ingress": [{"ip": str, "hostname": str}]}},
-    },
-    ("", "Endpoints"): {"subsets": [{"addresses": [{"ip": str}], "ports": [_PORT]}]},
-    ("discovery.k8s.io", "EndpointSlice"): {
-        "addressType": str,
-        "ports": [_PORT],
-        "endpoints": [
-            {
-                "addresses": [str],
-                "conditions": {"ready": bool, "serving": bool, "terminating": bool},
-                "targetRef": {"name": str, "uid": str},
-                "nodeName": str,
-                "zone": str,
-            }
-        ],
-    },
-}
 
 
 class _Manifest(NamedTuple):
@@ -57,6 +22,7 @@ class _Manifest(NamedTuple):
     group: str
     kind: str
     raw: Json
+    doubts: Sequence[str] = ()
 
     def fault(self, cause: str) -> BadSetting:
         return _fault(self.origin, f"{self.kind} {self.raw['metadata']['name']}: {cause}")
@@ -72,6 +38,15 @@ class ManifestWatches:
         ]
         self._manifests += list(_mirrored_slices(self._manifests))
         self._feeds: dict[tuple[Resource[Any], str | None], Feed[Any]] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        """One line for each value that was understood here, but that a cluster would refuse."""
+        return [
+            printable(f"-f {manifest.origin}: {doubt}")
+            for manifest in self._manifests
+            for doubt in manifest.doubts
+        ]
 
     def feeds(
         self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
@@ -90,7 +65,7 @@ class ManifestWatches:
         for manifest in self._manifests:
             metadata = manifest.raw["metadata"]
             if (
-                (manifest.group, manifest.kind) != (_group(resource.api_version), resource.kind)
+                (manifest.group, manifest.kind) != (group_of(resource.api_version), resource.kind)
                 or scope not in (None, metadata["namespace"])
                 or not selector.matches(metadata.get("labels") or {})
             ):
@@ -121,7 +96,11 @@ def _read(path: str, namespace: str) -> list[_Manifest]:
         if not any(_is_object(each) or isinstance(each, list) for each in documents):
             raise ValueError("it holds no Kubernetes object: each needs a kind and an apiVersion")
         objects = [raw for document in documents for raw in _objects(document)]
-        return [_checked(origin, raw, namespace) for raw in objects]
+        admitted = [admit(raw, namespace) for raw in objects]
+        return [
+            _Manifest(origin, group_of(raw["apiVersion"]), raw["kind"], raw, doubts)
+            for raw, doubts in admitted
+        ]
     except OSError as error:
         raise _fault(origin, f"it cannot be read ({error.strerror})") from None
     except ValueError as error:
@@ -142,67 +121,10 @@ def _objects(document: Any) -> Iterator[Json]:
         if not (kind.endswith("List") and "items" in document):
             yield document
             return
-        _check(document, {"items": [dict]}, kind)
+        check_fields(document, {"items": [dict]}, kind)
         # The API server leaves the kind out of a typed list's items.
         implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
         yield from _objects([implied | item for item in document["items"] or ()])
-
-
-def _checked(origin: str, raw: Json, namespace: str) -> _Manifest:
-    kind = raw.get("kind") or "an object"
-    _check(raw, {"apiVersion": str, "kind": str, "metadata": _METADATA}, kind)
-    metadata = dict(raw.get("metadata") or {})
-    name = metadata["name"] = metadata.get("name") or metadata.get("generateName") or ""
-    what = f"{kind} {name}".strip()
-    if not (raw.get("kind") and raw.get("apiVersion")):
-        raise ValueError(f"{what}: give it a kind and an apiVersion")
-    metadata["namespace"] = metadata.get("namespace") or namespace
-    manifest = _Manifest(origin, _group(raw["apiVersion"]), kind, raw | {"metadata": metadata})
-    if schema := _SCHEMAS.get((manifest.group, kind)):
-        if not name:
-            raise ValueError(f"a {kind} has no metadata.name")
-        _check(raw, schema, what)
-    _quote(metadata, "labels", what)
-    _quote(metadata, "annotations", what)
-    if schema and kind == "Service" and raw.get("spec"):
-        manifest.raw["spec"] = dict(raw["spec"])
-        _quote(manifest.raw["spec"], "selector", what)
-    return manifest
-
-
-def _check(value: Any, schema: Any, what: str, path: str = "") -> None:
-    wanted = _TYPE_NAMES[schema if isinstance(schema, type) else type(schema)]
-    if _TYPE_NAMES.get(type(value)) != wanted:
-        raise ValueError(f"{what}: {path.lstrip('.')} must be {wanted}")
-    if isinstance(schema, list):
-        for index, item in enumerate(value):
-            _check(item, schema[0], what, f"{path}[{index}]")
-    elif isinstance(schema, dict):
-        for key, inner in schema.items():
-            if value.get(key) is not None:
-                _check(value[key], inner, what, f"{path}.{key}")
-
-
-def _quote(parent: Json, field: str, what: str) -> None:
-    """Reads `true` or `80` as the text that was meant, though the API server would refuse it."""
-    if not parent.get(field):
-        return
-    quoted = {}
-    for key, value in parent[field].items():
-        if isinstance(value, int | float):
-            log.warning(
-                "value is not quoted",
-                extra={
-                    "object": what,
-                    "key": str(key),
-                    "mend": "quote it, or kubectl will refuse it",
-                },
-            )
-            value = json.dumps(value)
-        if not isinstance(value, str | None):
-            raise ValueError(f"{what}: {key} in its {field} must be text: quote it")
-        quoted[str(key)] = value or ""
-    parent[field] = quoted
 
 
 def _mirrored_slices(manifests: Sequence[_Manifest]) -> Iterator[_Manifest]:
@@ -211,7 +133,7 @@ def _mirrored_slices(manifests: Sequence[_Manifest]) -> Iterator[_Manifest]:
         (metadata["namespace"], (metadata.get("labels") or {}).get(SERVICE_NAME_LABEL))
         for metadata in (each.raw["metadata"] for each in manifests if each.kind == "EndpointSlice")
     }
-    for origin, group, kind, raw in manifests:
+    for origin, group, kind, raw, _ in manifests:
         namespace, name = raw["metadata"]["namespace"], raw["metadata"]["name"]
         if (group, kind) != ("", "Endpoints") or (namespace, name) in sliced:
             continue
@@ -227,11 +149,9 @@ def _mirrored_slices(manifests: Sequence[_Manifest]) -> Iterator[_Manifest]:
                 "ports": subset.get("ports"),
                 "endpoints": [entry | {"addresses": [entry["ip"]]} for entry in ready],
             }
-            yield _Manifest(origin, _group(ENDPOINT_SLICES.api_version), ENDPOINT_SLICES.kind, made)
-
-
-def _group(api_version: str) -> str:
-    return api_version.rpartition("/")[0]
+            yield _Manifest(
+                origin, group_of(ENDPOINT_SLICES.api_version), ENDPOINT_SLICES.kind, made
+            )
 
 
 def _fault(origin: str, cause: str) -> BadSetting:

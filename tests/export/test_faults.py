@@ -46,6 +46,13 @@ def test_after_a_restart_stored_records_stay_while_their_endpoints_are_ready(typ
     assert (desired.serving, desired.dead) == ({"10.0.0.1", "10.96.0.7"}, {"10.0.0.2"})
 
 
+def test_a_typo_does_not_keep_a_record_on_a_port_that_has_moved():
+    scene = serving(say=GOOD)
+    scene.service(say=GOOD | {"weight": "heavy"}, ports=[HTTP | {"targetPort": 4000}])
+    scene.slice(endpoint("10.0.0.1", "web-1"), ports={"http": 4000})
+    assert (scene.dialled(), scene.desired().incomplete) == (["10.0.0.1:4000"], False)
+
+
 def test_after_a_restart_records_on_nodes_are_kept_too():
     ports = [HTTP | {"nodePort": 30080}]
     scene = serving(type="NodePort", ports=ports, say={"address-mode": "node-prot"})

@@ -102,10 +102,13 @@ def test_hand_written_endpoints_become_slices(read):
 
 
 @pytest.mark.parametrize(("written", "text"), [("5", "5"), ("yes", "true")])
-def test_an_unquoted_value_is_read_with_a_warning(read, caplog, written, text):
-    [cart] = read(CART.replace('"5"', written)).values()
+def test_an_unquoted_value_is_read_with_a_warning(tmp_path, written, text):
+    (tmp_path / "cart.yaml").write_bytes(CART.replace('"5"', written).encode())
+    watches = ManifestWatches([str(tmp_path)])
+    [cart] = watches.feeds(SERVICES)[0].items().values()
     assert cart.annotations == {"svcmirror/weight": text}
-    assert [record.key for record in caplog.records] == ["svcmirror/weight"]
+    [warning] = watches.warnings
+    assert "Service cart: svcmirror/weight in its annotations must be text" in warning
 
 
 def aliases(first, each, count):
@@ -118,7 +121,13 @@ REFUSED = {
     "nothing": ("", "no Kubernetes object"),
     "a values file": ("replicas: 3", "no Kubernetes object"),
     "no kind": (CART.replace("kind: Service\n", ""), "give it a kind"),
-    "no name": (CART.replace("  name: cart\n", ""), "no metadata.name"),
+    "no name": (CART.replace("  name: cart\n", ""), "metadata.name must be"),
+    "a name in capitals": (CART.replace("cart", "Cart"), "metadata.name must be"),
+    "a misspelled kind": (CART.replace("Service", "service"), "write its kind as Service"),
+    "a misspelled type": (
+        CART + "  type: nodeport",
+        "spec.type must be one of ClusterIP, NodePort",
+    ),
     "a tab": (CART.replace("  name: cart", "\tname: cart"), "line 4"),
     "cut JSON": (json.dumps(OBJECT)[:-9], "not valid YAML or JSON"),
     "a template": (CART.replace("cart", "{{ .Release.Name }}"), "render it first"),

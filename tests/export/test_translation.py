@@ -148,6 +148,14 @@ class TestContent:
         assert (scene.dialled(), scene.reasons()) == (["10.0.0.1:3000"], [])
         assert not scene.desired("web", "blog").present
 
+    def test_a_warning_never_names_a_service_that_is_gone(self):
+        scene = serving()
+        for namespace in ("a", "b", "c"):
+            scene.service(namespace=namespace)
+        scene.delete("Service", "web", "shop")
+        named = [scene.desired("web", each).problems[-1].cause.split()[0] for each in "abc"]
+        assert named == ["b/web", "a/web", "a/web"]
+
     def test_a_name_shared_on_purpose_is_no_problem(self):
         scene = serving(say={"name": "web"})
         scene.service(namespace="blog", say={"name": "web"})

@@ -14,6 +14,8 @@ from adapters.http import HttpClient, Reply, SecretFile, Tls
 from adapters.text import path_segment
 
 _UNAUTHORIZED, _FORBIDDEN = 401, 403
+# In the server's spelling: what an account other than an admin hears of a service id that is gone.
+_NO_SCOPE = b"no valid resouce scope"
 _LOGIN_PAUSE = 60.0
 # The third wrong password within this time blocks the account, for the right one too.
 _LOCKOUT_WINDOW = 15 * 60.0
@@ -34,10 +36,16 @@ def error_code(reply: Reply) -> str | None:
     """None for a success, and for a failure that is not service-center's own."""
     if reply.status == 200:
         return None
+    if reply.status == _UNAUTHORIZED and _NO_SCOPE in reply.body:
+        return ErrorCode.NO_SERVICE
     try:
         return text(reply.json()["errorCode"])
     except (Unavailable, LookupError, TypeError):
         return None
+
+
+def _is_shut_out(reply: Reply) -> bool:
+    return reply.status == _UNAUTHORIZED and error_code(reply) != ErrorCode.NO_SERVICE
 
 
 class Account(NamedTuple):
@@ -86,9 +94,9 @@ class ServiceCombClient:
 
         token = self._login.token() if self._login else None
         reply = send(token)
-        if reply.status == _UNAUTHORIZED and self._login:
+        if self._login and _is_shut_out(reply):
             reply = send(self._login.token(expired=token))
-        if reply.status == _UNAUTHORIZED:
+        if _is_shut_out(reply):
             raise reply.unexpected("check --servicecomb-user and --servicecomb-password-file")
         if reply.status == 404:
             raise reply.unexpected("give the server's own address, like http://host:30100")

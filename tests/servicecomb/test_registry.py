@@ -3,7 +3,9 @@
 import pytest
 
 from adapters.errors import Rejected, Unavailable
+from adapters.http import SecretFile
 from adapters.model import OWNER_KEY, Instance, Mark, ObjectRef
+from adapters.servicecomb.client import Account
 from adapters.servicecomb.properties import OMITTED_KEY
 from adapters.servicecomb.registry import ServiceCombRegistry
 from tests.contracts.target import settles_on
@@ -83,6 +85,18 @@ def test_a_deleted_service_is_defined_again(service_center):
     registry.register(record)
     assert service_center.endpoints("cart") == {"rest://10.0.0.1:8080"}
     settles_on(registry, record)
+
+
+def test_with_a_login_a_deleted_service_is_not_taken_for_a_bad_token(servicecomb, tmp_path):
+    servicecomb.accounts["mirror"] = "secret"
+    (file := tmp_path / "password").write_text("secret")
+    client = client_of(servicecomb, account=Account("mirror", SecretFile(str(file), "--file")))
+    registry = ServiceCombRegistry(client, MARK)
+    for verb in (registry.renew, registry.deregister, registry.register):
+        record = registered(registry)
+        servicecomb.delete_service("cart", version="0.0.1")
+        assert not verb(record)
+    assert servicecomb.endpoints("cart") == {"rest://10.0.0.1:8080"}
 
 
 def test_an_instance_is_removed_even_if_its_service_has_a_new_id(servicecomb):

@@ -71,6 +71,9 @@ class _Project:
         self._revisions = {}
         self._clock = itertools.count(1)
 
+    def has(self, service_id):
+        return service_id in self._services
+
     def list_services(self, body, query):
         return _without_empties({"services": list(self._services.values())})
 
@@ -194,7 +197,7 @@ class ServiceCombStandIn(ServiceCenter):
     def __init__(self, project="default", domain="default", tls=None):
         self.domain = domain
         self.requests = []  # Each as "METHOD /path", with its status.
-        self.accounts = {}  # Passwords by name. With any, every call needs a token.
+        self.accounts = {}  # Passwords by name. With any, every call needs a token. None is admin.
         self.added_properties = {}  # The server's `registry.instance.properties`.
         self.failing_queries = {}  # Error codes by service name, inside the batch query.
         self.quota = float("inf")
@@ -252,7 +255,11 @@ class ServiceCombStandIn(ServiceCenter):
         if self.accounts and token not in self._tokens:
             return 401, _Refusal(401205 if token else 401204, "Request unauthorized").body
         domain, query = headers.get("X-Domain-Name", "default"), dict(parse_qsl(url.query))
-        return self._route(domain, unquote(path[1]), f"{method} {path[2]}", body, query)
+        project = unquote(path[1])
+        scope = re.match("/microservices/([^/]+)", path[2])
+        if self.accounts and scope and not self._projects[domain, project].has(unquote(scope[1])):
+            return 401, _Refusal(401201, "no valid resouce scope").body
+        return self._route(domain, project, f"{method} {path[2]}", body, query)
 
     def _route(self, domain, project, request, body, query):
         for pattern, name in _ROUTES:

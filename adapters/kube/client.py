@@ -38,7 +38,8 @@ class ApiError(Unavailable):
         self.status = status
         self.retry_after = retry_after
         self.message = printable(str(failure.get("message") or ""))[:_LONGEST_MESSAGE]
-        named = (failure.get("details") or {}).get("name")
+        details = failure.get("details")
+        named = isinstance(details, dict) and details.get("name")
         self.kind_is_missing = status == HTTPStatus.NOT_FOUND and not named
         super().__init__(self._explanation(path))
 

@@ -24,6 +24,8 @@ SERVICE_ACCOUNT = Path(incluster_config.SERVICE_TOKEN_FILENAME).parent
 
 _HOME_KUBECONFIG = "~/.kube/config"
 _REFRESH_SECONDS = 60.0
+_RETRY_SECONDS = 5.0
+_HUNG_SECONDS = 60.0
 _KEPT_CONNECTIONS = 16
 
 
@@ -67,8 +69,7 @@ class Credentials:
             transport, now = self._transport, time.monotonic()
             if transport and now < transport.stale_at:
                 return transport
-            overdue = now - self._loading_since > _REFRESH_SECONDS
-            if self._loading is None or overdue or (self._loading.done() and not transport):
+            if self._loading is None or now - self._loading_since >= self._patience(self._loading):
                 self._loading, self._loading_since = Future(), now
                 # The client runs a plugin with no time limit, so no caller's thread may do it.
                 threading.Thread(
@@ -84,6 +85,12 @@ class Credentials:
         with self._lock:
             if self._transport is refused:
                 self._transport = None
+
+    def _patience(self, latest: Future[Transport]) -> float:
+        """The least time from the start of the latest load to the next."""
+        if not latest.done():
+            return _HUNG_SECONDS
+        return _RETRY_SECONDS if self._transport else 0.0
 
     def _reload(self, loading: Future[Transport]) -> None:
         try:

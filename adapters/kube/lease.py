@@ -23,6 +23,7 @@ _WRITE_WINDOW = 2 / 3
 _REQUEST_TIMEOUT = 1 / 3
 _RETRY_PERIOD = 2 / 15
 
+_LONGEST_RETRY_PERIOD = 2.0  # A released Lease is noticed soon, however long it was to last.
 _RELEASE_TIMEOUT = 2.0
 _RELEASE_ATTEMPTS = 3
 
@@ -98,7 +99,8 @@ class Elector:
             self._stopping.wait(self._pause())
 
     def _pause(self) -> float:
-        period = self._duration * _RETRY_PERIOD * random.uniform(0.8, 1.0)
+        period = min(self._duration * _RETRY_PERIOD, _LONGEST_RETRY_PERIOD)
+        period *= random.uniform(0.8, 1.0)
         remaining = self._expires_at - time.monotonic()
         return remaining if 0 < remaining < period else period
 
@@ -116,7 +118,9 @@ class Elector:
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
-            # Whoever held a deleted Lease may still be writing, so its time must run out first.
+            if self._lease and self.holder:
+                # Its holder may have renewed it since we last looked, and still be writing.
+                self._expires_at = time.monotonic() + self._duration_of(self._lease)
             self._lease = None
 
     def _bid(self) -> bool:
@@ -193,7 +197,7 @@ class Elector:
         if holder is None:
             self._expires_at = -math.inf
         elif self._lease is None or spec != self._lease["spec"]:
-            self._expires_at = time.monotonic() + spec.get("leaseDurationSeconds", self._duration)
+            self._expires_at = time.monotonic() + self._duration_of(lease)
         previous, self.holder, self._lease = self.holder, holder, lease
         if holder == self._identity:
             return
@@ -206,6 +210,9 @@ class Elector:
             self._on_change(False)
         else:
             log.info("standing by", extra=self._fields(holder=holder))
+
+    def _duration_of(self, lease: Json) -> float:
+        return float(lease["spec"].get("leaseDurationSeconds", self._duration))
 
     def _fields(self, **more: str) -> dict[str, str]:
         return {"lease": f"{self._namespace}/{self._name}", "identity": self._identity, **more}

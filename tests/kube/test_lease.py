@@ -1,0 +1,156 @@
+"""At most one replica may write, whatever happens to the others or to the network."""
+
+import pytest
+
+from adapters.gate import Gate
+from adapters.kube.client import KubeClient
+from adapters.kube.lease import Elector
+from tests.support.accounts import rule
+from tests.support.waiting import eventually, eventually_equal
+
+FOREVER = 3600  # No test outlasts it, so a takeover from such a leader was not by expiry.
+BRIEF = 1.5
+LEASES = "coordination.k8s.io"
+
+
+class Replica:
+    def __init__(self, cluster, identity, duration, rivals, kubeconfig=None, server=None):
+        self.gate = Gate()
+        self.changes = []
+        self.overlapped = False
+        self._rivals = rivals
+        kubeconfig = str(kubeconfig or cluster.kubeconfig)
+        self.elector = Elector(
+            KubeClient(self.gate, kubeconfig=kubeconfig, server=server),
+            self.gate,
+            namespace=cluster.namespace,
+            name="mirror",
+            identity=identity,
+            duration=duration,
+            on_change=self._note,
+        )
+
+    def _note(self, leading):
+        others = [rival for rival in self._rivals if rival is not self]
+        # In this order, so that a thread that was held up sees no overlap where there was none.
+        if leading and any(rival.gate.is_open for rival in others) and self.gate.is_open:
+            self.overlapped = True
+        self.changes.append(leading)
+
+    def leads(self):
+        eventually(lambda: self.changes[-1:] == [True] and self.gate.is_open)
+        return self
+
+    def stands_by_for(self, holder):
+        eventually_equal(lambda: self.elector.holder, holder)
+        return self
+
+
+@pytest.fixture
+def replica(cluster):
+    replicas = []
+
+    def start(identity, duration=BRIEF, **route):
+        replicas.append(Replica(cluster, identity, duration, replicas, **route))
+        assert not replicas[-1].gate.is_open
+        replicas[-1].elector.start()
+        return replicas[-1]
+
+    yield start
+    died = [one.elector.has_died for one in replicas]
+    for one in replicas:
+        one.elector.stop(release=False)
+    assert not any(died)
+    assert not any(one.overlapped for one in replicas)
+
+
+@pytest.fixture
+def lease(cluster):
+    return lambda: cluster.get("Lease", "mirror")["spec"]
+
+
+def test_of_several_that_start_together_one_leads(replica, lease):
+    replicas = {name: replica(name, FOREVER) for name in "abcd"}
+    eventually(lambda: all(one.elector.holder for one in replicas.values()))
+    replicas.pop(lease()["holderIdentity"]).leads()
+    assert [(one.changes, one.gate.is_open) for one in replicas.values()] == [([], False)] * 3
+
+
+def test_a_renewal_is_not_a_transition(replica, lease):
+    leader = replica("a").leads()
+    first = lease()
+    eventually(lambda: lease()["renewTime"] != first["renewTime"])
+    assert lease() | {"renewTime": ""} == first | {"renewTime": ""}
+    assert leader.changes == [True]
+
+
+def test_a_released_lease_is_taken_without_waiting_for_it_to_expire(replica, lease):
+    leader = replica("a", FOREVER).leads()
+    standby = replica("b").stands_by_for("a")
+    leader.elector.stop(release=True)
+    standby.leads()
+    assert (lease()["holderIdentity"], lease()["leaseTransitions"]) == ("b", 1)
+    assert not leader.gate.is_open
+
+
+def test_a_standby_that_stops_leaves_the_lease_alone(replica, lease):
+    replica("a", FOREVER).leads()
+    replica("b").stands_by_for("a").elector.stop(release=True)
+    assert lease()["holderIdentity"] == "a"
+
+
+def test_an_abandoned_lease_is_taken_once_it_expires(replica, lease):
+    replica("a").leads().elector.stop(release=False)
+    assert lease()["holderIdentity"] == "a"
+    replica("b", FOREVER).leads()
+
+
+def test_a_holder_with_a_wrong_clock_is_respected(cluster, replica):
+    spec = {"holderIdentity": "a", "leaseDurationSeconds": FOREVER}
+    manifest = {"apiVersion": f"{LEASES}/v1", "kind": "Lease", "metadata": {"name": "mirror"}}
+    cluster.apply(manifest | {"spec": spec | {"renewTime": "2001-01-01T00:00:00.000000Z"}})
+    standby = replica("b").stands_by_for("a")
+    cluster.patch("Lease", "mirror", {"spec": {"holderIdentity": "sentinel"}})
+    standby.stands_by_for("sentinel")
+    assert standby.changes == []
+
+
+@pytest.mark.parametrize("fault", ["stall", "stall_replies", "refuse"])
+def test_a_leader_that_is_cut_off_is_fenced_before_a_rival_starts(cluster, replica, proxy, fault):
+    route = proxy(cluster.control_plane.port)
+    leader = replica("a", server=route.https_url).leads()
+    getattr(route, fault)()
+    replica("b", FOREVER).leads()
+    assert not leader.gate.is_open
+    assert leader.changes == [True], "it has seen no successor, so it must go on renewing records"
+    route.heal()
+    eventually_equal(lambda: leader.changes, [True, False])
+    assert (leader.elector.holder, leader.gate.is_open) == ("b", False)
+
+
+def test_a_leader_without_a_rival_carries_on_after_an_outage(cluster, replica, proxy):
+    route = proxy(cluster.control_plane.port)
+    leader = replica("a", server=route.https_url).leads()
+    route.refuse()
+    eventually(lambda: not leader.gate.is_open)
+    route.heal()
+    assert leader.leads().changes == [True]
+
+
+def test_a_deleted_lease_is_restored_by_its_holder(cluster, replica):
+    leader = replica("a", FOREVER).leads()
+    standby = replica("b").stands_by_for("a")
+    cluster.delete("Lease", "mirror")
+    assert eventually(lambda: cluster.get("Lease", "mirror"))["spec"]["holderIdentity"] == "a"
+    assert (leader.changes, standby.changes) == ([True], [])
+
+
+def test_a_missing_right_is_named_and_the_least_rights_suffice(cluster, replica, lease):
+    account = cluster.account()
+    candidate = replica("a", kubeconfig=account.kubeconfig)
+    eventually(lambda: 'cannot get resource "leases"' in (candidate.elector.error or ""))
+    named = rule("get update", "leases", LEASES) | {"resourceNames": ["mirror"]}
+    cluster.grant(account, [named, rule("create", "leases", LEASES)])
+    candidate.leads()
+    first = lease()["renewTime"]
+    eventually(lambda: lease()["renewTime"] != first)

@@ -27,6 +27,7 @@ _RECORDS_PER_TURN = 500
 _LISTING_PATIENCE = 10.0  # Then a target that cannot be read is written to all the same.
 _LISTING_FAILURES_TO_REPORT = 3
 _VERDICT_PATIENCE = 3.0
+_CATCHING_UP = 1.5  # A watch that has just been reopened is still replaying what it missed.
 _STANDBY_MEMORY = 120.0  # Longer than any takeover.
 
 
@@ -48,7 +49,7 @@ class MirrorActor(Supervisor):
         self._pulse_at = 0.0
         self._verdict_by = NEVER
         self._listing_error: str | None = None
-        self._lagging: set[Feed[Any]] = set()
+        self._lagging: dict[Feed[Any], float] = {}  # When each was last seen to be behind.
         source = self._flow.source
         self._ledger = Ledger(context.hold, self._assign, source_doubts=bool(source.holds))
 
@@ -87,6 +88,8 @@ class MirrorActor(Supervisor):
             case Lead(leading) if leading != self._leading:
                 self._leading_since = now
                 self._lead(leading)
+                for feed in self._flow.source.feeds if leading else ():
+                    feed.refresh()
             case Shutdown(sweep):
                 self._begin_stop(sweep, now)
         self._work()
@@ -189,14 +192,13 @@ class MirrorActor(Supervisor):
 
     def _note_lagging_feeds(self) -> None:
         """An earlier leader may have written what these feeds have yet to tell us."""
-        lagging = {
-            feed
-            for feed in self._flow.source.feeds
-            if feed.error or (feed.last_contact or NEVER) < self._leading_since
-        }
-        if self._lagging - lagging:
-            self._tracker.revisit(ref for ref, a in self._ledger.accounts.items() if a.kept)
-        self._lagging = lagging
+        now = self.now()
+        for feed in self._flow.source.feeds:
+            if feed.error or (feed.last_contact or NEVER) < self._leading_since:
+                self._lagging[feed] = now
+            elif now - self._lagging.get(feed, now) > _CATCHING_UP:
+                del self._lagging[feed]
+                self._tracker.revisit(ref for ref, a in self._ledger.accounts.items() if a.kept)
 
     def _release_holds(self) -> None:
         for hold in (self._context.hold, *self._flow.source.holds):

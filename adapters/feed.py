@@ -145,6 +145,9 @@ class Feed(Generic[ItemT]):
             self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
             self._thread.start()
 
+    def refresh(self) -> None:
+        """Asks a feed that is waiting for news to make contact anew. Does not block."""
+
     def stop(self) -> None:
         """Does not block. A subclass that can interrupt its `read` does so here."""
         self.stopping.set()

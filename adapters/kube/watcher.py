@@ -71,6 +71,8 @@ class WatchFeed(Feed[ItemT]):
         self._was_cut_off = False
         self._undecodable: set[Key] = set()
         self._reply: Reply | None = None
+        self._open_watch: Reply | None = None
+        self._refreshed: Reply | None = None
 
     def read(self) -> None:
         try:
@@ -81,6 +83,11 @@ class WatchFeed(Feed[ItemT]):
         except ApiError as error:
             self.stopping.wait(min(error.retry_after, _LONGEST_RETRY_AFTER))
             raise
+
+    def refresh(self) -> None:
+        if watch := self._open_watch:
+            self._refreshed = watch
+            watch.interrupt()
 
     def stop(self) -> None:
         super().stop()
@@ -144,7 +151,7 @@ class WatchFeed(Feed[ItemT]):
         asked = time.monotonic()
         try:
             with self._get(query, accept, max(self._timeout, seconds + 1)) as reply:
-                opened = time.monotonic()
+                opened, self._open_watch = time.monotonic(), reply
                 self.touch()
                 for line in reply.lines():
                     self._take(line)
@@ -153,17 +160,26 @@ class WatchFeed(Feed[ItemT]):
             if expired:
                 # Deletions during the gap are never replayed; only a full list reveals them.
                 self._relist_at = -math.inf
+            if self._end_watch():
+                return
             was_sound = time.monotonic() - opened >= _SHORTEST_SOUND_WATCH
             if self.stopping.is_set() or not (was_sound or (expired and not just_listed)):
                 raise
             # Returning skips the backoff, which is for faults that repeat at once.
             log.info("watch interrupted", extra={"source": self.name, "error": str(error)})
             return
+        if self._end_watch():
+            return
         lasted = time.monotonic() - asked
         if lasted < _SHORTEST_SOUND_WATCH:
             raise Unavailable(f"the API server at {self._client.server} ended the watch at once")
         self._was_cut_off = lasted < seconds
         self.touch()
+
+    def _end_watch(self) -> bool:
+        """Whether `refresh` ended it, which is no fault."""
+        watch, self._open_watch = self._open_watch, None
+        return watch is not None and watch is self._refreshed
 
     def _take(self, line: bytes) -> None:
         if not line.strip():

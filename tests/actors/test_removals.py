@@ -197,7 +197,7 @@ def test_a_new_leader_whose_watch_is_behind_keeps_what_it_has_not_heard_of(web):
     web.start(leading=False).run(5).lead(True)
     assert writes(web.run(100)) == []
     web.feed.touch()
-    assert web.run(2).store.records == {}
+    assert web.run(3).store.records == {}
 
 
 def test_a_leader_that_sees_its_successor_lets_go_of_everything(web):

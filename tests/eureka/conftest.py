@@ -46,7 +46,10 @@ def to_eureka(mirror):
     """Starts a daemon that repeats no call merely because the machine is slow."""
 
     def start(urls, *args, **options):
-        env = {"SVCMIRROR_EUREKA_TIMEOUT": f"{PATIENCE:g}s"}
+        env = {
+            "SVCMIRROR_EUREKA_TIMEOUT": f"{PATIENCE:g}s",
+            "SVCMIRROR_HEARTBEAT_INTERVAL": "300ms",
+        }
         return mirror("--to-eureka", urls, *args, env=env, **options)
 
     return start

@@ -14,7 +14,14 @@ from tests.support.waiting import PATIENCE
 
 _SOURCES = Path(__file__).with_name("eureka_apps")
 # Start-up time and memory matter here; peak speed does not.
-_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m", "-Xss512k", "-XX:-UsePerfData"]
+_JVM = [
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:-UsePerfData",
+    "-Xms256m",
+]
 
 
 @functools.cache
@@ -84,8 +91,10 @@ class Eureka(EurekaApi, SpringApp):
 
     def peer_with(self, other: "Eureka") -> None:
         """Before either is started."""
-        for server in (self, other):
-            server.properties["eureka.client.service-url.defaultZone"] = f"{self.url}/,{other.url}/"
+        for server, peer in ((self, other), (other, self)):
+            login = ":".join(peer.login) + "@" if peer.login else ""
+            url = peer.url.replace("//", f"//{login}")
+            server.properties["eureka.client.service-url.defaultZone"] = f"{url}/"
 
 
 class SpringClient(SpringApp):

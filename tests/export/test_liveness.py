@@ -252,7 +252,8 @@ def _play(steps):
     return scene.desired().records, scene.desired().problems
 
 
-@repeatable(80)
+@pytest.mark.server  # Slow.
+@repeatable(150)
 @given(st.lists(_steps, min_size=6, max_size=25))
 def test_any_history_ends_where_a_fresh_start_would(steps):
     latest = {(kind, key): (kind, key, value) for kind, key, value in steps if kind != "wait"}

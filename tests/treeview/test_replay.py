@@ -73,7 +73,8 @@ def runs_of(lines):
     return replay.current_runs()
 
 
-@repeatable(40)
+@pytest.mark.server  # Slow.
+@repeatable(60)
 @given(formats, steps, prefixes, st.randoms(use_true_random=False))
 def test_prefixes_and_foreign_or_cut_lines_change_nothing(formatter, history, prefix, random):
     puppets = play(formatter, history)
@@ -88,7 +89,8 @@ def test_prefixes_and_foreign_or_cut_lines_change_nothing(formatter, history, pr
     assert run.complete
 
 
-@repeatable(40)
+@pytest.mark.server  # Slow.
+@repeatable(60)
 @given(formats, steps, st.randoms(use_true_random=False))
 def test_a_snapshot_makes_up_for_any_lines_lost_before_it(formatter, history, random):
     puppets = play(formatter, history)

@@ -15,8 +15,6 @@ from tests.support.waiting import PATIENCE
 _SOURCES = Path(__file__).with_name("eureka_apps")
 # Start-up time and memory matter here; peak speed does not.
 _JVM = [
-    "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:-BytecodeVerificationRemote",
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
     "-XX:-UsePerfData",

@@ -72,7 +72,7 @@ class Export:
             records=dict(self._ledger.records),
             serving=serving,
             dead=self._known_dead(service, serving),
-            incomplete=verdict.undecided or bool(self._ledger.rejections),
+            incomplete=verdict.undecided or self._lacks_records(),
             waiting=waiting,
             review_at=min((time for time in reviews if time is not None), default=None),
             problems=tuple(problems),
@@ -149,6 +149,12 @@ class Export:
             Dial.EXTERNAL_IP: service.external_ips,
         }
         return dict.fromkeys(filter(None, addresses[dial]), "")
+
+    def _lacks_records(self) -> bool:
+        """Those of an earlier address mode then stay, say while a load balancer is being made."""
+        translation = self.verdict.translation
+        needs_front = translation is not None and translation.dial is not Dial.POD
+        return bool(self._ledger.rejections or (needs_front and self._usable and not self._fronts))
 
     def _serving(self, service: Service) -> set[str]:
         """In any address mode, since the records in place may have been written in another."""

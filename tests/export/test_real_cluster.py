@@ -171,3 +171,22 @@ def test_with_a_role_only_the_service_that_needs_nodes_waits_for_them(cluster, r
     daemon.wait_for("object has a problem", reason="NodesUnreadable")
     cluster.grant(account, [rule("list watch", "nodes")], cluster_wide=True)
     eventually_equal(lambda: registry.addresses("nodes"), ["127.0.0.1"])
+
+
+def test_pods_stay_registered_until_the_load_balancer_that_replaces_them_exists(
+    cluster, registry, start
+):
+    cluster.service("web", type="LoadBalancer")
+    staying, failing = cluster.pods("web", 2)
+    daemon = start()
+    eventually(lambda: len(registry.addresses("web")) == 2)
+    cluster.annotate("Service", "web", {"svcmirror/address-mode": "load-balancer"})
+    daemon.wait_for("object has a problem", reason="AddressPending")
+    cluster.set_ready(failing, False)
+    eventually_equal(lambda: registry.addresses("web"), [staying.ip])
+
+    balancer = {"loadBalancer": {"ingress": [{"ip": "10.200.0.1"}]}}
+    cluster.patch("Service", "web/status", {"status": balancer})
+    eventually_equal(lambda: registry.addresses("web"), ["10.200.0.1"])
+    order = [(write.verb, write.id.split("-")[1]) for write in registry.writes()]
+    assert order.index(("register", "10.200.0.1")) < order.index(("deregister", staying.ip))

@@ -296,8 +296,10 @@ class TestAddressModes:
         balanced = {"type": "LoadBalancer", "say": {"address-mode": "load-balancer"}}
         scene = serving(**balanced)
         assert (scene.dialled(), scene.reasons()) == ([], ["AddressPending"])
+        assert scene.desired().incomplete  # So any records at its Pods' addresses stay until then.
         scene.service(**balanced, ingress=[{"ip": "203.0.113.5"}, {"hostname": "lb.example"}])
         assert scene.dialled() == ["203.0.113.5:80", "lb.example:80"]
+        assert not scene.desired().incomplete
 
     def test_a_cluster_ip_with_nothing_ready_behind_it_is_dead(self):
         scene = serving(policy={"address_mode": AddressMode.CLUSTER_IP})

@@ -135,7 +135,8 @@ class Credentials:
         merger = kube_config.KubeConfigMerger(self._paths)
         if merger.config is None:
             raise BadSetting("it no longer exists")
-        loader = (_OfflineLoader if offline else kube_config.KubeConfigLoader)(
+        new_loader: Any = _OfflineLoader if offline else kube_config.KubeConfigLoader
+        loader = new_loader(
             merger.config, active_context=self._chosen_context(merger), config_base_path=None
         )
         loader.load_and_set(configuration)

@@ -69,6 +69,7 @@ class WatchFeed(Feed[ItemT]):
         self._version = ""  # Where the next watch resumes.
         self._relist_at = -math.inf
         self._was_cut_off = False
+        self._catch_up_to: int | None = None  # The server's version, while we may be behind it.
         self._undecodable: set[Key] = set()
         self._reply: Reply | None = None
         self._open_watch: Reply | None = None
@@ -76,7 +77,7 @@ class WatchFeed(Feed[ItemT]):
 
     def read(self) -> None:
         try:
-            must_list = time.monotonic() >= self._relist_at or self._server_went_back()
+            must_list = time.monotonic() >= self._relist_at or not self._can_resume()
             if must_list:
                 self._list()
             self._watch(just_listed=must_list)
@@ -94,16 +95,23 @@ class WatchFeed(Feed[ItemT]):
         if reply := self._reply:
             reply.interrupt()
 
-    def _server_went_back(self) -> bool:
+    def _can_resume(self) -> bool:
         """A cluster restored from a backup accepts a version from its future, and says nothing."""
         if not self._was_cut_off:
-            return False
+            return True
         page, _ = self._page({"limit": 1}, _METADATA_LIST, self._timeout)
         theirs, ours = page["metadata"]["resourceVersion"], self._version
         if theirs.isdecimal() and ours.isdecimal() and int(theirs) >= int(ours):
-            return False
+            self._catch_up_to = int(theirs)
+            return True
         self._relist_at = -math.inf
-        return True
+        return False
+
+    def _note_contact(self) -> None:
+        """Readers take contact to mean that we are current, but a 200 may precede even a 410."""
+        if self._catch_up_to is None or int(self._version) >= self._catch_up_to:
+            self._catch_up_to = None
+            self.touch()
 
     def _list(self) -> None:
         accept = _METADATA_LIST if self._resource.metadata_only else JSON
@@ -126,6 +134,7 @@ class WatchFeed(Feed[ItemT]):
                 query["limit"] = min(_LARGEST_PAGE, 1 + len(objects) * _PAGE_BYTES // size)
         self._version, self._undecodable = page["metadata"]["resourceVersion"], undecodable
         self._relist_at = time.monotonic() + random.uniform(*_RELIST_SECONDS)
+        self._catch_up_to = None
         self.replace(items)
 
     def _page(self, query: Query, accept: str, timeout: float) -> tuple[Json, int]:
@@ -139,6 +148,8 @@ class WatchFeed(Feed[ItemT]):
     def _watch(self, *, just_listed: bool) -> None:
         # The server ends a sound watch before our timeout, so any longer silence is a fault.
         seconds = max(1, int(self._timeout * random.uniform(0.6, 0.8)))
+        if self._catch_up_to is not None:
+            seconds = 1  # Only the end of a watch shows that a quiet resource has no backlog.
         query: Query = {
             **self._selector,
             "watch": "true",
@@ -148,11 +159,11 @@ class WatchFeed(Feed[ItemT]):
         }
         accept = _METADATA if self._resource.metadata_only else JSON
         opened, self._was_cut_off = math.inf, True
-        asked = time.monotonic()
+        asked, resumed_from = time.monotonic(), self._version
         try:
             with self._get(query, accept, max(self._timeout, seconds + 1)) as reply:
                 opened, self._open_watch = time.monotonic(), reply
-                self.touch()
+                self._note_contact()
                 for line in reply.lines():
                     self._take(line)
         except Unavailable as error:
@@ -174,7 +185,9 @@ class WatchFeed(Feed[ItemT]):
         if lasted < _SHORTEST_SOUND_WATCH:
             raise Unavailable(f"the API server at {self._client.server} ended the watch at once")
         self._was_cut_off = lasted < seconds
-        self.touch()
+        if self._version == resumed_from:
+            self._catch_up_to = None
+        self._note_contact()
 
     def _end_watch(self) -> bool:
         """Whether `refresh` ended it, which is no fault."""
@@ -202,7 +215,7 @@ class WatchFeed(Feed[ItemT]):
         elif key:
             self.put(key, self._decode(key, raw))
         self._version = version
-        self.touch()
+        self._note_contact()
 
     def _decode(self, key: Key, raw: Json) -> ItemT | None:
         """An object that cannot be read is not a deleted one: it keeps its last readable state."""

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import shutil
 import threading
+import time
 
 import pytest
 
@@ -118,6 +119,17 @@ def test_a_silent_connection_is_noticed_and_reopened(cluster, follow, route):
     assert numbers(feed) == {"a": 1}
     route.heal()
     settles(feed, a=1, b=1)
+
+
+def test_a_refresh_makes_contact_on_a_quiet_watch(cluster, follow):
+    feed = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
+    assert feed.listed.wait(PATIENCE)
+    store(cluster, "a")
+    settles(feed, a=1)
+    cluster.service("another-kind", selector=None)  # The cluster's version moves on without us.
+    asked = time.monotonic()
+    feed.refresh()
+    eventually(lambda: feed.last_contact > asked)
 
 
 def test_a_missing_right_is_named_and_used_once_granted(cluster, follow):
@@ -250,6 +262,15 @@ def test_a_watch_resumes_after_its_last_whole_event_or_bookmark(scripted, follow
 def test_a_watch_that_cannot_be_resumed_is_followed_by_a_list(scripted, follow, line):
     server = scripted(page("ab", 5), answer(200, line), page("a", 6), idle_watch)
     settles(follow(server=server.url), a=1)
+
+
+def test_a_resumed_watch_is_not_current_until_it_has_caught_up(scripted, follow):
+    too_old = answer(200, event("ADDED", config_map("b", 6)) + event("ERROR", {"code": 410}))
+    server = scripted(page("a", 5), answer(503), page("", 9), too_old, lambda link: link.recv(1))
+    feed = follow(server=server.url)
+    eventually(lambda: len(server.requests) == 5)
+    assert numbers(feed) == {"a": 1, "b": 1}
+    assert "503" in feed.error
 
 
 def test_a_watch_that_keeps_ending_at_once_is_a_reported_fault(scripted, follow):

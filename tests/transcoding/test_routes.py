@@ -59,8 +59,8 @@ def test_gateway_is_dialled_with_the_host_that_the_ingress_names(cluster, worklo
 
 def test_temporary_objects_outlive_neither_a_crash_nor_a_stop(cluster, workload, transcode):
     cart = workload("cart")
-    cart.run_pod(CLOSED)
-    options = ("--use-ingress", "--address", f"{CLOSED}:{free_port()}")
+    cart.start()
+    options = ("--grpc-route", "indirect", "--use-ingress", "--address", f"{CLOSED}:{free_port()}")
     daemon = transcode(*options)
     (left,) = eventually(lambda: temporary(cluster, "Ingress"))
     daemon.kill()

@@ -19,7 +19,7 @@ class Stage:
 
     def __init__(self, running: contextlib.ExitStack) -> None:
         self._running = running
-        heading("Starting servers on loopback (the first run installs them: a few minutes)")
+        heading("Starting servers on loopback (the first run installs and builds them: a few minutes)")
         self.control_plane, self.kubernetes_label = self._start(
             "Kubernetes",
             "etcd, kube-apiserver and kube-controller-manager",
@@ -34,6 +34,7 @@ class Stage:
         self.svcmirror = running.enter_context(contextlib.closing(Svcmirror(Path(home))))
 
     def _start(self, label, description, real, stand_in=None):
+        say(f"Starting {label} ...")
         try:
             server = real()
         except Unavailable as reason:

@@ -59,7 +59,9 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return _dispatch(arguments)
     except click.UsageError as error:
-        return _fail(f"{error.format_message().rstrip('.')}. See --help.", BAD_SETTINGS)
+        sentence = error.format_message().rstrip(".")
+        stop = "" if sentence.endswith(("?", "?)")) else "."
+        return _fail(f"{sentence}{stop} See --help.", BAD_SETTINGS)
     except BadSetting as error:
         return _fail(str(error), BAD_SETTINGS)
     except (MirrorError, click.ClickException) as error:

@@ -19,7 +19,7 @@ class Stage:
 
     def __init__(self, running: contextlib.ExitStack) -> None:
         self._running = running
-        heading("Starting servers on loopback (the first run installs and builds them: a few minutes)")
+        heading("Starting servers on loopback (the first run takes minutes to install them)")
         self.control_plane, self.kubernetes_label = self._start(
             "Kubernetes",
             "etcd, kube-apiserver and kube-controller-manager",

@@ -28,6 +28,7 @@ CONNECTIONS = len(_WATCHED) + _FETCHERS
 
 _BLOCK_SECONDS = 45
 _BLOCK_TIMEOUT = 60.0  # Consul adds up to a sixteenth to the wait, and then has to encode.
+_ECHO_SECONDS = 0.02
 _SWEPT_PER_SECOND = 200  # On average, while the catalog keeps changing.
 _OWN_SERVICE = "consul"
 _PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -108,14 +109,14 @@ class ConsulReader(PollingReader):
         self._answers.put(_Answer(path, index, outcome))
 
     def _finished_queries(self, timeout: float | None) -> Iterator[_Answer]:
-        """Waits only for the first."""
+        """Waits for the first, and a moment for others that the same change has ended."""
         while True:
             self.check_running()
             try:
                 answer = self._answers.get(timeout=timeout)
             except queue.Empty:
                 return
-            timeout = 0
+            timeout = _ECHO_SECONDS
             if answer:
                 self._blocked.remove(answer.path)
                 yield answer

@@ -1,5 +1,6 @@
 """Follows Eureka as its own client does: the whole registry once, then deltas."""
 
+import hashlib
 import math
 import re
 import time
@@ -17,6 +18,7 @@ from adapters.polling import PollingReader, first_protocol, service_of
 
 _OWN_APPS = frozenset({"eureka", "eureka-server"})
 _HASH_CODE = re.compile(rb'"apps__hashcode" *: *"(\w*)"')
+_VERSION = re.compile(rb'"versions__delta" *: *"?[0-9]+')
 # By default a change stays in the delta for three minutes, and the cache may hide it for one.
 _LONGEST_GAP = 120.0
 
@@ -54,7 +56,9 @@ class EurekaReader(PollingReader):
         """False if it is not enough: deltas are off, too slow, or at odds with their hash code."""
         try:
             reply = self._client.request("GET", "/apps/delta", expect=(200, 403))
-            if reply.body == self._applied_delta:
+            # Every delta repeats the last minutes' changes, often with only its version new.
+            digest = hashlib.sha256(_VERSION.sub(b"", reply.body, count=1)).digest()
+            if digest == self._applied_delta:
                 return True
             entries = parse_listing(reply, _entry)
         except Unavailable:
@@ -63,7 +67,7 @@ class EurekaReader(PollingReader):
         promised = _HASH_CODE.search(reply.body)
         if not promised or promised[1].decode() != self._hash_code():
             return False
-        self._applied_delta = reply.body
+        self._applied_delta = digest
         self._publish(touched)
         return True
 

@@ -211,7 +211,7 @@ class ServiceCombStandIn(ServiceCenter):
         if tls:
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
         super().__init__(f"http{'s' if tls else ''}://{LOOPBACK}:{self._http.server_port}", project)
-        threading.Thread(target=self._http.serve_forever, args=[0.02], daemon=True).start()
+        threading.Thread(target=self._http.serve_forever, args=[0.005], daemon=True).start()
 
     def __enter__(self):
         return self

@@ -64,6 +64,7 @@ class ConsulAccess:
                 ca_file or variable("CONSUL_CACERT"),
                 cert_file or variable("CONSUL_CLIENT_CERT"),
                 key_file or variable("CONSUL_CLIENT_KEY"),
+                variable("CONSUL_TLS_SERVER_NAME"),
             ),
             default_scheme="https" if use_tls else "http",
         )

@@ -171,6 +171,8 @@ def _connect(url: ServerUrl, option: str, tls: Tls, size: int) -> tuple[HTTPConn
             f"{option} {url} cannot be used: {printable(redacted(str(error)))}; check the URL, "
             "HTTP_PROXY, HTTPS_PROXY and REQUESTS_CA_BUNDLE"
         ) from None
+    if tls.server_name and url.origin.startswith("https:"):
+        pool.conn_kw["server_hostname"] = tls.server_name
     deadlines.enforce_on(pool)
     return pool, adapter.request_url(request, proxies).rstrip("/")
 

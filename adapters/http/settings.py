@@ -62,6 +62,7 @@ class Tls:
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None  # Default: inside `cert_file`.
+    server_name: str | None = None  # What its certificate must name. Default: the URL's host.
 
     def check(self) -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -88,7 +88,7 @@ def test_a_consul_that_demands_a_client_certificate(real_server, tmp_path):
     authority, port = trustme.CA(), free_port()
     ca, cert, key = (str(tmp_path / name) for name in ("ca", "cert", "key"))
     authority.cert_pem.write_to_path(ca)
-    issued = authority.issue_cert("127.0.0.1")
+    issued = authority.issue_cert("server.dc1.consul")
     issued.cert_chain_pems[0].write_to_path(cert)
     issued.private_key_pem.write_to_path(key)
     config = {"ca_file": ca, "cert_file": cert, "key_file": key, "verify_incoming_https": True}
@@ -98,9 +98,12 @@ def test_a_consul_that_demands_a_client_certificate(real_server, tmp_path):
         return client.get("/catalog/services").json()
 
     with Consul(config={**config, "ports": {"https": port}}):
+        trust = {"CONSUL_CACERT": ca}
+        name = {"CONSUL_TLS_SERVER_NAME": "server.dc1.consul"}
         identity = {"CONSUL_CLIENT_CERT": cert, "CONSUL_CLIENT_KEY": key}
-        assert "consul" in services(CONSUL_CACERT=ca, **identity)
-        with pytest.raises(Unavailable, match="not trusted"):
-            services(**identity)
+        assert "consul" in services(**trust, **name, **identity)
+        for lacking in (name, trust, trust | {"CONSUL_TLS_SERVER_NAME": "other.consul"}):
+            with pytest.raises(Unavailable, match="not trusted"):
+                services(**lacking, **identity)
         with pytest.raises(Unavailable):
-            services(CONSUL_CACERT=ca)
+            services(**trust, **name)

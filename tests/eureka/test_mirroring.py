@@ -42,8 +42,6 @@ def test_a_spring_client_finds_a_service_and_calls_it(cluster, eureka, to_eureka
     cluster.service(app, {"http": {"port": 80, "nodePort": port}}, type="NodePort")
     pod = cluster.pod(app=app)
     cluster.annotate("Service", app, {"svcmirror/meta.team": "shop"})
-    # Local, so that no other test's Node is listed.
-    cluster.patch("Service", app, {"spec": {"externalTrafficPolicy": "Local"}})
     to_eureka(eureka.url, "--address-mode", "node-port")
 
     with ScriptedServer(answer(200, b"a full cart"), port=port), SpringClient(eureka.url) as caller:

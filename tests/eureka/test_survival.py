@@ -9,7 +9,7 @@ from tests.eureka.watching import ips, renewed, stored
 from tests.support.cluster import pod_address
 from tests.support.waiting import eventually, eventually_equal
 
-ELECT = "--leader-elect", "--lease-duration", "4s", "--watch-timeout", "4s"
+ELECT = "--leader-elect", "--lease-duration", "4s"
 
 
 def deregistered(standin):

@@ -15,6 +15,8 @@ from actors.treeview.replay import Actor, Replay, Run
 
 REFRESH_INTERVAL = 0.5
 
+_ASCII_GUIDES = str.maketrans({"│": "|", "├": "|", "└": "`", "─": "-", "…": "..."})
+
 
 @dataclass(frozen=True)
 class Screen:
@@ -27,7 +29,7 @@ class Screen:
         console = Console()
         if self.json:
             self._write(console, self._document(indent=2))
-        elif console.is_terminal:
+        elif console.is_terminal and not console.options.ascii_only:
             console.print(Text("\n").join(self._lines()), soft_wrap=True)
         else:
             self._write(console, self._plain())
@@ -35,7 +37,7 @@ class Screen:
     def follow(self, changes: Iterable[bool]) -> None:
         """`changes` yields at least every REFRESH_INTERVAL: whether any event has come."""
         console = Console()
-        if console.is_terminal and not self.json:
+        if console.is_terminal and not (self.json or console.options.ascii_only):
             self._redraw(console, _paced(changes))
             return
         for _ in filter(None, _paced(changes)):
@@ -71,6 +73,8 @@ class Screen:
         return json.dumps({"runs": [as_json(*tree) for tree in self._trees()]}, indent=indent)
 
     def _write(self, console: Console, text: str) -> None:
+        if console.options.ascii_only:
+            text = text.translate(_ASCII_GUIDES)
         shown = text.encode(console.encoding, "replace").decode(console.encoding)
         print(shown, file=console.file, flush=True)
 

@@ -88,6 +88,11 @@ def test_a_log_saved_on_windows_reads_the_same(log, encoding):
     assert shown(log) == expected
 
 
+def test_output_that_takes_only_ascii_still_shows_the_branches(log):
+    result = CliRunner(charset="ascii").invoke(tree, [str(log)], catch_exceptions=False)
+    assert "    |   `-- ... 12 instances registered" in result.output.splitlines()
+
+
 @pytest.mark.server
 class TestAsAProcess:
     def test_bad_input_is_one_line(self, svcmirror):

@@ -1,0 +1,22 @@
+# Any image with Python 3.11 or later, its venv module and a shell will do.
+ARG BASE_IMAGE=python:3.11-slim
+
+FROM ${BASE_IMAGE} AS build
+WORKDIR /src
+COPY setup.cfg pyproject.toml README.md ./
+COPY actors actors
+COPY adapters adapters
+RUN python3 -m venv /opt/svcmirror \
+    && /opt/svcmirror/bin/pip install --no-cache-dir '.[grpc]' \
+    && /opt/svcmirror/bin/pip uninstall --yes pip setuptools
+
+FROM ${BASE_IMAGE}
+COPY --from=build /opt/svcmirror /opt/svcmirror
+# Without the arena limit, each thread's allocator keeps memory of its own.
+ENV PATH=/opt/svcmirror/bin:$PATH \
+    MALLOC_ARENA_MAX=2 \
+    PYTHONDONTWRITEBYTECODE=1 \
+    SVCMIRROR_LISTEN=:8080
+USER 65532:65532
+EXPOSE 8080
+ENTRYPOINT ["svcmirror"]

@@ -1,0 +1,54 @@
+{{- define "svcmirror.name" -}}
+{{- contains "svcmirror" .Release.Name | ternary .Release.Name (printf "%s-svcmirror" .Release.Name) | trunc 58 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* Shard 0 has no suffix, so that it stays when the number of shards changes. */}}
+{{- define "svcmirror.shardName" -}}
+{{ include "svcmirror.name" .root }}{{ if .shard }}-{{ .shard }}{{ end }}
+{{- end }}
+
+{{- define "svcmirror.serviceAccount" -}}
+{{ .Values.serviceAccount.name | default (include "svcmirror.name" .) }}
+{{- end }}
+
+{{- define "svcmirror.installation" -}}
+{{ .Values.options.installation | default (.Release.Name | replace "." "-") }}
+{{- end }}
+
+{{- define "svcmirror.labels" -}}
+app.kubernetes.io/name: svcmirror
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "svcmirror.shardLabels" -}}
+{{ include "svcmirror.labels" .root }}
+svcmirror/shard: {{ .shard | quote }}
+{{- end }}
+
+{{/* As variables, so that `kubectl exec POD -- svcmirror explain ...` has the daemon's options. */}}
+{{- define "svcmirror.env" -}}
+{{- $values := .root.Values }}
+{{- $options := deepCopy $values.options }}
+{{- range $option, $key := $values.secret.files }}
+{{- $_ := required "secret.files needs secret.name" $values.secret.name }}
+{{- $_ := set $options $option (printf "/etc/svcmirror/%s" $key) }}
+{{- end }}
+{{- $_ := set $options "installation" (include "svcmirror.installation" .root) }}
+{{- $_ := set $options "lease-namespace" (index $options "lease-namespace" | default .root.Release.Namespace) }}
+{{- $_ := set $options "leader-elect" true }}
+{{- $_ := set $options "listen" ":8080" }}
+{{- $_ := set $options "shards" $values.shards }}
+{{- $_ := set $options "shard" .shard }}
+{{- range $option, $value := $options }}
+{{- if not (kindIs "invalid" $value) }}
+- name: SVCMIRROR_{{ $option | upper | replace "-" "_" }}
+  {{- if kindIs "slice" $value }}
+  value: {{ join "," $value | quote }}
+  {{- else if kindIs "float64" $value }}
+  value: {{ int64 $value | quote }}
+  {{- else }}
+  value: {{ quote $value }}
+  {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

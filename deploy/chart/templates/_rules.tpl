@@ -1,0 +1,72 @@
+{{/* The rules for each purpose. One that no flow needs renders as nothing. */}}
+
+{{- define "svcmirror.eventRule" }}
+- {apiGroups: [""], resources: [events], verbs: [create, patch, list]}
+{{- end }}
+
+{{- define "svcmirror.watchRules" }}
+{{- $options := .Values.options }}
+{{- $exports := pick $options "to-eureka" "to-consul" "to-servicecomb" | values | compact }}
+{{- if or $exports (index $options "consul-agent") }}
+- {apiGroups: [""], resources: [services, pods], verbs: [list, watch]}
+{{- end }}
+{{- if $exports }}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- end }}
+{{- if index $options "transcode-grpc" }}
+{{- $route := index $options "grpc-route" | default "auto" }}
+- {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments/finalizers], verbs: [update]}
+- {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [get, list, watch, create, patch, delete]}
+{{- if ne $route "indirect" }}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- end }}
+{{- if ne $route "direct" }}
+- {apiGroups: [""], resources: [services], verbs: [list, create, delete]}
+{{- end }}
+{{- if index $options "use-ingress" }}
+- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, create, delete]}
+{{- end }}
+{{- end }}
+{{- if or $exports (index $options "consul-agent") (index $options "transcode-grpc") }}
+{{- include "svcmirror.eventRule" . }}
+{{- end }}
+{{- end }}
+
+{{- define "svcmirror.clusterRules" }}
+{{- $options := .Values.options }}
+{{- if or .Values.rbac.nodes (index $options "consul-agent") (has (index $options "address-mode") (list "node-port" "by-type")) }}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- end }}
+{{- if not $options.owner }}
+- {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+{{- end }}
+{{- if not $options.namespace }}
+{{- include "svcmirror.watchRules" . }}
+{{- end }}
+{{- end }}
+
+{{- define "svcmirror.importRules" }}
+{{- $options := .Values.options }}
+{{- if pick $options "from-eureka" "from-consul" "from-servicecomb" | values | compact }}
+{{- if eq (index $options "import-as" | default "") "service" }}
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, patch, delete]}
+{{- else }}
+- {apiGroups: [networking.istio.io], resources: [serviceentries], verbs: [get, list, watch, create, patch, delete]}
+{{- end }}
+{{- include "svcmirror.eventRule" . }}
+{{- end }}
+{{- end }}
+
+{{/* RBAC cannot limit `create` by name. */}}
+{{- define "svcmirror.leaseRules" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, update]
+  resourceNames:
+  {{- range $shard := until (int .Values.shards) }}
+    - {{ index $.Values.options "lease-name" | default (printf "svcmirror-%s-%d" (include "svcmirror.installation" $) $shard) }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,16 @@
+{{- $options := .Values.options }}
+{{- $flows := pick $options "to-eureka" "to-consul" "to-servicecomb" "consul-agent" "from-eureka" "from-consul" "from-servicecomb" "transcode-grpc" }}
+{{- if not (values $flows | compact) }}
+{{- fail "name a flow, such as: --set options.to-eureka=http://eureka:8761/eureka" }}
+{{- end }}
+{{- if contains "$(" (index $options "consul-agent" | default "") }}
+{{- fail "options.consul-agent must be the same agent for every replica, since its records live on that one agent: do not build it from a variable" }}
+{{- end }}
+{{- range $option, $value := $flows }}
+{{- if regexMatch "://[^/,]*@" (toString $value) }}
+{{- fail (printf "options.%s holds credentials, which anyone who can read the Deployment would see: move them to secret.files" $option) }}
+{{- end }}
+{{- end }}
+{{- if and $options.namespace (not $options.owner) }}
+{{- fail "options.namespace needs options.owner, a name that is unique among the clusters that share a registry: a Role cannot read the cluster's identity" }}
+{{- end }}

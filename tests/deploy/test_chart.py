@@ -1,0 +1,84 @@
+"""What the chart renders, and the files that are derived from it."""
+
+import subprocess
+
+import pytest
+import yaml
+
+from actors import VERSION
+from tests.deploy import rendering
+from tests.deploy.rendering import CHART, helm, render
+from tests.servers.tools import tool
+
+pytestmark = pytest.mark.server
+
+EUREKA = {"to-eureka": "http://eureka:8761"}
+
+
+def of_kind(documents, *kinds):
+    return [document for document in documents if document["kind"] in kinds]
+
+
+def granted(options, *kinds):
+    roles = of_kind(render({"options": options}), *kinds or ("Role", "ClusterRole"))
+    return {name for role in roles for rule in role["rules"] for name in rule["resources"]}
+
+
+def test_the_derived_files_are_up_to_date():
+    assert rendering.SCHEMA.read_text() == rendering.values_schema(), "run scripts/render-deploy"
+    assert rendering.PLAIN.read_text() == rendering.plain_manifests(), "run scripts/render-deploy"
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == VERSION
+
+
+def test_kustomize_builds_the_plain_manifests():
+    built = subprocess.check_output([tool("kubectl"), "kustomize", rendering.PLAIN.parent])
+    (deployment,) = of_kind(yaml.safe_load_all(built), "Deployment")
+    assert deployment["spec"]["replicas"] == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "resources"),
+    [
+        (EUREKA, "services pods endpointslices"),
+        (EUREKA | {"address-mode": "node-port"}, "services pods endpointslices nodes"),
+        ({"consul-agent": "http://consul:8500"}, "services pods nodes"),
+        ({"from-eureka": "http://eureka:8761"}, "serviceentries"),
+        ({"from-consul": "http://consul:8500", "import-as": "service"}, "services endpointslices"),
+        (
+            {"transcode-grpc": True, "grpc-route": "direct"},
+            "deployments deployments/finalizers replicasets envoyfilters pods",
+        ),
+    ],
+)
+def test_only_what_the_flows_need_is_granted(options, resources):
+    assert granted(options) == {*resources.split(), "events", "leases", "namespaces"}
+
+
+def test_one_namespace_needs_no_cluster_role():
+    assert granted(EUREKA | {"namespace": ["shop"], "owner": "east"}, "ClusterRole") == set()
+
+
+def test_each_shard_has_its_own_deployment_budget_and_lease():
+    documents = render({"options": EUREKA, "shards": 3}, release="prod")
+    for kind in ("Deployment", "PodDisruptionBudget"):
+        names = [document["metadata"]["name"] for document in of_kind(documents, kind)]
+        assert sorted(names) == ["prod-svcmirror", "prod-svcmirror-1", "prod-svcmirror-2"]
+    (role,) = of_kind(documents, "Role")
+    assert role["rules"][1]["resourceNames"] == [f"svcmirror-prod-{n}" for n in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({}, "name a flow"),
+        ({"options": EUREKA | {"opt_in": True}}, "opt_in"),
+        ({"options": EUREKA | {"namespace": ["shop"]}}, "options.owner"),
+        ({"options": {"to-eureka": "http://admin:hunter2@eureka"}}, "secret.files"),
+        ({"options": {"consul-agent": "http://$(HOST_IP):8500"}}, "same agent"),
+        ({"options": EUREKA, "secret": {"files": {"eureka-ca-file": "ca"}}}, "secret.name"),
+    ],
+)
+def test_bad_values_are_refused_with_the_reason(values, named):
+    result = helm("template", "svcmirror", CHART, values=values)
+    assert result.returncode != 0
+    assert named in result.stderr

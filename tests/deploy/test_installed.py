@@ -1,0 +1,93 @@
+"""The chart, installed on a real API server. The daemon runs as its Pod would be started."""
+
+import pytest
+
+from tests.deploy.rendering import CHART, helm
+from tests.support.waiting import eventually, eventually_equal
+
+MOUNT = "/etc/svcmirror"
+
+
+@pytest.fixture
+def install(cluster, svcmirror, tmp_path):
+    """Installs into a namespace of its own, which admits only restricted Pods."""
+    home = cluster.another()
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    cluster.api.patch("Namespace", home.namespace, {"metadata": {"labels": labels}})
+    where = ["--kubeconfig", cluster.kubeconfig, "--namespace", home.namespace]
+
+    def run(values):
+        result = helm("install", "prod", CHART, *where, values=values)
+        assert result.returncode == 0, result.stderr
+        pod = home.get("Deployment", "prod-svcmirror")["spec"]["template"]["spec"]
+        home.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one"}, "spec": pod})
+
+        account = f"{pod['serviceAccountName']}/token"
+        path = cluster.api.kind("ServiceAccount").path(home.namespace, account)
+        token = cluster.api.request("POST", path, {"spec": {}})["status"]["token"]
+        (container,) = pod["containers"]
+        env = {e["name"]: e["value"].replace(MOUNT, str(tmp_path)) for e in container["env"]}
+        env["KUBECONFIG"] = str(cluster.control_plane.kubeconfig(token=token))
+        eventually(lambda: is_authorized(values))
+        daemon = svcmirror.start("--listen", "127.0.0.1:0", env=env)
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            eventually(lambda probe=probe: daemon.probe(container[probe]["httpGet"]["path"]) == 200)
+        return daemon, env
+
+    def is_authorized(values):
+        """The authorizer learns of roles a moment later, and a refused identity is fatal."""
+        if "owner" in values["options"]:
+            return True
+        access = {"verb": "get", "resource": "namespaces", "name": "kube-system"}
+        user = f"system:serviceaccount:{home.namespace}:prod-svcmirror"
+        review = {"spec": {"user": user, "resourceAttributes": access}}
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return cluster.api.request("POST", path, review)["status"]["allowed"]
+
+    yield run
+    svcmirror.close()
+    helm("uninstall", "prod", *where)
+
+
+def test_one_namespace_is_mirrored_and_explained(cluster, install, svcmirror, eureka_standin):
+    cluster.service("web")
+    pod = cluster.pod("web-1", app="web")
+    cluster.service("typo", annotations={"svcmirror/weight": "heavy"})
+    options = {"to-eureka": eureka_standin.url, "namespace": [cluster.namespace], "owner": "east"}
+    daemon, env = install({"options": options})
+
+    eventually_equal(eureka_standin.addresses, [pod.ip])
+    assert eureka_standin.instances()[0]["metadata"]["svcmirror-installation"] == "prod"
+    eventually(lambda: any("heavy" in event["message"] for event in cluster.list("Event")))
+    assert "heavy" in svcmirror.run("explain", f"{cluster.namespace}/typo", env=env).stdout
+    assert daemon.stop() == 0
+    assert eureka_standin.addresses() == [pod.ip]
+
+
+def test_a_whole_cluster_is_mirrored_with_a_token_from_a_secret(
+    cluster, install, consul_acl, tmp_path
+):
+    name = f"web-{cluster.namespace}"
+    cluster.service(name, labels={"test": cluster.namespace})
+    pod = cluster.pod("web-1", app=name)
+    (tmp_path / "token").write_text(consul_acl.root_token)
+    install(
+        {
+            "options": {"to-consul": consul_acl.url, "selector": f"test={cluster.namespace}"},
+            "secret": {"name": "registry", "files": {"consul-token-file": "token"}},
+        }
+    )
+    eventually_equal(lambda: list(consul_acl.addresses(name)), [(pod.ip, 8080)])
+
+
+@pytest.mark.parametrize(
+    ("form", "kind"), [("service-entry", "ServiceEntry"), ("service", "EndpointSlice")]
+)
+def test_imports_are_written_and_removed(cluster, install, istio, eureka_standin, form, kind):
+    eureka_standin.register("orders", "vm-1")
+    options = {"from-eureka": eureka_standin.url, "import-as": form, "import-interval": "200ms"}
+    install({"options": options | {"import-namespace": cluster.namespace}})
+    eventually(lambda: "10.9.9.9" in str(cluster.list(kind)))
+    eureka_standin.register("billing", "vm-2", ip="10.9.9.8")
+    eureka_standin.evict("orders", "vm-1")
+    eventually(lambda: "10.9.9.9" not in str(cluster.list(kind)))

@@ -22,9 +22,9 @@ Key = tuple[str, str]
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
-# A parsed page takes several times its size, and one EndpointSlice may equal a hundred Pods.
-_PAGE_BYTES = 2_000_000
-_FIRST_PAGE = 100
+# A parsed page takes over ten times its size, and one EndpointSlice may equal a hundred Pods.
+_PAGE_BYTES = 1_000_000
+_FIRST_PAGE = 40
 _LARGEST_PAGE = 2000
 _PAGE_TIMEOUT = 65.0  # The server gives up after 60 s, and says why.
 
@@ -119,7 +119,7 @@ class WatchFeed(Feed[ItemT]):
         undecodable, query = set(), dict[str, str | int](self._selector, limit=_FIRST_PAGE)
         while True:
             page, size = self._page(query, accept, _PAGE_TIMEOUT)
-            objects = page["items"] or ()
+            objects = page["items"] or []
             for raw in objects:
                 key = _key_of(raw)
                 if (item := self._decode(key, raw)) is not None:
@@ -132,6 +132,7 @@ class WatchFeed(Feed[ItemT]):
             query["continue"] = page["metadata"]["continue"]
             if objects:
                 query["limit"] = min(_LARGEST_PAGE, 1 + len(objects) * _PAGE_BYTES // size)
+            objects.clear()  # Or two pages would be in memory at once.
         self._version, self._undecodable = page["metadata"]["resourceVersion"], undecodable
         self._relist_at = time.monotonic() + random.uniform(*_RELIST_SECONDS)
         self._catch_up_to = None

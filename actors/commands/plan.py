@@ -10,8 +10,9 @@ import click
 from actors.commands.sectioned import SectionedCommand
 from actors.commands.survey import Survey, say, session, survey, with_some_flow
 from actors.flow import Flow
-from actors.settings import Settings
+from actors.settings import ClusterSettings, Settings
 from adapters.gate import Gate
+from adapters.kube.manifests import ManifestWatches
 from adapters.model import Record, Severity
 
 Json = dict[str, Any]
@@ -23,7 +24,7 @@ _SIGNS = {"add": "+", "change": "~", "remove": "-", "hold": "?"}
 @click.option(
     "-f",
     "--filename",
-    "manifests",
+    "files",
     multiple=True,
     metavar="FILE",
     help="Read these manifests, and neither a cluster nor the target; repeatable; - is stdin.",
@@ -32,13 +33,18 @@ _SIGNS = {"add": "+", "change": "~", "remove": "-", "hold": "?"}
     "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="JSON has it all."
 )
 @click.option("--strict", is_flag=True, help="Exit with status 1 if any object has a warning.")
-def plan(settings: Settings, manifests: tuple[str, ...], output: str, strict: bool) -> int:
+def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) -> int:
     """Show what would be added, changed and removed; write nothing."""
     gate = Gate(read_only=True)
-    if manifests:
+    manifests, doubts = None, []
+    if files:
         settings = with_some_flow(settings, gate)
-    with session(settings, gate, manifests=manifests or None) as (flows, _):
-        plans = [_plan_for(flow, survey(flow, compares=not manifests)) for flow in flows]
+        manifests = ManifestWatches(files, *settings[ClusterSettings].namespace[:1])
+        doubts = manifests.warnings
+    for doubt in doubts:
+        click.echo(f"warning: {doubt}", err=True)
+    with session(settings, gate, manifests) as (flows, _):
+        plans = [_plan_for(flow, survey(flow, compares=not files)) for flow in flows]
     if output == "json":
         click.echo(json.dumps({"flows": plans}, indent=2))
     else:
@@ -46,7 +52,7 @@ def plan(settings: Settings, manifests: tuple[str, ...], output: str, strict: bo
             _print(each)
     severities = {problem["severity"] for each in plans for problem in each["problems"]}
     unread = any(each["unread"] for each in plans)
-    return int(unread or (strict and Severity.WARNING.value in severities))
+    return int(unread or (strict and (bool(doubts) or Severity.WARNING.value in severities)))
 
 
 def _plan_for(flow: Flow, found: Survey) -> Json:

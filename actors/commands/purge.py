@@ -12,6 +12,7 @@ from actors.flows.assembly import offline_flows
 from actors.settings import ClusterSettings, Settings
 from adapters.errors import MirrorError
 from adapters.gate import Gate
+from adapters.kube.manifests import ManifestWatches
 from adapters.model import Record
 from adapters.ports import Target
 
@@ -27,10 +28,8 @@ def purge(settings: Settings, yes: bool) -> int:
     in their scope are removed.
     """
     gate = Gate()
-    with session(
-        settings, gate, manifests=None if _needs_cluster(settings, gate) else ()
-    ) as opened:
-        flows = opened.flows
+    no_cluster = None if _needs_cluster(settings, gate) else ManifestWatches(())
+    with session(settings, gate, no_cluster) as (flows, _):
         doomed = [[r for r in read_target(f).values() if f.covers(r.source)] for f in flows]
         for flow, records in zip(flows, doomed, strict=True):
             say(f"{flow.name}: {len(records)} to remove")

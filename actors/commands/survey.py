@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import tenacity
@@ -16,16 +16,17 @@ from actors.flows import assembly
 from actors.flows.eureka import EurekaSettings
 from actors.ledger import Ledger
 from actors.messages import Records
-from actors.runtime.journal import extra_fields
 from actors.settings import Settings
 from actors.tracker import Tracker
 from adapters import backoff
 from adapters.errors import Unavailable
+from adapters.feed import Feed
 from adapters.gate import Gate
 from adapters.hold import Hold
 from adapters.kube.client import KubeClient
+from adapters.kube.resource import Watches
 from adapters.model import Desired, ObjectRef
-from adapters.text import printable, redacted
+from adapters.text import printable
 
 _RETRY_FOR = 3.0
 _WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.
@@ -45,28 +46,19 @@ class Survey(NamedTuple):
     unread: list[str]  # Why each optional source could not be read.
 
 
-class _WarningPrinter(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        details = ", ".join(map(str, extra_fields(record).values()))
-        click.echo(printable(redacted(f"warning: {record.getMessage()}: {details}")), err=True)
-
-
 def say(line: str = "") -> None:
     click.echo(printable(line))
 
 
 @contextlib.contextmanager
-def session(
-    settings: Settings, gate: Gate, *, manifests: Sequence[str] | None = None
-) -> Iterator[Session]:
-    """`manifests`, even none at all, stand for the cluster."""
-    logging.basicConfig(handlers=[_WarningPrinter()], level=logging.WARNING)
+def session(settings: Settings, gate: Gate, manifests: Watches | None = None) -> Iterator[Session]:
+    """`manifests` stand for the cluster."""
+    logging.disable()  # Whatever matters is part of the command's own answer.
     if manifests is not None:
         kube, flows = None, assembly.offline_flows(settings, gate, manifests)
     else:
         kube = assembly.connect(settings, gate)
         flows = assembly.cluster_flows(settings, gate, kube, assembly.find_owner(settings, kube))
-    logging.disable()  # From here on, whatever matters is part of the command's own answer.
     try:
         yield Session(flows, kube)
     finally:
@@ -82,6 +74,8 @@ def with_some_flow(settings: Settings, gate: Gate) -> Settings:
 
 def read_target(flow: Flow) -> Records:
     flow.target.open(lambda: None)
+    if flow.in_cluster:  # Its records come from watches, which may take long to list.
+        _wait_for_listings(flow, flow.source.feeds)
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Unavailable),
         wait=backoff.policy(1.0),
@@ -95,7 +89,7 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
     """`only` names the objects that are worth waiting for; by default all are."""
     woken = threading.Event()
     tracker = Tracker(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
-    unread = _wait_for_listings(flow)
+    unread = _wait_for_listings(flow, assembly.eager_feeds(flow))
     stored = read_target(flow) if compares else {}
     ledger = Ledger(Hold(flow.name), source_doubts=bool(flow.source.holds))
     asked = list(only)
@@ -116,8 +110,7 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
     return Survey(stored, desired, ledger, unread)
 
 
-def _wait_for_listings(flow: Flow) -> list[str]:
-    feeds = assembly.eager_feeds(flow)
+def _wait_for_listings(flow: Flow, feeds: Sequence[Feed[Any]]) -> list[str]:
     for feed in feeds:
         feed.start()
     give_up_at = time.monotonic() + _RETRY_FOR

@@ -13,16 +13,16 @@ from adapters.feed import Feed
 from adapters.gate import Gate
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
 from adapters.kube.manifests import ManifestWatches
+from adapters.kube.resource import Watches
 from adapters.kube.watcher import ClusterWatches
 
 _UNKNOWN_OWNER = "unknown"
 
 
-def offline_flows(settings: Settings, gate: Gate, manifests: Sequence[str] = ()) -> list[Flow]:
-    """With manifests in place of a cluster."""
-    cluster = settings[ClusterSettings]
-    watches = ManifestWatches(manifests, next(iter(cluster.namespace), "default"))
-    return build_flows(Wiring(settings, gate, watches, None, cluster.owner or _UNKNOWN_OWNER))
+def offline_flows(settings: Settings, gate: Gate, manifests: Watches | None = None) -> list[Flow]:
+    """With manifests, or nothing, in place of a cluster."""
+    owner = settings[ClusterSettings].owner or _UNKNOWN_OWNER
+    return build_flows(Wiring(settings, gate, manifests or ManifestWatches(()), None, owner))
 
 
 def connect(settings: Settings, gate: Gate) -> KubeClient:

@@ -140,10 +140,6 @@ class Journal:
         return self._format(event) + b"\n"
 
 
-def extra_fields(record: logging.LogRecord) -> Event:
-    return {key: value for key, value in vars(record).items() if key not in _RECORD_ATTRIBUTES}
-
-
 class JournalHandler(logging.Handler):
     """Carries what adapters and libraries log into the journal, with their `extra` fields."""
 
@@ -152,7 +148,7 @@ class JournalHandler(logging.Handler):
         self._journal = journal
 
     def emit(self, record: logging.LogRecord) -> None:
-        fields = extra_fields(record)
+        fields = {k: v for k, v in vars(record).items() if k not in _RECORD_ATTRIBUTES}
         if record.exc_info and record.exc_info[1]:
             fields["traceback"] = "".join(traceback.format_exception(record.exc_info[1]))
         self._journal.write(record.levelno, record.getMessage(), fields)

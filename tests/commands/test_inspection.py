@@ -87,6 +87,13 @@ def test_plan_checks_manifests_with_no_cluster_and_no_registry(svcmirror):
     assert "htp" in result.stdout
 
 
+@pytest.mark.server
+def test_plan_warns_of_a_value_that_a_cluster_would_refuse(svcmirror):
+    unquoted = MANIFESTS.replace("svcmirror/port: htp", "svcmirror/weight: 3")
+    result = svcmirror.run("plan", "-f", "-", "--strict", input=unquoted)
+    assert (result.returncode, "svcmirror/weight" in result.stderr) == (1, True)
+
+
 def test_explain_gives_the_cause_that_the_event_gives(cluster, mirror, command, eureka_standin):
     cluster.service("web", ports={"http": 8080}, annotations={"svcmirror/port": "htp"})
     mirror("--to-eureka", eureka_standin.url)

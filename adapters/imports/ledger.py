@@ -1,12 +1,15 @@
 """What we believe of one registry, which may be more than it lists."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from adapters.feed import Feed
 from adapters.hold import Hold, is_mass_removal
 from adapters.imports.names import Naming, ServiceKey
 from adapters.imports.offer import Offer
 from adapters.model import Problem
+
+_SHORTEST_EXTENSION = 1.0
 
 
 class _Doubt(NamedTuple):
@@ -27,8 +30,8 @@ class Ledger:
         self, registry: str, naming: Naming, hold: Hold, owns: Callable[[str], bool]
     ) -> None:
         self.registry = registry
-        self.has_listed = False  # Set by the owner; `settle` acts on it.
-        self.is_current = False
+        self.is_current = False  # Its first listing has been judged.
+        self._feed: Feed[Any] | None = None  # Once it has listed.
         self._naming = naming
         self._hold = hold
         self._owns = owns  # Every shard counts the whole registry, but holds only its own names.
@@ -57,20 +60,23 @@ class Ledger:
         else:
             self._listed[key] = offer
 
+    def listed(self, feed: Feed[Any]) -> None:
+        self._feed = feed
+
     def names(self) -> Iterable[str]:
         return self._holders.keys()
 
     def settle(self, now: float) -> None:
         """Judge the changes since the last call as one: only together do they show their size."""
-        if not self.has_listed:
+        if self._feed is None:
             return
-        ended = self._end_doubts(now)
-        if self.is_current and not (self._before or ended):
+        ended = self._end_doubts(now, is_failing=self._feed.error is not None)
+        if self.is_current and not self._before and ended is None:
             return
         before, self._before, self.is_current = self._before, {}, True
         self._dispel_doubts(before)
         self._doubt_losses(before, now)
-        self._rename([*before, *ended])
+        self._rename([*before, *(ended or ())])
         offers = (offer for doubt in self._doubts for offer in doubt.offers.values())
         self._hold.keep(sum(len(offer.endpoints) or 1 for offer in offers), now)
 
@@ -84,7 +90,7 @@ class Ledger:
 
     def held_until(self, name: str) -> float | None:
         key = self._holders.get(name)
-        return next((doubt.until for doubt in self._doubts if key in doubt.offers), None)
+        return min((doubt.until for doubt in self._doubts if key in doubt.offers), default=None)
 
     def name_clash(self, name: str) -> Problem | None:
         key = self._holders.get(name)
@@ -96,14 +102,21 @@ class Ledger:
             "call it by that name, or rename one of the two in the registry",
         )
 
-    def _end_doubts(self, now: float) -> list[ServiceKey]:
+    def _end_doubts(self, now: float, *, is_failing: bool) -> list[ServiceKey] | None:
+        """The services that are no longer held, or None if no hold has run out."""
         if not self._doubts:
-            return []
+            return None
         released = self._hold.is_over(now) and now < (self._hold.ends_at or now)
         over = [doubt for doubt in self._doubts if released or now >= doubt.until]
-        if over:
-            del self._doubts[: len(over)]
-            self._hold.end()
+        if not over:
+            return None
+        self._doubts = [doubt for doubt in self._doubts if not released and now < doubt.until]
+        self._hold.end()
+        if is_failing and not released:
+            # Only a registry that still says so can confirm a removal.
+            until = now + max(self._hold.duration, _SHORTEST_EXTENSION)
+            self._doubts += [doubt._replace(until=until) for doubt in over]
+            return []
         return [key for doubt in over for key in doubt.offers]
 
     def _dispel_doubts(self, changed: Iterable[ServiceKey]) -> None:

@@ -61,7 +61,7 @@ class ImportView(View):
         if (ledger := self._ledgers.get(feed.kind)) is None:
             self._unlisted_kinds.discard(feed.kind)
             return ()
-        ledger.has_listed = True
+        ledger.listed(feed)
         stored = (found.record.source.name for found in self._stored.items.values())
         return map(self._rules.ref, {*ledger.names(), *stored})
 

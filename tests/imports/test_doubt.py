@@ -80,6 +80,14 @@ def test_a_later_mass_removal_gets_a_whole_hold_of_its_own(bench):
     assert bench.names() == set()
 
 
+def test_a_hold_does_not_run_out_while_the_registry_is_failing(bench):
+    bench.lists("eureka").feeds["eureka"].error = "connection refused"
+    bench.wait(HOLD)
+    assert (bench.addresses(), bench.holds["eureka"].count) == (ADDRESSES, 20)
+    bench.lists("eureka").wait(HOLD)
+    assert bench.names() == set()
+
+
 def test_a_release_ends_this_hold_but_not_the_next(bench):
     bench.lists("eureka").release()
     assert bench.names() == set()

@@ -91,7 +91,7 @@ def test_a_restart_while_a_registry_is_down_keeps_its_endpoints(
     in_servicecomb.remove(alone, "10.0.0.2")
     in_consul.add(shared, "10.0.0.4")
     in_consul.remove(shared, "10.0.0.3")
-    imports.start(*options, "--removal-hold", "1ms")
+    imports.start(*options, "--removal-hold", "1ms").wait_ready()
     eventually_equal(lambda: imports.addresses(shared), {"10.0.0.1", "10.0.0.4"})
     assert addresses_after_a_change(imports, in_consul, alone) == {"10.0.0.2"}
 

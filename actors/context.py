@@ -11,6 +11,8 @@ from actors.stats import FlowStats
 from adapters.hold import Hold
 from adapters.model import Problem, Record, Subject
 
+_SHORTEST_RENEWAL = 0.25
+
 
 @dataclass(frozen=True)
 class Context:
@@ -22,4 +24,7 @@ class Context:
     publish: Callable[[Subject, Problem], None]  # Tells an object's owner. Does not block.
 
     def renewal_interval(self, record: Record[Any]) -> float | None:
-        return self.flow.target.renewal_interval(record, self.timing.heartbeat_interval)
+        """A stored record may name any interval, even zero."""
+        heartbeat = self.timing.heartbeat_interval
+        interval = self.flow.target.renewal_interval(record, heartbeat)
+        return None if interval is None else max(interval, min(heartbeat, _SHORTEST_RENEWAL))

@@ -53,8 +53,8 @@ class InstanceActor(SupervisedActor):
     def on_start(self) -> None:
         if self._up_to_date:
             self._stored = self._record
-        if self._stored is not None and self._intent is not Intent.WITHDRAW:
-            if self._context.renewal_interval(self._stored) is not None:
+        if self._intent is not Intent.WITHDRAW:
+            if self._interval() is not None:
                 self._renew_at = self.now()  # The listing may be stale: only a renewal proves it.
             elif self._up_to_date:
                 self._enter(REGISTERED)
@@ -66,7 +66,11 @@ class InstanceActor(SupervisedActor):
         self._context.stats.registered -= self.state == REGISTERED
 
     def on_timer(self) -> None:
-        self._advance()
+        call = self._call
+        if call is None:
+            self._advance()
+        elif call.lane is not Lane.RENEW and self._context.calls.cancel(call):
+            self._renew()  # The write is stuck in a backlog, and the lease is running out.
 
     def receive(self, message: Any) -> None:
         match message:
@@ -96,7 +100,7 @@ class InstanceActor(SupervisedActor):
             self._enter(WITHDRAWING)
         elif self.state == WITHDRAWING:  # The deregistration may be on its way, or may never be.
             self._enter(UNREGISTERED)
-            self._renew_at = self.now() if self._stored else NEVER
+            self._renew_at = NEVER if self._interval() is None else self.now()
         elif self._is_same(order.record):
             if order.intent is self._intent:
                 self._record = order.record
@@ -115,6 +119,10 @@ class InstanceActor(SupervisedActor):
 
     def _matches(self, wanted: Record[Any], stored: Record[Any]) -> bool:
         return wanted is stored or self._context.flow.target.matches(wanted, stored)
+
+    def _interval(self) -> float | None:
+        """Between renewals. None if nothing is stored, or it has no lease."""
+        return None if self._stored is None else self._context.renewal_interval(self._stored)
 
     def _repair(self, drift: Drifted) -> None:
         if self._intent is not Intent.WANT or not self._up_to_date:
@@ -172,7 +180,7 @@ class InstanceActor(SupervisedActor):
             self._enter(UNREGISTERED)
             self._plan_write(Lane.REFILL)
         else:
-            interval = self._context.renewal_interval(call.record) or NEVER
+            interval = self._interval() or NEVER
             longest = min(self._context.timing.retry_interval, interval)
             self._renew_failures += 1
             self._renew_at = now + backoff.delay(self._renew_failures, longest)
@@ -180,7 +188,7 @@ class InstanceActor(SupervisedActor):
 
     def _confirm(self, now: float) -> None:
         """The target has just shown that it holds the record."""
-        interval = self._context.renewal_interval(self._stored or self._record)
+        interval = self._interval()
         self._renew_at = NEVER if interval is None else next_heartbeat(self.key, now, interval)
         self._renew_failures = 0
         self._enter(REGISTERED, self.error if self._write_failures else None)
@@ -210,11 +218,16 @@ class InstanceActor(SupervisedActor):
         due = min(self._write_at, self._renew_at)
         if due > (now := self.now()):
             self.set_timer(due)
-            return
-        if self._write_at <= now and (self._write_at == due or not self._write_failures):
-            lane, record, failures = self._write_lane, self._record, self._write_failures
+        elif self._write_at <= now and (self._write_at == due or not self._write_failures):
+            self._submit(self._write_lane, self._record, due, self._write_failures)
+            self.set_timer(self._renew_at + (self._interval() or 0) / 2)
         else:
-            lane, record, failures = Lane.RENEW, self._stored or self._record, self._renew_failures
+            self._renew()
+
+    def _renew(self) -> None:
+        self._submit(Lane.RENEW, self._stored or self._record, self._renew_at, self._renew_failures)
+
+    def _submit(self, lane: Lane, record: Record[Any], due: float, failures: int) -> None:
         self._call = Call(lane, record, self.actor_ref, due, first_try=not failures)
         self._context.calls.submit(self._call)
 

@@ -28,6 +28,7 @@ class CallQueue:
         self._refill_at = 0.0
         self._queued: dict[str, Call] = {}
         self._lanes: dict[Lane, OrderedDict[str, Call]] = {lane: OrderedDict() for lane in Lane}
+        self._busy_workers = dict.fromkeys(Lane, 0)
         self._turns = itertools.count()
 
     def submit(self, call: Call) -> None:
@@ -39,11 +40,13 @@ class CallQueue:
             self._lanes[call.lane][record_id] = call
         self._stats.queued_calls = len(self._queued)
 
-    def cancel(self, call: Call) -> None:
-        if self._queued.get(call.record.id) is call:
-            del self._queued[call.record.id]
-            self._lanes[call.lane].pop(call.record.id, None)
-            self._stats.queued_calls = len(self._queued)
+    def cancel(self, call: Call) -> bool:
+        if self._queued.get(call.record.id) is not call:
+            return False
+        del self._queued[call.record.id]
+        self._lanes[call.lane].pop(call.record.id, None)
+        self._stats.queued_calls = len(self._queued)
+        return True
 
     def ready_at(self) -> float:
         """When `take` will next give something, if nothing is submitted or finished first."""
@@ -66,6 +69,7 @@ class CallQueue:
         for call in batch:
             del self._queued[call.record.id]
             self.in_flight.add(call.record.id)
+        self._busy_workers[lane] += 1
         if lane is Lane.REFILL:
             start = max(self._refill_at, now - _REFILL_BURST_SECONDS)
             self._refill_at = start + len(batch) / self._refill_rate
@@ -75,6 +79,7 @@ class CallQueue:
         return batch
 
     def finish(self, batch: Sequence[Call], now: float) -> None:
+        self._busy_workers[batch[0].lane] -= 1
         outcomes = [outcome(call.error) for call in batch]
         if set(outcomes) == {"unavailable"}:
             self.breaker.failed(str(batch[0].error), now, first_try=batch[0].first_try)
@@ -98,6 +103,9 @@ class CallQueue:
         # Probes try every lane: a server that refuses writes may still take renewals.
         if not self.breaker.is_open:
             lanes[1:] = [lane for lane in lanes[1:] if self._has_waited(lane, now)]
+        # Workers are shared, not turns, or slow writes would set the pace of renewals.
+        fewest = min(self._busy_workers[lane] for lane in lanes)
+        lanes = [lane for lane in lanes if self._busy_workers[lane] == fewest]
         return lanes[next(self._turns) % len(lanes)]
 
     def _has_waited(self, lane: Lane, now: float) -> bool:

@@ -62,8 +62,8 @@ class Calls(Protocol):
     def submit(self, call: Call) -> None:
         """Replaces any call for the same id that has not started, and waits for one that has."""
 
-    def cancel(self, call: Call) -> None:
-        """Does nothing if it has started."""
+    def cancel(self, call: Call) -> bool:
+        """False if it has started."""
 
     def list_records(self, reply_to: pykka.ActorRef[Any]) -> None:
         """Answered with a Listing."""

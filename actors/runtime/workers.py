@@ -43,9 +43,9 @@ class Workers:
             self._calls.submit(call)
             self._changed.notify()
 
-    def cancel(self, call: Call) -> None:
+    def cancel(self, call: Call) -> bool:
         with self._changed:
-            self._calls.cancel(call)
+            return self._calls.cancel(call)
 
     def list_records(self, reply_to: pykka.ActorRef[Any]) -> None:
         self._listings.put(reply_to)

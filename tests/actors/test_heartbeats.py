@@ -153,6 +153,40 @@ def test_a_withdrawal_overtakes_a_backlog_and_heartbeats_are_not_starved(web):
     assert {"web-10.0.0.2", "web-10.0.0.3"} <= set(web.store.sent("renew"))
 
 
+def test_slow_writes_leave_renewals_their_share_of_the_workers(world):
+    world.put("web", ready=addresses(200))
+    world.run(5).slowness["register"] = 2.0
+    world.put("cart", ready=addresses(200))
+    world.run(100)
+    assert world.now - min(world.store.renewed_at[key] for key in world.store.records) < 35
+
+
+def test_a_record_is_renewed_while_its_change_waits_in_a_long_backlog(world):
+    world.put("web", ready=addresses(150))
+    world.run(5).slowness["register"] = 2.0
+    world.put("web", label="v2")
+    for _ in range(8):
+        assert world.run(30).now - min(world.store.renewed_at.values()) < 60
+    assert world.store.records == world.wanted()
+    assert len(world.store.sent("register")) == 300
+
+
+def test_a_record_without_a_lease_is_never_renewed_even_when_it_is_wanted_again():
+    world = World(leased=False).start()
+    world.put("web", ready=addresses(1))
+    world.run().store.down = {"register", "deregister"}
+    world.put("web", ready=frozenset())
+    world.run().put("web", ready=addresses(1))
+    assert world.run(10).store.sent("renew") == []
+
+
+def test_a_record_that_asks_for_no_pause_between_renewals_neither_spins_nor_crashes(web):
+    web.target.renewal_interval = lambda record, heartbeat: 0 if record.id == FIRST else heartbeat
+    web.run(40)
+    assert web.events("actor crashed") == []
+    assert 0 < len(times(web, "renew", FIRST)) <= 40 * 4
+
+
 def test_a_registry_that_lost_everything_is_refilled_at_a_bounded_rate():
     world = World(leased=False, refill_rate=20).start()
     world.put("web", ready=addresses(200))

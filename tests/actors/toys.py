@@ -31,8 +31,8 @@ class App:
 
 
 class AppFeed(Feed):
-    def __init__(self, clock):
-        super().__init__(KIND)
+    def __init__(self, clock, kind=KIND, namespace=None):
+        super().__init__(kind, namespace)
         self._clock = clock
 
     def touch(self):
@@ -109,6 +109,8 @@ class ToyTarget(Target):
 
     def renew(self, record):
         self._begin("renew", record.id, Access.RENEW)
+        if not self.store.leased:
+            raise NotImplementedError
         self.store.renewed_at[record.id] = self.store.clock()
         self._reply()
         return record.id in self.store.records

@@ -29,7 +29,7 @@ def addresses(count, first=0):
 
 
 class VirtualWorkers:
-    """Each call takes `world.latency`, and takes effect at its end."""
+    """Each call takes `world.latency` plus its verb's `slowness`, and takes effect at its end."""
 
     def __init__(self, world, target, queue):
         self._world, self._target, self._queue = world, target, queue
@@ -46,14 +46,14 @@ class VirtualWorkers:
 
     def list_records(self, reply_to):
         listing = take_listing(self._target, self._world.now)
-        self._later(lambda _: tell(reply_to, listing))
+        self._later("list", lambda _: tell(reply_to, listing))
 
     def pump(self):
         while self._busy < self._target.workers and (batch := self._queue.take(self._world.now)):
             self._busy += 1
             for call in batch:
                 self._world.on_call(call)
-            self._later(self._finish, batch)
+            self._later(batch[0].lane.verb, self._finish, batch)
 
     def _finish(self, batch):
         perform(self._target, batch)
@@ -63,8 +63,10 @@ class VirtualWorkers:
             self._world.on_result(call)
             tell(call.reply_to, call)
 
-    def _later(self, handler, message=None):
-        self._world.dispatcher.post_at(self._world.now + self._world.latency(), handler, message)
+    def _later(self, verb, handler, message=None):
+        world = self._world
+        takes = world.latency() + world.slowness.get(verb, 0.0)
+        world.dispatcher.post_at(world.now + takes, handler, message)
 
 
 class World:
@@ -72,6 +74,7 @@ class World:
         random.seed(0)  # The jitter of retries.
         self.now = 1000.0
         self.latency = lambda: 0.01
+        self.slowness = {}
         self.on_call = self.on_result = lambda call: None
         self.covers = lambda ref: True
         self.timing = TimingSettings(**timing)
@@ -88,15 +91,13 @@ class World:
         """A new process. Any earlier one is gone as after kill -9."""
         self.dispatcher, self.journal = Dispatcher(self.clock), Journal(self._output)
         self.gate, self.stats = Gate(clock=self.clock), FlowStats()
-        self.feed = AppFeed(self.clock)
         self.target = ToyTarget(self.store, self.gate)
         self.target.listing_lag = self._listing_lag
         breaker = Breaker("toy", self.timing.retry_interval)
         queue = CallQueue(breaker, self.stats, batch_size=1, refill_rate=self.timing.refill_rate)
         self.workers = VirtualWorkers(self, self.target, queue)
         self.hold = Hold("toy", self.timing.removal_hold)
-        source = Source((KIND,), AppView, [self.feed], debounce=self._debounce)
-        flow = Flow("toy", source, self.target, self.covers)
+        flow = Flow("toy", self.new_source(), self.target, self.covers)
         publish = lambda *event: self.published.append(event)  # noqa: E731
         context = Context(flow, self.timing, self.workers, self.stats, self.hold, publish)
         self.root = RootActor(
@@ -106,6 +107,10 @@ class World:
         if listed:
             self.relist()
         return self
+
+    def new_source(self):
+        self.feed = AppFeed(self.clock)
+        return Source((KIND,), AppView, [self.feed], debounce=self._debounce)
 
     def run(self, seconds=1.0):
         end = self.now + seconds

@@ -6,12 +6,16 @@ It does no I/O and knows no actor, so `plan` shows exactly what the daemon would
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from actors.messages import Assignment, Leaving, Records
 from actors.tracker import Update
 from adapters.hold import Hold, is_mass_removal
 from adapters.model import WAITING, Desired, ObjectRef, Problem, Record, Severity
+
+# Feeds relist one by one, so unannounced removals this close together count as one.
+_SAME_REMOVAL = 60.0
 
 
 @dataclass(slots=True)
@@ -47,27 +51,33 @@ class Account:
 
 
 class Ledger:
-    """`changed` is called for each account that changes; one that loses an id comes first."""
+    """`changed` is called for each account that changes; one that loses an id comes first.
+
+    `is_current` is False for an object that may have endpoints which we have yet to hear of.
+    """
 
     def __init__(
         self,
         hold: Hold,
         changed: Callable[[ObjectRef, float | None], None] = lambda *_: None,
         *,
+        is_current: Callable[[ObjectRef], bool] = lambda _: True,
         source_doubts: bool = False,
     ) -> None:
         self.accounts: dict[ObjectRef, Account] = {}
         self.wanted_count = 0
-        self.held: set[str] = set()
-        self.suspects: set[str] = set()  # Gone without a word, and not yet judged.
+        self._suspects: set[str] = set()  # Gone without a word, and not yet judged.
+        self._held: dict[str, float] = {}  # Until when; the earliest first.
+        self._let_go: list[tuple[float, int]] = []  # When suspects were, and how many.
         self._hold = hold
+        self._is_current = is_current
         self._changed = changed
         self._source_doubts = source_doubts  # Then what it drops has been held once already.
         self._holders: dict[str, ObjectRef] = {}
         self._rivals: dict[str, set[ObjectRef]] = defaultdict(set)
         self._strays: set[str] = set()  # Known only from a listing of the target.
         self._departures: dict[str, float] = {}
-        self._newcomers = 0
+        self._newcomers = 0  # Since the last verdict. They must not make a removal look small.
 
     def wanted_records(self) -> Iterator[Record[Any]]:
         return (record for account in self.accounts.values() for record in account.wanted.values())
@@ -77,6 +87,8 @@ class Ledger:
     ) -> set[ObjectRef]:
         """Take in a listing of the target. Returns the objects that must be settled again."""
         self.forget_departures(as_of)
+        if adopt:
+            self._newcomers = sum(record.id not in stored for record in self.wanted_records())
         unsettled = set()
         for key, record in stored.items():
             if key in self._holders:
@@ -90,43 +102,43 @@ class Ledger:
                 unsettled.add(record.source)
         return unsettled
 
-    def settle(self, update: Update, now: float, *, current: bool = True) -> None:
-        """`current` is False if the target may know of endpoints that we have yet to hear of."""
+    def settle(self, update: Update, now: float) -> None:
         ref, desired = update.ref, update.desired
         account = self.accounts.setdefault(ref, Account())
         before = account.wanted
+        deleted = account.desired.present and not desired.present
         account.desired = desired
         account.problems = tuple(p for p in desired.problems if p.severity is not Severity.NOTE)
         wanted = dict(desired.records)
-        for key in sorted(wanted.keys() - before.keys()):
-            if not self._claim(key, ref, announced=update.announced):
+        new = sorted(wanted.keys() - before.keys())
+        if taken := [key for key in new if not self._claim(key, ref, announced=update.announced)]:
+            account.problems += (_conflict(taken[0], self._holders[taken[0]]),)
+            for key in taken:
                 del wanted[key]
         dropped = before.keys() - wanted.keys()
         account.kept.update((key, before[key]) for key in dropped)
         if account.kept:
-            self._sort_out(account, wanted, dropped, update, now, current=current)
+            gone = set(account.kept if deleted else dropped) if update.announced else set()
+            self._sort_out(ref, wanted, gone, now)
         self.wanted_count += len(wanted) - len(before)
         account.wanted = wanted
         self._publish(ref, update.changed_at)
-        for rival in sorted({rival for key in dropped for rival in self._rivals.pop(key, ())}):
+        freed = (key for key in dropped if key not in wanted)
+        for rival in sorted({rival for key in freed for rival in self._rivals.pop(key, ())}):
             if rival != ref and rival in self.accounts:
-                self.settle(Update(rival, self.accounts[rival].desired, False), now, current=False)
+                self.settle(Update(rival, self.accounts[rival].desired, False), now)
 
     def judge(self, now: float) -> None:
         """Hold the suspects or let them go. Call it once all that a listing revealed is settled."""
-        doubted = self.held | self.suspects
-        total = len(self._holders) - self._newcomers
-        total -= sum(len(account.leaving) for account in self.accounts.values()) if doubted else 0
-        if self._hold.is_over(now):
-            self._withdraw(self.held, now)
-            self._hold.end()
-            doubted = set(self.suspects)
-        if is_mass_removal(len(doubted), total):
-            self.held, self.suspects = doubted, set()
-        else:
-            self._withdraw(self.suspects, now)
+        if self._hold.take_release():
+            self._withdraw(self._held, now)
+        over = takewhile(lambda key: self._held[key] <= now, self._held)
+        # Only a source that still says so can confirm a removal.
+        self._withdraw((key for key in over if self._is_current(self._holders[key])), now)
+        if self._suspects:
+            self._judge_suspects(now)
         self._newcomers = 0
-        self._hold.keep(len(self.held), now)
+        self._hold.keep(len(self._held))
 
     def departed(self, ref: ObjectRef, leaving: Leaving, now: float) -> None:
         key = leaving.record.id
@@ -151,6 +163,12 @@ class Ledger:
     def withdraw_all(self, chosen: Callable[[Record[Any]], bool], now: float) -> None:
         """For a stop: these leave without waiting for successors, and the rest are let go."""
         for ref, account in list(self.accounts.items()):
+            # What is only being replaced is alive, and now its successor may never come.
+            serving = _serving(account.desired, account.wanted) if account.leaving else set()
+            for key, (record, _) in list(account.leaving.items()):
+                replaced = record.address in serving if record.address else bool(account.wanted)
+                if replaced and not chosen(record):
+                    del account.leaving[key]
             for key, record in {**account.wanted, **account.kept}.items():
                 if chosen(record):
                     account.leaving[key] = Leaving(record, now)
@@ -164,7 +182,6 @@ class Ledger:
             self._newcomers += not announced
         elif key in self.accounts[holder].wanted:
             self._rivals[key].add(ref)
-            self.accounts[ref].problems += (_conflict(key, holder),)
             return False
         else:
             self._release(key, self.accounts[holder])
@@ -175,36 +192,44 @@ class Ledger:
         return True
 
     def _sort_out(
-        self,
-        account: Account,
-        wanted: dict[str, Record[Any]],
-        dropped: set[str],
-        update: Update,
-        now: float,
-        *,
-        current: bool,
+        self, ref: ObjectRef, wanted: dict[str, Record[Any]], announced_gone: set[str], now: float
     ) -> None:
         """Decide on each record that the source does not ask for."""
-        desired = update.desired
-        serving = {record.address for record in wanted.values()}.union(desired.serving) - {""}
+        account, current = self.accounts[ref], self._is_current(ref)
+        desired = account.desired
+        serving = _serving(desired, wanted)
         for key, record in list(account.kept.items()):
             stray = key in self._strays
-            if record.address in desired.dead and (current or not stray):
+            if stray and not current:
+                continue
+            if record.address in desired.dead:
                 self._leave(key, account, now)
-            elif desired.waiting or (stray and not current):
-                self.held.discard(key)
-                self.suspects.discard(key)
+            elif desired.waiting:
+                self._held.pop(key, None)
+                self._suspects.discard(key)
             elif desired.incomplete and (not record.address or record.address in serving):
                 wanted[key] = record
                 self._release(key, account)
             elif (
                 (desired.records and record.address in serving)  # It is replaced, not removed.
-                or (update.announced and (key in dropped or not desired.present))
+                or key in announced_gone
                 or (self._source_doubts and (desired.present or not stray))
             ):
                 self._leave(key, account, now)
-            elif key not in self.held:
-                self.suspects.add(key)
+            elif key not in self._held:
+                self._suspects.add(key)
+
+    def _judge_suspects(self, now: float) -> None:
+        self._let_go = [(at, count) for at, count in self._let_go if now - at < _SAME_REMOVAL]
+        let_go = sum(count for _, count in self._let_go)
+        leaving = sum(len(account.leaving) for account in self.accounts.values())
+        total = len(self._holders) - leaving - self._newcomers + let_go
+        if is_mass_removal(len(self._held) + len(self._suspects) + let_go, total):
+            self._held.update(dict.fromkeys(self._suspects, now + self._hold.duration))
+            self._suspects = set()
+        else:
+            self._let_go.append((now, len(self._suspects)))
+            self._withdraw(self._suspects, now)
 
     def _withdraw(self, keys: Iterable[str], now: float) -> None:
         refs = set()
@@ -222,13 +247,18 @@ class Ledger:
     def _release(self, key: str, account: Account) -> None:
         account.kept.pop(key, None)
         account.leaving.pop(key, None)
-        for group in (self._strays, self.suspects, self.held):
-            group.discard(key)
+        self._held.pop(key, None)
+        self._strays.discard(key)
+        self._suspects.discard(key)
 
     def _publish(self, ref: ObjectRef, changed_at: float | None = None) -> None:
         if self.accounts[ref].is_empty:
             del self.accounts[ref]
         self._changed(ref, changed_at)
+
+
+def _serving(desired: Desired, wanted: Records) -> set[str]:
+    return {record.address for record in wanted.values()}.union(desired.serving) - {""}
 
 
 def _conflict(key: str, holder: ObjectRef) -> Problem:

@@ -24,7 +24,8 @@ STOPPING = "stopping"
 
 _PULSE = 1.0
 _RECORDS_PER_TURN = 500
-_LISTING_PATIENCE = 10.0  # Then a target that cannot be read is written to all the same.
+# Then a target whose listing fails, or hangs, is written to all the same: leases are running out.
+_FAILED_LISTING_PATIENCE, _SLOW_LISTING_PATIENCE = 10.0, 30.0
 _LISTING_FAILURES_TO_REPORT = 3
 _VERDICT_PATIENCE = 3.0
 _CATCHING_UP = 1.5  # A watch that has just been reopened is still replaying what it missed.
@@ -43,7 +44,7 @@ class MirrorActor(Supervisor):
         self._leading = leading
         self._leading_since = -NEVER
         self._driving = False  # Leading, and the target has been read or given up on.
-        self._drive_by = NEVER
+        self._listing_since = NEVER
         self._stopping = False
         self._carrying_on = False
         self._pulse_at = 0.0
@@ -51,10 +52,15 @@ class MirrorActor(Supervisor):
         self._listing_error: str | None = None
         self._lagging: dict[Feed[Any], float] = {}  # When each was last seen to be behind.
         source = self._flow.source
-        self._ledger = Ledger(context.hold, self._assign, source_doubts=bool(source.holds))
+        self._ledger = Ledger(
+            context.hold,
+            self._assign,
+            is_current=self._is_current,
+            source_doubts=bool(source.holds),
+        )
 
     def on_start(self) -> None:
-        self._context.hold.end()
+        self._context.hold.keep(0)
         wake = functools.partial(tell, self.actor_ref, Signal.SOURCE_CHANGED)
         self._tracker = Tracker(self._flow.source, self._flow.covers, wake)
         self._lead(self._leading)
@@ -105,7 +111,7 @@ class MirrorActor(Supervisor):
         now = self.now()
         self._leading = self._context.stats.leading = leading
         self._driving, self._listing_error = False, None
-        self._drive_by = now + _LISTING_PATIENCE
+        self._listing_since = now
         self._audits = AuditSchedule(self._context.timing, self._flow.target.listing_lag, now)
         self._note_lagging_feeds()
         for ref in list(self.children):
@@ -136,16 +142,14 @@ class MirrorActor(Supervisor):
     def _settle_some(self, now: float) -> None:
         budget = _RECORDS_PER_TURN
         while budget > 0 and (update := self._tracker.next_update(now)):
-            namespace = update.ref.namespace
-            current = not any(feed.namespace in (None, namespace) for feed in self._lagging)
-            self._ledger.settle(update, now, current=current)
+            self._ledger.settle(update, now)
             budget -= 1 + len(update.desired.records)
 
     def _judge(self, now: float) -> None:
         """A mass removal must be seen whole, or its parts would each look small."""
-        if self._ledger.suspects:
-            self._verdict_by = min(self._verdict_by, now + _VERDICT_PATIENCE)
-        if now >= self._verdict_by or not self._tracker.has_unannounced_work(now + _PULSE):
+        self._verdict_by = min(self._verdict_by, now + _VERDICT_PATIENCE)
+        more_to_come = self._lagging or self._tracker.has_unannounced_work(now + _VERDICT_PATIENCE)
+        if now >= self._verdict_by or not more_to_come:
             self._verdict_by = NEVER
             self._ledger.judge(now)
 
@@ -180,7 +184,11 @@ class MirrorActor(Supervisor):
                 if self._listing_error is None:
                     self.log(logging.WARNING, "listing failed", error=str(listing.error))
                 self._listing_error = str(listing.error)
-        if not self._driving and (listing.error is None or now >= self._drive_by):
+        if listing.error is None or now >= self._listing_since + _FAILED_LISTING_PATIENCE:
+            self._drive()
+
+    def _drive(self) -> None:
+        if not self._driving:
             self._driving = True
             self._tracker.revisit(self._ledger.accounts)
 
@@ -189,6 +197,8 @@ class MirrorActor(Supervisor):
         self._note_lagging_feeds()
         if not self._leading:
             self._ledger.presume_departed(now - _STANDBY_MEMORY)
+        elif now >= self._listing_since + _SLOW_LISTING_PATIENCE:
+            self._drive()
 
     def _note_lagging_feeds(self) -> None:
         """An earlier leader may have written what these feeds have yet to tell us."""
@@ -199,6 +209,9 @@ class MirrorActor(Supervisor):
             elif now - self._lagging.get(feed, now) > _CATCHING_UP:
                 del self._lagging[feed]
                 self._tracker.revisit(ref for ref, a in self._ledger.accounts.items() if a.kept)
+
+    def _is_current(self, ref: ObjectRef) -> bool:
+        return not any(feed.namespace in (None, ref.namespace) for feed in self._lagging)
 
     def _release_holds(self) -> None:
         for hold in (self._context.hold, *self._flow.source.holds):

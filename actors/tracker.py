@@ -65,8 +65,8 @@ class Tracker:
         return min(self._release_at, self._review_order[0][0] if self._review_order else NEVER)
 
     def has_unannounced_work(self, until: float) -> bool:
-        """Whether more of what a listing revealed will come out by then."""
-        return bool(self._routine) or any(
+        """Whether more of what listings reveal may come out by then."""
+        return bool(self._routine or self._unlisted) or any(
             self._reviews.get(ref, until) <= until for ref in self._unannounced
         )
 

@@ -1,7 +1,6 @@
 """Doubt about a mass removal that nobody announced."""
 
 import logging
-import threading
 
 log = logging.getLogger(__name__)
 
@@ -14,51 +13,39 @@ def is_mass_removal(removed: int, total: int) -> bool:
 
 
 class Hold:
-    """The clock and the count of one source's held removals. Safe on any thread.
+    """The count of one source's held removals, and an operator's word on them.
 
-    Its owner keeps what is held, calls `keep` while there is any, and `end` once `is_over`.
+    Its owner keeps what is held, each part for `duration` or until `take_release`, and reports the
+    total with `keep`. Other threads only read it.
     """
 
     def __init__(self, source: str, duration: float = HOLD_SECONDS) -> None:
         self.source = source
         self.duration = duration
         self.count = 0
-        self.ends_at: float | None = None
         self._released = False
-        self._lock = threading.Lock()
 
-    def keep(self, count: int, now: float) -> None:
+    def keep(self, count: int) -> None:
         """Start the hold, or update its count. Zero ends it."""
-        if not count:
-            self.end()
-            return
-        with self._lock:
-            self.count = count
-            if self.ends_at is not None:
-                return
-            self.ends_at = now + self.duration
-        log.warning(
-            "mass removal held",
-            extra={
-                "source": self.source,
-                "held": count,
-                "seconds": self.duration,
-                "mend": "if the removal is right, send SIGUSR2 to release it now",
-            },
-        )
-
-    def is_over(self, now: float) -> bool:
-        with self._lock:
-            return self.ends_at is not None and (self._released or now >= self.ends_at)
+        if count and not self.count:
+            log.warning(
+                "mass removal held",
+                extra={
+                    "source": self.source,
+                    "held": count,
+                    "seconds": self.duration,
+                    "mend": "if the removal is right, send SIGUSR2 to release it now",
+                },
+            )
+        elif self.count and not count:
+            self._released = False
+            log.info("hold ended", extra={"source": self.source})
+        self.count = count
 
     def release(self) -> None:
         """An operator vouches for what is held now, but not for any later removal."""
-        with self._lock:
-            self._released = self.ends_at is not None
+        self._released = self.count > 0
 
-    def end(self) -> None:
-        with self._lock:
-            was_held = self.ends_at is not None
-            self.count, self.ends_at, self._released = 0, None, False
-        if was_held:
-            log.info("hold ended", extra={"source": self.source})
+    def take_release(self) -> bool:
+        released, self._released = self._released, False
+        return released

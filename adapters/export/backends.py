@@ -102,6 +102,9 @@ class Backends:
         alive = [backend for backend in self.at(address) if backend.is_alive]
         return [backend for backend in alive if backend not in self._vanished] or alive
 
+    def dead(self) -> set[str]:
+        return {address for address in self._by_address if not self.alive_at(address)}
+
     def put_slice(self, key: Hashable, new: EndpointSlice | None, now: float) -> None:
         left = {backend.endpoint: backend for backend in self._by_slice.pop(key, ())}
         if new is not None and new.endpoints:

@@ -40,6 +40,7 @@ class Export:
             self._rebase(None)
             self.backends.changed.clear()
             return Desired(
+                dead=frozenset() if service else self.backends.dead(),
                 present=service is not None,
                 review_at=self.backends.next_expiry,
                 problems=verdict.problems,

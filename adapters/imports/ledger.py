@@ -78,7 +78,7 @@ class Ledger:
         self._doubt_losses(before, now)
         self._rename([*before, *(ended or ())])
         offers = (offer for doubt in self._doubts for offer in doubt.offers.values())
-        self._hold.keep(sum(len(offer.endpoints) or 1 for offer in offers), now)
+        self._hold.keep(sum(len(offer.endpoints) or 1 for offer in offers))
 
     def offers(self, name: str) -> list[Offer]:
         key = self._holders.get(name)
@@ -106,12 +106,11 @@ class Ledger:
         """The services that are no longer held, or None if no hold has run out."""
         if not self._doubts:
             return None
-        released = self._hold.is_over(now) and now < (self._hold.ends_at or now)
+        released = self._hold.take_release()
         over = [doubt for doubt in self._doubts if released or now >= doubt.until]
         if not over:
             return None
         self._doubts = [doubt for doubt in self._doubts if not released and now < doubt.until]
-        self._hold.end()
         if is_failing and not released:
             # Only a registry that still says so can confirm a removal.
             until = now + max(self._hold.duration, _SHORTEST_EXTENSION)

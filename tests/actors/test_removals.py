@@ -66,6 +66,17 @@ def test_a_target_that_cannot_be_listed_is_still_written_to():
     assert len(world.events("listing failed")) == 1
 
 
+def test_a_listing_that_hangs_lets_no_lease_lapse(web):
+    web.slowness["list"] = 120.0
+    started_at = web.now
+    assert min(web.start().run(35).store.renewed_at.values()) > started_at
+
+
+def test_a_slow_listing_is_waited_for_so_that_nothing_is_rewritten(web):
+    web.slowness["list"] = 25.0
+    assert writes(web.start().run(60)) == []
+
+
 def test_a_listing_that_trails_our_writes_causes_no_more_of_them():
     world = World(listing_lag=30.0, resync_interval=5.0).start()
     world.put("web", ready=addresses(2))
@@ -107,6 +118,19 @@ def test_an_id_that_two_objects_want_passes_from_one_to_the_other_without_a_gap(
     assert web.store.sent("deregister") == []
 
 
+def test_a_conflict_over_many_ids_is_reported_once(web):
+    web.put("twin", ready=addresses(3), alias="web")
+    assert len(web.run().published) == 1
+
+
+def test_an_object_that_inherits_an_id_still_loses_its_held_records_in_time(web):
+    web.put("twin", ready=addresses(30, first=3))
+    web.run().put("twin", ready=addresses(3), alias="web", announced=False)
+    assert web.start().run(5).hold.count == 30
+    web.delete("web")
+    assert web.run(305).store.records == web.wanted()
+
+
 def test_after_a_restart_a_faulty_object_keeps_its_records_while_they_are_ready(web):
     web.put("web", faulty=True)
     web.start().run(400)
@@ -145,6 +169,38 @@ def test_newcomers_do_not_hide_a_mass_removal(crowd):
     crowd.put("big", ready=addresses(100), announced=False)
     crowd.relist()
     assert crowd.run(5).hold.count == 30
+
+
+def test_newcomers_do_not_hide_a_mass_removal_from_a_start_that_reads_the_target_last(crowd):
+    vanish(crowd, 30)
+    crowd.put("big", ready=addresses(100), announced=False)
+    crowd.slowness["list"] = 5.0
+    assert crowd.start().run(10).hold.count == 30
+
+
+def test_a_removal_that_joins_a_hold_late_gets_its_own_five_minutes(crowd):
+    vanish(crowd, 21)
+    crowd.relist()
+    vanish(crowd.run(290), 40)
+    crowd.relist()
+    assert (len(crowd.run(295).store.records), crowd.hold.count) == (19, 19)
+    assert (crowd.run(10).store.records, crowd.hold.count) == ({}, 0)
+
+
+def test_a_hold_does_not_run_out_while_the_source_is_down(crowd):
+    vanish(crowd, 40)
+    crowd.relist()
+    crowd.run(10).feed.error = "it is down"
+    assert len(crowd.run(600).store.records) == 40
+    crowd.feed.touch()
+    assert crowd.run(5).store.records == {}
+
+
+def test_small_removals_far_apart_do_not_add_up(crowd):
+    for count in (15, 25):
+        vanish(crowd.run(100), count)
+        crowd.relist()
+        assert crowd.run().store.records == crowd.wanted()
 
 
 def test_an_announced_mass_removal_is_not_held(crowd):
@@ -222,6 +278,13 @@ def test_a_stop_removes_only_what_it_is_told_to(sweep, leased, left):
     assert len(world.run(0.5).store.records) == left
     roles = [event["role"] for event in world.events("actor stopped")]
     assert roles == [*["instance"] * 3, "endpoint", "mirror", "root"]
+
+
+def test_a_stop_leaves_an_old_id_whose_successor_is_not_registered_yet(web):
+    web.store.down = {"register"}
+    web.put("web", alias="shop", ready=addresses(2), unready=addresses(1, first=2))
+    web.run(0).tell(Shutdown(Sweep.NONE))
+    assert sorted(web.run(2).store.records) == [FIRST, "web-10.0.0.2"]
 
 
 def test_a_stop_does_not_wait_forever_for_a_dead_target(web):

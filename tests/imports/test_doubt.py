@@ -50,7 +50,7 @@ def test_a_registry_that_restarts_empty_and_refills_slowly_causes_no_write(bench
     bench.writes.clear()
     for count in range(len(FLEET) + 1):
         bench.lists("eureka", *FLEET[:count]).wait(3)
-    assert bench.holds["eureka"].ends_at is None
+    assert bench.holds["eureka"].count == 0
     bench.wait(HOLD)
     assert bench.writes == []
 

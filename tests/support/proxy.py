@@ -166,14 +166,18 @@ class FaultProxy:
                 link.abort()
                 self._changed.notify_all()
 
+    def _receive(self, client: socket.socket) -> bytes:
+        """All that clients send passes through here."""
+        return client.recv(65536)
+
     def _pass_requests(self, link: _Link) -> None:
-        while data := link.client.recv(65536):
+        while data := self._receive(link.client):
             link.replied = 0
             # A client awaits each reply before its next request, which thus begins a read.
             if line := _REQUEST_LINE.match(data):
                 self.requests.append(request := line[1].decode())
                 if reply := self._injected_reply(request):
-                    _skip_rest_of_request(link.client, data)
+                    _skip_rest_of_request(lambda: self._receive(link.client), data)
                     link.client.sendall(reply)
                     continue
             self._hold(link, lambda: self._stalled)
@@ -212,9 +216,9 @@ class FaultProxy:
         return None
 
 
-def _skip_rest_of_request(client: socket.socket, received: bytes) -> None:
+def _skip_rest_of_request(receive: Callable[[], bytes], received: bytes) -> None:
     def more() -> bytes:
-        if data := client.recv(65536):
+        if data := receive():
             return data
         raise ConnectionAbortedError
 

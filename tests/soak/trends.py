@@ -1,0 +1,53 @@
+"""Arithmetic on what was measured: the pace of a refill, and a process's use of resources."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+FEWEST_SAMPLES = 30
+
+
+class Usage(NamedTuple):
+    mebibytes: float
+    threads: float
+    descriptors: float
+
+    @classmethod
+    def of(cls, pid: int) -> "Usage":
+        process = Path("/proc", str(pid))
+        status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
+        descriptors = len(list((process / "fd").iterdir()))
+        return cls(int(status["VmRSS"].split()[0]) / 1024, int(status["Threads"]), descriptors)
+
+
+# Connection pools fill and drain, and an allocator keeps some of what is freed.
+ALLOWED_GROWTH = Usage(mebibytes=8, threads=2, descriptors=12)
+
+
+def early_and_late(samples: Sequence[Usage]) -> tuple[Usage, Usage]:
+    """The medians of the second quarter and of the last. The first is the warm-up."""
+    quarter = len(samples) // 4
+    early, late = (
+        Usage(*map(statistics.median, zip(*part, strict=True)))
+        for part in (samples[quarter : 2 * quarter], samples[-quarter:])
+    )
+    return early, late
+
+
+def growth(samples: Sequence[Usage]) -> list[str]:
+    columns = zip(Usage._fields, *early_and_late(samples), ALLOWED_GROWTH, strict=True)
+    return [
+        f"{name} went from {early:.0f} to {late:.0f}"
+        for name, early, late, allowed in columns
+        if late - early > allowed
+    ]
+
+
+def burst(moments: Sequence[float], rate: float) -> float:
+    """The most by which the writes of any stretch of time exceed what the rate allows in it."""
+    worst = level = 0.0
+    for previous, moment in zip([*moments[:1], *moments], moments, strict=False):
+        level = max(0.0, level - rate * (moment - previous)) + 1
+        worst = max(worst, level)
+    return worst

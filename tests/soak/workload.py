@@ -1,0 +1,168 @@
+"""What goes on during the faults: rollouts in the cluster, and other programs in the registries."""
+
+import contextlib
+import functools
+import random
+import threading
+from collections.abc import Callable, Iterator
+
+from tests.soak.history import History
+from tests.soak.registries import PORT, Entry
+from tests.support.cluster import Cluster, Pod, pod_address
+from tests.support.waiting import eventually
+
+BULK = "bulk"
+_OUTAGE_PATIENCE = 900.0
+
+# Every step can be repeated, so it is, until its server is back.
+insist = functools.partial(eventually, timeout=_OUTAGE_PATIENCE)
+
+
+def _do(step: Callable[..., object], *args: object) -> None:
+    insist(lambda: step(*args) or True)
+
+
+class Churn(threading.Thread):
+    """Takes one step after another until it is stopped."""
+
+    def __init__(self, step: Callable[[], None], pause: float) -> None:
+        super().__init__(daemon=True)
+        self.error: Exception | None = None
+        self._step, self._pause = step, pause
+        self._stopping = threading.Event()
+
+    def run(self) -> None:
+        try:
+            while not self._stopping.wait(self._pause):
+                self._step()
+        except Exception as error:
+            self.error = error
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+
+class Rollouts:
+    """Services whose Pods keep changing, and a large one that never does."""
+
+    def __init__(self, cluster: Cluster, history: History, seed: int, bulk: int) -> None:
+        self._cluster, self._history = cluster, history
+        self._random = random.Random(seed)
+        self._pods: dict[str, list[Pod]] = {}
+        self._unready: set[Pod] = set()
+        self._terminating: list[Pod] = []
+        addresses = [pod_address() for _ in range(bulk)]
+        with history.changing(*addresses):
+            cluster.service(BULK, selector=None)
+            cluster.slice(BULK, addresses)
+        for app in ("cart", "pay", "search", "stock", "users", "web"):
+            cluster.service(app)
+            self._pods[app] = [self._start(app) for _ in range(4)]
+
+    def step(self) -> None:
+        steps = {self._roll: 12, self._flap: 4, self._relabel: 3, self._recreate: 1}
+        [step] = self._random.choices(list(steps), list(steps.values()))
+        step(self._random.choice(list(self._pods)))
+        while len(self._terminating) > 3:
+            _do(self._cluster.remove, self._terminating.pop(0))
+
+    def _roll(self, app: str) -> None:
+        self._pods[app].append(self._start(app))
+        old = self._pods[app].pop(0)
+        with self._history.changing(old.ip, ending=True):
+            _do(self._cluster.terminate, old)
+        self._unready.discard(old)
+        self._terminating.append(old)
+
+    def _flap(self, app: str) -> None:
+        pod = self._pods[app][0]
+        self._unready ^= {pod}
+        with self._history.changing(pod.ip, ending=True):
+            _do(self._cluster.set_ready, pod, pod not in self._unready)
+
+    def _relabel(self, app: str) -> None:
+        pod = self._random.choice(self._pods[app])
+        with self._history.changing(pod.ip):
+            _do(self._cluster.label, "Pod", pod.name, {"build": str(self._history.changes)})
+
+    def _recreate(self, app: str) -> None:
+        old = self._pods[app]
+        with self._history.changing(*(pod.ip for pod in old), ending=True):
+            _do(self._cluster.delete, "Service", app)
+            for pod in old:
+                _do(self._cluster.remove, pod)
+            # The old slices must not outlast the Service, or they would pass for its successor's.
+            selector = f"kubernetes.io/service-name={app}"
+            for found in insist(lambda: [self._cluster.list("EndpointSlice", selector)])[0]:
+                _do(self._cluster.delete, "EndpointSlice", found["metadata"]["name"])
+            _do(self._cluster.service, app)
+        self._unready -= set(old)
+        self._pods[app] = [self._start(app) for _ in old]
+
+    def _start(self, app: str) -> Pod:
+        ip = pod_address()
+        with self._history.changing(ip):
+            pod = insist(lambda: self._cluster.pod(f"{app}-{ip}", app=app, ip=ip, ready=False))
+            _do(self._cluster.set_ready, pod)
+        return pod
+
+
+class Tenants:
+    """The records in one registry that are not the mirror's.
+
+    Machines come and go, and are imported. Bystanders look like orphans of a mirrored Service.
+    """
+
+    def __init__(self, registry, history: History, owner: str, namespace: str) -> None:
+        self.registry = registry
+        self.machines: list[Entry] = []
+        self._history = history
+        self._service = f"{owner}-{registry.name}"
+        self._lock = threading.Lock()
+        mark = {
+            "svcmirror-owner": owner,
+            "svcmirror-installation": "default",
+            "svcmirror-flow": registry.name,
+            "svcmirror-source": f"Service/{namespace}/cart",
+        }
+        marks = [{"team": "other"}, *(mark | {key: "other"} for key in list(mark)[:3])]
+        self.bystanders = [self._entry("cart", metadata) for metadata in marks]
+        self._move_in()
+
+    def step(self) -> None:
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            self._add_machine()
+            old = self.machines[2]  # The first two stay for as long as the registry does.
+            with self._history.changing(old.address, ending=True):
+                _do(self.registry.remove, old)
+                self.machines.remove(old)
+        finally:
+            self._lock.release()
+
+    @contextlib.contextmanager
+    def evicted(self) -> Iterator[None]:
+        """For a registry that loses its data. Its machines are replaced by new ones."""
+        with self._lock:
+            with self._history.changing(*(each.address for each in self.machines), ending=True):
+                yield
+                self.machines = []
+            self._move_in()
+
+    def _move_in(self) -> None:
+        for entry in self.bystanders:
+            _do(self.registry.add, entry)
+        for _ in range(6):
+            self._add_machine()
+
+    def _add_machine(self) -> None:
+        entry = self._entry(self._service, {"team": "machines"})
+        with self._history.changing(entry.address):
+            _do(self.registry.add, entry)
+            self.machines.append(entry)
+
+    @staticmethod
+    def _entry(service: str, metadata: dict[str, str]) -> Entry:
+        address = pod_address()
+        return Entry(f"{service}-{address}-{PORT}-foreign", service, address, metadata)

@@ -115,7 +115,9 @@ class ImportSettings(FlowSection):
         shard = wiring.settings.scope.shard
         source = Source(
             kinds=(KIND,),
-            new_view=lambda: ImportView(rules, holds, shard, lambda: wiring.gate.is_open),
+            new_view=lambda: ImportView(
+                rules, holds, shard, lambda: wiring.gate.is_open, self.import_interval
+            ),
             feeds=objects.feeds,
             optional_feeds=feeds,  # One that is down must not hold up the others.
             debounce=Debounce(self.import_debounce, 10 * self.import_debounce, burst=1000),

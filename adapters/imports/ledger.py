@@ -63,6 +63,13 @@ class Ledger:
     def listed(self, feed: Feed[Any]) -> None:
         self._feed = feed
 
+    @property
+    def is_failing(self) -> bool:
+        return self._feed is not None and self._feed.error is not None
+
+    def unlisted(self, stored: Offer | None) -> Offer | None:
+        return stored and stored.missing_from(self._listed.get(stored.key))
+
     def names(self) -> Iterable[str]:
         return self._holders.keys()
 
@@ -70,7 +77,7 @@ class Ledger:
         """Judge the changes since the last call as one: only together do they show their size."""
         if self._feed is None:
             return
-        ended = self._end_doubts(now, is_failing=self._feed.error is not None)
+        ended = self._end_doubts(now, is_failing=self.is_failing)
         if self.is_current and not self._before and ended is None:
             return
         before, self._before, self.is_current = self._before, {}, True

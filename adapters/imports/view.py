@@ -8,6 +8,7 @@ from typing import Any
 from adapters.feed import Change, Feed
 from adapters.hold import Hold
 from adapters.imports.form import Host
+from adapters.imports.hearsay import Hearsay, Rumour
 from adapters.imports.ledger import Ledger
 from adapters.imports.offer import Offer
 from adapters.imports.routing import route
@@ -20,12 +21,19 @@ from adapters.ports import View
 from adapters.scope import Shard
 from adapters.table import Table
 
+_LONGEST_USUAL_POLL = 5.0
+
 
 class ImportView(View):
     """Takes the changes of the registries' feeds, and of the stored objects' own."""
 
     def __init__(
-        self, rules: Rules, holds: Mapping[str, Hold], shard: Shard, is_writing: Callable[[], bool]
+        self,
+        rules: Rules,
+        holds: Mapping[str, Hold],
+        shard: Shard,
+        is_writing: Callable[[], bool],
+        poll_interval: float,
     ) -> None:
         self._rules = rules
         self._is_writing = is_writing
@@ -33,6 +41,8 @@ class ImportView(View):
         self._ledgers = {
             registry: Ledger(registry, rules.naming, hold, owns) for registry, hold in holds.items()
         }
+        patience = 2 * poll_interval + _LONGEST_USUAL_POLL
+        self._hearsay = {registry: Hearsay(patience) for registry in holds}
         self._stored: Table[str, Any] = Table(lambda stored: [stored.record.source.name])
         self._unrecalled: set[str] = set()
         self._unlisted_kinds = {kind.kind for kind in rules.form.kinds}
@@ -50,11 +60,14 @@ class ImportView(View):
             offer = change.item and self._rules.intake.offer(ledger.registry, change.item)
             ledger.put(change.key, offer)
             names = self._rules.naming.candidates(ledger.registry, change.key)
+            for name in names if offer else ():
+                self._hearsay[ledger.registry].listed(name, offer)
         else:
-            names = self._stored.put((change.kind, change.key), change.item)
-            if not self._follows_stored():
+            names = self._store(change, now)
+            if self._follows_stored():
+                self._unrecalled.update(names)
+            elif self._is_writing():
                 return ()
-            self._unrecalled.update(names)
         return map(self._rules.ref, names)
 
     def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
@@ -71,6 +84,8 @@ class ImportView(View):
         self._settle(now)
         ledgers = self._ledgers.values()
         offers = [offer for ledger in ledgers for offer in ledger.offers(ref.name)]
+        rumours = self._rumours(ref.name, now)
+        offers += [rumour.offer for rumour in rumours]
         if not offers:
             self._answers.pop(ref.name, None)
             return self._unoffered(ref.name)
@@ -81,10 +96,33 @@ class ImportView(View):
         holds = [until for ledger in ledgers if (until := ledger.held_until(ref.name)) is not None]
         return replace(
             answer,
-            review_at=min(holds, default=None),
+            review_at=min([*holds, *(rumour.until for rumour in rumours)], default=None),
             problems=(*answer.problems, *clashes),
             subject=self._subject(ref),
         )
+
+    def _store(self, change: Change, now: float) -> Iterable[str]:
+        """Returns the names that the changed object had or has."""
+        key = change.kind, change.key
+        if self._is_writing() or not self._has_settled:
+            return self._stored.put(key, change.item)
+        objects = filter(None, (self._stored.items.get(key), change.item))
+        names = {found.record.source.name for found in objects}
+        before = {name: self._stored_offers(name) for name in names}
+        self._stored.put(key, change.item)
+        for name in names:
+            stored = self._stored_offers(name)
+            for registry, ledger in self._ledgers.items():
+                unlisted = ledger.unlisted(stored.get(registry)) if ledger.is_current else None
+                self._hearsay[registry].written(name, before[name].get(registry), unlisted, now)
+        return names
+
+    def _rumours(self, name: str, now: float) -> list[Rumour]:
+        heard = (
+            self._hearsay[registry].about(name, now, is_failing=ledger.is_failing)
+            for registry, ledger in self._ledgers.items()
+        )
+        return list(filter(None, heard))
 
     def _follows_stored(self) -> bool:
         """A standby follows what the leader writes. The writer must not follow itself: between two
@@ -98,7 +136,7 @@ class ImportView(View):
         if self._unlisted_kinds:
             return
         for name in sorted(self._unrecalled):
-            offers = self._rules.form.offers(self._manifests(name))
+            offers = self._stored_offers(name)
             for registry, ledger in self._ledgers.items():
                 ledger.remember(name, offers.get(registry))
         self._unrecalled.clear()
@@ -107,7 +145,7 @@ class ImportView(View):
             ledger.settle(now)
 
     def _unoffered(self, name: str) -> Desired:
-        origins = self._rules.form.offers(self._manifests(name)).keys() & self._ledgers.keys()
+        origins = self._stored_offers(name).keys() & self._ledgers.keys()
         if not origins:
             return ABSENT
         # If its registry has not listed, it was written under other naming options.
@@ -135,6 +173,9 @@ class ImportView(View):
         objects = (object_record(rules.mark, ref, found) for found in rules.form.manifests(host))
         record = host_record(ref, objects)
         return Desired({record.id: record}, problems=(*problems, *routing.problems))
+
+    def _stored_offers(self, name: str) -> Mapping[str, Offer]:
+        return self._rules.form.offers(self._manifests(name))
 
     def _manifests(self, name: str) -> list[Json]:
         return [stored.record.content for stored in self._stored.group(name).values()]

@@ -15,6 +15,7 @@ from adapters.scope import Shard
 MARK = Mark("east", "default", "import")
 REGISTRIES = ("eureka", "consul", "servicecomb")
 HOLD = 300.0
+POLL = 5.0
 
 
 def instance(address, *ports, id=None, **fields):
@@ -50,7 +51,7 @@ class Bench:
 
     def restart(self):
         self.holds = {registry: Hold(registry, HOLD) for registry in REGISTRIES}
-        self.view = ImportView(self.rules, self.holds, self.shard, lambda: self.writing)
+        self.view = ImportView(self.rules, self.holds, self.shard, lambda: self.writing, POLL)
         self.feeds = {registry: Feed(registry) for registry in REGISTRIES}
         self.answers, self.writes = {}, []
         self._subscriptions = {r: feed.subscribe(lambda: None) for r, feed in self.feeds.items()}
@@ -76,6 +77,17 @@ class Bench:
         for hold in self.holds.values():
             hold.release()
         self._ask([ref for ref, _ in self._reviews()])
+
+    def follow(self, leader):
+        """As a standby's watch reports the leader's writes."""
+        gone = [record for id, record in self.stored.items() if id not in leader.stored]
+        refs = {ref for record in leader.stored.values() for ref in self.store(record)}
+        self._ask(refs | {ref for record in gone for ref in self.store(record, gone=True)})
+
+    def take_over(self):
+        self.writing = True
+        self._ask({*self.answers, *(record.source for record in self.stored.values())})
+        return self
 
     def store(self, record, *, gone=False):
         """As the watch reports it."""

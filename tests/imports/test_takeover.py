@@ -1,0 +1,55 @@
+"""A standby that takes over while its last poll is older than the leader's."""
+
+import pytest
+
+from tests.imports.bench import POLL, Bench, instance, service
+
+OLD, NEW, OTHER = "10.0.0.1", "10.0.0.2", "10.0.0.3"
+
+
+@pytest.fixture(params=["entries", "services"])
+def leader(request):
+    return Bench(request.param).lists("eureka", service("web", OLD))
+
+
+@pytest.fixture
+def standby(leader):
+    standby = Bench()
+    standby.rules, standby.stored, standby.writing = leader.rules, dict(leader.stored), False
+    standby.restart()
+    standby.lists("eureka", service("web", OLD))
+    standby.follow(leader.lists("eureka", service("web", OLD, NEW), service("db", OTHER)))
+    return standby
+
+
+def test_instances_and_services_that_the_leader_added_are_kept(standby):
+    assert standby.take_over().addresses() == {OLD, NEW, OTHER}
+    standby.lists("eureka", service("web", OLD, NEW), service("db", OTHER)).wait(10 * POLL)
+    assert standby.addresses() == {OLD, NEW, OTHER}
+
+
+def test_they_go_if_the_registry_never_speaks_of_them(standby):
+    standby.take_over().wait(10 * POLL)
+    assert (standby.addresses(), standby.names()) == ({OLD}, {"web"})
+
+
+def test_they_stay_while_the_registry_cannot_be_read(standby):
+    standby.feeds["eureka"].error = "connection refused"
+    standby.take_over().wait(10 * POLL)
+    assert standby.addresses() == {OLD, NEW, OTHER}
+
+
+def test_the_registrys_word_counts_at_once(standby):
+    standby.take_over().lists("eureka", service("web", OLD, instance(NEW, healthy=False)))
+    assert standby.addresses("web") == {OLD}
+
+
+def test_what_the_leader_removed_again_does_not_return(leader, standby):
+    standby.follow(leader.lists("eureka", service("web", OLD)))
+    assert standby.take_over().addresses() == {OLD}
+
+
+def test_what_the_standby_saw_leave_is_not_kept_for_a_leader_that_is_behind(leader, standby):
+    standby.lists("eureka", service("web", NEW))
+    standby.follow(leader.lists("eureka", service("web", OLD, NEW, OTHER)))
+    assert standby.take_over().addresses() == {NEW, OTHER}

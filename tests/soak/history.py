@@ -11,6 +11,7 @@ class History:
         self.changes = 0
         self._changed_at: dict[str, float] = {}
         self._doomed: set[str] = set()
+        self._judged: set[str] | None = None
 
     @contextlib.contextmanager
     def changing(self, *addresses: str, ending: bool = False) -> Iterator[None]:
@@ -21,12 +22,14 @@ class History:
         self._changed_at.update(dict.fromkeys(addresses, time.monotonic()))
         self.changes += 1
 
-    def knows(self, address: str) -> bool:
-        return address in self._changed_at
+    def excuse_newcomers(self) -> None:
+        """A starved replica may take over before it has heard of what was added from now on."""
+        self._judged = set(self._changed_at)
 
     def is_live(self, address: str) -> bool:
         """Nothing that could justify its removal was ever begun, so no delay can excuse one."""
-        return self.knows(address) and address not in self._doomed
+        judged = self._changed_at if self._judged is None else self._judged
+        return address in judged and address not in self._doomed
 
     def changed_since(self, address: str, moment: float) -> bool:
         return self._changed_at.get(address, -math.inf) >= moment

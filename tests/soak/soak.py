@@ -71,7 +71,8 @@ class Soak(contextlib.ExitStack):
         self._servers, self._logs, self._seed, self._limit = servers, logs, seed, limit
         self._random = random.Random(seed)
 
-    def start(self, *, bulk: int = 150, sabotage: str | None = None) -> None:
+    def start(self, *, bulk: int = 150, sabotage: str | None = None, starved: bool = False) -> None:
+        """On a machine that may be `starved`, only what is older than both replicas is live."""
         plane, eureka, consul, servicecomb = self._servers
         self.cluster, self.history = Cluster(plane), History()
         owner, namespace = f"soak{secrets.token_hex(3)}", self.cluster.namespace
@@ -79,6 +80,8 @@ class Soak(contextlib.ExitStack):
         self.tenants = [Tenants(each, self.history, owner, namespace) for each in registries]
         self.checker = Checker(self.cluster, self.history, owner, self.tenants)
         rollouts = Rollouts(self.cluster, self.history, self._seed, bulk)
+        if starved:
+            self.history.excuse_newcomers()
 
         self.taps: dict[str, Tap] = {}
         options = {"--owner": owner, "--namespace": namespace, **_TIMING}

@@ -58,6 +58,8 @@ class Rollouts:
         for app in ("cart", "pay", "search", "stock", "users", "web"):
             cluster.service(app)
             self._pods[app] = [self._start(app) for _ in range(4)]
+        for app, pods in self._pods.items():
+            insist(lambda app=app, pods=pods: len(cluster.ready_addresses(app)) == len(pods))
 
     def step(self) -> None:
         steps = {self._roll: 12, self._flap: 4, self._relabel: 3, self._recreate: 1}

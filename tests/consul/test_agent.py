@@ -1,3 +1,4 @@
+import contextlib
 import socket
 
 import pytest
@@ -285,7 +286,8 @@ def test_records_on_another_agent_are_reported_until_purged_there(consul_acl, ma
         assert (warning.node, warning.count) == (mark.owner, 1)
         former.deregister(record)
         eventually_equal(search, {})
-        second.put("agent/leave")
+        with contextlib.suppress(OSError):  # It may be gone before it has answered.
+            second.put("agent/leave")
 
 
 @pytest.mark.parametrize(("ttl", "interval"), [("30s", 10), ("1m30s", 30), ("1h", 30)])

@@ -92,7 +92,7 @@ def test_kube2consuls_command_line_gives_its_records(own_cluster, any_agent, svc
         eventually_equal(lambda: ours(consul, owner), expected)
         eventually(lambda: check(consul, "n1-db-5432-pg")["Type"] == "tcp")
         eventually_equal(lambda: consul.addresses("cat-api-prod"), {("127.0.0.1", port)})
-        assert application.requests[0].target == "/health"
+        assert eventually(lambda: application.requests)[0].target == "/health"
 
         cluster.node("n2", address="127.0.0.1")
         cluster.node("n1", address="127.0.0.1", ready=False)

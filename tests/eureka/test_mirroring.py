@@ -163,7 +163,8 @@ def test_text_that_eureka_cannot_hold_harms_only_its_service(cluster, eureka_sta
     eventually(lambda: eureka_standin.instances("cart"))
 
     cluster.annotate("Service", "cart", {"svcmirror/meta.note": "bell\a"})
-    problem = daemon.wait_for("object has a problem", path=f"eureka/{cluster.namespace}/cart")
+    path = f"eureka/{cluster.namespace}/cart"
+    problem = daemon.wait_for("object has a problem", path=path, reason="RecordRejected")
     assert "control character" in problem["cause"]
     [new] = cluster.roll("cart")
     eventually_equal(eureka_standin.addresses, ips(new))

@@ -1,5 +1,6 @@
 """Reads the command line, runs the daemon or a subcommand, and turns errors into one line."""
 
+import atexit
 import os
 import signal
 import sys
@@ -52,7 +53,10 @@ def daemon(settings: Settings) -> None:
     command lines of eurekamirror, kube2consul, ServiceComb's Istio bridge and transflect work too.
     """
     status = Daemon(settings).run()
-    os._exit(status)  # A thread that is stuck in a call must not hold up the exit.
+    # A thread that is stuck in a call must not hold up the exit. But the Kubernetes client keeps a
+    # kubeconfig's embedded keys in temporary files, which only its exit handler removes.
+    atexit._run_exitfuncs()
+    os._exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,10 +1,12 @@
 """The process: signals, probes, metrics, and finding out which cluster it is in."""
 
 import signal
+import subprocess
 
 import pytest
 
 from adapters.model import OWNER_KEY
+from tests.servers.tools import tool
 from tests.support.accounts import rule
 from tests.support.ports import free_port
 from tests.support.waiting import eventually, eventually_equal
@@ -66,6 +68,17 @@ def test_a_stop_ends_even_while_the_registry_hangs(web, mirror, eureka_standin):
     daemon.signal(signal.SIGINT)
     assert daemon.wait() == 0
     assert daemon.events("actor stopped")[-1]["role"] == "root"
+
+
+def test_a_kubeconfigs_embedded_files_do_not_outlive_the_process(cluster, mirror, tmp_path):
+    flatten = [tool("kubectl"), "config", "view", "--flatten", "--kubeconfig", cluster.kubeconfig]
+    (kubeconfig := tmp_path / "kubeconfig").write_bytes(subprocess.check_output(flatten))
+    (temporary := tmp_path / "temporary").mkdir()
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    daemon = mirror("--to-eureka", nowhere, kubeconfig=kubeconfig, env={"TMPDIR": str(temporary)})
+    daemon.wait_ready()
+    assert list(temporary.iterdir())
+    assert (daemon.stop(), list(temporary.iterdir())) == (0, [])
 
 
 def test_the_owner_is_the_clusters_identity(cluster, web, svcmirror, eureka_standin):

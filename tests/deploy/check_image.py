@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers.tools import tool
+from tests.commands.test_daemon import READER
 from tests.support.daemon import Daemon
 from tests.support.waiting import eventually_equal
 
@@ -44,14 +44,19 @@ def test_it_mirrors_as_a_plain_user_writes_no_file_and_stops_on_sigterm(
 ):
     cluster.service("web")
     pod = cluster.pod("web-1", app="web")
-    kubeconfig = tmp_path / "kubeconfig"
-    flatten = ["config", "view", "--flatten", "--kubeconfig", cluster.kubeconfig]
-    kubeconfig.write_bytes(subprocess.check_output([tool("kubectl"), *flatten]))
-    kubeconfig.chmod(0o644)
-    buildah("copy", container, kubeconfig, "/kubeconfig")
+    account = tmp_path / "serviceaccount"
+    account.mkdir()
+    (account / "token").write_text(cluster.account("mirror", READER).token)
+    (account / "ca.crt").write_bytes(Path(cluster.control_plane.ca_file).read_bytes())
+    buildah("copy", container, account, "/run/secrets/kubernetes.io/serviceaccount")
+    server = [
+        "KUBERNETES_SERVICE_HOST=127.0.0.1",
+        f"KUBERNETES_SERVICE_PORT={cluster.control_plane.port}",
+    ]
+    buildah("config", *(f"--env={variable}" for variable in server), container)
     root = Path(buildah("mount", container))
     config = json.loads(buildah("inspect", IMAGE))["OCIv1"]["config"]
-    options = ["--kubeconfig=/kubeconfig", "--listen=127.0.0.1:0", "--to-eureka", eureka.url]
+    options = ["--listen=127.0.0.1:0", "--to-eureka", eureka.url]
     options += ["--owner", owner, "--namespace", cluster.namespace]
 
     daemon = Daemon(
@@ -61,7 +66,8 @@ def test_it_mirrors_as_a_plain_user_writes_no_file_and_stops_on_sigterm(
     eventually_equal(lambda: eureka.addresses(owner=owner), [pod.ip])
     process = descendants(daemon.pid)[-1]
     assert Path(f"/proc/{process}").stat().st_uid == 65532
+    assert subprocess.check_output(["find", root, "-user", "65532"]) == b""
     os.kill(process, signal.SIGTERM)
     assert daemon.wait() == 0
     assert daemon.wait_for("stopped")["status"] == 0
-    assert subprocess.check_output(["find", root, "-user", "65532"]) == b""
+    assert eureka.addresses(owner=owner) == [pod.ip]

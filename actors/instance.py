@@ -45,6 +45,7 @@ class InstanceActor(SupervisedActor):
         self._stored = found or (order.record if replayed else None)
         self._up_to_date = found is not None and self._matches(order.record, found)
         self._written_at = -NEVER
+        self._was_missed = False  # By a listing, since it was last written.
         self._write_lane = Lane.CHANGE
         self._write_at = self._renew_at = NEVER
         self._write_failures = self._renew_failures = 0
@@ -129,8 +130,9 @@ class InstanceActor(SupervisedActor):
             return
         if self._written_at >= drift.as_of:
             return
-        if drift.missing and self._renew_at != NEVER:
-            self._renew_at = self.now()  # A renewal is a better witness than a listing.
+        if drift.missing and self._renew_at != NEVER and not self._was_missed:
+            # A renewal is a better witness than one listing, but cannot see that our mark is gone.
+            self._renew_at, self._was_missed = self.now(), True
             return
         self.log(logging.INFO, "record drifted", missing=drift.missing)
         if drift.missing:
@@ -154,7 +156,7 @@ class InstanceActor(SupervisedActor):
         if self.state == REGISTERED:
             self.log(logging.INFO, "record updated")
         self._stored, self._up_to_date, self._written_at = self._record, True, now
-        self._write_at, self._write_failures = NEVER, 0
+        self._write_at, self._write_failures, self._was_missed = NEVER, 0, False
         self._note_delay()
         self._confirm(now)
 

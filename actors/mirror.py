@@ -50,6 +50,7 @@ class MirrorActor(Supervisor):
         self._pulse_at = 0.0
         self._verdict_by = NEVER
         self._listing_error: str | None = None
+        self._contact_needed_after = -NEVER
         self._lagging: dict[Feed[Any], float] = {}  # When each was last seen to be behind.
         source = self._flow.source
         self._ledger = Ledger(
@@ -94,8 +95,8 @@ class MirrorActor(Supervisor):
             case Lead(leading) if leading != self._leading:
                 self._leading_since = now
                 self._lead(leading)
-                for feed in self._flow.source.feeds if leading else ():
-                    feed.refresh()
+                if leading:
+                    self._demand_contact()
             case Shutdown(sweep):
                 self._begin_stop(sweep, now)
         self._work()
@@ -171,11 +172,12 @@ class MirrorActor(Supervisor):
         as_of = listing.started_at - self._flow.target.listing_lag
         if listing.error is None:
             self._listing_error = None
+            covers, adopt = self._flow.covers, not self._driving
+            with_strays = self._ledger.take_stock(listing.records, as_of, covers, adopt=adopt)
+            if with_strays and not adopt:
+                self._demand_contact()
             self._note_lagging_feeds()
-            adopt = not self._driving
-            self._tracker.revisit(
-                self._ledger.take_stock(listing.records, as_of, self._flow.covers, adopt=adopt)
-            )
+            self._tracker.revisit(with_strays)
             for ref in self.children:
                 self.tell_child(ref, Audit(listing.records, as_of))
         else:
@@ -200,11 +202,17 @@ class MirrorActor(Supervisor):
         elif now >= self._listing_since + _SLOW_LISTING_PATIENCE:
             self._drive()
 
+    def _demand_contact(self) -> None:
+        """Another process may have written what our feeds have yet to tell us."""
+        self._contact_needed_after = self.now()
+        self._note_lagging_feeds()
+        for feed in self._flow.source.feeds:
+            feed.refresh()
+
     def _note_lagging_feeds(self) -> None:
-        """An earlier leader may have written what these feeds have yet to tell us."""
         now = self.now()
         for feed in self._flow.source.feeds:
-            if feed.error or (feed.last_contact or NEVER) < self._leading_since:
+            if feed.error or (feed.last_contact or NEVER) < self._contact_needed_after:
                 self._lagging[feed] = now
             elif now - self._lagging.get(feed, now) > _CATCHING_UP:
                 del self._lagging[feed]

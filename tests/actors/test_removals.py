@@ -92,6 +92,13 @@ def test_an_edit_is_repaired_by_the_next_resync(web):
     assert writes(web) == [FIRST]
 
 
+def test_a_record_that_renews_but_is_missing_from_two_listings_is_written_again(web):
+    """As when somebody has stripped it of our mark."""
+    web.store.stale_listing = {k: r for k, r in web.store.records.items() if k != FIRST}
+    assert writes(web.run(61)) == []
+    assert writes(web.run(60)) == [FIRST]
+
+
 def test_an_old_id_goes_only_once_the_new_one_is_registered(web):
     web.store.rejected = {"shop-10.0.0.1"}
     web.put("web", alias="shop")
@@ -250,10 +257,27 @@ def test_a_new_leader_at_once_removes_what_it_saw_die_while_it_stood_by(web):
 
 def test_a_new_leader_whose_watch_is_behind_keeps_what_it_has_not_heard_of(web):
     del web.apps["web"]
-    web.start(leading=False).run(5).lead(True)
+    web.start(leading=False).run(5).feed.is_silent = True
+    web.lead(True)
     assert writes(web.run(100)) == []
     web.feed.touch()
     assert web.run(3).store.records == {}
+
+
+@pytest.mark.parametrize("is_real", [True, False])
+def test_a_record_that_another_process_wrote_is_judged_only_by_a_current_watch(web, is_real):
+    web.feed.is_silent = True
+    web.put("web", ready=addresses(4), announced=False)
+    web.store.records.update(web.wanted())
+    assert writes(web.run(100)) == []
+    web.put("web", ready=addresses(4 if is_real else 3))
+    web.feed.touch()
+    assert web.run(5).store.records == web.wanted()
+
+
+def test_an_orphan_that_appears_later_goes_with_the_next_resync(web):
+    web.store.records["stray"] = web.store.records[FIRST]._replace(id="stray", address="10.9.9.9")
+    assert web.run(65).store.records == web.wanted()
 
 
 def test_a_leader_that_sees_its_successor_lets_go_of_everything(web):

@@ -34,6 +34,11 @@ class AppFeed(Feed):
     def __init__(self, clock, kind=KIND, namespace=None):
         super().__init__(kind, namespace)
         self._clock = clock
+        self.is_silent = False  # Its connection is dead, and nobody knows yet.
+
+    def refresh(self):
+        if not (self.is_silent or self.error):
+            self.touch()
 
     def touch(self):
         self.last_contact, self.error = self._clock(), None

@@ -99,7 +99,6 @@ class ConsulClient:
             headers={"Authorization": access.authorization} if access.authorization else None,
             connections=connections,
             timeout=timeout,
-            deadline=3 * timeout,
         )
         self.url = self._http.url
 

@@ -30,8 +30,8 @@ _CLOSED_WHILE_IDLE = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError)
 class HttpClient:
     """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`.
 
-    `timeout` bounds connecting and each silence, `deadline` a whole call. Calls beyond
-    `connections` wait for a free one.
+    `timeout` bounds connecting and each silence, `deadline` a whole call: by default, three
+    timeouts. Calls beyond `connections` wait for a free one.
     """
 
     def __init__(
@@ -44,13 +44,13 @@ class HttpClient:
         headers: Mapping[str, str] | None = None,
         connections: int = 8,
         timeout: float = 5.0,
-        deadline: float = 15.0,
+        deadline: float | None = None,
         max_reply_bytes: int = 256 * 1024 * 1024,
     ) -> None:
         self.url = ServerUrl.parse(url, option)
         self._gate = gate
         self._timeout = timeout
-        self._deadline = deadline
+        self._deadline = deadline or 3 * timeout
         self._max_reply_bytes = max_reply_bytes
         self._headers = {**_HEADERS, **(headers or {})}
         if self.url.authorization:

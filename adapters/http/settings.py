@@ -1,5 +1,6 @@
 """A server's URL and certificates, checked before the first call."""
 
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,9 +27,9 @@ class ServerUrl:
         try:
             return cls._parse(text)
         except ValueError as error:
-            # In a broken URL, anything before the last @ may be a password.
-            shown = f"***@{text.rpartition('@')[2]}" if "@" in text else text.partition("?")[0]
-            raise BadSetting(f"{option} {shown!r} cannot be used: {error}") from None
+            raise BadSetting(
+                f"{option} {_without_secrets(text)!r} cannot be used: {error}"
+            ) from None
 
     @classmethod
     def _parse(cls, text: str) -> "ServerUrl":
@@ -52,6 +53,12 @@ class ServerUrl:
 
     def __str__(self) -> str:
         return self.origin + self.path
+
+
+def _without_secrets(broken_url: str) -> str:
+    """Anything before its last @ may be a password, and anything after its first ? or # a token."""
+    start = broken_url.rfind("@") + 1
+    return ("***@" if start else "") + re.split("[?#]", broken_url)[0][start:]
 
 
 @dataclass(frozen=True)

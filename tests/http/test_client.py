@@ -1,16 +1,18 @@
 import contextlib
 import gzip
+import itertools
 import socket
 import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import trustme
 
 from adapters.errors import BadSetting, Fenced, Unavailable
 from adapters.gate import Access, Gate
-from adapters.http import HttpClient, SecretFile, Tls
+from adapters.http import HttpClient, SecretFile, Tls, deadline
 from tests.http.scripted import ScriptedServer, answer
 
 PATIENT = {"timeout": 60, "deadline": 60}
@@ -69,6 +71,9 @@ def test_many_threads_share_a_bounded_number_of_connections(serve):
         "http://me:12/hunter2@eureka",
         "http://me:hunter2#@eureka",
         "http://eureka?token=hunter2",
+        "http://me:x@eureka?token=hunter2",
+        "http://eureka?user=me@shop&token=hunter2",
+        "http://eureka#token=hunter2",
     ],
 )
 def test_a_bad_url_names_its_option_and_hides_its_password(url):
@@ -118,6 +123,13 @@ def test_a_silent_server_times_out(serve):
     http = client(serve(lambda connection: connection.recv(1)).url)
     with pytest.raises(Unavailable, match="timed out"):
         http.request("GET", "/", timeout=0.05)
+
+
+def test_a_long_timeout_is_not_cut_short_by_the_default_deadline(serve, monkeypatch):
+    clock = itertools.chain([0], itertools.repeat(590))
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    http = HttpClient(serve(answer()).url, option="--to-x", gate=Gate(), timeout=600)
+    assert http.request("GET", "/").status == 200
 
 
 @pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\n\r\n"])

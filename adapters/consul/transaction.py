@@ -28,6 +28,10 @@ def commit(
     batches = list(_batches(services, MAX_OPERATIONS - len(prelude)))
     while batches:
         batch = batches.pop()
+        if len(batch) == 1 and _size(batch[0]) > _MAX_BYTES:
+            # Consul would hang up on it, and that can pass for an outage.
+            rejections[_id(batch[0])] = _too_large()
+            continue
         body = [*prelude, *({"Service": operation} for operation in batch)]
         reply = client.request("PUT", "/txn", json=body)
         if reply.status == 200:
@@ -40,9 +44,7 @@ def commit(
         elif reply.status == 413 and len(batch) > 1:  # The limit was lowered, or is a proxy's.
             batches += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
         elif reply.status == 413:
-            rejections[_id(batch[0])] = Rejected(
-                "the record is too large for a Consul transaction", "shorten its tags"
-            )
+            rejections[_id(batch[0])] = _too_large()
         else:
             raise reply.unexpected()
     return rejections
@@ -52,7 +54,7 @@ def _batches(services: Sequence[Operation], most: int) -> Iterator[Sequence[Oper
     batch: list[Operation] = []
     total = 0
     for operation in services:
-        size = len(orjson.dumps(operation))
+        size = _size(operation)
         if batch and (len(batch) == most or total + size > _MAX_BYTES):
             yield batch
             batch, total = [], 0
@@ -92,6 +94,14 @@ def _refused(reply: Reply, batch: Sequence[Operation], offset: int) -> dict[str,
     if not rejections:
         raise reply.unexpected()
     return rejections
+
+
+def _too_large() -> Rejected:
+    return Rejected("the record is too large for a Consul transaction", "shorten its tags")
+
+
+def _size(operation: Operation) -> int:
+    return len(orjson.dumps(operation))
 
 
 def _id(operation: Operation) -> str:

@@ -91,6 +91,14 @@ def test_a_list_that_acls_emptied_is_not_an_empty_registry(answering):
         ConsulCatalog(client, MARK).records()
 
 
+def test_a_record_that_no_transaction_holds_is_refused_without_being_sent(answering):
+    """Consul hangs up on such a body, which could pass for an outage."""
+    catalog = ConsulCatalog(answering(lambda connection: None), MARK)
+    huge = catalog.shape(Instance(SOURCE, "web", "10.0.0.1", 80, tags=('"' * 260_000,)))
+    (refusal,) = catalog.register_all([huge])
+    assert "too large" in str(refusal)
+
+
 @pytest.mark.parametrize("refused", [True, False], ids=["an invalid record", "a lower size limit"])
 def test_a_failed_transaction_is_sent_again_in_parts(answering, refused):
     shaper = ConsulCatalog(answering(reply({})), MARK)

@@ -13,11 +13,11 @@ class Entries:
 
     def __init__(self, mark: Mark, subject: Subject) -> None:
         self.problems: list[Problem] = []
+        self.incomplete = False  # A faulty declaration's earlier records, whichever they are, stay.
         self._mark = mark
         self._subject = subject
         self._source = ObjectRef(subject.kind, subject.namespace, subject.name)
         self._records: dict[str, AgentRecord] = {}
-        self._incomplete = False
 
     def add(self, declaration: Declaration, services: Iterable[AgentService]) -> None:
         """All of them, or none and Rejected."""
@@ -34,11 +34,6 @@ class Entries:
         else:
             self._records.update((record.id, record) for record in records)
 
-    def reject(self, rejection: Rejected) -> None:
-        """Report a declaration whose earlier records, whichever they are, should stay."""
-        self.problems.append(rejection.problem)
-        self._incomplete = True
-
     def desired(
         self,
         *,
@@ -50,7 +45,7 @@ class Entries:
             records=self._records,
             serving=serving,
             dead=dead - serving,
-            incomplete=self._incomplete,
+            incomplete=self.incomplete,
             waiting=waiting,
             problems=tuple(dict.fromkeys(self.problems)),
             subject=self._subject,

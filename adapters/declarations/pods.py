@@ -83,7 +83,8 @@ class PodRules:
                     services = self._services(pod, container, declaration, planes, entries.problems)
                     entries.add(declaration, services if pod.ready else ())
                 except Rejected as rejection:
-                    entries.reject(rejection)
+                    entries.problems.append(rejection.problem)
+                    entries.incomplete = True
         if pod.ready:
             return entries.desired(serving={pod.ip, *(planes or {}).values()})
         entries.problems.append(Problem("NotReady", "the Pod is not ready", severity=Severity.NOTE))

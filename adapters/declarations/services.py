@@ -48,25 +48,36 @@ class ServiceRules:
             slot = declaration.port, declaration.id
             for candidate in filter(None, (declaration, earlier.get(slot))):
                 try:
-                    entries.add(candidate, self._services(service, candidate, hosts))
+                    entries.add(
+                        candidate, self._services(service, candidate, hosts, entries.problems)
+                    )
                 except Rejected as rejection:
-                    entries.reject(rejection)
+                    entries.problems.append(rejection.problem)
                 else:
                     last_good[slot] = candidate
                     break
+            else:
+                entries.incomplete = True
         # The cluster IP serves in any type, so its record outlasts a change to node ports.
         return entries.desired(serving={service.cluster_ip, *hosts.values()} - {""}, dead=dead)
 
     def _services(
-        self, service: Service, declaration: Declaration, hosts: Mapping[str, str]
+        self,
+        service: Service,
+        declaration: Declaration,
+        hosts: Mapping[str, str],
+        problems: list[Problem],
     ) -> list[AgentService]:
         is_ui = declaration.tag_values("protocol")[:1] == ["UI"]
         name = f"IUI_{declaration.name}" if is_ui else declaration.name
         port = [port for port in service.ports if port.port == declaration.port][-1]
         number = port.node_port if service.has_node_ports else port.port
-        if not number:
+        # No typo, so no reason to keep records. A manifest has neither Nodes nor node ports yet.
+        if hosts and not number:
             mend = "let Kubernetes allocate one, or make the Service a ClusterIP"
-            raise declaration.fault("NAME", "is for a port that has no node port", mend)
+            fault = declaration.fault("NAME", "is for a port that has no node port", mend)
+            problems.append(fault.problem)
+            return []
         checked = self.tcp_checks and service.has_node_ports and port.protocol == "TCP"
         tags = tuple(declaration["TAGS"].split(","))
         return [

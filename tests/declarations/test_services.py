@@ -110,6 +110,28 @@ def test_after_a_typo_the_last_good_declaration_still_follows_the_nodes():
     assert reasons(desired) == ["InvalidDeclaration"]
 
 
+def test_a_typo_with_a_good_predecessor_keeps_no_other_declarations_record():
+    world = World()
+    world.service("web", WEB | annotations(81, NAME="admin"), [{"port": 80}, {"port": 81}])
+    desired = world.service("web", annotations(80, NAME="web", TAGS="protocol"))
+    assert (ids(desired), desired.incomplete) == (["web-80-web"], False)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_no_record_stays_on_a_node_port_that_was_given_up(restarted):
+    world = World()
+    world.node("n1", "192.0.2.1")
+    if not restarted:
+        world.service("web", WEB, **ON_NODES)
+    desired = world.service("web", WEB, type="LoadBalancer")
+    assert (ids(desired), desired.incomplete) == ([], False)
+    assert reasons(desired) == ["InvalidDeclaration"]
+
+
+def test_a_manifest_is_not_blamed_for_a_node_port_that_is_yet_to_be_allocated():
+    assert reasons(World().service("web", WEB, type="NodePort", clusterIP="")) == ["NoReadyNode"]
+
+
 def test_a_new_service_of_the_same_name_inherits_no_declaration():
     world = World()
     world.service("web", WEB, metadata={"uid": "1"})

@@ -46,6 +46,7 @@ def main(count: int, seed: int, limit: float, only: str, sabotage: str | None) -
             seconds, name = soak.convergence[-1]
             click.echo(f"{struck} {number:4} {name:52} {seconds:5.1f} s")
         soak.finish()
+        soak.judge_logs()
         soak.judge_trends()
         click.echo(f"\nSeed {seed}, {time.monotonic() - began:.0f} s in all")
         click.echo("\n".join(_summary(soak)))

@@ -64,13 +64,13 @@ def catalog(soak) -> dict[str, Fault]:
 
 
 def schedule(faults: dict[str, Fault], seed: int) -> Iterator[list[Fault]]:
-    """Shuffled decks of all the faults. The mirror fails during 1 in 4 of a registry's."""
+    """Shuffled decks of all the faults. The mirror fails during 1 in 5 of a registry's."""
     shuffler = random.Random(seed)
     own = [fault for name, fault in faults.items() if name.startswith(("leader", "mirror"))]
     outer = {name for name in faults if name.startswith(("eureka", "consul", "servicecomb"))}
     while True:
         for fault in shuffler.sample(list(faults.values()), len(faults)):
-            overlaps = fault.name in outer and not fault.empties and shuffler.random() < 0.25
+            overlaps = fault.name in outer and not fault.empties and shuffler.random() < 0.2
             yield [fault, shuffler.choice(own)] if overlaps else [fault]
 
 

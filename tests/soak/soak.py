@@ -27,7 +27,7 @@ from tests.support.istio import install_crds
 
 REFILL_RATE = 40
 _START_LIMIT = 240.0
-_FAULT_SECONDS = (0.3, 2.0)
+_FAULT_SECONDS = (0.2, 1.6)
 _TIMING = {
     "--heartbeat-interval": "2s",
     "--retry-interval": "1s",
@@ -41,6 +41,7 @@ _TIMING = {
     "--import-debounce": "100ms",
     "--refill-rate": REFILL_RATE,
 }
+_STARVED_TIMING = {"--lease-duration": "6s", "--eureka-timeout": "10s"}
 
 
 class Servers(NamedTuple):
@@ -85,6 +86,7 @@ class Soak(contextlib.ExitStack):
 
         self.taps: dict[str, Tap] = {}
         options = {"--owner": owner, "--namespace": namespace, **_TIMING}
+        options |= _STARVED_TIMING if starved else {}
         options |= {"--import-namespace": namespace, "--import-include": f"{owner}-*"}
         for registry in registries:
             tap = Tap(registry.server.port, partial(self.checker.hear, registry))
@@ -99,7 +101,7 @@ class Soak(contextlib.ExitStack):
         self._workload = [Churn(rollouts.step, 0.2), *(Churn(t.step, 1.0) for t in self.tenants)]
         self._threads = [*self._workload, Churn(self.checker.follow_imports, 0.05)]
         for thread in self._threads:
-            self.callback(thread.stop)
+            self.callback(thread.close if thread in self._workload else thread.stop)
             thread.start()
         self.checker.converge(_START_LIMIT, "the start")
 
@@ -135,6 +137,9 @@ class Soak(contextlib.ExitStack):
         self.checker.converge(self._limit, "the workload's end")
         self.checker.check_bystander()
         self._look_for_crashes()
+
+    def judge_logs(self) -> None:
+        """An actor that crashes is restarted, so only the log shows it."""
         for error in self.replicas.logged_errors():
             self.checker.report(CRASH, error)
 

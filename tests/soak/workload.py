@@ -41,6 +41,11 @@ class Churn(threading.Thread):
     def stop(self) -> None:
         self._stopping.set()
 
+    def close(self) -> None:
+        """An interrupted run may leave a server frozen, and a step waiting for it."""
+        self.stop()
+        self.join(timeout=5)
+
 
 class Rollouts:
     """Services whose Pods keep changing, and a large one that never does."""
@@ -93,10 +98,6 @@ class Rollouts:
             _do(self._cluster.delete, "Service", app)
             for pod in old:
                 _do(self._cluster.remove, pod)
-            # The old slices must not outlast the Service, or they would pass for its successor's.
-            selector = f"kubernetes.io/service-name={app}"
-            for found in insist(lambda: [self._cluster.list("EndpointSlice", selector)])[0]:
-                _do(self._cluster.delete, "EndpointSlice", found["metadata"]["name"])
             _do(self._cluster.service, app)
         self._unready -= set(old)
         self._pods[app] = [self._start(app) for _ in old]

@@ -86,6 +86,11 @@ def recovered(mark: Mark, recipe: Recipe, stored: Record[Json]) -> Record[Json] 
     return record if _digest(record) == _digest(stored) else None
 
 
+def owner_uid(record: Record[Json]) -> str | None:
+    owners = record.content["metadata"].get("ownerReferences") or ()
+    return next((str(owner["uid"]) for owner in owners if owner["kind"] == KIND), None)
+
+
 def source_by_name(namespace: str, filter_name: str) -> ObjectRef:
     return ObjectRef(KIND, namespace, filter_name.removesuffix(envoy.NAME_SUFFIX))
 

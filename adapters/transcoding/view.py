@@ -53,6 +53,7 @@ class TranscodingView(View):
         self._tally = tally
         self._deployments: Table[ObjectRef, Deployment] = Table(lambda each: [each.ref])
         self._revisions: Table[ObjectRef, Revision] = Table(lambda each: [each.deployment])
+        self._owners: dict[ObjectRef, str | None] = {}  # Of each filter, as it was last seen.
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         match change.kind:
@@ -69,12 +70,18 @@ class TranscodingView(View):
         deployment = self._deployments.items.get((ref.namespace, ref.name))
         if deployment is None or deployment.ref != ref:
             self._reflector.forget(ref)
+            self._owners.pop(ref, None)
             return ABSENT
+        if stored := self._filter_of(ref):
+            self._owners[ref] = filters.owner_uid(stored)
         try:
             desired = self._decide(deployment)
         except Rejected as rejection:
             self._tally.refused += 1
             desired = self._without_reflection(ref, rejection.problem, keep_filter=True)
+        if self._owners.get(ref) not in (None, deployment.uid):
+            # A deleted namesake's filter: the garbage collector would undo each repair of it.
+            desired = replace(desired, incomplete=False)
         return replace(desired, subject=deployment.subject)
 
     def _decide(self, deployment: Deployment) -> Desired:

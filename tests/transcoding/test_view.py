@@ -1,0 +1,41 @@
+"""Which filter counts as a Deployment's last good one."""
+
+import pytest
+
+from adapters.feed import Change
+from adapters.gate import Gate
+from adapters.model import Mark, ObjectRef
+from adapters.transcoding.annotations import Exposure
+from adapters.transcoding.envoy import Api
+from adapters.transcoding.filters import Recipe, filter_record
+from adapters.transcoding.objects import Deployment, Revision
+from adapters.transcoding.reflector import Reflector
+from adapters.transcoding.view import Tally, TranscodingView
+
+MARK = Mark("here", "default", "transcoding")
+CART = ObjectRef("Deployment", "shop", "cart")
+
+
+def filter_owned_by(uid):
+    revision = Revision(CART, uid, "cart-1", "uid-1", 1, {"app": "cart"}, {})
+    return filter_record(MARK, Recipe(revision, Exposure(9090)), Api(b"", ()))
+
+
+@pytest.mark.parametrize("port", ["9090", "typo"], ids=["no ready Pod", "faulty"])
+def test_namesake_does_not_restore_the_filter_that_went_with_its_predecessor(port):
+    """The garbage collector would delete it each time. A relist shows no deletion in between."""
+    stored = {CART: filter_owned_by("first")}
+    reflector = Reflector(None, Gate(), workers=1, longest_wait=1)
+    view = TranscodingView(MARK, "", reflector, stored.get, Tally())
+
+    def keeps_filter(uid):
+        deployment = Deployment(CART, uid, {"svcmirror/port": port})
+        view.apply(Change("Deployment", ("shop", "cart"), deployment, announced=False), 0)
+        return view.desired(CART, 0).incomplete
+
+    assert keeps_filter("first")
+    stored.clear()
+    assert keeps_filter("first")
+    assert not keeps_filter("second")
+    stored[CART] = filter_owned_by("second")
+    assert keeps_filter("second")

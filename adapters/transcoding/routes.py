@@ -17,7 +17,7 @@ from adapters.transcoding.dial import Address, Dial, NoReflection, Security, Unr
 from adapters.transcoding.envoy import Api
 from adapters.transcoding.filters import Recipe
 from adapters.transcoding.objects import ready_addresses
-from adapters.transcoding.temporary import TemporaryObjects
+from adapters.transcoding.temporary import RANDOM_PART, TemporaryObjects
 
 _PODS: Resource[Json] = Resource("v1", "Pod", "pods", dict)
 _LONGEST_PAUSE = 1.0
@@ -49,7 +49,7 @@ class Routes:
             except MirrorError as error:
                 if isinstance(error, Rejected) and not isinstance(error, Unreachable):
                     raise
-                failures.append(f"{way} ({error})")
+                failures.append(f"{way} ({RANDOM_PART.sub('<random>', str(error))})")
             if abandoned.is_set():
                 break
         raise Unreachable(f"{recipe.revision.name} cannot be reached {' or '.join(failures)}")
@@ -65,7 +65,12 @@ class Routes:
         # At random, so that one sick Pod cannot fail every attempt.
         address = Address(random.choice(addresses), recipe.exposure.port)
         dial = Dial(address, self.security, server_name=self._server_name(recipe))
-        return self.describe_api(dial, recipe.exposure, self.timeout)
+        try:
+            return self.describe_api(dial, recipe.exposure, self.timeout)
+        except Rejected as error:
+            if len(addresses) == 1:
+                raise
+            raise _without(address.host, "<Pod IP>", error) from None
 
     def _indirectly(
         self, temporary: TemporaryObjects, recipe: Recipe, abandoned: threading.Event
@@ -87,12 +92,10 @@ class Routes:
                 dial = Dial(address, self.security, authority, self._server_name(recipe))
             try:
                 return self._once_routed(dial, recipe.exposure, abandoned)
+            except NoReflection as error:  # That may be a proxy's answer, not the server's.
+                raise _without(cluster_ip, "<cluster IP>", Unreachable(str(error))) from None
             except Rejected as error:
-                # Each attempt has another address, which must not make the same fault look new.
-                cause = error.problem.cause.replace(cluster_ip, "<cluster IP>")
-                if isinstance(error, Unreachable | NoReflection):
-                    raise Unreachable(cause) from None
-                raise Rejected(cause, error.problem.mend, error.problem.reason) from None
+                raise _without(cluster_ip, "<cluster IP>", error) from None
 
     def _once_routed(self, dial: Dial, exposure: Exposure, abandoned: threading.Event) -> Api:
         """Proxies learn of a new route late. Until then they refuse, or answer UNIMPLEMENTED."""
@@ -107,3 +110,11 @@ class Routes:
     def _server_name(self, recipe: Recipe) -> str:
         _, namespace, name = recipe.revision.deployment
         return self.server_name.format(name=name, namespace=namespace)
+
+
+def _without(address: str, placeholder: str, error: Rejected) -> Rejected:
+    """Each attempt has another address, which must not make the same fault look new."""
+    cause = error.problem.cause.replace(address, placeholder)
+    if isinstance(error, Unreachable):
+        return Unreachable(cause)
+    return Rejected(cause, error.problem.mend, error.problem.reason)

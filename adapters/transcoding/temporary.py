@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import secrets
 import threading
 import time
@@ -21,6 +22,8 @@ from adapters.transcoding.objects import KIND, Revision
 log = logging.getLogger(__name__)
 
 TEMPORARY_LABEL = "svcmirror/temporary"
+_NAME_PREFIX = "svcmirror-grpc-"
+RANDOM_PART = re.compile(rf"(?<={_NAME_PREFIX})[0-9a-f]+")
 
 _SERVICES: Resource[Json] = Resource("v1", "Service", "services", dict)
 _INGRESSES: Resource[Json] = Resource("networking.k8s.io/v1", "Ingress", "ingresses", dict)
@@ -59,7 +62,7 @@ class TemporaryObjects:
         """Selects that revision's Pods alone: their labels include the template's hash."""
         owner = _reference("apps/v1", "ReplicaSet", revision.name, revision.uid)
         spec = {"selector": dict(revision.pod_labels), "ports": [{"name": protocol, "port": port}]}
-        name = f"svcmirror-grpc-{secrets.token_hex(5)}"
+        name = _NAME_PREFIX + secrets.token_hex(5)
         return self._created(_SERVICES, name, revision, owner, spec, {"svcmirror/enabled": "false"})
 
     def ingress(

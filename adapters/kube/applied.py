@@ -124,7 +124,9 @@ class AppliedObjects(Target[Json]):
         return watched.record if watched else None
 
     def matches(self, wanted: Record[Json], stored: Record[Json]) -> bool:
-        return fields.is_within(wanted.content, stored.content)
+        return fields.is_within(
+            wanted.content, fields.with_owners_of(wanted.content, stored.content)
+        )
 
     def register(self, record: Record[Json]) -> None:
         self._write(self._apply, record)

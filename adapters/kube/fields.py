@@ -19,6 +19,15 @@ def is_within(wanted: object, stored: object) -> bool:
     return stored is None and not wanted
 
 
+def with_owners_of(wanted: Json, stored: Json) -> Json:
+    """`stored` without the owners that others have added, which an apply leaves in place."""
+    if not (owners := stored["metadata"].get("ownerReferences")):
+        return stored
+    uids = {owner["uid"] for owner in wanted["metadata"].get("ownerReferences") or ()}
+    ours = [owner for owner in owners if owner["uid"] in uids]
+    return stored | {"metadata": stored["metadata"] | {"ownerReferences": ours}}
+
+
 def was_edited(stored: Json) -> bool:
     """Whether somebody else set a field of the body. A default belongs to nobody."""
     return any(_edits_in(entry) for entry in stored["metadata"].get("managedFields") or ())

@@ -9,7 +9,7 @@ from adapters.gate import Gate
 from adapters.kube.applied import AppliedObjects, Kind, object_record
 from adapters.kube.client import KubeClient
 from adapters.kube.watcher import ClusterWatches
-from adapters.model import OWNER_LABEL, Mark, ObjectRef
+from adapters.model import OWNER_LABEL, Mark, ObjectRef, Record
 from tests.contracts.target import TargetContract, settles_on
 from tests.support.accounts import rule
 from tests.support.waiting import PATIENCE, eventually
@@ -263,3 +263,17 @@ def test_a_missing_definition_is_an_outage_that_names_it(cluster, open_target):
     widget = manifest(cluster, "ConfigMap") | {"apiVersion": "example.test/v1", "kind": "Widget"}
     with pytest.raises(Unavailable, match="install that CustomResourceDefinition"):
         target.register(object_record(MARK, SOURCE, widget))
+
+
+def test_an_owner_that_another_tool_added_is_not_drift():
+    """An apply would leave it in place, so the object would be rewritten for ever."""
+    ours, theirs = ({"kind": "Deployment", "name": uid, "uid": uid} for uid in ("a", "b"))
+
+    def owned_by(*owners):
+        metadata = {"namespace": "shop", "name": "cart", "ownerReferences": list(owners)}
+        return Record("id", SOURCE, {"kind": "ConfigMap", "metadata": metadata})
+
+    target = applied(None, "shop")
+    assert target.matches(owned_by(ours), owned_by(theirs, ours))
+    assert not target.matches(owned_by(ours), owned_by(theirs))
+    assert not target.matches(owned_by(ours), owned_by(ours | {"name": "edited"}))

@@ -161,7 +161,8 @@ class ReaderContract:
         registry.remove(cart, f"{cart}-1")
         link.heal()
         follower.sees(cart)
-        assert follower.services[till] is before
+        # Not the same object: Eureka's cache may serve one whole listing from before it came.
+        follower.until(lambda: follower.services.get(till) == before)
 
     @pytest.mark.parametrize("body", GARBAGE.values(), ids=GARBAGE)
     def test_garbage_is_not_an_empty_registry(self, follow, cart, link, body):

@@ -47,8 +47,9 @@ from adapters.kube.lease import Elector
 log = logging.getLogger(__name__)
 
 _LONGEST_TURN = 60.0  # A dispatcher that is silent for longer is stuck.
-_TREE_STOP_LIMIT = 23.0  # With the two below, inside Kubernetes' default grace of 30 s.
+_TREE_STOP_LIMIT = 20.0  # With those below, inside Kubernetes' default grace of 30 s.
 _CALLS_STOP_LIMIT = 1.0
+_CALLS_HANDOVER_LIMIT = 5.0  # Longer, since a call that outlasts it leaves the Lease to run out.
 _LOG_STOP_LIMIT = 2.0
 _SIGNAL_CHECK_INTERVAL = 0.2  # A signal that lands on another thread does not end our wait.
 
@@ -160,7 +161,8 @@ class Daemon:
             self._elector.start()
 
     def _stop(self) -> None:
-        deadline = time.monotonic() + _CALLS_STOP_LIMIT
+        limit = _CALLS_HANDOVER_LIMIT if self._elector else _CALLS_STOP_LIMIT
+        deadline = time.monotonic() + limit
         drained = [workers.stop(deadline) for workers in self._workers]
         self._events.stop()
         assembly.close_flows(self._flows)

@@ -153,16 +153,18 @@ class Elector:
 
     def _release(self) -> None:
         vacancy = {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _timestamp()}
-        try:
-            for _ in range(_RELEASE_ATTEMPTS):
+        failure = "it kept changing"
+        for _ in range(_RELEASE_ATTEMPTS):
+            try:
                 self._read(_RELEASE_TIMEOUT)
                 if self._lease is None or self.holder != self._identity:
                     return
                 if self._write(vacancy, _RELEASE_TIMEOUT):
                     log.info("lease released", extra=self._fields())
                     return
-        except MirrorError as error:
-            log.warning("lease not released", extra=self._fields(error=describe(error)))
+            except MirrorError as error:  # Giving up costs a whole duration with no leader.
+                failure = describe(error)
+        log.warning("lease not released", extra=self._fields(error=failure))
 
     def _write(self, changes: Json, timeout: float | None = None) -> bool:
         """The write carries the version that was read, so only one rival's succeeds."""

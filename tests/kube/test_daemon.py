@@ -65,6 +65,8 @@ def test_changing_the_number_of_shards_deregisters_only_orphans(cluster, registr
     orphans = {record for name in closed for record in ids(registry, name)}
 
     assert [one.stop() for one in shards] == [0, 0, 0]
+    for lease in leases:  # A release is only attempted, and these would last an hour.
+        cluster.patch("Lease", lease, {"spec": {"holderIdentity": ""}})
     for name in closed:
         cluster.delete("Service", name)
         cluster.delete("EndpointSlice", name)

@@ -1,12 +1,15 @@
 """At most one replica may write, whatever happens to the others or to the network."""
 
+import json
+
 import pytest
 
 from adapters.gate import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.lease import Elector
+from tests.http.scripted import answer
 from tests.support.accounts import rule
-from tests.support.waiting import eventually, eventually_equal
+from tests.support.waiting import PATIENCE, eventually, eventually_equal
 
 FOREVER = 3600  # No test outlasts it, so a takeover from such a leader was not by expiry.
 BRIEF = 1.5
@@ -44,6 +47,11 @@ class Replica:
     def stands_by_for(self, holder):
         eventually_equal(lambda: self.elector.holder, holder)
         return self
+
+
+@pytest.fixture(autouse=True)
+def patient_release(monkeypatch):
+    monkeypatch.setattr("adapters.kube.lease._RELEASE_TIMEOUT", PATIENCE)
 
 
 @pytest.fixture
@@ -154,3 +162,21 @@ def test_a_missing_right_is_named_and_the_least_rights_suffice(cluster, replica,
     candidate.leads()
     first = lease()["renewTime"]
     eventually(lambda: lease()["renewTime"] != first)
+
+
+def test_one_failed_request_does_not_leave_the_successor_waiting(scripted, monkeypatch):
+    def held_by(identity):
+        spec = {"holderIdentity": identity, "leaseDurationSeconds": FOREVER}
+        return answer(200, json.dumps({"metadata": {}, "spec": spec}).encode())
+
+    server, gate = scripted(held_by("a")), Gate()
+    # The elector then rests after its first round, so the next request is the release's.
+    monkeypatch.setattr(Elector, "_pause", lambda _: FOREVER)
+    place = {"namespace": "shop", "name": "mirror", "identity": "a", "duration": FOREVER}
+    elector = Elector(KubeClient(gate, server=server.url), gate, **place, on_change=lambda _: None)
+    elector.start()
+    eventually(lambda: gate.is_open)
+
+    server.answers = [answer(503), held_by("a"), held_by("")]
+    elector.stop(release=True)
+    assert json.loads(server.requests[-1].body)["spec"]["holderIdentity"] == ""

@@ -45,11 +45,18 @@ def workload(cluster, grpc_server):
 
 
 @pytest.fixture
-def transcode(mirror):
+def route():
+    """After one slow request, `auto` would spend its whole deadline on a Service to nowhere."""
+    return "direct"
+
+
+@pytest.fixture
+def transcode(mirror, route):
     """Starts the daemon. No reflection meets its deadline unless the test shortens it."""
 
     def start(*args, env=None, **options):
         patient = {"SVCMIRROR_GRPC_TIMEOUT": "5m", "SVCMIRROR_GRPC_RETRY_INTERVAL": "500ms"}
-        return mirror("--transcode-grpc", *args, env=patient | (env or {}), **options)
+        settings = patient | {"SVCMIRROR_GRPC_ROUTE": route} | (env or {})
+        return mirror("--transcode-grpc", *args, env=settings, **options)
 
     return start

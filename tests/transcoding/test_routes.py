@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 import trustme
 
 from adapters.model import Mark
@@ -13,6 +14,11 @@ from tests.support.waiting import eventually, eventually_equal
 
 CLOSED = "127.0.0.250"  # Nothing listens here, so it fails as a Pod under strict mTLS does.
 TEMPORARY = "svcmirror/temporary=true"
+
+
+@pytest.fixture
+def route():
+    return "auto"
 
 
 def temporary(cluster, kind):

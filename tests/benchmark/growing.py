@@ -1,0 +1,119 @@
+"""How time and memory grow with the cluster, and how shards divide them."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from adapters.scope import shard_of
+from tests.benchmark.bench import Bench, Run
+from tests.benchmark.figures import Figure
+from tests.standins.eureka import EurekaStandIn, Write
+
+_MEMORY_MIB = 700
+_LINEAR = 1.5  # The most that an instance may cost above the middle size, against below it.
+_SHARDS = 3
+
+
+def scale(bench: Bench) -> Iterator[Figure]:
+    """A cold start and a stop that deregisters, at three sizes."""
+    small, middle, large = sizes = bench.plan.sizes
+    medians = defaultdict(dict)
+    for size in sizes:
+        repeats = (_start_and_stop(bench, size) for _ in range(bench.plan.repeats))
+        measures = (("start to full", "s"), ("peak memory by then", "MiB"), ("stop to empty", "s"))
+        for (what, unit), samples in zip(measures, zip(*repeats, strict=True), strict=True):
+            yield (figure := Figure(f"{size:,}: {what}", samples, unit))
+            medians[what][size] = figure.median
+    for what, at in medians.items():
+        below = (at[middle] - at[small]) / (middle - small)
+        above = (at[large] - at[middle]) / (large - middle)
+        name = f"{what}: slope above {middle:,} to slope below"
+        yield Figure(name, [above / below if below else 0], "x", at_most=_LINEAR)
+
+
+def leases(bench: Bench) -> Iterator[Figure]:
+    """One process holds the largest size for longer than a lease, and is then restarted."""
+    plan, size = bench.plan, bench.plan.sizes[-1]
+    slices, lease = bench.slices(size), 3 * plan.heartbeat
+    with EurekaStandIn() as server:
+        options = ("--to-eureka", server.url, "--on-exit=keep")
+        with bench.mirror(slices, *options) as run:
+            run.until_registered(size)
+            time.sleep(plan.heartbeat)
+            cpu = run.cpu
+            time.sleep(plan.window)
+            percent = 100 * (run.cpu - cpu) / plan.window
+            peak, threads, held_until = run.peak_mib, run.threads, time.monotonic()
+            stop = run.stop()
+        with bench.mirror(slices, *options) as run:
+            adoption = run.until_registered(size)
+            adoption_peak = run.peak_mib
+        ended, writes = time.monotonic(), server.writes()
+    yield Figure(f"{size:,}: share of a core", [percent], "%")
+    yield Figure("peak memory", [peak], "MiB", at_most=_MEMORY_MIB)
+    yield Figure("threads", [threads])
+    yield Figure("longest time unrenewed", [_longest_gap(writes, held_until)], "s", at_most=lease)
+    yield Figure("stop that keeps the records", [stop], "s")
+    yield Figure("restart to all adopted", [adoption], "s")
+    yield Figure("peak memory by then", [adoption_peak], "MiB", at_most=_MEMORY_MIB)
+    yield Figure("longest, with the restart", [_longest_gap(writes, ended)], "s", at_most=lease)
+    yield Figure("writes besides the first and renewals", [_rewrites(writes, size)], at_most=0)
+
+
+def shards(bench: Bench) -> Iterator[Figure]:
+    """Three processes take over the largest size from two."""
+    size = bench.plan.sizes[-1]
+    with EurekaStandIn() as server:
+        with _sharded(bench, server, _SHARDS - 1):
+            pass
+        with _sharded(bench, server, _SHARDS) as runs:
+            time.sleep(bench.plan.heartbeat)  # Until each has read the whole registry again.
+            peaks = [run.peak_mib for _, run in runs]
+        writes = server.writes()
+    yield Figure(f"instances in a shard, of {size:,}", [share for share, _ in runs])
+    yield Figure("peak memory of a shard", peaks, "MiB")
+    yield Figure("writes besides the first and renewals", [_rewrites(writes, size)], at_most=0)
+
+
+def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float]:
+    slices = bench.slices(size)
+    with (
+        EurekaStandIn() as server,
+        bench.mirror(slices, "--to-eureka", server.url, "--on-exit=deregister") as run,
+    ):
+        start, peak = run.until_registered(size), run.peak_mib
+        assert server.counts()["instances"] == size
+        stop = run.stop()
+        assert (left := server.counts()["instances"]) == 0, f"the stop left {left} instances"
+    return start, peak, stop
+
+
+@contextmanager
+def _sharded(bench: Bench, server: EurekaStandIn, total: int) -> Iterator[list[tuple[int, Run]]]:
+    """Each process with its number of instances, once it holds them all."""
+    slices, shares = bench.slices(bench.plan.sizes[-1]), Counter()
+    for slice_ in slices:
+        shares[shard_of(f"{slice_.namespace}/{slice_.service}", total)] += len(slice_.endpoints)
+    options = ("--to-eureka", server.url, f"--shards={total}")
+    with ExitStack() as stack:
+        runs = [
+            (share, stack.enter_context(bench.mirror(slices, *options, f"--shard={shard}")))
+            for shard, share in shares.items()
+        ]
+        for share, run in runs:
+            run.until_registered(share)
+        yield runs
+
+
+def _longest_gap(writes: Iterable[Write], until: float) -> float:
+    longest, latest = 0.0, {}
+    for write in writes:
+        if write.at <= until:
+            longest = max(longest, write.at - latest.get(write.id, write.at))
+            latest[write.id] = write.at
+    return max(longest, until - min(latest.values()))
+
+
+def _rewrites(writes: Iterable[Write], instances: int) -> int:
+    return sum(write.verb != "renew" for write in writes) - instances

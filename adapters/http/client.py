@@ -17,6 +17,7 @@ from urllib3 import BaseHTTPResponse, HTTPConnectionPool, Retry, Timeout, except
 from adapters.errors import BadSetting, Unavailable
 from adapters.gate import Access, Gate
 from adapters.http import deadline as deadlines
+from adapters.http import gathering
 from adapters.http.reply import Reply, read_body
 from adapters.http.settings import ServerUrl, Tls
 from adapters.text import printable, redacted
@@ -174,6 +175,7 @@ def _connect(url: ServerUrl, option: str, tls: Tls, size: int) -> tuple[HTTPConn
     if tls.server_name and url.origin.startswith("https:"):
         pool.conn_kw["server_hostname"] = tls.server_name
     deadlines.enforce_on(pool)
+    gathering.apply_to(pool)
     return pool, adapter.request_url(request, proxies).rstrip("/")
 
 

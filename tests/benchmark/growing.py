@@ -13,6 +13,7 @@ from tests.standins.eureka import EurekaStandIn, Write
 _MEMORY_MIB = 700
 _LINEAR = 1.5  # The most that an instance may cost above the middle size, against below it.
 _SHARDS = 3
+_GROWING = (("start to full", "s"), ("peak memory by then", "MiB"), ("stop", "s"))
 
 
 def scale(bench: Bench) -> Iterator[Figure]:
@@ -20,11 +21,12 @@ def scale(bench: Bench) -> Iterator[Figure]:
     small, middle, large = sizes = bench.plan.sizes
     medians = defaultdict(dict)
     for size in sizes:
-        repeats = (_start_and_stop(bench, size) for _ in range(bench.plan.repeats))
-        measures = (("start to full", "s"), ("peak memory by then", "MiB"), ("stop to empty", "s"))
-        for (what, unit), samples in zip(measures, zip(*repeats, strict=True), strict=True):
+        repeats = [_start_and_stop(bench, size) for _ in range(bench.plan.repeats)]
+        *columns, left = zip(*repeats, strict=True)
+        for (what, unit), samples in zip(_GROWING, columns, strict=True):
             yield (figure := Figure(f"{size:,}: {what}", samples, unit))
             medians[what][size] = figure.median
+        yield Figure(f"{size:,}: left when the stop ran out of time", left, at_most=0)
     for what, at in medians.items():
         below = (at[middle] - at[small]) / (middle - small)
         above = (at[large] - at[middle]) / (large - middle)
@@ -76,7 +78,7 @@ def shards(bench: Bench) -> Iterator[Figure]:
     yield Figure("writes besides the first and renewals", [_rewrites(writes, size)], at_most=0)
 
 
-def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float]:
+def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float, int]:
     slices = bench.slices(size)
     with (
         EurekaStandIn() as server,
@@ -84,9 +86,7 @@ def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float]:
     ):
         start, peak = run.until_registered(size), run.peak_mib
         assert server.counts()["instances"] == size
-        stop = run.stop()
-        assert (left := server.counts()["instances"]) == 0, f"the stop left {left} instances"
-    return start, peak, stop
+        return start, peak, run.stop(), server.counts()["instances"]
 
 
 @contextmanager

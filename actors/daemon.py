@@ -47,7 +47,7 @@ from adapters.kube.lease import Elector
 log = logging.getLogger(__name__)
 
 _LONGEST_TURN = 60.0  # A dispatcher that is silent for longer is stuck.
-_TREE_STOP_LIMIT = 20.0  # With those below, inside Kubernetes' default grace of 30 s.
+_TREE_STOP_LIMIT = 22.0  # With those below, inside Kubernetes' default grace of 30 s.
 _CALLS_STOP_LIMIT = 1.0
 _CALLS_HANDOVER_LIMIT = 5.0  # Longer, since a call that outlasts it leaves the Lease to run out.
 _LOG_STOP_LIMIT = 2.0

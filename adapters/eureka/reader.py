@@ -102,7 +102,11 @@ def _entry(stored: Json) -> _Entry:
 
     metadata = metadata_of(stored)
     host, ip = field("hostName").strip("[]"), field("ipAddr").strip("[]")
-    cloud = stored["dataCenterInfo"].get("metadata")
+    if not isinstance(data_center := stored.get("dataCenterInfo"), dict):
+        if not (id_of(stored) and field("status")):
+            raise Unavailable("Eureka's listing holds something that is no instance")
+        data_center = {}
+    cloud = data_center.get("metadata")
     cloud_zone = text_map(cloud).get("availability-zone", "") if isinstance(cloud, dict) else ""
     instance = ForeignInstance(
         id=id_of(stored),

@@ -168,3 +168,13 @@ def test_a_listing_with_parts_missing_is_not_an_empty_registry(body):
         reader = reader_of(server.url)
         with pytest.raises(Unavailable):
             reader.read()
+
+
+def test_an_instance_without_a_data_center_does_not_fail_the_whole_read():
+    [service] = read_one(instance("a"), instance("b", dataCenterInfo=None))
+    assert [found.id for found in service.instances] == ["a", "b"]
+
+
+def test_something_else_in_an_instances_place_is_not_taken_for_an_unhealthy_one():
+    with pytest.raises(Unavailable, match="no instance"):
+        read_one({"app": "CART", "message": "hello"})

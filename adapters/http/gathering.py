@@ -18,7 +18,8 @@ class _Gathering(HTTPConnection):
     _unsent: list[bytes] | None = None
 
     def request(self, *args: Any, **kwargs: Any) -> None:
-        self._unsent = parts = []
+        parts: list[bytes] = []
+        self._unsent = parts
         try:
             super().request(*args, **kwargs)
         finally:

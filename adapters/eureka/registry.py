@@ -7,7 +7,7 @@ from typing import Any
 from adapters.errors import Rejected
 from adapters.eureka import shapes
 from adapters.eureka.client import EurekaClient
-from adapters.eureka.registration import Lease, Registration, id_of, metadata_of, whole_number
+from adapters.eureka.registration import Lease, Registration, id_of, whole_number
 from adapters.gate import Access
 from adapters.http import Reply
 from adapters.model import Instance, Mark, Record
@@ -73,7 +73,8 @@ class EurekaRegistry(Registry[Registration]):
 
         def if_ours(stored: dict[str, Any]) -> Record[Registration] | None:
             listed.add(instance_id := id_of(stored))
-            if (source := self._mark.source_of(metadata_of(stored))) is None:
+            metadata = stored.get("metadata")
+            if not (source := isinstance(metadata, dict) and self._mark.source_of(metadata)):
                 return None
             content = Registration.from_json(stored)
             return Record(instance_id, source, content, content.ip)

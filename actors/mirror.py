@@ -23,7 +23,7 @@ ACTIVE = "active"
 STOPPING = "stopping"
 
 _PULSE = 1.0
-_RECORDS_PER_TURN = 500
+_RECORDS_PER_TURN = 100  # A withdrawal waits for about three turns of a cold sync.
 # Then a target whose listing fails, or hangs, is written to all the same: leases are running out.
 _FAILED_LISTING_PATIENCE, _SLOW_LISTING_PATIENCE = 10.0, 30.0
 _LISTING_FAILURES_TO_REPORT = 3

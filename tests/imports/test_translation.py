@@ -53,6 +53,13 @@ def test_metadata_is_made_valid_and_cannot_give_istio_orders_or_forge_the_regist
     }
 
 
+def test_credentials_in_metadata_do_not_become_labels():
+    keys = ("user.password", "DB_PASSWD", "clientSecret", "auth-token", "apiKey", "access_key")
+    metadata = dict.fromkeys(keys, "hunter2") | {"health": "http://ann:hunter2@vm/", "tier": "gold"}
+    bench = Bench().lists("eureka", service("orders", instance("10.0.0.1", metadata=metadata)))
+    assert bench.spec("orders")["endpoints"][0]["labels"].keys() == {"tier", "svcmirror/registry"}
+
+
 def test_registries_that_share_a_name_share_an_entry():
     bench = Bench().lists("eureka", service("orders", "10.0.0.1"))
     bench.lists("consul", service("orders", instance("10.0.0.2", (8080, ""))))

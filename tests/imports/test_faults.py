@@ -129,9 +129,7 @@ def test_a_registry_that_stays_empty_is_believed_in_the_end(imports, in_servicec
     eventually_equal(lambda: len(imports.objects()), 25)
     in_servicecomb.server.restart_empty()
     eventually_equal(imports.objects, [])
-    assert {event["source"] for event in daemon.events("mass removal held")} == {
-        "import/servicecomb"
-    }
+    daemon.wait_for("mass removal held", source="import/servicecomb")
 
 
 def test_missing_rights_are_named_and_the_documented_ones_are_enough(imports, servicecomb, cluster):

@@ -10,11 +10,13 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from actors.runtime.calls import Lane
 from actors.runtime.supervised import MAX_RESTARTS
 from adapters.model import ObjectRef, Record
-from tests.actors.toys import KIND
+from tests.actors.toys import KIND, App
 from tests.actors.world import World, addresses
 from tests.support.properties import repeatable
 
-NAMES = st.sampled_from(["web", "cart", "pay"])
+APPS = ["web", "cart", "pay"]
+NAMES = st.sampled_from(APPS)
+ALIASES = ["", "shared", "web"]
 POOL = sorted(addresses(12))
 ADDRESSES = st.frozensets(st.sampled_from(POOL))
 VERBS = st.sets(st.sampled_from(["register", "renew", "deregister", "list"]))
@@ -24,12 +26,17 @@ OUT_OF_SCOPE = Record("theirs", ObjectRef(KIND, "elsewhere", "theirs"), "v1", PO
 class Tree(RuleBasedStateMachine):
     @initialize(leased=st.booleans(), lag=st.sampled_from([0.0, 5.0]), full=st.booleans())
     def begin(self, leased, lag, full):
-        world = self.world = World(leased=leased, listing_lag=lag, removal_hold=40.0)
+        world = self.world = World(
+            leased=leased, listing_lag=lag, removal_hold=60.0, resync_interval=15.0
+        )
+        self.first_users, self.ids_have_collided = {"web": "web"}, False
+        self.once_stored = set()  # Ids.
+        self.once_gone = set()  # Endpoints, since the last calm spell.
         world.covers = lambda ref: ref.namespace == "shop"
         world.store.records[OUT_OF_SCOPE.id] = OUT_OF_SCOPE
         world.on_call, world.on_result = self.check_call, self.note_result
         self.restart(listed=True)
-        for name in ("web", "cart", "pay") if full else ():
+        for name in APPS if full else ():
             world.put(name, ready=frozenset(POOL))
         world.run(0.5)
 
@@ -37,13 +44,64 @@ class Tree(RuleBasedStateMachine):
         key = call.record.id
         assert key not in self.in_flight, "two calls for one id"
         self.in_flight.add(key)
+        assert self.world.store.leased or call.lane is not Lane.RENEW, "there is no lease to renew"
         if call.lane is Lane.WITHDRAW:
             assert self.world.feed.listed.is_set(), "removed before the source had listed"
             for name, app in self.world.feed.items().items():
                 assert app.faulty or key not in app.records(name), "a wanted record was removed"
+            name, address = call.record.source.name, call.record.address
+            if (name, address) not in self.once_gone and not self.ids_have_collided:
+                others = {f"{each}-{address}" for each in (name, f"new{name}", *ALIASES)} - {key}
+                assert others & self.once_stored, "a ready endpoint was left without a record"
 
     def note_result(self, call):
         self.in_flight.remove(call.record.id)
+        self.once_stored.update(self.world.store.records)
+
+    def stored(self, condition):
+        """The ids on "ready" or "unready" endpoints. One that two objects claim may be on both."""
+        apps = self.world.feed.items()
+        return {
+            key
+            for key, record in self.world.store.records.items()
+            if record.address in getattr(apps.get(record.source.name, App()), condition)
+            and not (self.ids_have_collided and key.startswith(("shared", "web")))
+        }
+
+    def check_leases(self, keys):
+        world = self.world
+        for key in keys if world.store.leased else ():
+            assert world.now - world.store.renewed_at[key] <= 31, "a lease is running out"
+
+    def heal(self):
+        self.target_fails_or_recovers(set(), loses_replies=False)
+        self.listing_goes_stale_or_fresh(frozen=False)
+        self.lease_is_lost_or_regained(fenced=False)
+        self.world.latency = lambda: 0.01
+        self.world.lead(True)
+        self.world.run(0).relist()
+        self.note_what_would_excuse_a_removal()
+
+    @rule()
+    def all_is_calm_for_less_than_a_hold(self):
+        self.heal()
+        self.world.run(50)
+        self.check_leases(self.stored("ready"))
+        assert not self.stored("unready"), "a dead endpoint was kept"
+        self.once_stored, self.once_gone = set(self.world.store.records), set()
+
+    @rule(restarts=st.booleans())
+    def source_wrongly_lists_nothing(self, restarts):
+        self.all_is_calm_for_less_than_a_hold()
+        live = self.stored("ready")
+        if restarts:
+            self.restart(listed=False)
+        self.world.feed.replace({})
+        self.note_what_would_excuse_a_removal()
+        self.world.run(40)
+        if len(live) >= 20:
+            assert live <= self.world.store.records.keys(), "it was not held"
+            self.check_leases(live)
 
     @rule(name=NAMES, ready=ADDRESSES, unready=ADDRESSES, announced=st.booleans())
     def endpoints_change(self, name, ready, unready, announced):
@@ -53,9 +111,18 @@ class Tree(RuleBasedStateMachine):
     def label_changes(self, name, label):
         self.world.put(name, label=label)
 
-    @rule(name=NAMES, alias=st.sampled_from(["", "shared", "web"]))
+    @rule(name=NAMES, alias=st.sampled_from(ALIASES))
     def ids_change_and_may_collide(self, name, alias):
         self.world.put(name, alias=alias)
+        if alias:
+            self.ids_have_collided |= self.first_users.setdefault(alias, name) != name
+
+    @rule(name=NAMES)
+    def ids_change_while_registrations_fail(self, name):
+        self.all_is_calm_for_less_than_a_hold()
+        self.world.store.down = {"register"}
+        self.world.put(name, alias=f"new{name}")
+        self.world.run(0.3)
 
     @rule(name=NAMES, faulty=st.booleans())
     def typo_comes_or_goes(self, name, faulty):
@@ -115,20 +182,22 @@ class Tree(RuleBasedStateMachine):
         self.world.run(seconds)
 
     @invariant()
+    def note_what_would_excuse_a_removal(self):
+        feed = self.world.feed
+        for name in APPS if feed.listed.is_set() else ():
+            ready = (feed.get(name) or App()).ready
+            self.once_gone.update((name, address) for address in POOL if address not in ready)
+
+    @invariant()
     def each_id_has_one_actor(self):
         ids = Counter(actor.key for actor in self.world.actors("instance"))
         assert max(ids.values(), default=1) == 1
 
     def teardown(self):
         world = self.world
-        self.target_fails_or_recovers(set(), loses_replies=False)
-        self.listing_goes_stale_or_fresh(frozen=False)
-        self.lease_is_lost_or_regained(fenced=False)
-        world.latency = lambda: 0.01
-        world.lead(True)
         for name in list(world.apps):
             world.put(name, faulty=False, announced=False)
-        world.run(0).relist()
+        self.heal()
         world.run(150)
 
         stored = dict(world.store.records)
@@ -145,7 +214,7 @@ class Tree(RuleBasedStateMachine):
         assert all("a bug" in event["error"] for event in world.events("actor crashed"))
 
         world.store.requests.clear()
-        world.run(61)
+        world.run(31)
         assert not world.store.sent("register") + world.store.sent("deregister")
         assert set(world.store.sent("renew")) == (stored.keys() if world.store.leased else set())
 

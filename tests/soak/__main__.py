@@ -1,4 +1,5 @@
 import itertools
+import math
 import shutil
 import signal
 import statistics
@@ -19,11 +20,14 @@ _SABOTAGES = ["drop-live", "take-foreign", "keep-dead", "flood", "leak"]
 
 @click.command(context_settings={"show_default": True})
 @click.option("--faults", "count", default=200, type=click.IntRange(1), help="How many rounds.")
+@click.option("--minutes", default=math.inf, help="Begin no fault after this long.")
 @click.option("--seed", default=1, help="Fixes the faults' order and lengths, and the rollouts.")
 @click.option("--limit", default=20.0, help="Seconds from a fault's end to convergence.")
 @click.option("--only", default="", metavar="TEXT", help="Only faults with this in their name.")
 @click.option("--sabotage", type=click.Choice(_SABOTAGES), help="Run a mirror that breaks a rule.")
-def main(count: int, seed: int, limit: float, only: str, sabotage: str | None) -> None:
+def main(
+    count: int, minutes: float, seed: int, limit: float, only: str, sabotage: str | None
+) -> None:
     """Run rollouts through two replicas while they, the servers and the network fail.
 
     Everything runs on loopback. Exits with 1 at the first violation, and then keeps the logs.
@@ -38,13 +42,14 @@ def main(count: int, seed: int, limit: float, only: str, sabotage: str | None) -
             raise click.UsageError(f"--only matches none of: {', '.join(soak.faults)}")
         rounds = (each for each in schedule(soak.faults, seed) if only in each[0].name)
         for number, faults in enumerate(itertools.islice(rounds, count), 1):
-            if soak.checker.violations:
+            if soak.checker.violations or time.monotonic() - began > 60 * minutes:
                 break
             struck = time.strftime("%X")
             soak.suffer(faults)
             soak.measure()
             seconds, name = soak.convergence[-1]
-            click.echo(f"{struck} {number:4} {name:52} {seconds:5.1f} s")
+            slowest = f"  {soak.checker.last_difference}" if seconds > limit / 4 else ""
+            click.echo(f"{struck} {number:4} {name:52} {seconds:5.1f} s{slowest}")
         soak.finish()
         soak.judge_logs()
         soak.judge_trends()

@@ -20,6 +20,7 @@ REFILL = "a refill was too fast"
 GROWTH = "a resource grew"
 CRASH = "something crashed"
 
+_PAUSE_AFTER = 2.0
 _ADDRESS = re.compile(r"10\.\d+\.\d+\.\d+")
 _BYSTANDER = {
     "apiVersion": "networking.istio.io/v1alpha3",
@@ -44,6 +45,9 @@ class Checker:
 
         self.bulk_writes = collections.defaultdict[str, list[float]](list)
         """When each registration of the large Service was sent, by registry."""
+
+        self.last_difference = ""
+        """What the latest wait for convergence ended with."""
 
         self._cluster, self._history, self._owner, self._tenants = cluster, history, owner, tenants
         self._bystander = cluster.apply(_BYSTANDER)
@@ -101,7 +105,7 @@ class Checker:
 
     def converge(self, limit: float, after: str) -> float:
         """Waits until all that was so at the call shows everywhere. Returns how long that took."""
-        began = time.monotonic()
+        began, self.last_difference = time.monotonic(), ""
         while not self.violations:
             expired = time.monotonic() - began > limit
             try:
@@ -110,10 +114,14 @@ class Checker:
                 differences = [f"a server could not be read: {error}"]
             if not differences:
                 break
+            self.last_difference = differences[0]
+            # Otherwise a rollout would in time replace, and so excuse, a record that stays wrong.
+            self._history.paused = time.monotonic() - began > _PAUSE_AFTER
             if expired:
                 some = "; ".join(differences[:8])
                 self.report(CONVERGENCE, f"{len(differences)} left after {after}: {some}")
             time.sleep(0.2)
+        self._history.paused = False
         return time.monotonic() - began
 
     def differences(self, since: float) -> list[str]:

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 class History:
     def __init__(self) -> None:
         self.changes = 0
+        self.paused = False
+        """Asks the workload to begin nothing new."""
+
         self._changed_at: dict[str, float] = {}
         self._doomed: set[str] = set()
         self._judged: set[str] | None = None

@@ -67,6 +67,8 @@ class Rollouts:
             insist(lambda app=app, pods=pods: len(cluster.ready_addresses(app)) == len(pods))
 
     def step(self) -> None:
+        if self._history.paused:
+            return
         steps = {self._roll: 12, self._flap: 4, self._relabel: 3, self._recreate: 1}
         [step] = self._random.choices(list(steps), list(steps.values()))
         step(self._random.choice(list(self._pods)))
@@ -133,7 +135,7 @@ class Tenants:
         self._move_in()
 
     def step(self) -> None:
-        if not self._lock.acquire(blocking=False):
+        if self._history.paused or not self._lock.acquire(blocking=False):
             return
         try:
             self._add_machine()

@@ -26,9 +26,15 @@ class Hearsay:
         if unlisted is None:
             return
         # What we have seen leave the registry is no news, though the leader has yet to remove it.
-        old = _addresses(before) - _addresses(rumour.offer if rumour else None)
-        if news := tuple(each for each in unlisted.endpoints if each.address not in old):
-            self._rumours[name] = Rumour(now + self._patience, unlisted._replace(endpoints=news))
+        heard = _addresses(rumour.offer if rumour else None)
+        old = _addresses(before) - heard
+        news = unlisted._replace(
+            endpoints=tuple(e for e in unlisted.endpoints if e.address not in old)
+        )
+        if news.endpoints:
+            # A leader that was fenced for a moment hears its own writes, which prove nothing.
+            until = rumour.until if rumour and _addresses(news) <= heard else now + self._patience
+            self._rumours[name] = Rumour(until, news)
 
     def listed(self, name: str, offer: Offer) -> None:
         rumour = self._rumours.get(name)

@@ -53,3 +53,10 @@ def test_what_the_standby_saw_leave_is_not_kept_for_a_leader_that_is_behind(lead
     standby.lists("eureka", service("web", NEW))
     standby.follow(leader.lists("eureka", service("web", OLD, NEW, OTHER)))
     assert standby.take_over().addresses() == {NEW, OTHER}
+
+
+def test_a_write_that_only_repeats_them_does_not_keep_them_longer(leader, standby):
+    standby.wait(2 * POLL)
+    standby.follow(leader.lists("eureka", service("web", NEW)))
+    standby.wait(2 * POLL)
+    assert standby.take_over().addresses() == {OLD}

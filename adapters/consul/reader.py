@@ -32,6 +32,8 @@ _ECHO_SECONDS = 0.02
 _SWEPT_PER_SECOND = 200  # On average, while the catalog keeps changing.
 _OWN_SERVICE = "consul"
 _PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+# A restarted server leads before it has replayed its log, and answers other reads from the past.
+_CONSISTENT = {"consistent": "true"}
 
 
 class _Answer(NamedTuple):
@@ -64,7 +66,7 @@ class ConsulReader(PollingReader):
             for _ in self._finished_queries(timeout=0):
                 pass  # What they say is older than what we are about to read.
             for path in _WATCHED:
-                self._take(path, self._client.get(path))
+                self._take(path, self._client.get(path, query=_CONSISTENT))
         else:
             self._await_change()
         sweep = full or (self._sweep_owed and time.monotonic() >= self._next_sweep)
@@ -102,7 +104,7 @@ class ConsulReader(PollingReader):
     def _block(self, path: str, index: int) -> None:
         outcome: Reply | Unavailable
         try:
-            query = {"index": index, "wait": f"{_BLOCK_SECONDS}s"}
+            query = {**_CONSISTENT, "index": index, "wait": f"{_BLOCK_SECONDS}s"}
             outcome = self._client.get(path, query=query, timeout=_BLOCK_TIMEOUT)
         except Exception as error:  # Whatever it is, the reading thread is waiting to hear.
             outcome = Unavailable(describe(error))
@@ -181,7 +183,8 @@ class ConsulReader(PollingReader):
     def _fetch(self, name: str) -> tuple[ForeignService, set[Check]]:
         """The service, and those of its checks that the last listing did not have."""
         self.check_running()
-        reply = self._client.request("GET", f"/health/service/{path_segment(name)}", timeout=30)
+        path = f"/health/service/{path_segment(name)}"
+        reply = self._client.request("GET", path, query=_CONSISTENT, timeout=30)
         if reply.status in (301, 307, 400) and not _PLAIN_NAME.fullmatch(name):
             return ForeignService(name, ()), set()  # Consul stores names that it cannot look up.
         with decoding(reply, "a list of instances") as body:

@@ -121,6 +121,19 @@ def test_a_name_that_consul_cannot_look_up_harms_only_itself(consul, machine, fo
     assert usable in following(consul.url).read()
 
 
+def test_nothing_is_learnt_from_a_server_that_may_still_be_replaying_its_log(
+    consul, machine, following, proxy
+):
+    cart, link = unique("cart"), proxy(consul.port)
+    link.answer(200, "[]", matching="/health/(?!.*consistent)")
+    machine.add(cart, "one", "10.0.0.1")
+    follower = following(link.url)
+    follower.sees(cart, "10.0.0.1")
+    machine.check("one", "critical")
+    follower.sees(cart)
+    assert all("consistent" in request for request in link.requests if "index=" in request)
+
+
 def test_a_failing_check_rereads_its_own_service_only(consul, machine, following, proxy):
     cart, till, link = unique("cart"), unique("till"), proxy(consul.port)
     for name in (cart, till):
@@ -135,7 +148,7 @@ def test_a_failing_check_rereads_its_own_service_only(consul, machine, following
         follower.sees(cart)
         machine.check(cart, "passing")
         follower.sees(cart, "10.0.0.1")
-        return f"GET /v1/health/service/{till}" not in link.requests
+        return not any(f"/health/service/{till}" in request for request in link.requests)
 
     eventually(followed_without_a_sweep)
 

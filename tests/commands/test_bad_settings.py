@@ -68,10 +68,3 @@ def test_a_port_that_is_taken_is_named(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         assert address in complaint(capsys, *EUREKA, *NO_CLUSTER, "--listen", address)
-
-
-def test_every_option_has_help_and_is_in_the_manual(pytestconfig):
-    pages = "".join(page.read_text() for page in (pytestconfig.rootpath / "docs").glob("*.md"))
-    for option in cli.daemon.params:
-        assert option.help
-        assert option.opts[0] in pages

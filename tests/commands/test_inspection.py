@@ -68,7 +68,7 @@ def test_plan_shows_each_difference_and_writes_nothing(cluster, mirrored, comman
     assert "heavy" in planned["problems"][0]["cause"]
     assert "1 to add, 1 to change, 1 to remove, 1 unchanged" in command("plan").stdout
     assert changes(eureka_standin) == before
-    assert (cluster.list("Lease"), cluster.list("Event")) == ([], [])
+    assert (cluster.list("Lease"), cluster.events("typo")) == ([], [])
 
 
 def test_plan_fails_rather_than_take_a_dead_registry_for_an_empty_one(command, eureka_standin):

@@ -99,8 +99,8 @@ def test_with_only_a_role_a_leader_mirrors_reports_and_hands_over(cluster, regis
     old = cluster.pod(app="web")
     leader = start(*elect, kubeconfig=kubeconfig)
     eventually_equal(registry.addresses, [old.ip])
-    [event] = eventually(lambda: cluster.list("Event"))
-    assert (event["type"], event["involvedObject"]["name"]) == ("Warning", "typo")
+    [event] = eventually(lambda: cluster.events("typo"))
+    assert event["type"] == "Warning"
     assert "htpp" in event["message"]
 
     name, long_ago = event["metadata"]["name"], "2001-01-01T00:00:00Z"
@@ -111,7 +111,7 @@ def test_with_only_a_role_a_leader_mirrors_reports_and_hands_over(cluster, regis
     new = cluster.pod(app="web")
     eventually_equal(registry.addresses, sorted([old.ip, new.ip]))
     eventually(lambda: cluster.get("Event", name)["lastTimestamp"] != long_ago)
-    assert len(cluster.list("Event")) == 1
+    assert len(cluster.events("typo")) == 1
     assert written(registry, "deregister") == set()
     assert "forbidden" not in leader.output + standby.output
 

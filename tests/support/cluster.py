@@ -66,6 +66,15 @@ class Cluster:
     def list(self, kind: str, selector: str = "") -> Sequence[Json]:
         return self.api.list(kind, self.namespace, selector)
 
+    def events(self, name: str) -> Sequence[Json]:
+        """svcmirror's, about that object. Controllers write Events too, on a conflict."""
+        return [
+            event
+            for event in self.list("Event")
+            if (event["source"].get("component"), event["involvedObject"]["name"])
+            == ("svcmirror", name)
+        ]
+
     def patch(self, kind: str, name: str, changes: Json) -> Json:
         """A merge patch: None removes a key. `name` may be `NAME/status`."""
         return self.api.patch(kind, name, changes, self.namespace)

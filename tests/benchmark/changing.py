@@ -17,12 +17,12 @@ _LONGEST_P99 = 100
 
 def changes(bench: Bench) -> Iterator[Figure]:
     """Slice written to registry written, at 20 changes a second."""
-    yield from _steady_changes(bench, bench.slices(bench.plan.instances), bench.plan.window)
+    yield from _steady_changes(bench, bench.slices(bench.plan.instances), bench.plan.window / 2)
 
 
 def wide(bench: Bench) -> Iterator[Figure]:
     """The same in one Service that has half of the instances."""
-    yield from _steady_changes(bench, bench.wide_service(), bench.plan.window / 3)
+    yield from _steady_changes(bench, bench.wide_service(), bench.plan.window / 4)
 
 
 def overtaking(bench: Bench) -> Iterator[Figure]:
@@ -82,13 +82,13 @@ def _overtake(bench: Bench) -> tuple[float, int]:
     with (
         EurekaStandIn() as server,
         closing(Connection(bench.plane)) as api,
-        bench.mirror(slices, "--to-eureka", server.url) as run,
+        bench.mirror(slices, "--to-eureka", server.url),
     ):
         place = places[_address(eventually(server.writes)[0])]
         began = api.set_ready(*place, False)
-        run.until_registered(count - 1)
+        time.sleep(0.5)  # As above.
         withdrawal = eventually(lambda: server.writes("deregister"))[0]
-        overtaken = sum(write.at > withdrawal.at for write in server.writes("register"))
+        overtaken = count - sum(write.at < withdrawal.at for write in server.writes("register"))
         api.set_ready(*place, True)
     return 1000 * (withdrawal.at - began), overtaken
 

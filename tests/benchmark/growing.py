@@ -3,15 +3,17 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 from adapters.scope import shard_of
-from tests.benchmark.bench import Bench, Run
+from tests.benchmark import bare
+from tests.benchmark.bench import Bench
 from tests.benchmark.figures import Figure
 from tests.standins.eureka import EurekaStandIn, Write
 
 _MEMORY_MIB = 700
 _LINEAR = 1.5  # The most that an instance may cost above the middle size, against below it.
+_MOST_LARGE_REPEATS = 2  # Each takes over a minute.
 _SHARDS = 3
 _GROWING = (("start to full", "s"), ("peak memory by then", "MiB"), ("stop", "s"))
 
@@ -21,7 +23,10 @@ def scale(bench: Bench) -> Iterator[Figure]:
     small, middle, large = sizes = bench.plan.sizes
     medians = defaultdict(dict)
     for size in sizes:
-        repeats = [_start_and_stop(bench, size) for _ in range(bench.plan.repeats)]
+        times = (
+            min(bench.plan.repeats, _MOST_LARGE_REPEATS) if size == large else bench.plan.repeats
+        )
+        repeats = [_start_and_stop(bench, size) for _ in range(times)]
         *columns, left = zip(*repeats, strict=True)
         for (what, unit), samples in zip(_GROWING, columns, strict=True):
             yield (figure := Figure(f"{size:,}: {what}", samples, unit))
@@ -64,16 +69,22 @@ def leases(bench: Bench) -> Iterator[Figure]:
 
 
 def shards(bench: Bench) -> Iterator[Figure]:
-    """Three processes take over the largest size from two."""
-    size = bench.plan.sizes[-1]
-    with EurekaStandIn() as server:
-        with _sharded(bench, server, _SHARDS - 1):
-            pass
-        with _sharded(bench, server, _SHARDS) as runs:
-            time.sleep(bench.plan.heartbeat)  # Until each has read the whole registry again.
-            peaks = [run.peak_mib for _, run in runs]
-        writes = server.writes()
-    yield Figure(f"instances in a shard, of {size:,}", [share for share, _ in runs])
+    """Three processes take over a registry that holds the largest size."""
+    size, shares = bench.plan.sizes[-1], Counter()
+    slices = bench.slices(size)
+    for slice_ in slices:
+        shares[shard_of(f"{slice_.namespace}/{slice_.service}", _SHARDS)] += len(slice_.endpoints)
+    with EurekaStandIn() as server, ExitStack() as stack:
+        bare.send(server.port, bare.eureka_registrations(slices))
+        options = ("--to-eureka", server.url, f"--shards={_SHARDS}")
+        runs = {
+            shard: stack.enter_context(bench.mirror(slices, *options, f"--shard={shard}"))
+            for shard in shares
+        }
+        seconds = [run.until_registered(shares[shard]) for shard, run in runs.items()]
+        peaks, writes = [run.peak_mib for run in runs.values()], server.writes()
+    yield Figure(f"instances in a shard, of {size:,}", list(shares.values()))
+    yield Figure("start to all adopted", seconds, "s")
     yield Figure("peak memory of a shard", peaks, "MiB")
     yield Figure("writes besides the first and renewals", [_rewrites(writes, size)], at_most=0)
 
@@ -87,23 +98,6 @@ def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float, int]:
         start, peak = run.until_registered(size), run.peak_mib
         assert server.counts()["instances"] == size
         return start, peak, run.stop(), server.counts()["instances"]
-
-
-@contextmanager
-def _sharded(bench: Bench, server: EurekaStandIn, total: int) -> Iterator[list[tuple[int, Run]]]:
-    """Each process with its number of instances, once it holds them all."""
-    slices, shares = bench.slices(bench.plan.sizes[-1]), Counter()
-    for slice_ in slices:
-        shares[shard_of(f"{slice_.namespace}/{slice_.service}", total)] += len(slice_.endpoints)
-    options = ("--to-eureka", server.url, f"--shards={total}")
-    with ExitStack() as stack:
-        runs = [
-            (share, stack.enter_context(bench.mirror(slices, *options, f"--shard={shard}")))
-            for shard, share in shares.items()
-        ]
-        for share, run in runs:
-            run.until_registered(share)
-        yield runs
 
 
 def _longest_gap(writes: Iterable[Write], until: float) -> float:

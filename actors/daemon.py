@@ -142,7 +142,8 @@ class Daemon:
             batch_size=flow.target.batch_size,
             refill_rate=timing.refill_rate,
         )
-        self._workers.append(workers := Workers(flow.name, flow.target, calls))
+        workers = Workers(flow.name, flow.target, calls, self._system.dispatcher.backlog)
+        self._workers.append(workers)
         hold = Hold(flow.name, timing.removal_hold)
         return Context(flow, timing, workers, stats, hold, self._events.publish)
 

@@ -38,6 +38,10 @@ class Dispatcher:
         """Only for the dispatcher's own thread."""
         heapq.heappush(self._timers, (when, next(self._sequence), handler, message))
 
+    def backlog(self) -> int:
+        """Messages that wait. Safe on any thread."""
+        return self._messages.qsize()
+
     @property
     def next_timer(self) -> float:
         return self._timers[0][0] if self._timers else NEVER

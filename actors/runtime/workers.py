@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import pykka
@@ -13,11 +14,19 @@ from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from adapters.ports import Target
 
+# Against several busy workers the dispatcher gets too little of the GIL to read their answers, and
+# a withdrawal would queue behind those. So while it is behind, they pause between calls.
+_BEHIND = 100  # Messages.
+_PAUSE = 0.05
+
 
 class Workers:
     """Implements `Calls`. Listings have a thread of their own, so a slow one delays no write."""
 
-    def __init__(self, name: str, target: Target[Any], calls: CallQueue) -> None:
+    def __init__(
+        self, name: str, target: Target[Any], calls: CallQueue, backlog: Callable[[], int]
+    ) -> None:
+        self._backlog = backlog
         self._target = target
         self._calls = calls
         self._changed = threading.Condition(threading.Lock())
@@ -73,6 +82,8 @@ class Workers:
                     self._changed.notify_all()
             for call in batch:
                 tell(call.reply_to, call)
+            if len(batch) == 1 and self._backlog() > _BEHIND:  # A batch's answers alone are many.
+                time.sleep(_PAUSE)
 
     def _next_batch(self) -> list[Call]:
         with self._changed:

@@ -1,0 +1,32 @@
+"""The real threads behind a target's calls."""
+
+import queue
+import time
+from types import SimpleNamespace
+
+from actors.runtime import workers
+from actors.runtime.breaker import Breaker
+from actors.runtime.call_queue import CallQueue
+from actors.runtime.calls import Call, Lane
+from actors.stats import FlowStats
+from adapters.model import ObjectRef, Record
+from tests.support.waiting import PATIENCE
+
+
+def test_workers_pause_only_for_a_dispatcher_that_is_behind_and_never_stop(monkeypatch):
+    happened, answers, backlogs = [], queue.SimpleQueue(), iter([0, 10_000, 10_000, 0])
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: happened.append("pause"))
+    monkeypatch.setattr(workers, "time", clock)
+    target = SimpleNamespace(workers=1, renew=lambda record: happened.append(record.id))
+    calls = CallQueue(Breaker("toy", 1), FlowStats(), batch_size=1, refill_rate=1)
+    pool = workers.Workers("toy", target, calls, lambda: next(backlogs))
+    for name in "abcd":
+        record = Record(name, ObjectRef("Service", "shop", "cart"), None)
+        pool.submit(Call(Lane.RENEW, record, SimpleNamespace(actor_inbox=answers), due=0))
+
+    pool.start()
+    for _ in range(4):
+        answers.get(timeout=PATIENCE)
+
+    assert pool.stop(time.monotonic() + PATIENCE)
+    assert happened == ["a", "b", "pause", "c", "pause", "d"]

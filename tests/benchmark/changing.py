@@ -32,6 +32,17 @@ def overtaking(bench: Bench) -> Iterator[Figure]:
     yield Figure("registrations that it overtook", overtaken, at_least=1)
 
 
+def withdrawal_delay(bench: Bench, server: EurekaStandIn, slice_: Slice) -> float:
+    """In ms. The endpoint is registered again by the time this returns."""
+    since = server.counts()["writes"]
+    with closing(Connection(bench.plane)) as api:
+        began = api.set_ready(slice_, 0, False)
+        [withdrawal] = eventually(lambda: server.writes("deregister", since=since))
+        api.set_ready(slice_, 0, True)
+    eventually(lambda: server.writes("register", since=since))
+    return 1000 * (withdrawal.at - began)
+
+
 def _steady_changes(bench: Bench, slices: Sequence[Slice], seconds: float) -> Iterator[Figure]:
     endpoints = [(slice_, n) for slice_ in slices for n in range(len(slice_.endpoints))]
     count = min(len(endpoints) // 2, int(seconds * _CHANGES_A_SECOND / 2))

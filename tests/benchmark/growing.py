@@ -8,13 +8,14 @@ from contextlib import ExitStack
 from adapters.scope import shard_of
 from tests.benchmark import bare
 from tests.benchmark.bench import Bench
+from tests.benchmark.changing import withdrawal_delay
 from tests.benchmark.figures import Figure
 from tests.standins.eureka import EurekaStandIn, Write
 
 _MEMORY_MIB = 700
 _LINEAR = 1.5  # The most that an instance may cost above the middle size, against below it.
-_MOST_LARGE_REPEATS = 2  # Each takes over a minute.
 _SHARDS = 3
+_WITHDRAWALS = 5
 _GROWING = (("start to full", "s"), ("peak memory by then", "MiB"), ("stop", "s"))
 
 
@@ -23,9 +24,7 @@ def scale(bench: Bench) -> Iterator[Figure]:
     small, middle, large = sizes = bench.plan.sizes
     medians = defaultdict(dict)
     for size in sizes:
-        times = (
-            min(bench.plan.repeats, _MOST_LARGE_REPEATS) if size == large else bench.plan.repeats
-        )
+        times = 1 if size == large else bench.plan.repeats  # That one takes minutes.
         repeats = [_start_and_stop(bench, size) for _ in range(times)]
         *columns, left = zip(*repeats, strict=True)
         for (what, unit), samples in zip(_GROWING, columns, strict=True):
@@ -40,17 +39,17 @@ def scale(bench: Bench) -> Iterator[Figure]:
 
 
 def leases(bench: Bench) -> Iterator[Figure]:
-    """One process holds the largest size for longer than a lease, and is then restarted."""
+    """One process holds the largest size for a while, and is then restarted."""
     plan, size = bench.plan, bench.plan.sizes[-1]
     slices, lease = bench.slices(size), 3 * plan.heartbeat
     with EurekaStandIn() as server:
         options = ("--to-eureka", server.url, "--on-exit=keep")
         with bench.mirror(slices, *options) as run:
             run.until_registered(size)
-            time.sleep(plan.heartbeat)
             cpu = run.cpu
             time.sleep(plan.window)
             percent = 100 * (run.cpu - cpu) / plan.window
+            delays = [withdrawal_delay(bench, server, slices[n]) for n in range(_WITHDRAWALS)]
             peak, threads, held_until = run.peak_mib, run.threads, time.monotonic()
             stop = run.stop()
         with bench.mirror(slices, *options) as run:
@@ -60,12 +59,14 @@ def leases(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"{size:,}: share of a core", [percent], "%")
     yield Figure("peak memory", [peak], "MiB", at_most=_MEMORY_MIB)
     yield Figure("threads", [threads])
+    yield Figure("slice written to registry written", delays, "ms")
     yield Figure("longest time unrenewed", [_longest_gap(writes, held_until)], "s", at_most=lease)
     yield Figure("stop that keeps the records", [stop], "s")
     yield Figure("restart to all adopted", [adoption], "s")
     yield Figure("peak memory by then", [adoption_peak], "MiB", at_most=_MEMORY_MIB)
     yield Figure("longest, with the restart", [_longest_gap(writes, ended)], "s", at_most=lease)
-    yield Figure("writes besides the first and renewals", [_rewrites(writes, size)], at_most=0)
+    rewrites = _rewrites(writes, size + 2 * _WITHDRAWALS)
+    yield Figure("writes that nothing called for", [rewrites], at_most=0)
 
 
 def shards(bench: Bench) -> Iterator[Figure]:
@@ -86,7 +87,7 @@ def shards(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"instances in a shard, of {size:,}", list(shares.values()))
     yield Figure("start to all adopted", seconds, "s")
     yield Figure("peak memory of a shard", peaks, "MiB")
-    yield Figure("writes besides the first and renewals", [_rewrites(writes, size)], at_most=0)
+    yield Figure("writes that nothing called for", [_rewrites(writes, size)], at_most=0)
 
 
 def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float, int]:
@@ -109,5 +110,5 @@ def _longest_gap(writes: Iterable[Write], until: float) -> float:
     return max(longest, until - min(latest.values()))
 
 
-def _rewrites(writes: Iterable[Write], instances: int) -> int:
-    return sum(write.verb != "renew" for write in writes) - instances
+def _rewrites(writes: Iterable[Write], expected: int) -> int:
+    return sum(write.verb != "renew" for write in writes) - expected

@@ -25,8 +25,8 @@ shards: 1
 # since throttling would delay withdrawals.
 resources:
   requests:
-    cpu: 250m
-    memory: 256Mi
+    cpu: 400m
+    memory: 192Mi
   limits:
     memory: 512Mi
 

@@ -134,8 +134,8 @@ spec:
           limits:
             memory: 512Mi
           requests:
-            cpu: 250m
-            memory: 256Mi
+            cpu: 400m
+            memory: 192Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

@@ -152,13 +152,16 @@ class InstanceActor(SupervisedActor):
         self._write_failures = 0
 
     def _after_registration(self) -> None:
-        now = self.now()
-        if self.state == REGISTERED:
+        now, is_new = self.now(), self.state != REGISTERED
+        if not is_new:
             self.log(logging.INFO, "record updated")
         self._stored, self._up_to_date, self._written_at = self._record, True, now
         self._write_at, self._write_failures, self._was_missed = NEVER, 0, False
         self._note_delay()
         self._confirm(now)
+        # A new record's lease is fresh, and the calls are better spent on those yet to be written.
+        if is_new and self._renew_at < now + (half := (self._interval() or 0) / 2):
+            self._renew_at += half
 
     def _after_failed_write(self, call: Call) -> None:
         longest = self._context.timing.retry_interval

@@ -13,10 +13,17 @@ def times(world, verb, key):
 
 
 def test_a_registered_record_is_renewed_once_each_interval(web):
+    web.run(30).store.requests.clear()
     web.run(300)
     gaps = {round(b - a) for a, b in pairwise(times(web, "renew", FIRST))}
     assert gaps == {30}
     assert web.store.sent("register") == []
+
+
+def test_a_new_record_is_first_renewed_in_the_second_half_of_the_interval(world):
+    world.put("web", ready=addresses(100))
+    assert world.run(14.9).store.sent("renew") == []
+    assert set(world.run(16).store.sent("renew")) == world.wanted().keys()
 
 
 def test_heartbeats_are_spread_over_the_interval(world):

@@ -69,13 +69,14 @@ def test_shards_of_different_releases_agree_and_a_new_one_takes_only_its_share()
     assert 150 < len(moved_to) < 250
 
 
-def test_the_log():
+def test_the_log(tmp_path):
     common = {"ts": "2026-12-25T08:48:45.474Z", "level": "info"}
     lines = "".join(
         json.dumps(common | event | {"run": "f78ca643"}, separators=(",", ":")) + "\n"
         for event in LOG
     )
-    (run,) = json.loads(CliRunner().invoke(tree, ["-o", "json"], input=lines).output)["runs"]
+    (log := tmp_path / "log").write_text(lines)
+    (run,) = json.loads(CliRunner().invoke(tree, [str(log), "-o", "json"]).output)["runs"]
     (mirror,) = run["root"]["children"]
     assert (run["complete"], mirror["state"], mirror["age"]) == (True, "active", 9)
     assert [(c["path"], c["state"]) for c in mirror["children"]] == [

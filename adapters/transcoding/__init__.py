@@ -17,5 +17,6 @@ def require_extra(wanted_by: str) -> None:
         importlib.import_module("adapters.transcoding.descriptors")
     except ImportError as error:
         raise BadSetting(
-            f"{wanted_by} needs the grpc extra ({error}): run pip install 'svcmirror[grpc]'"
+            f"{wanted_by} needs the extra svcmirror[grpc] ({error}): "
+            "in the project's folder, run pip install '.[grpc]'"
         ) from error

@@ -134,4 +134,4 @@ def test_without_the_extra_only_transcoding_fails_and_says_what_to_install(clust
     ):
         result = svcmirror.run(*args)
         assert result.returncode == 2
-        assert "pip install 'svcmirror[grpc]'" in result.stderr
+        assert "pip install '.[grpc]'" in result.stderr

@@ -218,6 +218,8 @@ def _take_over_logging(journal: Journal) -> None:
     """Libraries stay at warning: their debug lines show headers and URLs."""
     logging.basicConfig(handlers=[JournalHandler(journal)], level=logging.WARNING, force=True)
     logging.captureWarnings(capture=True)
+    # A reply that is cut short makes urllib3 log a traceback. We report the call ourselves.
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
     for package in ("actors", "adapters"):
         logging.getLogger(package).setLevel(journal.level)
 

@@ -172,6 +172,10 @@ class Supervisor(SupervisedActor):
             else:
                 self._restart(message.child, message.error)
 
+    def _end(self, error: Exception | None) -> None:
+        super()._end(error)
+        self.children = {}  # They point back at us, and full collections are rare.
+
     def _restart(self, crashed: SupervisedActor, error: Exception) -> None:
         now = self.now()
         crashes = (*(at for at in crashed._recent_crashes if now - at < RESTART_WINDOW), now)

@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import weakref
 
 import pykka
 import pytest
@@ -95,3 +96,14 @@ def test_churn_leaves_no_actors_behind(world):
     gc.collect()
     alive = [o for o in gc.get_objects() if type(o) is InstanceActor and o.parent]
     assert len([actor for actor in alive if actor.system is world.root.system]) == 10
+
+
+def test_a_subtree_that_was_stopped_is_freed_without_the_collector(web):
+    stopped = [weakref.ref(actor) for actor in web.actors("endpoint") + web.actors("instance")]
+    gc.disable()
+    try:
+        web.lead(False)
+        web.run()
+        assert [each() for each in stopped] == [None] * 4
+    finally:
+        gc.enable()

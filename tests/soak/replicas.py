@@ -27,7 +27,8 @@ class Replica:
     def start(self) -> None:
         self.identity = next(self._identities)
         lease = ["--lease-name", _LEASE, "--lease-identity", self.identity]
-        self.daemon = self._runner.start(*self._options, *lease, env={"PYTHONPATH": str(ROOT)})
+        env = {"PYTHONPATH": str(ROOT), "MALLOC_ARENA_MAX": "2"}  # As in the image.
+        self.daemon = self._runner.start(*self._options, *lease, env=env)
 
 
 class Replicas:

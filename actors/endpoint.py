@@ -157,7 +157,6 @@ class EndpointActor(Supervisor):
                 level = logging.WARNING if problem in warnings else logging.INFO
                 reason, cause, mend, _ = problem
                 self.log(level, "object has a problem", reason=reason, cause=cause, mend=mend)
-                self._context.stats.problems_reported += 1
                 self._publish(problem)
         self._reported = set(problems)
         self._context.stats.faulty_objects += bool(warnings) - (self.state == FAULTY)

@@ -83,7 +83,7 @@ class MirrorActor(Supervisor):
             case _ if self._stopping:
                 return
             case Signal.SOURCE_CHANGED:
-                self._context.stats.changes_seen += self._tracker.read(now)
+                self._tracker.read(now)
             case Signal.TARGET_CHANGED:
                 self._audits.target_changed(now)
             case Signal.CARRY_ON:

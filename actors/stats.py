@@ -28,8 +28,6 @@ class FlowStats:
     wanted: int = 0
     registered: int = 0
     faulty_objects: int = 0
-    problems_reported: int = 0
-    changes_seen: int = 0
     queued_calls: int = 0
     target_up: bool = True
     restarts: Counter[str] = field(default_factory=Counter)  # By role.

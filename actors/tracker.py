@@ -70,8 +70,8 @@ class Tracker:
             self._reviews.get(ref, until) <= until for ref in self._unannounced
         )
 
-    def read(self, now: float) -> int:
-        """Give the view what the feeds have for it. Returns the number of changes."""
+    def read(self, now: float) -> None:
+        """Give the view what the feeds have for it."""
         count, newly_listed = 0, False
         for subscription in self._subscriptions:
             feed = subscription.feed
@@ -89,7 +89,6 @@ class Tracker:
             self._parked = set()
         if count or newly_listed:
             self._debounce(count, now, at_once=newly_listed)
-        return count
 
     def revisit(self, refs: Iterable[ObjectRef]) -> None:
         """Look at these again, though the source has said nothing new."""

@@ -19,7 +19,8 @@ from actors.commands.tree import tree
 from actors.daemon import Daemon
 from actors.settings import Settings
 from adapters.errors import BadSetting, MirrorError
-from adapters.text import printable, redacted
+from adapters.redaction import redacted
+from adapters.text import printable
 
 PROGRAM = "svcmirror"
 FAILED, BAD_SETTINGS, INTERRUPTED = 1, 2, 130

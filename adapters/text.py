@@ -7,7 +7,6 @@ _TRUE = frozenset({"true", "t", "yes", "y", "on", "1"})
 _FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
 _DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|s|m|h)")
-_URL_CREDENTIALS = re.compile(r"(?<=://)(?:(?!://)\S)*@")
 
 
 def unquoted(text: str) -> str:
@@ -36,11 +35,6 @@ def parse_duration(text: str) -> float:
 
 def path_segment(text: str) -> str:
     return quote(text, safe="")
-
-
-def redacted(text: str) -> str:
-    """With the credentials of any URL in it hidden."""
-    return _URL_CREDENTIALS.sub("***@", text)
 
 
 def printable(text: str) -> str:

@@ -17,7 +17,8 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from adapters.text import printable, redacted
+from adapters.redaction import redacted
+from adapters.text import printable
 
 Event = dict[str, Any]
 

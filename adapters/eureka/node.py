@@ -7,7 +7,8 @@ from typing import Any
 from adapters.errors import Unavailable
 from adapters.gate import Gate
 from adapters.http import HttpClient, Reply, SecretFile, ServerUrl, Tls, basic_auth
-from adapters.text import printable, redacted
+from adapters.redaction import redacted
+from adapters.text import printable
 
 _SPRING_BASE, _NETFLIX_BASE = "/eureka", "/eureka/v2"
 # A small answer that only Eureka gives: the empty list of an address that nobody has.

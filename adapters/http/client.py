@@ -20,7 +20,8 @@ from adapters.http import deadline as deadlines
 from adapters.http import gathering
 from adapters.http.reply import Reply, read_body
 from adapters.http.settings import ServerUrl, Tls
-from adapters.text import printable, redacted
+from adapters.redaction import redacted
+from adapters.text import printable
 
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "svcmirror"}
 _NO_RETRIES = Retry(total=False)

@@ -11,7 +11,8 @@ import orjson
 from urllib3 import BaseHTTPResponse
 
 from adapters.errors import Unavailable
-from adapters.text import printable, redacted
+from adapters.redaction import redacted
+from adapters.text import printable
 
 _CHUNK_BYTES = 256 * 1024
 _EXCERPT_LENGTH = 200

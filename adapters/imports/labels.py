@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from adapters.foreign import ForeignInstance
 from adapters.imports.names import is_host_name
-from adapters.text import redacted
+from adapters.redaction import redacted
 
 Labels = tuple[tuple[str, str], ...]
 

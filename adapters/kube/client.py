@@ -13,7 +13,8 @@ from adapters.errors import Unavailable
 from adapters.gate import Access, Gate
 from adapters.kube.credentials import Credentials, Transport
 from adapters.kube.resource import Json
-from adapters.text import printable, redacted
+from adapters.redaction import redacted
+from adapters.text import printable
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"

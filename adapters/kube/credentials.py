@@ -18,7 +18,7 @@ from kubernetes.client.rest import RESTClientObject
 from kubernetes.config import ConfigException, incluster_config, kube_config
 
 from adapters.errors import BadSetting, Unavailable
-from adapters.text import redacted
+from adapters.redaction import redacted
 
 SERVICE_ACCOUNT = Path(incluster_config.SERVICE_TOKEN_FILENAME).parent
 

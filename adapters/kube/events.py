@@ -15,7 +15,8 @@ from adapters.errors import Fenced, MirrorError, describe
 from adapters.kube.client import MERGE_PATCH, ApiError, KubeClient
 from adapters.kube.resource import Json, Resource
 from adapters.model import Problem, Severity, Subject
-from adapters.text import printable, redacted
+from adapters.redaction import redacted
+from adapters.text import printable
 
 log = logging.getLogger(__name__)
 

@@ -177,6 +177,7 @@ class MirrorActor(Supervisor):
             if with_strays and not adopt:
                 self._demand_contact()
             self._note_lagging_feeds()
+            self._tracker.observe(listing.records)
             self._tracker.revisit(with_strays)
             for ref in self.children:
                 self.tell_child(ref, Audit(listing.records, as_of))

@@ -3,13 +3,13 @@
 import heapq
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from actors.runtime.dispatcher import NEVER
 from adapters.errors import describe
 from adapters.feed import Change, Feed
-from adapters.model import WAITING, Desired, ObjectRef, Problem
+from adapters.model import WAITING, Desired, ObjectRef, Problem, Record
 from adapters.ports import Source
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,8 @@ class Tracker:
         self._source = source
         self._covers = covers
         self._view = source.new_view()
+        self.guards = self._view.guards
+        self.failures = 0  # Translations that raised.
         feeds = dict.fromkeys([*source.feeds, *source.optional_feeds, *source.lazy_feeds])
         self._subscriptions = [feed.subscribe(wake) for feed in feeds]
         self._listed: set[Feed[Any]] = set()
@@ -89,6 +91,10 @@ class Tracker:
             self._parked = set()
         if count or newly_listed:
             self._debounce(count, now, at_once=newly_listed)
+
+    def observe(self, stored: Mapping[str, Record[Any]]) -> None:
+        """Give the view a listing of the target."""
+        self.revisit(filter(self._covers, self._view.observe(stored)))
 
     def revisit(self, refs: Iterable[ObjectRef]) -> None:
         """Look at these again, though the source has said nothing new."""

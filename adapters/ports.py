@@ -1,10 +1,11 @@
 """What a source and a target must do to be plugged into the tree."""
 
 import abc
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
+from adapters.deletion_guard import DeletionGuard
 from adapters.errors import MirrorError, Rejected
 from adapters.feed import Change, Feed
 from adapters.hold import Hold
@@ -25,6 +26,15 @@ class View(abc.ABC):
     def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
         """Called once for each feed, after the changes of its first complete listing."""
         return ()
+
+    def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
+        """Take in a listing of the target, and name the source objects that it may affect."""
+        return ()
+
+    @property
+    def guards(self) -> Mapping[str, DeletionGuard[Any]]:
+        """By feed, for a source whose records each hold many instances that may go missing."""
+        return {}
 
     @abc.abstractmethod
     def desired(self, ref: ObjectRef, now: float) -> Desired:
@@ -81,6 +91,17 @@ class Target(abc.ABC, Generic[ContentT]):
     @abc.abstractmethod
     def records(self) -> Sequence[Record[ContentT]]:
         """Those with our mark, each fit for any verb. An outage raises: it never looks empty."""
+
+    def ping(self) -> None:
+        """The cheapest read that shows that the target serves us. Raises Unavailable."""
+        self.records()
+
+    def deregistered(self, missing: Sequence[Record[ContentT]]) -> Set[str] | None:
+        """The ids among these that somebody removed, as opposed to the target losing its data.
+
+        None if the target keeps no trace by which to tell.
+        """
+        return None
 
     def renewal_interval(self, record: Record[ContentT], heartbeat: float) -> float | None:
         """None for a record without a lease: `records` alone then shows its drift."""

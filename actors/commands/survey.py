@@ -93,6 +93,8 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
     stored = read_target(flow) if compares else {}
     ledger = Ledger(Hold(flow.name), source_doubts=bool(flow.source.holds))
     asked = list(only)
+    tracker.read(time.monotonic())
+    tracker.observe(stored)
     tracker.revisit([*ledger.take_stock(stored, 0.0, flow.covers, adopt=False), *asked])
     desired: dict[ObjectRef, Desired] = {}
     deadline = time.monotonic() + _WAITING_LIMIT

@@ -47,6 +47,9 @@ class EurekaRegistry(Registry[Registration]):
     def shape(self, instance: Instance) -> Record[Registration]:
         return self._shape(instance, self._mark, self._lease)
 
+    def instance_of(self, record: Record[Registration]) -> Instance:
+        return shapes.instance_of(record)
+
     def register(self, record: Record[Registration]) -> None:
         may_be_stored = self._may_be_stored(record.id)
         self._written.add(record.id)  # First: a write that times out may have been applied.

@@ -70,6 +70,14 @@ def eurekamirror(instance: Instance, mark: Mark, lease: Lease) -> Record[Registr
     return Record(instance_id, source, content, instance.address)
 
 
+def instance_of(record: Record[Registration]) -> Instance:
+    """The instance that a stored record was made from."""
+    content = record.content
+    name = content.vip or content.app.lower()
+    secure = content.secure_port.enabled
+    return Instance(record.source, name, content.ip, content.port.number, secure)
+
+
 def _app(instance: Instance) -> str:
     if not _NAME.fullmatch(instance.name):
         raise Rejected(

@@ -71,12 +71,14 @@ class HttpClient:
         timeout: float | None = None,
         deadline: float | None = None,
         redirects: int = 0,
+        max_bytes: int | None = None,
     ) -> Reply:
         """Any status is a Reply; no answer raises Unavailable, and a closed gate Fenced.
 
         `path` follows the URL's own, starts with a slash and is already percent-encoded. A longer
         `timeout` extends the deadline with it. Up to `redirects` are followed, on this server
-        only. The call may be sent twice, so it must be safe to repeat.
+        only. The call may be sent twice, so it must be safe to repeat. A reply of more than
+        `max_bytes`, as sent or as unpacked, raises Unavailable.
         """
         target = self.url.path + path
         call = f"{method} {self.url.origin}{target}"
@@ -93,7 +95,7 @@ class HttpClient:
         try:
             while True:
                 response = self._send(method, target, body, headers, access, timeout)
-                reply = self._receive(response, call)
+                reply = self._receive(response, call, max_bytes or self._max_reply_bytes)
                 if not redirects or not (moved := self._redirected(reply, target)):
                     return reply
                 target, redirects = moved, redirects - 1
@@ -137,9 +139,9 @@ class HttpClient:
                 raise
         return self._send(method, target, body, headers, access, timeout, last_try=True)
 
-    def _receive(self, response: BaseHTTPResponse, call: str) -> Reply:
+    def _receive(self, response: BaseHTTPResponse, call: str, max_bytes: int) -> Reply:
         try:
-            body = read_body(response, self._max_reply_bytes, call)
+            body = read_body(response, max_bytes, call)
         except BaseException:
             response.close()
             raise

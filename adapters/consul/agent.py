@@ -113,6 +113,11 @@ class ConsulAgent(Target[AgentService]):
             found[record.id] = _damaged(record) if record.id in found else record
         return list(found.values())
 
+    def ping(self) -> None:
+        reply = self._client.request("GET", "/agent/service/svcmirror-ping")
+        if not _is_unknown(reply):
+            raise reply.unexpected()
+
     def matches(self, wanted: AgentRecord, stored: AgentRecord) -> bool:
         return self._as_written(wanted) == stored
 

@@ -4,7 +4,7 @@ No agent runs that node, so nothing erases its services or checks them: one that
 """
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from adapters.consul import meta, transaction
@@ -97,6 +97,13 @@ class ConsulCatalog(Registry[CatalogService]):
         self._known = {record.id: record for record in records}
         return records
 
+    def ping(self) -> None:
+        self._has_node()
+
+    def deregistered(self, missing: Sequence[CatalogRecord]) -> Set[str]:
+        """Our node outlives its services, and is lost with Consul's data."""
+        return {record.id for record in missing} if self._has_node() else set()
+
     def close(self) -> None:
         self._client.close()
 
@@ -155,17 +162,20 @@ class ConsulCatalog(Registry[CatalogService]):
     def _confirm_empty(self, *, node_seen: bool) -> None:
         """A token that may not read the node or its services is shown an empty list."""
         self._client.require_sight_of_services()
-        if node_seen:
-            return
-        # Only a transaction tells a missing node (409) from a hidden one (200 and no result).
+        if not node_seen:
+            self._has_node()  # Raises if it is only hidden.
+
+    def _has_node(self) -> bool:
+        """Only a transaction tells a missing node (409) from a hidden one (200 and no result)."""
         probe = [{"Node": {"Verb": "get", "Node": {"Node": self.node}}}]
         reply = self._client.request("PUT", "/txn", json=probe, access=Access.READ)
         if reply.status not in (200, 409):
             raise reply.unexpected()
         if reply.status == 200 and decoded(reply, dict).get("Results"):
-            return  # It was made a moment ago.
+            return True
         if b"doesn't exist" not in reply.body:
             raise self._client.hidden(f"the node {self.node}: grant write on it")
+        return False
 
 
 def _check_service(record: CatalogRecord) -> None:

@@ -1,9 +1,10 @@
 """Kubernetes endpoints as ServiceComb instances."""
 
+import contextlib
 import math
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from adapters.decoding import Json, decoding, integer, text, text_map
@@ -133,6 +134,21 @@ class ServiceCombRegistry(Registry[Registration]):
         with self._listing:
             return [record for ours in self._directory.read().values() for record in ours]
 
+    def ping(self) -> None:
+        # A role that may not see this name is refused it, which is an answer too.
+        with contextlib.suppress(Rejected):
+            self._find_service(ServiceKey(self._environment, self._app, "svcmirror"), self._version)
+
+    def deregistered(self, missing: Sequence[Record[Registration]]) -> Set[str]:
+        """A service's definition outlives its instances, and is lost with the server's data."""
+        services = {(record.content.service, record.content.version) for record in missing}
+        defined = {service for service in services if self._find_service(*service)}
+        return {
+            record.id
+            for record in missing
+            if (record.content.service, record.content.version) in defined
+        }
+
     def close(self) -> None:
         self._client.close()
 
@@ -159,7 +175,7 @@ class ServiceCombRegistry(Registry[Registration]):
         if known and reaches(known):
             return True
         # A service that was deleted and defined again may have another id.
-        current = self._find_service(record.content)
+        current = self._find_service(record.content.service, record.content.version)
         return current is not None and current != known and reaches(current)
 
     def _create_instance(self, service_id: str, record: Record[Registration]) -> Reply:
@@ -190,26 +206,26 @@ class ServiceCombRegistry(Registry[Registration]):
             "properties": dict([CREATED_BY]),
         }
         reply = self._client.request("POST", "/microservices", json={"service": service})
-        return self._note_service_id(content, reply)
+        return self._note_service_id(content.service, content.version, reply)
 
-    def _find_service(self, content: Registration) -> str | None:
+    def _find_service(self, service: ServiceKey, version: str) -> str | None:
         query = {
             "type": "microservice",
-            "env": content.service.environment,
-            "appId": content.service.app,
-            "serviceName": content.service.name,
-            "version": content.version,
+            "env": service.environment,
+            "appId": service.app,
+            "serviceName": service.name,
+            "version": version,
         }
         reply = self._client.request("GET", "/existence", query=query | _UNCACHED)
         if error_code(reply) in _ABSENT:
-            self._service_ids.pop((content.service, content.version), None)
+            self._service_ids.pop((service, version), None)
             return None
-        return self._note_service_id(content, reply)
+        return self._note_service_id(service, version, reply)
 
-    def _note_service_id(self, content: Registration, reply: Reply) -> str:
+    def _note_service_id(self, service: ServiceKey, version: str, reply: Reply) -> str:
         with decoding(_accepted(reply), "a service id") as body:
             service_id = text(body["serviceId"])
-        self._service_ids[content.service, content.version] = service_id
+        self._service_ids[service, version] = service_id
         return service_id
 
     def _ours(

@@ -11,6 +11,8 @@ from tests.contracts.target import RegistryContract
 
 
 class TestCatalog(RegistryContract):
+    keeps_a_trace = True
+
     @pytest.fixture
     def connect(self, any_consul):
         token = smallest_token(any_consul, "--to-consul")

@@ -40,6 +40,7 @@ def settles_on(target, *wanted):
 
 class TargetContract:
     flow = "contract"
+    keeps_a_trace = False  # Whether `deregistered` can always tell.
 
     def record(self, target, mark, name, version=1):
         """The record of the source object `name`. Its versions differ, but share one id.
@@ -193,11 +194,34 @@ class TargetContract:
             with pytest.raises(Fenced):
                 verb(self.record(reader, mark, "cart", 2))
 
+    def test_a_ping_only_reads(self, mark, connect, opened):
+        reader = opened(connect(mark, Gate(read_only=True)))
+        settles_on(reader)
+        reader.ping()
+
+    def test_a_withdrawal_is_never_taken_for_lost_data(self, target, mark, connect, opened):
+        record = self.record(target, mark, "cart")
+        target.register(record)
+        successor = opened(connect(mark, Gate()))
+        successor.deregister(settles_on(successor, record)[record.id])
+        settles_on(target)
+        answer = target.deregistered([record])
+        assert answer == {record.id} or (answer is None and not self.keeps_a_trace)
+
+    def test_what_the_target_never_held_was_not_withdrawn(self, target, mark):
+        answer = target.deregistered([self.record(target, mark, "cart")])
+        assert answer == set() or (answer is None and not self.keeps_a_trace)
+
     def test_an_outage_never_looks_like_success_or_emptiness(self, connect_nowhere, opened, mark):
         target = opened(connect_nowhere(mark, Gate()))
         record = self.record(target, mark, "cart")
         with pytest.raises(Unavailable):
             target.records()
+        with pytest.raises(Unavailable):
+            target.ping()
+        if self.keeps_a_trace:
+            with pytest.raises(Unavailable):
+                target.deregistered([record])
         for verb in _writing_verbs(target, record):
             with pytest.raises(Unavailable):
                 verb(record)

@@ -8,6 +8,8 @@ from tests.servicecomb.connecting import client_of
 
 
 class TestServiceComb(RegistryContract):
+    keeps_a_trace = True
+
     @pytest.fixture
     def connect(self, service_center):
         return lambda mark, gate: ServiceCombRegistry(client_of(service_center, gate=gate), mark)

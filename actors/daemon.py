@@ -185,11 +185,7 @@ class Daemon:
         )
 
     def _sweep(self) -> Sweep:
-        if choice := self._settings[TimingSettings].on_exit:
-            return Sweep.ALL if choice == "deregister" else Sweep.NONE
-        # Such a run has no successor, so its leases would lapse, but only after minutes.
-        is_casual = not self._kube.in_cluster and not self._elector
-        return Sweep.LEASED if is_casual else Sweep.NONE
+        return Sweep.ALL if self._settings[TimingSettings].on_exit == "deregister" else Sweep.NONE
 
     def _why_not_live(self) -> str | None:
         """Only our own threads count: a restart cannot mend a server that is down."""

@@ -103,8 +103,8 @@ class TimingSettings(Section):
         metavar="N",
     )
     on_exit: str = option(
-        "What a clean stop does with our records. Default: keep, but a run outside a cluster "
-        "and without --leader-elect deregisters those that have a lease.",
+        "What a clean stop does with our records.",
+        default="keep",
         type=click.Choice(["keep", "deregister"], case_sensitive=False),
     )
 

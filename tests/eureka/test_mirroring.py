@@ -124,12 +124,12 @@ def test_drift_is_repaired_but_an_operators_override_stands(cluster, eureka, to_
 @pytest.mark.parametrize(
     ("options", "stop", "kept"),
     [
-        ([], signal.SIGINT, False),
-        (["--on-exit", "keep"], signal.SIGTERM, True),
+        ([], signal.SIGINT, True),
+        ([], signal.SIGTERM, True),
         (["--leader-elect"], signal.SIGTERM, True),
         (["--leader-elect", "--on-exit", "deregister"], signal.SIGTERM, False),
     ],
-    ids=["a run by hand", "keep", "a replica", "deregister"],
+    ids=["a run by hand", "a restart by systemd", "a replica", "deregister"],
 )
 def test_what_a_clean_stop_leaves(cluster, eureka, to_eureka, app, options, stop, kept):
     cluster.service(app)

@@ -8,7 +8,7 @@ from actors.flow import Flow
 from actors.runtime.calls import Calls
 from actors.settings import TimingSettings
 from actors.stats import FlowStats
-from adapters.hold import Hold
+from adapters.gate import Gate
 from adapters.model import Problem, Record, Subject
 
 _SHORTEST_RENEWAL = 0.25
@@ -20,7 +20,7 @@ class Context:
     timing: TimingSettings
     calls: Calls
     stats: FlowStats
-    hold: Hold
+    gate: Gate
     publish: Callable[[Subject, Problem], None]  # Tells an object's owner. Does not block.
 
     def renewal_interval(self, record: Record[Any]) -> float | None:

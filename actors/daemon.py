@@ -40,7 +40,6 @@ from actors.stats import FlowStats
 from adapters import backoff
 from adapters.errors import Unavailable
 from adapters.gate import Gate
-from adapters.hold import Hold
 from adapters.kube.events import EventWriter
 from adapters.kube.lease import Elector
 
@@ -144,8 +143,7 @@ class Daemon:
         )
         workers = Workers(flow.name, flow.target, calls, self._system.dispatcher.backlog)
         self._workers.append(workers)
-        hold = Hold(flow.name, timing.removal_hold)
-        return Context(flow, timing, workers, stats, hold, self._events.publish)
+        return Context(flow, timing, workers, stats, self._gate, self._events.publish)
 
     def _start(self, root: RootActor) -> None:
         if self._settings[ReplicaSettings].leader_elect:

@@ -81,9 +81,9 @@ class EndpointActor(Supervisor):
         for key in self._orders.keys() - wanted.keys() - kept.keys() - leaving.keys():
             self.stop_child(key)
             self._forget(key)
-        for key, (record, _) in leaving.items():
+        for key, each in leaving.items():
             if key not in self._departed:
-                must_wait = self._succession.must_wait(key, record.address)
+                must_wait = self._succession.must_wait(key, each.record.address)
                 self._order_leaver(key, Intent.KEEP if must_wait else Intent.WITHDRAW)
         for key, record in wanted.items():
             order = self._orders.get(key)

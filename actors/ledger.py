@@ -3,19 +3,16 @@
 It does no I/O and knows no actor, so `plan` shows exactly what the daemon would do.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any
 
 from actors.messages import Assignment, Leaving, Records
 from actors.tracker import Update
-from adapters.hold import Hold, is_mass_removal
+from adapters.deletion_guard import Absence, DeletionGuard
 from adapters.model import WAITING, Desired, ObjectRef, Problem, Record, Severity
-
-# Feeds relist one by one, so unannounced removals this close together count as one.
-_SAME_REMOVAL = 60.0
 
 
 @dataclass(slots=True)
@@ -58,7 +55,7 @@ class Ledger:
 
     def __init__(
         self,
-        hold: Hold,
+        removal_hold: float,
         changed: Callable[[ObjectRef, float | None], None] = lambda *_: None,
         *,
         is_current: Callable[[ObjectRef], bool] = lambda _: True,
@@ -66,10 +63,8 @@ class Ledger:
     ) -> None:
         self.accounts: dict[ObjectRef, Account] = {}
         self.wanted_count = 0
-        self._suspects: set[str] = set()  # Gone without a word, and not yet judged.
-        self._held: dict[str, float] = {}  # Until when; the earliest first.
-        self._let_go: list[tuple[float, int]] = []  # When suspects were, and how many.
-        self._hold = hold
+        self.guard: DeletionGuard[str] = DeletionGuard(removal_hold)
+        self.shrunk_at = -math.inf  # When a relist last left a wanted record unexplained.
         self._is_current = is_current
         self._changed = changed
         self._source_doubts = source_doubts  # Then what it drops has been held once already.
@@ -77,7 +72,7 @@ class Ledger:
         self._rivals: dict[str, set[ObjectRef]] = defaultdict(set)
         self._strays: set[str] = set()  # Known only from a listing of the target.
         self._departures: dict[str, float] = {}
-        self._newcomers = 0  # Since the last verdict. They must not make a removal look small.
+        self._newcomers = 0  # Since the last review. They must not make a removal look small.
 
     def wanted_records(self) -> Iterator[Record[Any]]:
         return (record for account in self.accounts.values() for record in account.wanted.values())
@@ -120,6 +115,11 @@ class Ledger:
         if account.kept:
             gone = set(account.kept if deleted else dropped) if update.announced else set()
             self._sort_out(ref, wanted, gone, now)
+            if any(key in self.guard for key in dropped):
+                self.shrunk_at = now
+        for key, leaving in account.leaving.items():
+            if leaving.replaced and leaving.record.address in desired.dead:
+                account.leaving[key] = leaving._replace(replaced=False)
         self.wanted_count += len(wanted) - len(before)
         account.wanted = wanted
         self._publish(ref, update.changed_at)
@@ -128,17 +128,19 @@ class Ledger:
             if rival != ref and rival in self.accounts:
                 self.settle(Update(rival, self.accounts[rival].desired, False), now)
 
-    def judge(self, now: float) -> None:
-        """Hold the suspects or let them go. Call it once all that a listing revealed is settled."""
-        if self._hold.take_release():
-            self._withdraw(self._held, now)
-        over = takewhile(lambda key: self._held[key] <= now, self._held)
-        # Only a source that still says so can confirm a removal.
-        self._withdraw((key for key in over if self._is_current(self._holders[key])), now)
-        if self._suspects:
-            self._judge_suspects(now)
-        self._newcomers = 0
-        self._hold.keep(len(self._held))
+    def apply_guard(self, now: float) -> None:
+        """Withdraw what the guard lets go. Call it once all that a listing revealed is settled."""
+        total, unread = self._count_records() if self.guard.has_candidates else (0, 0)
+        allowed = self.guard.review(
+            now, total, unread=unread, is_current=lambda key: self._is_current(self._holders[key])
+        )
+        for key in allowed:
+            account = self.accounts[self._holders[key]]
+            self._leave(key, account, Leaving(account.kept[key], now))
+        for ref in sorted({self._holders[key] for key in allowed}):
+            self._publish(ref)
+        if not self.guard.has_candidates:
+            self._newcomers = 0
 
     def departed(self, ref: ObjectRef, leaving: Leaving, now: float) -> None:
         key = leaving.record.id
@@ -165,7 +167,7 @@ class Ledger:
         for ref, account in list(self.accounts.items()):
             # What is only being replaced is alive, and now its successor may never come.
             serving = _serving(account.desired, account.wanted) if account.leaving else set()
-            for key, (record, _) in list(account.leaving.items()):
+            for key, (record, *_) in list(account.leaving.items()):
                 replaced = record.address in serving if record.address else bool(account.wanted)
                 if replaced and not chosen(record):
                     del account.leaving[key]
@@ -197,59 +199,52 @@ class Ledger:
         """Decide on each record that the source does not ask for."""
         account, current = self.accounts[ref], self._is_current(ref)
         desired = account.desired
-        serving = _serving(desired, wanted)
+        serving, has_records = _serving(desired, wanted), bool(wanted)
         for key, record in list(account.kept.items()):
             stray = key in self._strays
             if stray and not current:
                 continue
             if record.address in desired.dead:
-                self._leave(key, account, now)
+                absence = Absence.ANNOUNCED
             elif desired.waiting:
-                self._held.pop(key, None)
-                self._suspects.discard(key)
+                self.guard.forget(key)
+                continue
             elif desired.incomplete and (not record.address or record.address in serving):
                 wanted[key] = record
                 self._release(key, account)
+                continue
             elif (
-                (desired.records and record.address in serving)  # It is replaced, not removed.
-                or key in announced_gone
+                key in announced_gone
+                or (desired.records and record.address in serving)  # Only its id has changed.
                 or (self._source_doubts and (desired.present or not stray))
             ):
-                self._leave(key, account, now)
-            elif key not in self._held:
-                self._suspects.add(key)
+                absence = Absence.ANNOUNCED
+            elif has_records:
+                absence = Absence.REPLACED
+                self._newcomers -= 1
+            else:
+                absence = Absence.UNEXPLAINED
+            if self.guard.missing(key, absence, now):
+                self._leave(key, account, Leaving(record, now, absence is Absence.REPLACED))
 
-    def _judge_suspects(self, now: float) -> None:
-        self._let_go = [(at, count) for at, count in self._let_go if now - at < _SAME_REMOVAL]
-        let_go = sum(count for _, count in self._let_go)
-        leaving = sum(len(account.leaving) for account in self.accounts.values())
-        total = len(self._holders) - leaving - self._newcomers + let_go
-        if is_mass_removal(len(self._held) + len(self._suspects) + let_go, total):
-            self._held.update(dict.fromkeys(self._suspects, now + self._hold.duration))
-            self._suspects = set()
-        else:
-            self._let_go.append((now, len(self._suspects)))
-            self._withdraw(self._suspects, now)
+    def _count_records(self) -> tuple[int, int]:
+        """Those in place before the listing under review, and those whose feeds are behind."""
+        total, unread = -self._newcomers, 0
+        for ref, account in self.accounts.items():
+            total += len(account.wanted) + len(account.kept)
+            if account.desired is WAITING or not self._is_current(ref):
+                unread += len(account.wanted) + sum(key not in self.guard for key in account.kept)
+        return total, unread
 
-    def _withdraw(self, keys: Iterable[str], now: float) -> None:
-        refs = set()
-        for key in list(keys):
-            refs.add(ref := self._holders[key])
-            self._leave(key, self.accounts[ref], now)
-        for ref in sorted(refs):
-            self._publish(ref)
-
-    def _leave(self, key: str, account: Account, now: float) -> None:
-        record = account.kept[key]
+    def _leave(self, key: str, account: Account, leaving: Leaving) -> None:
         self._release(key, account)
-        account.leaving[key] = Leaving(record, now)
+        account.leaving[key] = leaving
 
     def _release(self, key: str, account: Account) -> None:
         account.kept.pop(key, None)
         account.leaving.pop(key, None)
-        self._held.pop(key, None)
         self._strays.discard(key)
-        self._suspects.discard(key)
+        self.guard.forget(key)
 
     def _publish(self, ref: ObjectRef, changed_at: float | None = None) -> None:
         if self.accounts[ref].is_empty:

@@ -42,6 +42,7 @@ class Signal(enum.Enum):
 class Leaving(NamedTuple):
     record: Record[Any]
     since: float  # Tells this withdrawal from an earlier one of the same id.
+    replaced: bool = False  # It goes only once its object's wanted records are registered.
 
 
 class Assignment(NamedTuple):

@@ -19,7 +19,7 @@ _ROLES = ("mirror", "endpoint", "instance")
 
 
 def _held(context: Context) -> int:
-    return sum(hold.count for hold in (context.hold, *context.flow.source.holds))
+    return context.stats.held + sum(hold.count for hold in context.flow.source.holds)
 
 
 _GAUGES: dict[str, tuple[str, Callable[[Context], float]]] = {
@@ -110,9 +110,15 @@ def _counters(contexts: dict[str, Context]) -> Iterator[Metric]:
     restarts = CounterMetricFamily(
         "svcmirror_actor_restarts", "Actors restarted after a crash.", labels=["flow", "role"]
     )
+    translation_errors = CounterMetricFamily(
+        "svcmirror_translation_errors",
+        "Attempts to translate a source object that ended at a bug of ours.",
+        labels=["flow"],
+    )
     for flow, context in contexts.items():
+        translation_errors.add_metric([flow], context.stats.translation_errors)
         for verb, outcome in itertools.product(_VERBS, _OUTCOMES):
             calls.add_metric([flow, verb, outcome], context.stats.calls[verb, outcome])
         for role in _ROLES:
             restarts.add_metric([flow, role], context.stats.restarts[role])
-    yield from (calls, restarts)
+    yield from (calls, restarts, translation_errors)

@@ -7,9 +7,10 @@ from typing import Any
 from actors.audits import AuditSchedule
 from actors.context import Context
 from actors.endpoint import EndpointActor
+from actors.holds import HoldReporter
 from actors.ledger import Ledger
 from actors.messages import Audit, Departed, Lead, Shutdown, Signal, Sweep
-from actors.runtime.calls import Listing, outcome
+from actors.runtime.calls import Listing, ListRequest, outcome
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from actors.runtime.supervised import Supervisor
@@ -27,7 +28,7 @@ _RECORDS_PER_TURN = 100  # A withdrawal waits for about three turns of a cold sy
 # Then a target whose listing fails, or hangs, is written to all the same: leases are running out.
 _FAILED_LISTING_PATIENCE, _SLOW_LISTING_PATIENCE = 10.0, 30.0
 _LISTING_FAILURES_TO_REPORT = 3
-_VERDICT_PATIENCE = 3.0
+_MAX_REVIEW_DELAY = 3.0
 _CATCHING_UP = 1.5  # A watch that has just been reopened is still replaying what it missed.
 _STANDBY_MEMORY = 120.0  # Longer than any takeover.
 
@@ -48,22 +49,22 @@ class MirrorActor(Supervisor):
         self._stopping = False
         self._carrying_on = False
         self._pulse_at = 0.0
-        self._verdict_by = NEVER
+        self._review_by = NEVER
         self._listing_error: str | None = None
         self._contact_needed_after = -NEVER
         self._lagging: dict[Feed[Any], float] = {}  # When each was last seen to be behind.
-        source = self._flow.source
-        self._ledger = Ledger(
-            context.hold,
-            self._assign,
-            is_current=self._is_current,
-            source_doubts=bool(source.holds),
-        )
+        self._earlier_translation_errors = context.stats.translation_errors
 
     def on_start(self) -> None:
-        self._context.hold.keep(0)
         wake = functools.partial(tell, self.actor_ref, Signal.SOURCE_CHANGED)
         self._tracker = Tracker(self._flow.source, self._flow.covers, wake)
+        self._ledger = Ledger(
+            self._context.timing.removal_hold,
+            self._assign,
+            is_current=self._is_current,
+            source_doubts=bool(self._flow.source.holds or self._tracker.guards),
+        )
+        self._holds = HoldReporter({self._flow.name: self._ledger.guard, **self._tracker.guards})
         self._lead(self._leading)
         self.receive(Signal.SOURCE_CHANGED)
 
@@ -128,14 +129,14 @@ class MirrorActor(Supervisor):
         if now >= self._pulse_at:
             self._pulse(now)
         if self._leading and self._audits.begin(now, self._has_unleased):
-            self._context.calls.list_records(self.actor_ref)
+            self._context.calls.list_records(ListRequest(self.actor_ref))
         self._settle_some(now)
         if self._tracker.busy:
             if not self._carrying_on:
                 self._carrying_on = True
                 tell(self.actor_ref, Signal.CARRY_ON)
         else:
-            self._judge(now)
+            self._apply_guard(now)
         self._show_state()
         audit_at = self._audits.due_at if self._leading else NEVER
         self.set_timer(min(self._pulse_at, self._tracker.due_at, audit_at))
@@ -146,13 +147,15 @@ class MirrorActor(Supervisor):
             self._ledger.settle(update, now)
             budget -= 1 + len(update.desired.records)
 
-    def _judge(self, now: float) -> None:
+    def _apply_guard(self, now: float) -> None:
         """A mass removal must be seen whole, or its parts would each look small."""
-        self._verdict_by = min(self._verdict_by, now + _VERDICT_PATIENCE)
-        more_to_come = self._lagging or self._tracker.has_unannounced_work(now + _VERDICT_PATIENCE)
-        if now >= self._verdict_by or not more_to_come:
-            self._verdict_by = NEVER
-            self._ledger.judge(now)
+        if self._ledger.shrunk_at > self._contact_needed_after and len(self._flow.source.feeds) > 1:
+            self._demand_contact()  # The other feeds may be about to relist too.
+        self._review_by = min(self._review_by, now + _MAX_REVIEW_DELAY)
+        more_to_come = self._tracker.has_unannounced_work(now + _MAX_REVIEW_DELAY)
+        if now >= self._review_by or not more_to_come:
+            self._review_by = NEVER
+            self._ledger.apply_guard(now)
 
     def _assign(self, ref: ObjectRef, changed_at: float | None) -> None:
         if not self._driving:
@@ -217,15 +220,18 @@ class MirrorActor(Supervisor):
                 self._lagging[feed] = now
             elif now - self._lagging.get(feed, now) > _CATCHING_UP:
                 del self._lagging[feed]
+                self._review_by = NEVER
                 self._tracker.revisit(ref for ref, a in self._ledger.accounts.items() if a.kept)
 
     def _is_current(self, ref: ObjectRef) -> bool:
         return not any(feed.namespace in (None, ref.namespace) for feed in self._lagging)
 
     def _release_holds(self) -> None:
-        for hold in (self._context.hold, *self._flow.source.holds):
+        for guard in self._holds.guards.values():
+            guard.release()
+        for hold in self._flow.source.holds:
             hold.release()
-        if self._flow.source.holds:
+        if self._flow.source.holds or self._tracker.guards:
             self._tracker.revisit(self._ledger.accounts)
 
     def _begin_stop(self, sweep: Sweep, now: float) -> None:
@@ -243,7 +249,8 @@ class MirrorActor(Supervisor):
 
     def _show_state(self) -> None:
         stats = self._context.stats
-        stats.wanted = self._ledger.wanted_count
+        stats.wanted, stats.held = self._ledger.wanted_count, self._holds.report()
+        stats.translation_errors = self._earlier_translation_errors + self._tracker.failures
         stats.synced = self._tracker.synced and (stats.synced or not self._tracker.busy)
         if not stats.synced or (self._leading and not self._driving):
             state = SYNCING

@@ -27,7 +27,9 @@ class FlowStats:
     synced: bool = False
     wanted: int = 0
     registered: int = 0
+    held: int = 0
     faulty_objects: int = 0
+    translation_errors: int = 0
     queued_calls: int = 0
     target_up: bool = True
     restarts: Counter[str] = field(default_factory=Counter)  # By role.

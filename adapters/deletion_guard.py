@@ -47,6 +47,9 @@ class DeletionGuard(Generic[KeyT]):
         self._deleted: list[tuple[float, int]] = []  # When unexplained ones went, and how many.
         self._released: list[KeyT] = []
 
+    def __contains__(self, key: KeyT) -> bool:
+        return key in self._candidates or key in self._held
+
     @property
     def held(self) -> int:
         return len(self._held)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +23,6 @@ from adapters import backoff
 from adapters.errors import Unavailable
 from adapters.feed import Feed
 from adapters.gate import Gate
-from adapters.hold import Hold
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Watches
 from adapters.model import Desired, ObjectRef
@@ -91,7 +91,7 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
     tracker = Tracker(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
     unread = _wait_for_listings(flow, assembly.eager_feeds(flow))
     stored = read_target(flow) if compares else {}
-    ledger = Ledger(Hold(flow.name), source_doubts=bool(flow.source.holds))
+    ledger = Ledger(math.inf, source_doubts=bool(flow.source.holds or tracker.guards))
     asked = list(only)
     tracker.read(time.monotonic())
     tracker.observe(stored)
@@ -108,7 +108,7 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
         if now > deadline or unread or not any(a.waiting and not a.problems for a in answers):
             break
         woken.wait(1.0)
-    ledger.judge(now)
+    ledger.apply_guard(now)
     return Survey(stored, desired, ledger, unread)
 
 

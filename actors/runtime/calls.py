@@ -2,7 +2,7 @@
 
 import enum
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -46,10 +46,16 @@ class Call:
     in_outage: bool = False
 
 
+class ListRequest(NamedTuple):
+    reply_to: pykka.ActorRef[Any]
+    expected: Sequence[Record[Any]] = ()  # The target is asked what became of any that are missing.
+
+
 class Listing(NamedTuple):
     started_at: float
     records: Mapping[str, Record[Any]]
     error: MirrorError | None = None
+    deregistered: Set[str] | None = frozenset()  # As `Target.deregistered` gives it.
 
 
 class Calls(Protocol):
@@ -65,7 +71,7 @@ class Calls(Protocol):
     def cancel(self, call: Call) -> bool:
         """False if it has started."""
 
-    def list_records(self, reply_to: pykka.ActorRef[Any]) -> None:
+    def list_records(self, request: ListRequest) -> None:
         """Answered with a Listing."""
 
 
@@ -88,9 +94,12 @@ def perform(target: Target[Any], batch: Sequence[Call]) -> None:
             call.error = failure
 
 
-def take_listing(target: Target[Any], now: float) -> Listing:
+def take_listing(target: Target[Any], expected: Sequence[Record[Any]], now: float) -> Listing:
     try:
-        return Listing(now, {record.id: record for record in target.records()})
+        stored = {record.id: record for record in target.records()}
+        if missing := [record for record in expected if record.id not in stored]:
+            return Listing(now, stored, deregistered=target.deregistered(missing))
+        return Listing(now, stored)
     except Exception as error:
         return Listing(now, {}, _as_mirror_error(error, log_it=True))
 

@@ -6,10 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import pykka
-
 from actors.runtime.call_queue import CallQueue
-from actors.runtime.calls import Call, perform, take_listing
+from actors.runtime.calls import Call, ListRequest, perform, take_listing
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from adapters.ports import Target
@@ -31,7 +29,7 @@ class Workers:
         self._calls = calls
         self._changed = threading.Condition(threading.Lock())
         self._stopping = False
-        self._listings: queue.SimpleQueue[pykka.ActorRef[Any]] = queue.SimpleQueue()
+        self._listings: queue.SimpleQueue[ListRequest] = queue.SimpleQueue()
         self._callers = [
             threading.Thread(target=self._keep_calling, name=f"{name}-{number}", daemon=True)
             for number in range(target.workers)
@@ -56,8 +54,8 @@ class Workers:
         with self._changed:
             return self._calls.cancel(call)
 
-    def list_records(self, reply_to: pykka.ActorRef[Any]) -> None:
-        self._listings.put(reply_to)
+    def list_records(self, request: ListRequest) -> None:
+        self._listings.put(request)
 
     def start(self) -> None:
         for thread in (*self._callers, self._lister):
@@ -97,5 +95,5 @@ class Workers:
 
     def _keep_listing(self) -> None:
         while True:
-            reply_to = self._listings.get()
-            tell(reply_to, take_listing(self._target, time.monotonic()))
+            request = self._listings.get()
+            tell(request.reply_to, take_listing(self._target, request.expected, time.monotonic()))

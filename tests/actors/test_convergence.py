@@ -210,7 +210,7 @@ class Tree(RuleBasedStateMachine):
         )
         assert (world.stats.wanted, world.stats.registered) == (len(stored), len(stored))
         assert world.stats.faulty_objects == sum(a.state == "faulty" for a in world.actors())
-        assert world.hold.count == 0
+        assert world.stats.held == 0
         assert all("a bug" in event["error"] for event in world.events("actor crashed"))
 
         world.store.requests.clear()

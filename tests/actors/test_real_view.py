@@ -103,16 +103,17 @@ def test_news_of_a_held_services_slice_removes_only_the_endpoint_that_died(shop)
     assert {record.address for record in shop.run().store.records.values()} == addresses(39)
 
 
-def test_new_endpoints_do_not_hide_the_loss_of_the_old(shop):
+def test_endpoints_that_a_relist_shows_replaced_are_not_held(shop):
     shop.slice("shop", "web", addresses(100, first=40), announced=False)
-    assert shop.relist().run(10).hold.count == 40
+    assert shop.relist().run(10).stats.held == 0
+    assert {record.address for record in shop.store.records.values()} == addresses(100, first=40)
 
 
 @pytest.mark.parametrize("released", [False, True])
 def test_a_service_that_waits_for_the_nodes_neither_prevents_nor_prolongs_a_hold(shop, released):
     shop.service("shop", "outside", on_nodes=True)
     shop.start().run(60).lose(ENDPOINT_SLICES)
-    assert shop.relist().run(10).hold.count == 40
+    assert shop.relist().run(10).stats.held == 40
     if released:
         shop.tell(Signal.RELEASE_HOLDS)
     assert shop.run(5 if released else 305).store.records == {}

@@ -133,7 +133,7 @@ def test_a_conflict_over_many_ids_is_reported_once(web):
 def test_an_object_that_inherits_an_id_still_loses_its_held_records_in_time(web):
     web.put("twin", ready=addresses(30, first=3))
     web.run().put("twin", ready=addresses(3), alias="web", announced=False)
-    assert web.start().run(5).hold.count == 30
+    assert web.start().run(5).stats.held == 30
     web.delete("web")
     assert web.run(305).store.records == web.wanted()
 
@@ -159,10 +159,10 @@ def test_an_unannounced_mass_removal_is_held_and_renewed_for_five_minutes(crowd,
     vanish(crowd, 21)
     getattr(crowd, revealed_by)()
     crowd.run(295)
-    assert (len(crowd.store.records), crowd.hold.count) == (40, 21)
+    assert (len(crowd.store.records), crowd.stats.held) == (40, 21)
     assert crowd.now - min(crowd.store.renewed_at.values()) <= 30.1
     crowd.run(10)
-    assert (crowd.store.records, crowd.hold.count) == (crowd.wanted(), 0)
+    assert (crowd.store.records, crowd.stats.held) == (crowd.wanted(), 0)
 
 
 def test_exactly_half_is_not_a_mass_removal(crowd):
@@ -175,14 +175,14 @@ def test_newcomers_do_not_hide_a_mass_removal(crowd):
     vanish(crowd, 30)
     crowd.put("big", ready=addresses(100), announced=False)
     crowd.relist()
-    assert crowd.run(5).hold.count == 30
+    assert crowd.run(5).stats.held == 30
 
 
 def test_newcomers_do_not_hide_a_mass_removal_from_a_start_that_reads_the_target_last(crowd):
     vanish(crowd, 30)
     crowd.put("big", ready=addresses(100), announced=False)
     crowd.slowness["list"] = 5.0
-    assert crowd.start().run(10).hold.count == 30
+    assert crowd.start().run(10).stats.held == 30
 
 
 def test_a_removal_that_joins_a_hold_late_gets_its_own_five_minutes(crowd):
@@ -190,8 +190,8 @@ def test_a_removal_that_joins_a_hold_late_gets_its_own_five_minutes(crowd):
     crowd.relist()
     vanish(crowd.run(290), 40)
     crowd.relist()
-    assert (len(crowd.run(295).store.records), crowd.hold.count) == (19, 19)
-    assert (crowd.run(10).store.records, crowd.hold.count) == ({}, 0)
+    assert (len(crowd.run(295).store.records), crowd.stats.held) == (19, 19)
+    assert (crowd.run(10).store.records, crowd.stats.held) == ({}, 0)
 
 
 def test_a_hold_does_not_run_out_while_the_source_is_down(crowd):
@@ -228,7 +228,7 @@ def test_held_records_that_come_back_are_not_touched(crowd):
     crowd.relist()
     crowd.run(60).apps = apps
     crowd.relist()
-    assert crowd.run().hold.count == 0
+    assert crowd.run().stats.held == 0
     assert writes(crowd.run(400)) == []
 
 

@@ -19,7 +19,6 @@ from actors.runtime.supervised import System
 from actors.settings import TimingSettings
 from actors.stats import FlowStats
 from adapters.gate import Gate
-from adapters.hold import Hold
 from adapters.ports import Source
 from tests.actors.toys import KIND, App, AppFeed, AppView, Store, ToyTarget
 
@@ -44,9 +43,9 @@ class VirtualWorkers:
     def ready_at(self):
         return self._queue.ready_at() if self._busy < self._target.workers else NEVER
 
-    def list_records(self, reply_to):
-        listing = take_listing(self._target, self._world.now)
-        self._later("list", lambda _: tell(reply_to, listing))
+    def list_records(self, request):
+        listing = take_listing(self._target, request.expected, self._world.now)
+        self._later("list", lambda _: tell(request.reply_to, listing))
 
     def pump(self):
         while self._busy < self._target.workers and (batch := self._queue.take(self._world.now)):
@@ -96,10 +95,9 @@ class World:
         breaker = Breaker("toy", self.timing.retry_interval)
         queue = CallQueue(breaker, self.stats, batch_size=1, refill_rate=self.timing.refill_rate)
         self.workers = VirtualWorkers(self, self.target, queue)
-        self.hold = Hold("toy", self.timing.removal_hold)
         flow = Flow("toy", self.new_source(), self.target, self.covers)
         publish = lambda *event: self.published.append(event)  # noqa: E731
-        context = Context(flow, self.timing, self.workers, self.stats, self.hold, publish)
+        context = Context(flow, self.timing, self.workers, self.stats, self.gate, publish)
         self.root = RootActor(
             [context], leading=leading, snapshot_interval=300, stopped=lambda: None
         )

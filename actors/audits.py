@@ -46,6 +46,9 @@ class AuditSchedule:
             wait = backoff.delay(self.failures, self._timing.retry_interval)
             self._soon = min(self._soon, now + wait)
 
+    def list_by(self, when: float) -> None:
+        self._soon = min(self._soon, when)
+
     def target_changed(self, now: float) -> None:
         self._soon = min(self._soon, now + (0 if self.failures else _AFTER_A_CHANGE))
         if self._lag:

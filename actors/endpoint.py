@@ -13,6 +13,7 @@ from actors.messages import (
     Intent,
     Leaving,
     Order,
+    Refill,
     Standing,
 )
 from actors.runtime.supervised import Supervisor, path_segment
@@ -59,6 +60,9 @@ class EndpointActor(Supervisor):
                 self._assign(message)
             case Audit():
                 self._audit(message)
+            case Refill(ids):
+                for key in self._orders.keys() & ids:
+                    self.tell_child(key, message)
 
     def replacement(self, key: str) -> InstanceActor:
         self._context.stats.restarts[InstanceActor.role] += 1

@@ -6,7 +6,7 @@ import zlib
 from typing import Any
 
 from actors.context import Context
-from actors.messages import Drifted, Intent, Order, Standing
+from actors.messages import Drifted, Intent, Order, Refill, Standing
 from actors.runtime.calls import Call, Forgotten, Lane
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.supervised import SupervisedActor, path_segment
@@ -49,6 +49,7 @@ class InstanceActor(SupervisedActor):
         self._write_lane = Lane.CHANGE
         self._write_at = self._renew_at = NEVER
         self._write_failures = self._renew_failures = 0
+        self._refill_until = -NEVER
         self._call: Call | None = None
 
     def on_start(self) -> None:
@@ -91,6 +92,9 @@ class InstanceActor(SupervisedActor):
                 self._obey(message)
             case Drifted():
                 self._repair(message)
+            case Refill(_, until) if self._intent is not Intent.WITHDRAW:
+                self._refill_until, self._up_to_date = until, False
+                self._plan_write(Lane.REFILL)
         self._advance()
 
     def _obey(self, order: Order) -> None:
@@ -142,9 +146,8 @@ class InstanceActor(SupervisedActor):
 
     def _plan_write(self, lane: Lane) -> None:
         """Whatever write was planned before is out of date."""
-        needed = self._intent is Intent.WITHDRAW or (
-            self._intent is Intent.WANT and not self._up_to_date
-        )
+        may_write = self._intent is Intent.WANT or self.now() < self._refill_until
+        needed = self._intent is Intent.WITHDRAW or (may_write and not self._up_to_date)
         if needed or (self._call and self._call.lane is not Lane.RENEW):
             self._drop_call()
         self._write_lane = Lane.WITHDRAW if self._intent is Intent.WITHDRAW else lane
@@ -157,6 +160,7 @@ class InstanceActor(SupervisedActor):
             self.log(logging.INFO, "record updated")
         self._stored, self._up_to_date, self._written_at = self._record, True, now
         self._write_at, self._write_failures, self._was_missed = NEVER, 0, False
+        self._refill_until = -NEVER
         self._note_delay()
         self._confirm(now)
         # A new record's lease is fresh, and the calls are better spent on those yet to be written.
@@ -171,8 +175,8 @@ class InstanceActor(SupervisedActor):
             self._write_lane = Lane.REFILL
         self._write_failures += 1
         self._write_at = self.now() + backoff.delay(self._write_failures, longest)
-        if isinstance(call.error, Rejected) and str(call.error) != self.error:
-            self.tell_parent(Standing(self.key, self.state == REGISTERED, call.error.problem))
+        if self._intent is Intent.KEEP and self._write_at >= self._refill_until:
+            self._write_at, self._write_failures = NEVER, 0
         self._note_failure(call)
 
     def _after_renewal(self, call: Call) -> None:
@@ -207,6 +211,8 @@ class InstanceActor(SupervisedActor):
         self.set_state(state, error)
 
     def _note_failure(self, call: Call) -> None:
+        if isinstance(call.error, Rejected) and str(call.error) != self.error:
+            self.tell_parent(Standing(self.key, self.state == REGISTERED, call.error.problem))
         # An outage or a lost Lease is reported once, not by every instance.
         if not call.in_outage and not isinstance(call.error, Fenced):
             self.set_state(self.state, str(call.error))
@@ -233,7 +239,7 @@ class InstanceActor(SupervisedActor):
         self._submit(Lane.RENEW, self._stored or self._record, self._renew_at, self._renew_failures)
 
     def _submit(self, lane: Lane, record: Record[Any], due: float, failures: int) -> None:
-        self._call = Call(lane, record, self.actor_ref, due, first_try=not failures)
+        self._call = Call(lane, record, self.actor_ref, due, not failures, self._refill_until)
         self._context.calls.submit(self._call)
 
     def _drop_call(self) -> None:

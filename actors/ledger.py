@@ -5,7 +5,7 @@ It does no I/O and knows no actor, so `plan` shows exactly what the daemon would
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,6 +76,18 @@ class Ledger:
 
     def wanted_records(self) -> Iterator[Record[Any]]:
         return (record for account in self.accounts.values() for record in account.wanted.values())
+
+    def expected_records(self) -> list[Record[Any]]:
+        """Those that are wanted, and those kept only because their source has yet to be read."""
+        unread = (account for account in self.accounts.values() if account.desired.waiting)
+        return [*self.wanted_records(), *(r for account in unread for r in account.kept.values())]
+
+    def forget_orphans(self, ids: Set[str]) -> None:
+        """Another replica has removed these, so nothing is left of them to renew."""
+        for key in self._strays & ids:
+            ref = self._holders.pop(key)
+            self._release(key, self.accounts[ref])
+            self._publish(ref)
 
     def take_stock(
         self, stored: Records, as_of: float, covers: Callable[[ObjectRef], bool], *, adopt: bool

@@ -63,6 +63,13 @@ class Audit(NamedTuple):
     as_of: float  # Later writes may be missing from `stored`.
 
 
+class Refill(NamedTuple):
+    """Write these again, fenced or not. The endpoint passes it on to their instances."""
+
+    ids: Set[str]
+    until: float
+
+
 # From an endpoint to an instance.
 
 

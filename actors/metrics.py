@@ -10,10 +10,9 @@ from prometheus_client.registry import Collector
 
 from actors.context import Context
 from actors.flows.assembly import all_feeds
-from actors.stats import Histogram
+from actors.stats import VERBS, Histogram
 from adapters.gate import Gate
 
-_VERBS = ("register", "renew", "deregister", "list")
 _OUTCOMES = ("ok", "unknown", "rejected", "unavailable", "fenced")
 _ROLES = ("mirror", "endpoint", "instance")
 
@@ -117,7 +116,7 @@ def _counters(contexts: dict[str, Context]) -> Iterator[Metric]:
     )
     for flow, context in contexts.items():
         translation_errors.add_metric([flow], context.stats.translation_errors)
-        for verb, outcome in itertools.product(_VERBS, _OUTCOMES):
+        for verb, outcome in itertools.product(VERBS, _OUTCOMES):
             calls.add_metric([flow, verb, outcome], context.stats.calls[verb, outcome])
         for role in _ROLES:
             restarts.add_metric([flow, role], context.stats.restarts[role])

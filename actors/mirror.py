@@ -7,15 +7,16 @@ from typing import Any
 from actors.audits import AuditSchedule
 from actors.context import Context
 from actors.endpoint import EndpointActor
+from actors.freshness import Freshness
 from actors.holds import HoldReporter
 from actors.ledger import Ledger
-from actors.messages import Audit, Departed, Lead, Shutdown, Signal, Sweep
+from actors.messages import Audit, Departed, Lead, Refill, Shutdown, Signal, Sweep
+from actors.refill import RefillPolicy
 from actors.runtime.calls import Listing, ListRequest, outcome
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from actors.runtime.supervised import Supervisor
 from actors.tracker import Tracker
-from adapters.feed import Feed
 from adapters.model import ObjectRef, Record
 
 SYNCING = "syncing"
@@ -29,7 +30,6 @@ _RECORDS_PER_TURN = 100  # A withdrawal waits for about three turns of a cold sy
 _FAILED_LISTING_PATIENCE, _SLOW_LISTING_PATIENCE = 10.0, 30.0
 _LISTING_FAILURES_TO_REPORT = 3
 _MAX_REVIEW_DELAY = 3.0
-_CATCHING_UP = 1.5  # A watch that has just been reopened is still replaying what it missed.
 _STANDBY_MEMORY = 120.0  # Longer than any takeover.
 
 
@@ -51,8 +51,7 @@ class MirrorActor(Supervisor):
         self._pulse_at = 0.0
         self._review_by = NEVER
         self._listing_error: str | None = None
-        self._contact_needed_after = -NEVER
-        self._lagging: dict[Feed[Any], float] = {}  # When each was last seen to be behind.
+        self._freshness = Freshness(context.flow.source.feeds)
         self._earlier_translation_errors = context.stats.translation_errors
 
     def on_start(self) -> None:
@@ -61,7 +60,7 @@ class MirrorActor(Supervisor):
         self._ledger = Ledger(
             self._context.timing.removal_hold,
             self._assign,
-            is_current=self._is_current,
+            is_current=self._freshness.is_current,
             source_doubts=bool(self._flow.source.holds or self._tracker.guards),
         )
         self._holds = HoldReporter({self._flow.name: self._ledger.guard, **self._tracker.guards})
@@ -96,8 +95,8 @@ class MirrorActor(Supervisor):
             case Lead(leading) if leading != self._leading:
                 self._leading_since = now
                 self._lead(leading)
-                if leading:
-                    self._demand_contact()
+                if leading:  # The old leader may have written what our feeds have yet to tell us.
+                    self._freshness.refresh(now)
             case Shutdown(sweep):
                 self._begin_stop(sweep, now)
         self._work()
@@ -112,10 +111,11 @@ class MirrorActor(Supervisor):
     def _lead(self, leading: bool) -> None:
         now = self.now()
         self._leading = self._context.stats.leading = leading
-        self._driving, self._listing_error = False, None
+        self._driving, self._was_fenced, self._listing_error = False, False, None
         self._listing_since = now
         self._audits = AuditSchedule(self._context.timing, self._flow.target.listing_lag, now)
-        self._note_lagging_feeds()
+        self._refill: RefillPolicy | None = None  # While we lead, but cannot know the cluster.
+        self._check_feeds()
         for ref in list(self.children):
             self.stop_child(ref)
 
@@ -129,7 +129,8 @@ class MirrorActor(Supervisor):
         if now >= self._pulse_at:
             self._pulse(now)
         if self._leading and self._audits.begin(now, self._has_unleased):
-            self._context.calls.list_records(ListRequest(self.actor_ref))
+            expected = self._ledger.expected_records() if self._refill else ()
+            self._context.calls.list_records(ListRequest(self.actor_ref, expected))
         self._settle_some(now)
         if self._tracker.busy:
             if not self._carrying_on:
@@ -149,8 +150,8 @@ class MirrorActor(Supervisor):
 
     def _apply_guard(self, now: float) -> None:
         """A mass removal must be seen whole, or its parts would each look small."""
-        if self._ledger.shrunk_at > self._contact_needed_after and len(self._flow.source.feeds) > 1:
-            self._demand_contact()  # The other feeds may be about to relist too.
+        if self._ledger.shrunk_at > self._freshness.refreshed_at:
+            self._freshness.refresh(now)  # The other feeds may be about to relist too.
         self._review_by = min(self._review_by, now + _MAX_REVIEW_DELAY)
         more_to_come = self._tracker.has_unannounced_work(now + _MAX_REVIEW_DELAY)
         if now >= self._review_by or not more_to_come:
@@ -177,13 +178,15 @@ class MirrorActor(Supervisor):
             self._listing_error = None
             covers, adopt = self._flow.covers, not self._driving
             with_strays = self._ledger.take_stock(listing.records, as_of, covers, adopt=adopt)
-            if with_strays and not adopt:
-                self._demand_contact()
-            self._note_lagging_feeds()
+            if with_strays and not adopt:  # Their writer may know more than our feeds.
+                self._freshness.refresh(now)
+            self._check_feeds()
             self._tracker.observe(listing.records)
             self._tracker.revisit(with_strays)
             for ref in self.children:
                 self.tell_child(ref, Audit(listing.records, as_of))
+            if self._refill:
+                self._refill_if_emptied(self._refill, listing)
         else:
             self._ledger.forget_departures(as_of)
             if self._audits.failures >= _LISTING_FAILURES_TO_REPORT:
@@ -193,6 +196,34 @@ class MirrorActor(Supervisor):
         if listing.error is None or now >= self._listing_since + _FAILED_LISTING_PATIENCE:
             self._drive()
 
+    def _refill_if_emptied(self, policy: RefillPolicy, listing: Listing) -> None:
+        lost = policy.observe(
+            {record.id for record in listing.expected},
+            {key for key, record in listing.records.items() if self._flow.covers(record.source)},
+            listing.deregistered,
+            now=listing.started_at,
+        )
+        self._audits.list_by(self.now() + policy.next_listing_in)
+        self._ledger.forget_orphans(policy.withdrawn)
+        if lost:
+            self.log(logging.WARNING, "refilling an emptied target", records=len(lost))
+            for ref in self.children:
+                self.tell_child(ref, Refill(lost, policy.refill_until))
+
+    def _follow_fence(self, now: float) -> None:
+        is_cut_off = not (self._context.gate.is_open and self._tracker.synced)
+        if is_cut_off and not self._refill:
+            self._refill = RefillPolicy(
+                self._context.timing, self._flow.target.listing_lag, self._context.stats
+            )
+            self._audits.list_by(now + self._refill.next_listing_in)
+        elif self._refill and not is_cut_off:
+            self._refill = None
+        if self._was_fenced and self._context.gate.is_open:  # Another may have led meanwhile.
+            self._freshness.refresh(now)
+            self._audits.target_changed(now)
+        self._was_fenced = not self._context.gate.is_open
+
     def _drive(self) -> None:
         if not self._driving:
             self._driving = True
@@ -200,31 +231,18 @@ class MirrorActor(Supervisor):
 
     def _pulse(self, now: float) -> None:
         self._pulse_at = now + _PULSE
-        self._note_lagging_feeds()
+        self._check_feeds()
         if not self._leading:
             self._ledger.presume_departed(now - _STANDBY_MEMORY)
-        elif now >= self._listing_since + _SLOW_LISTING_PATIENCE:
+            return
+        self._follow_fence(now)
+        if now >= self._listing_since + _SLOW_LISTING_PATIENCE:
             self._drive()
 
-    def _demand_contact(self) -> None:
-        """Another process may have written what our feeds have yet to tell us."""
-        self._contact_needed_after = self.now()
-        self._note_lagging_feeds()
-        for feed in self._flow.source.feeds:
-            feed.refresh()
-
-    def _note_lagging_feeds(self) -> None:
-        now = self.now()
-        for feed in self._flow.source.feeds:
-            if feed.error or (feed.last_contact or NEVER) < self._contact_needed_after:
-                self._lagging[feed] = now
-            elif now - self._lagging.get(feed, now) > _CATCHING_UP:
-                del self._lagging[feed]
-                self._review_by = NEVER
-                self._tracker.revisit(ref for ref, a in self._ledger.accounts.items() if a.kept)
-
-    def _is_current(self, ref: ObjectRef) -> bool:
-        return not any(feed.namespace in (None, ref.namespace) for feed in self._lagging)
+    def _check_feeds(self) -> None:
+        if self._freshness.update(self.now()):
+            self._review_by = NEVER
+            self._tracker.revisit(ref for ref, a in self._ledger.accounts.items() if a.kept)
 
     def _release_holds(self) -> None:
         for guard in self._holds.guards.values():

@@ -4,6 +4,7 @@ import bisect
 from collections import Counter
 from dataclasses import dataclass, field
 
+VERBS = ("register", "renew", "deregister", "list")
 _BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
 
 
@@ -40,3 +41,7 @@ class FlowStats:
 
     change_delay: Histogram = field(default_factory=Histogram)
     heartbeat_lateness: Histogram = field(default_factory=Histogram)
+
+    @property
+    def unavailable_calls(self) -> int:
+        return sum(self.calls[verb, "unavailable"] for verb in VERBS)

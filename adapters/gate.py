@@ -3,12 +3,26 @@
 Every client asks before each request, retries and fail-overs included.
 """
 
+import contextlib
 import enum
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 from adapters.errors import Fenced
+
+_exempt_until: ContextVar[float] = ContextVar("exempt_until", default=-math.inf)
+
+
+@contextlib.contextmanager
+def exempt_until(deadline: float) -> Iterator[None]:
+    """Until then, the requests made in this block pass a gate that a lost Lease has closed."""
+    token = _exempt_until.set(deadline)
+    try:
+        yield
+    finally:
+        _exempt_until.reset(token)
 
 
 class Access(enum.Enum):
@@ -47,5 +61,5 @@ class Gate:
             return
         if self.read_only:
             raise Fenced("this command only reads")
-        if access is Access.CHANGE and not self.is_open:
+        if access is Access.CHANGE and self._clock() >= max(self._open_until, _exempt_until.get()):
             raise Fenced("this replica does not hold the Lease")

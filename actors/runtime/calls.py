@@ -2,6 +2,7 @@
 
 import enum
 import logging
+import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import pykka
 
 from adapters.errors import Fenced, MirrorError, Rejected, Unavailable, describe
+from adapters.gate import exempt_until
 from adapters.model import Record
 from adapters.ports import Target
 
@@ -41,6 +43,7 @@ class Call:
     reply_to: pykka.ActorRef[Any]
     due: float
     first_try: bool = True
+    exempt_until: float = -math.inf  # Until then it passes the fence: see `RefillPolicy`.
 
     error: MirrorError | None = None
     in_outage: bool = False
@@ -55,6 +58,7 @@ class Listing(NamedTuple):
     started_at: float
     records: Mapping[str, Record[Any]]
     error: MirrorError | None = None
+    expected: Sequence[Record[Any]] = ()
     deregistered: Set[str] | None = frozenset()  # As `Target.deregistered` gives it.
 
 
@@ -85,7 +89,8 @@ def perform(target: Target[Any], batch: Sequence[Call]) -> None:
         elif batch[0].lane is Lane.WITHDRAW:
             errors = target.deregister_all(records)
         else:
-            errors = target.register_all(records)
+            with exempt_until(min(call.exempt_until for call in batch)):
+                errors = target.register_all(records)
         for call, error in zip(batch, errors, strict=True):
             call.error = error
     except Exception as error:
@@ -97,9 +102,9 @@ def perform(target: Target[Any], batch: Sequence[Call]) -> None:
 def take_listing(target: Target[Any], expected: Sequence[Record[Any]], now: float) -> Listing:
     try:
         stored = {record.id: record for record in target.records()}
-        if missing := [record for record in expected if record.id not in stored]:
-            return Listing(now, stored, deregistered=target.deregistered(missing))
-        return Listing(now, stored)
+        missing = [record for record in expected if record.id not in stored]
+        deregistered = target.deregistered(missing) if missing else frozenset()
+        return Listing(now, stored, None, expected, deregistered)
     except Exception as error:
         return Listing(now, {}, _as_mirror_error(error, log_it=True))
 

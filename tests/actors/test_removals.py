@@ -165,6 +165,45 @@ def test_an_unannounced_mass_removal_is_held_and_renewed_for_five_minutes(crowd,
     assert (crowd.store.records, crowd.stats.held) == (crowd.wanted(), 0)
 
 
+def test_a_rollout_while_we_were_away_is_not_held(world):
+    world.put("web", ready=addresses(24))
+    world.run().put("web", ready=addresses(24, first=24), announced=False)
+    world.store.requests.clear()
+    assert world.start().run(5).store.records == world.wanted()
+    verbs = [request.verb for request in world.store.requests if "register" in request.verb]
+    assert verbs == ["register"] * 24 + ["deregister"] * 24
+    assert world.events("mass removal held") == []
+
+
+def test_replaced_records_stay_until_their_replacements_are_registered(web):
+    web.store.down = {"register"}
+    web.put("web", ready=addresses(1, first=3), announced=False)
+    assert len(web.start().run(100).store.records) == 3
+    web.store.down = set()
+    assert web.run(11).store.records == web.wanted()
+
+
+def test_a_refused_replacement_keeps_no_missing_record(web):
+    web.store.rejected = {"web-10.0.0.4"}
+    web.put("web", ready=addresses(2, first=3), announced=False)
+    assert list(web.start().run(5).store.records) == ["web-10.0.0.5"]
+
+
+def test_a_replaced_record_that_turns_out_dead_waits_no_longer(web):
+    web.store.down = {"register"}
+    web.put("web", ready=addresses(1, first=3), announced=False)
+    web.start().run(5).put("web", unready=addresses(1))
+    assert sorted(web.run(11).store.records) == ["web-10.0.0.2", "web-10.0.0.3"]
+
+
+def test_replaced_records_count_towards_the_size_of_the_source(world):
+    world.put("web", ready=addresses(10))
+    world.put("gone", ready=addresses(19))
+    world.run().put("web", ready=addresses(10, first=10), announced=False)
+    world.delete("gone", announced=False)
+    assert world.start().run(5).stats.held == 19
+
+
 def test_exactly_half_is_not_a_mass_removal(crowd):
     vanish(crowd, 20)
     crowd.relist()

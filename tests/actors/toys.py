@@ -84,6 +84,17 @@ class Store:
     rejected: set = field(default_factory=set)  # Ids.
     chokes_on: set = field(default_factory=set)  # Ids.
     stale_listing: dict | None = None
+    deregistered: set | None = field(default_factory=set)  # None: it keeps no trace.
+
+    def withdraw(self, *keys):
+        """As another replica would."""
+        for key in keys:
+            if self.records.pop(key, None) and self.deregistered is not None:
+                self.deregistered.add(key)
+
+    def lose_data(self):
+        self.records.clear()
+        self.deregistered = None if self.deregistered is None else set()
 
     def sent(self, verb):
         return [request.id for request in self.requests if request.verb == verb]
@@ -106,7 +117,7 @@ class ToyTarget(Target):
 
     def deregister(self, record):
         self._begin("deregister", record.id, Access.CHANGE)
-        self.store.records.pop(record.id, None)
+        self.store.withdraw(record.id)
         self._reply()
 
     def renewal_interval(self, record, heartbeat):
@@ -124,6 +135,10 @@ class ToyTarget(Target):
         self._begin("list", "", Access.READ)
         stale = self.store.stale_listing
         return list((self.store.records if stale is None else stale).values())
+
+    def deregistered(self, missing):
+        traces = self.store.deregistered
+        return None if traces is None else traces & {record.id for record in missing}
 
     def _begin(self, verb, key, access):
         self.gate.require(access)

@@ -3,15 +3,14 @@
 import atexit
 import os
 import signal
-import sys
 from collections.abc import Sequence
-from typing import Any
 
 import click
 
 from actors import VERSION, legacy
 from actors.commands.explain import explain
 from actors.commands.grpc_filter import grpc_filter
+from actors.commands.output import say
 from actors.commands.plan import plan
 from actors.commands.purge import purge
 from actors.commands.sectioned import SectionedCommand
@@ -19,8 +18,6 @@ from actors.commands.tree import tree
 from actors.daemon import Daemon
 from actors.settings import Settings
 from adapters.errors import BadSetting, MirrorError
-from adapters.redaction import redacted
-from adapters.text import printable
 
 PROGRAM = "svcmirror"
 FAILED, BAD_SETTINGS, INTERRUPTED = 1, 2, 130
@@ -71,25 +68,24 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(str(error), BAD_SETTINGS)
     except (MirrorError, click.ClickException) as error:
         return _fail(str(error), FAILED)
+    except OSError as error:  # Such as a full disk under standard output.
+        return _fail(str(error), FAILED)
     except click.Abort:
         return INTERRUPTED
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    valued = {
-        name: not getattr(parameter, "is_flag", False)
-        for parameter in daemon.params
-        for name in parameter.opts
-    }
-    name, rest = _split_off_subcommand(arguments, valued)
-    command = SUBCOMMANDS[name] if name else daemon
-    options: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-    if isinstance(command, SectionedCommand):
-        rest, options["default_map"] = legacy.expand(rest, os.environ, valued)
+    name, rest = _split_off_subcommand(arguments, daemon.valued)
     if name:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    status = command.main(rest, f"{PROGRAM} {name}".strip(), standalone_mode=False, **options)
+    status = (SUBCOMMANDS[name] if name else daemon).main(
+        rest,
+        f"{PROGRAM} {name}".strip(),
+        standalone_mode=False,
+        help_option_names=["-h", "--help"],
+        max_content_width=100,
+    )
     return status if isinstance(status, int) else 0
 
 
@@ -104,5 +100,5 @@ def _split_off_subcommand(
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"{PROGRAM}: {printable(redacted(message))}", file=sys.stderr)
+    say(f"{PROGRAM}: {message}", err=True)
     return status

@@ -1,5 +1,6 @@
 """The entry point of `svcmirror` and `python -m actors.main`."""
 
+import os
 import signal
 import sys
 
@@ -11,6 +12,11 @@ def main() -> None:
     signal.signal(signal.SIGINT, lambda *_: sys.exit(0))
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+
+    # Python has None for a stream that was closed before it started, as by `>&-`.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
 
     from actors.cli import run
 

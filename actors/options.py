@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import click
 
+from actors.variables import is_service_link
 from adapters.text import parse_bool, parse_duration
 
 
@@ -28,13 +29,20 @@ class Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         return rv.replace(",", " ").split()
 
 
+def _not_empty(text: str) -> str:
+    """`--to-consul "$URL"` with the variable unset must not pass for a flow that is off."""
+    if not text:
+        raise ValueError("it is empty: give it a value, or leave it out")
+    return text
+
+
 def _positive_duration(text: str) -> float:
     if (seconds := parse_duration(text)) <= 0:
         raise ValueError(f"{text!r} must be longer than zero")
     return seconds
 
 
-TEXT = Parsed("text", str)
+TEXT = Parsed("text", _not_empty)
 DURATION = Parsed("duration", _positive_duration)
 _SWITCH = Parsed("boolean", parse_bool)
 
@@ -57,6 +65,11 @@ def switch(help: str) -> Any:
 
 
 class _Option(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        # A Service named svcmirror-import sets SVCMIRROR_IMPORT_PORT.
+        value = super().resolve_envvar_value(ctx)
+        return None if value and is_service_link(str(self.envvar), value) else value
+
     def value_from_envvar(self, ctx: click.Context) -> Any:
         # click reads a switch's variable by itself, and takes whatever it does not know for false.
         return self.resolve_envvar_value(ctx) if self.is_flag else super().value_from_envvar(ctx)

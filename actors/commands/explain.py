@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+from actors.commands.output import say
 from actors.commands.sectioned import SectionedCommand
-from actors.commands.survey import Session, Survey, say, session, survey, with_some_flow
+from actors.commands.survey import Session, Survey, session, survey, with_some_flow
 from actors.flow import Flow
 from actors.options import Parsed
 from actors.settings import Settings

@@ -6,7 +6,10 @@ from typing import Any
 
 import click
 import yaml
+from click.core import ParameterSource
 
+from actors.commands.output import without_secrets
+from actors.commands.strict import StrictCommand
 from actors.options import DURATION, Parsed
 from actors.settings import DNS_LABEL
 from adapters.errors import BadSetting, Rejected
@@ -17,6 +20,13 @@ from adapters.transcoding.dial import Address, Dial, Security
 
 _ADDRESS = Parsed("HOST:PORT", Address.parse)
 _SERVICES = Parsed("names", parse_services)
+_FORMATS_THAT_USE = {
+    **dict.fromkeys(("app", "namespace", "selector", "port"), ("istio",)),
+    **dict.fromkeys(
+        ("output", "json_errors", "ignore_unknown_query_parameters"), ("istio", "envoy")
+    ),
+    "listen": ("envoy",),
+}
 
 
 def _parse_labels(text: str) -> dict[str, str]:
@@ -30,7 +40,9 @@ def _switch(*names: str, help: str) -> Callable[[Any], Any]:
     return click.option(*names, is_flag=True, help=help)
 
 
-@click.command("grpc-filter", short_help="Print the gRPC-to-JSON filter for one server.")
+@click.command(
+    "grpc-filter", cls=StrictCommand, short_help="Print the gRPC-to-JSON filter for one server."
+)
 @click.argument("address", type=_ADDRESS, metavar="HOST:PORT")
 @click.option(
     "--format",
@@ -78,6 +90,10 @@ def _switch(*names: str, help: str) -> Callable[[Any], Any]:
 )
 def grpc_filter(address: Address, shape: str, output: str, **given: Any) -> None:
     """Reflect on the gRPC server at HOST:PORT, and print what makes it answer HTTP/JSON."""
+    source_of = click.get_current_context().get_parameter_source
+    for name, shapes in _FORMATS_THAT_USE.items():
+        if shape not in shapes and source_of(name) is ParameterSource.COMMANDLINE:
+            raise BadSetting(f"--format {shape} has no use for --{name.replace('_', '-')}: drop it")
     try:
         printed = _render(address, shape, output, given)
     except BadSetting as error:
@@ -123,6 +139,7 @@ def _render(address: Address, shape: str, output: str, given: dict[str, Any]) ->
             "metadata": {key: value for key, value in metadata.items() if value},
             "spec": envoy.filter_spec(api, exposure, given["selector"] or {"app": given["app"]}),
         }
+    document = without_secrets(document)
     if output == "json":
         return json.dumps(document, indent=2) + "\n"
     return yaml.safe_dump(document, sort_keys=False)

@@ -1,14 +1,14 @@
 """`svcmirror plan`: what the daemon would write and remove."""
 
 import dataclasses
-import json
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import click
 
+from actors.commands.output import say, say_json
 from actors.commands.sectioned import SectionedCommand
-from actors.commands.survey import Survey, say, session, survey, with_some_flow
+from actors.commands.survey import Survey, session, survey, with_some_flow
 from actors.flow import Flow
 from actors.settings import ClusterSettings, Settings
 from adapters.gate import Gate
@@ -42,11 +42,11 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
         manifests = ManifestWatches(files, *settings[ClusterSettings].namespace[:1])
         doubts = manifests.warnings
     for doubt in doubts:
-        click.echo(f"warning: {doubt}", err=True)
+        say(f"warning: {doubt}", err=True)
     with session(settings, gate, manifests) as (flows, _):
         plans = [_plan_for(flow, survey(flow, compares=not files)) for flow in flows]
     if output == "json":
-        click.echo(json.dumps({"flows": plans}, indent=2))
+        say_json({"flows": plans})
     else:
         for each in plans:
             _print(each)

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from actors.commands.output import say
 from actors.commands.sectioned import SectionedCommand
-from actors.commands.survey import read_target, say, session
+from actors.commands.survey import read_target, session
 from actors.flows.assembly import offline_flows
 from actors.settings import ClusterSettings, Settings
 from adapters.errors import MirrorError

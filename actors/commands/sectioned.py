@@ -1,20 +1,43 @@
 """A command that takes the daemon's options, and is given them as Settings."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from actors import legacy, variables
+from actors.commands.strict import StrictCommand, repeated
 from actors.flows.catalog import SECTIONS
 from actors.settings import Settings
 
 
-class SectionedCommand(click.Command):
+class SectionedCommand(StrictCommand):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._sections = {section.title: section.options() for section in SECTIONS}
         self._shared = [option for options in self._sections.values() for option in options]
         self.params = [*self.params, *self._shared]
+
+    @property
+    def valued(self) -> dict[str, bool]:
+        """Whether each long option takes a value."""
+        options = [param for param in self.params if isinstance(param, click.Option)]
+        return {name: not o.is_flag for o in options for name in o.opts if name.startswith("--")}
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        line = legacy.expand(args, os.environ, self.valued)
+        ctx.default_map = line.defaults
+        rest = super().parse_args(ctx, line.arguments)
+        ctx.params.update(dict.fromkeys(line.switched_off, False))
+        variables.refuse_misspelled(os.environ, [str(option.envvar) for option in self._shared])
+        for option in self._shared:
+            if flag := line.flags.get(name := str(option.name)):
+                asked = option.type_cast_value(ctx, line.defaults.get(name))
+                if (asked or None) != (ctx.params[name] or None):
+                    cause = f"is set by {flag} and also by itself or {option.envvar}"
+                    raise repeated(option.opts[0], name, cause)
+        return rest
 
     def invoke(self, ctx: click.Context) -> Any:
         values = {str(option.name): ctx.params.pop(str(option.name)) for option in self._shared}

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import click
 
+from actors.commands.strict import StrictCommand
 from adapters.errors import BadSetting
 from adapters.text import printable
 
 
-@click.command(short_help="Show the supervision tree, from a log.")
+@click.command(cls=StrictCommand, short_help="Show the supervision tree, from a log.")
 @click.argument("log", default="-", metavar="[LOG]")
 @click.option("-f", "--follow", is_flag=True, help="Keep reading, and show each change.")
 @click.option(

@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from actors.flow import Flow
 from actors.flows.consul_access import ConsulSettings
 from actors.flows.export import export_flow
+from actors.flows.imports import ImportSettings
 from actors.flows.wiring import FlowSection, Wiring
 from actors.options import option, switch
 from actors.settings import TimingSettings
@@ -50,6 +51,12 @@ class ConsulFlowSettings(FlowSection):
                 raise BadSetting(f"--{name.replace('_', '-')} needs --consul-agent URL too")
 
     def flows(self, wiring: Wiring) -> Iterable[Flow]:
+        uses_catalog = self.to_consul or wiring.settings[ImportSettings].from_consul
+        if wiring.settings[ConsulSettings].consul_datacenter and not uses_catalog:
+            raise BadSetting(
+                "--consul-datacenter needs --to-consul or --from-consul: "
+                "--consul-agent registers in the agent's own datacenter"
+            )
         if self.to_consul:
             yield self._catalog_flow(wiring, self.to_consul)
         if self.consul_agent:

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import click
 from prometheus_client import Metric
@@ -80,6 +80,15 @@ class TranscodingSettings(FlowSection):
     grpc_workers: int = option(
         "Deployments reflected on at once.", default=16, type=click.IntRange(min=1), metavar="N"
     )
+
+    def __post_init__(self) -> None:
+        changed = [
+            field.name for field in fields(self) if getattr(self, field.name) != field.default
+        ]
+        if changed and not self.transcode_grpc:
+            raise BadSetting(f"--{changed[0].replace('_', '-')} needs --transcode-grpc too")
+        if self.address and not self.use_ingress:
+            raise BadSetting("--address needs --use-ingress too: add that, or drop the address")
 
     def flows(self, wiring: Wiring) -> Iterable[Flow]:
         if not self.transcode_grpc:

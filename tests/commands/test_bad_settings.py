@@ -47,6 +47,28 @@ def complaint(capsys, *arguments):
         ([*EUREKA, "--owner", "a\nb"], "--owner"),
         (["--plaintext"], "--transcode-grpc"),
         (["plans"], "plans"),
+        ([*EUREKA, "-v", "--opt-in"], "-v needs a value"),
+        ([*EUREKA, "-v", "2"], "use --log-level"),
+        ([*EUREKA, "-logtostderr"], "use --log-level"),
+        ([*EUREKA, "--log_level", "debug"], "--log-level"),
+        (["-url", "http://127.0.0.1:1", "--log_level", "debug"], "--log-level"),
+        (["-url", "http://127.0.0.1:1", "--log_dir", "--opt-in"], "--log_dir needs a value"),
+        ([*EUREKA, "--context", "--opt-in"], "--context needs a value"),
+        ([*EUREKA, "--to-consul", ""], "'--to-consul': it is empty"),
+        ([*EUREKA, "--to-eureka", "http://127.0.0.1:2"], "with its own --installation"),
+        (["-url", "http://127.0.0.1:1", "-url=http://127.0.0.1:2"], "with its own --installation"),
+        ([*EUREKA, "-url", "http://127.0.0.1:2"], "--to-eureka is set by -url"),
+        (["--transcode-grpc", "--probes-port=1", "--listen=:2"], "set by --probes-port"),
+        (["--ha", "--leader-elect=false"], "set by --ha"),
+        ([*EUREKA, "--opt-in", "--opt-in=false"], "--opt-in is given twice"),
+        (["plan", "-o", "json", "--output=text"], "--output is given twice"),
+        (["tree", "-ojson", "-otext"], "--output is given twice"),
+        (["grpc-filter", "127.0.0.1:1", "--app=a", "--app=b"], "--app is given twice"),
+        (["grpc-filter", "127.0.0.1:1", "--listen=127.0.0.1:2"], "no use for --listen"),
+        (["-kube_master_url", "$UNSET_HOST"], "UNSET_HOST"),
+        ([*EUREKA, "--http-path-prefix", "/api"], "needs --transcode-grpc"),
+        (["--transcode-grpc", "--address", "127.0.0.1:1"], "needs --use-ingress"),
+        (["--consul-agent=http://127.0.0.1:1", "--consul-datacenter=b"], "own datacenter"),
     ],
 )
 def test_the_mistake_is_named(capsys, arguments, named):
@@ -57,6 +79,28 @@ def test_the_mistake_is_named(capsys, arguments, named):
 def test_a_bad_variable_is_named_by_its_option(capsys, monkeypatch, option):
     monkeypatch.setenv(f"SVCMIRROR_{option.upper().replace('-', '_')}", "soon")
     assert f"--{option}" in complaint(capsys, *EUREKA)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("SVCMIRROR_OPTIN", "SVCMIRROR_OPT_IN"),
+        ("SVCMIRROR_NAMESPACES", "SVCMIRROR_NAMESPACE"),
+        ("SVCMIRROR_LEADER_ELECTION", "SVCMIRROR_LEADER_ELECT"),
+        ("SVCMIRROR_EUREKA_URL", "SVCMIRROR_TO_EUREKA"),
+        ("SVC_MIRROR_SELECTOR", "SVCMIRROR_SELECTOR"),
+        ("svcmirror_opt-in", "SVCMIRROR_OPT_IN"),
+    ],
+)
+def test_a_misspelled_variable_gets_the_right_spelling(capsys, monkeypatch, written, meant):
+    monkeypatch.setenv(written, "true")
+    assert f"{written} is not a setting: write {meant}," in complaint(capsys, *EUREKA)
+
+
+def test_no_option_keeps_only_the_last_of_two_values(capsys):
+    for option in cli.daemon.params:
+        if not option.multiple and (name := option.opts[0]) != "--version":
+            assert f"{name} is given twice" in complaint(capsys, f"{name}=1", f"{name}=0")
 
 
 def test_a_password_in_a_bad_url_is_not_repeated(capsys):

@@ -1,17 +1,17 @@
 """The command lines of the tools that svcmirror replaces."""
 
+import os
 import shlex
+from unittest import mock
 
 import pytest
 
-from actors import cli, legacy
-
-VALUED = {name: not p.is_flag for p in cli.daemon.params for name in p.opts}
+from actors import cli
 
 
 def parsed(line, **environment):
-    rest, defaults = legacy.expand(shlex.split(line), environment, VALUED)
-    return cli.daemon.make_context("svcmirror", rest, default_map=defaults).params
+    with mock.patch.dict(os.environ, environment, clear=True):
+        return cli.daemon.make_context("svcmirror", shlex.split(line)).params
 
 
 def assert_gives(settings, **expected):
@@ -96,11 +96,50 @@ def test_an_ordinary_option_wins_over_a_tools_default():
     assert parsed("--ha --lease-name ours")["lease_name"] == "ours"
 
 
-def test_a_value_is_never_taken_for_a_flag():
-    assert parsed("--lease-identity -url")["lease_identity"] == "-url"
+def test_a_value_that_looks_like_a_flag_follows_an_equals_sign():
+    assert parsed("--lease-identity=-url")["lease_identity"] == "-url"
 
 
 @pytest.mark.parametrize(("text", "on"), [("True", True), (' "yes" ', True), ("off", False)])
-def test_a_switch_in_the_environment_is_read_as_people_type_it(monkeypatch, text, on):
-    monkeypatch.setenv("SVCMIRROR_OPT_IN", text)
-    assert parsed("")["opt_in"] is on
+def test_a_switch_in_the_environment_is_read_as_people_type_it(text, on):
+    assert parsed("", SVCMIRROR_OPT_IN=text)["opt_in"] is on
+
+
+def test_a_switch_that_is_turned_off_wins_over_a_variable_and_a_tools_default():
+    assert parsed("--opt-in=false", SVCMIRROR_OPT_IN="true")["opt_in"] is False
+    assert parsed("--transcode-grpc -p --leader-elect=false")["leader_elect"] is False
+
+
+def test_saying_the_same_twice_is_no_fault():
+    assert_gives(
+        parsed("--owner a --owner=a --ha --leader-elect --opt-in --opt-in -v 1 -v 2"),
+        owner="a",
+        leader_elect=True,
+        opt_in=True,
+    )
+
+
+def test_go_logging_flags_are_accepted_beside_kube2consuls_spelling_of_our_option():
+    assert parsed("-consul-agent http://c -v 2")["consul_agent"] == "http://c"
+
+
+def service_links(service):
+    """What the kubelet sets for a Service with the port `http`."""
+    name, url = service.upper().replace("-", "_"), "tcp://10.96.0.9:80"
+    links = {"SERVICE_HOST": "10.96.0.9", "SERVICE_PORT": "80", "SERVICE_PORT_HTTP": "80"}
+    links |= {"PORT": url, "PORT_80_TCP": url, "PORT_80_TCP_PROTO": "tcp"}
+    links |= {"PORT_80_TCP_PORT": "80", "PORT_80_TCP_ADDR": "10.96.0.9"}
+    return {f"{name}_{suffix}": value for suffix, value in links.items()}
+
+
+@pytest.mark.parametrize(
+    "service", ["svcmirror", "svcmirror-import", "svcmirror-shard", "metrics", "probes"]
+)
+@pytest.mark.parametrize("line", ["--transcode-grpc", "--transcode-grpc -p"])
+def test_service_links_change_nothing(service, line):
+    assert parsed(line, **service_links(service)) == parsed(line)
+
+
+def test_a_scripts_own_variables_change_nothing():
+    names = ("VERSION", "IMAGE", "HOME", "URL", "PYTHON", "TEST_CACHE", "TEST_ISTIO_CRDS")
+    assert parsed("", **{f"SVCMIRROR_{name}": "x" for name in names}) == parsed("")

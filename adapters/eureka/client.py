@@ -74,6 +74,9 @@ class EurekaClient:
 
         return self._on_any_node(read)
 
+    def ping(self) -> None:
+        self._on_any_node(Node.ping)
+
     def close(self) -> None:
         for node in self._nodes:
             node.close()

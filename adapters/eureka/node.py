@@ -46,6 +46,11 @@ class Node:
             return reply
         raise self._explain(reply)
 
+    def ping(self) -> None:
+        reply = self.request("GET", _PROBE, (200,))
+        if not _is_listing(reply):
+            raise self._explain(reply)
+
     def close(self) -> None:
         self._http.close()
 
@@ -71,7 +76,7 @@ class Node:
         refusal = None
         for base in dict.fromkeys(bases):
             reply = self._http.request("GET", base + _PROBE, headers=self._login())
-            if reply.status == 200 and b'"applications"' in reply.body[:64]:
+            if _is_listing(reply):
                 return base
             if not _is_misdirected(reply):
                 refusal = refusal or reply
@@ -110,6 +115,10 @@ class Node:
             f"the base path in {self._option} is usually {_SPRING_BASE} on Spring Cloud and "
             f"{_NETFLIX_BASE} on Netflix's server"
         )
+
+
+def _is_listing(reply: Reply) -> bool:
+    return reply.status == 200 and b'"applications"' in reply.body[:64]
 
 
 def _is_page(reply: Reply) -> bool:

@@ -1,12 +1,13 @@
 """Eureka as a target."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 from adapters.errors import Rejected
 from adapters.eureka import shapes
 from adapters.eureka.client import EurekaClient
+from adapters.eureka.listing import parse_listing
 from adapters.eureka.registration import Lease, Registration, id_of, whole_number
 from adapters.gate import Access
 from adapters.http import Reply
@@ -85,6 +86,19 @@ class EurekaRegistry(Registry[Registration]):
         records = self._client.instances(if_ours)
         self._listed = listed
         return records
+
+    def ping(self) -> None:
+        self._client.ping()
+
+    def deregistered(self, missing: Sequence[Record[Registration]]) -> Set[str] | None:
+        """From the delta, which shows a cancel or an eviction for three minutes by default."""
+        reply = self._client.request("GET", "/apps/delta", expect=(200, 403))
+        if reply.status == 403:  # Deltas are off.
+            return None
+        deleted = parse_listing(
+            reply, lambda stored: id_of(stored) if stored.get("actionType") == "DELETED" else None
+        )
+        return {record.id for record in missing}.intersection(deleted)
 
     def close(self) -> None:
         self._client.close()

@@ -15,12 +15,14 @@ _BASE = re.compile(r"/eureka(?:/v2)?/")
 _CONTENT_LENGTH = re.compile(rb"(?i)\r\ncontent-length: *(\d+)")
 _REQUIRED = ("hostName", "ipAddr", "app", "dataCenterInfo")
 _NOT_SERVING = ("DOWN", "STARTING", "UNKNOWN")
+_DELETIONS_KEPT = 1000
 _STICKY = ("UP", "OUT_OF_SERVICE")
 
 
 class Registry:
     def __init__(self):
         self.instances = {}  # By app and id.
+        self.deleted = {}  # All that its delta shows. Its hash code never fits, so readers list.
         self.writes = []
         self.listings = 0
         self.fault = 0
@@ -42,6 +44,8 @@ class Registry:
             case "GET", "apps":
                 self.listings += 1
                 return 200, _listing(self.instances.values())
+            case "GET", "apps", "delta":
+                return 200, _listing(self.deleted.values())
             case "GET", "vips", vip:
                 return 200, _listing(
                     i for i in self.instances.values() if i.get("vipAddress") == vip
@@ -77,6 +81,7 @@ class Registry:
             "metadata": sent.get("metadata") or {"@class": "java.util.Collections$EmptyMap"},
             "leaseInfo": {**lease, "registrationTimestamp": now, "lastRenewalTimestamp": now},
         }
+        self.deleted.pop((app, instance_id), None)
         return self._wrote("register", instance_id, 204)
 
     def _on_instance(self, method, key, part, query):
@@ -88,7 +93,10 @@ class Registry:
                 stored["leaseInfo"]["lastRenewalTimestamp"] = _now()
                 return self._wrote("renew", key[1], 200)
             case ("DELETE",):
-                self.instances.pop(key, None)
+                if self.instances.pop(key, None):
+                    self.deleted[key] = {**stored, "actionType": "DELETED"}
+                    if len(self.deleted) > _DELETIONS_KEPT:
+                        del self.deleted[next(iter(self.deleted))]
                 return self._wrote("deregister", key[1], 200 if stored else 404)
             case ("GET",) if stored:
                 return 200, {"instance": stored}

@@ -174,17 +174,17 @@ class Ledger:
                 self.departed(ref, leaving, leaving.since)
         self.forget_departures(before)
 
-    def withdraw_all(self, chosen: Callable[[Record[Any]], bool], now: float) -> None:
-        """For a stop: these leave without waiting for successors, and the rest are let go."""
+    def stop(self, now: float, *, deregister: bool) -> None:
+        """Withdraw every record at once, or else let go of all but the dead ones."""
         for ref, account in list(self.accounts.items()):
             # What is only being replaced is alive, and now its successor may never come.
             serving = _serving(account.desired, account.wanted) if account.leaving else set()
             for key, (record, *_) in list(account.leaving.items()):
                 replaced = record.address in serving if record.address else bool(account.wanted)
-                if replaced and not chosen(record):
+                if replaced and not deregister:
                     del account.leaving[key]
-            for key, record in {**account.wanted, **account.kept}.items():
-                if chosen(record):
+            if deregister:
+                for key, record in {**account.wanted, **account.kept}.items():
                     account.leaving[key] = Leaving(record, now)
             account.wanted, account.kept = {}, {}
             account.desired, account.problems = WAITING, ()

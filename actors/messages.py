@@ -20,7 +20,6 @@ class Sweep(enum.Enum):
     """Which records a stop deregisters."""
 
     NONE = enum.auto()
-    LEASED = enum.auto()
     ALL = enum.auto()
 
 

@@ -17,7 +17,7 @@ from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from actors.runtime.supervised import Supervisor
 from actors.tracker import Tracker
-from adapters.model import ObjectRef, Record
+from adapters.model import ObjectRef
 
 SYNCING = "syncing"
 STANDBY = "standby"
@@ -253,13 +253,9 @@ class MirrorActor(Supervisor):
             self._tracker.revisit(self._ledger.accounts)
 
     def _begin_stop(self, sweep: Sweep, now: float) -> None:
-        def chosen(record: Record[Any]) -> bool:
-            leased = self._context.renewal_interval(record) is not None
-            return sweep is Sweep.ALL or (sweep is Sweep.LEASED and leased)
-
         self._stopping = True
         self.set_state(STOPPING)
-        self._ledger.withdraw_all(chosen, now)
+        self._ledger.stop(now, deregister=sweep is Sweep.ALL)
 
     def _has_unleased(self) -> bool:
         interval = self._context.renewal_interval

@@ -26,7 +26,7 @@ class RefillPolicy:
         self._lag = listing_lag
         self._empty_since = NEVER
         self._stats = stats
-        self._failures = stats.unavailable_calls  # As of the last listing that showed our records.
+        self._failures = stats.unavailable_calls  # As of when it last held our records.
 
     @property
     def next_listing_in(self) -> float:
@@ -52,6 +52,6 @@ class RefillPolicy:
         successor_needs = max(timing.heartbeat_interval, timing.retry_interval) + self._lag
         if now <= self._empty_since + successor_needs:
             return frozenset()
-        self._empty_since = NEVER
+        self._empty_since, self._failures = NEVER, failures
         self.refill_until = now + timing.retry_interval + 2 * len(lost) / timing.refill_rate
         return lost

@@ -57,11 +57,13 @@ def test_a_successor_is_left_the_time_to_refill_by_itself(fenced):
     assert list(fenced.run(600).store.records) == [FIRST]
 
 
-def test_without_traces_an_outage_explains_the_loss(fenced):
+def test_without_traces_an_outage_explains_one_loss_but_not_the_next(fenced):
     fenced.store.deregistered, fenced.store.down = None, {"list", "renew", "register"}
     fenced.run(35).store.lose_data()
     fenced.store.down = set()
-    assert fenced.run(105).store.records == fenced.wanted()
+    assert fenced.run(85).store.records == fenced.wanted()
+    fenced.store.withdraw(*fenced.wanted())
+    assert fenced.run(600).store.records == {}
 
 
 def test_a_refill_opens_the_fence_for_nothing_else(fenced):

@@ -329,8 +329,8 @@ def test_a_leader_that_sees_its_successor_lets_go_of_everything(web):
     ("sweep", "leased", "left"),
     [
         (Sweep.NONE, True, 3),
-        (Sweep.LEASED, True, 0),
-        (Sweep.LEASED, False, 3),
+        (Sweep.NONE, False, 3),
+        (Sweep.ALL, True, 0),
         (Sweep.ALL, False, 0),
     ],
 )

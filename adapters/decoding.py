@@ -1,23 +1,34 @@
 """Takes typed values out of a registry's JSON, so that garbage fails instead of looking empty."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from adapters.http import Reply
+from adapters.http import MIB, Reply
 
 Json = dict[str, Any]
+
+# Parsed, a reply takes several times its size. Threads would gain nothing by overlapping here.
+_one_large_reply = threading.RLock()
 
 
 @contextmanager
 def decoding(reply: Reply, expected: str) -> Iterator[Any]:
-    """The body of a 200. A lookup or conversion that fails in the block raises Unavailable."""
+    """The body of a 200. A lookup or conversion that fails in the block raises Unavailable.
+
+    Large replies take turns, so the block must not wait for anything.
+    """
     if reply.status != 200:
         raise reply.unexpected()
-    try:
-        yield reply.json()
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise reply.unexpected(f"that is not {expected}") from None
+    with _one_large_reply if len(reply.body) > MIB else nullcontext():
+        body = reply.json()
+        try:
+            yield body
+        except (AttributeError, LookupError, TypeError, ValueError):
+            if isinstance(body, dict | list):
+                body.clear()  # The error's traceback would keep it for as long as the error lives.
+            raise reply.unexpected(f"that is not {expected}") from None
 
 
 def text(value: object) -> str:

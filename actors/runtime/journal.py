@@ -1,4 +1,4 @@
-"""The log stream. Writing to it never blocks: a thread of its own formats and prints.
+"""The log stream. Writing to it never blocks: a thread of its own prints.
 
 `svcmirror tree` reads these events back, from logs of earlier releases too.
 """
@@ -8,6 +8,7 @@ import functools
 import logging
 import re
 import secrets
+import sys
 import threading
 import time
 import traceback
@@ -37,10 +38,12 @@ SNAPSHOT_FINISHED = "snapshot finished"  # Has `actors`, their number.
 
 LINES_DROPPED = "log lines dropped"
 
-_BACKLOG_LIMIT = 500_000
+_MAX_BACKLOG_BYTES = 16 * 1024 * 1024
 _LINES_PER_WRITE = 200
 _GATHERING_PAUSE = 0.02
 _BARE_VALUE = re.compile(r"[A-Za-z/][\w./:@%+-]*", re.ASCII)
+# We make these from names, and `tree` rebuilds the actors from them.
+_NEVER_SECRET = frozenset({"path", "parent", "role", "state"})
 _RECORD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 
 
@@ -65,13 +68,35 @@ def _text_value(value: Any) -> str:
     return json_line({"": value})[len('{"":') : -1].decode()
 
 
+def _redacted_field(key: str, value: Any) -> Any:
+    if key in _NEVER_SECRET:
+        return value
+    if key == "children":  # A snapshot's rows, in which only the error is free text.
+        return [(*row[:-1], redacted(row[-1])) if row[-1] else row for row in value]
+    return _redacted_value(value)
+
+
+def _redacted_value(value: Any) -> Any:
+    if isinstance(value, int | float | None):
+        return value
+    if isinstance(value, list | tuple):
+        return [_redacted_value(item) for item in value]
+    if isinstance(value, dict):
+        return {_redacted_value(key): _redacted_value(item) for key, item in value.items()}
+    return redacted(value if isinstance(value, str) else str(value))
+
+
 @functools.lru_cache(maxsize=1)
 def _whole_second(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
 class Journal:
-    """Safe on any thread. `run` tells one process's lines from another's."""
+    """Writes events as redacted lines. Safe on any thread.
+
+    While nobody reads the stream, lines wait up to a limit in bytes, and later ones are dropped
+    and counted. `run` tells one process's lines from another's.
+    """
 
     def __init__(
         self,
@@ -81,10 +106,13 @@ class Journal:
     ) -> None:
         self.level = level
         self.run = secrets.token_hex(4)
-        self._stream = stream
+        # Python flushes a buffer as it exits, and complains or aborts if the pipe is shut or full.
+        self._stream: BinaryIO = getattr(stream, "raw", stream)
         self._format = formatter
-        self._backlog: deque[tuple[float, int, str, Event]] = deque()
+        self._backlog: deque[bytes] = deque()
+        self._backlog_bytes = 0
         self._dropped = 0
+        self._lock = threading.RLock()  # A finalizer may log at any point.
         self._pending = threading.Event()
         self._closing = False
         self._writer = threading.Thread(target=self._keep_writing, name="journal", daemon=True)
@@ -92,10 +120,13 @@ class Journal:
     def write(self, level: int, message: str, fields: Event) -> None:
         if level < self.level:
             return
-        if len(self._backlog) >= _BACKLOG_LIMIT:  # Nobody reads the stream. Heartbeats matter more.
-            self._dropped += 1
-            return
-        self._backlog.append((time.time(), level, message, fields))
+        line = self._line(level, message, fields)
+        with self._lock:
+            if self._backlog_bytes + sys.getsizeof(line) > _MAX_BACKLOG_BYTES:
+                self._dropped += 1
+            else:
+                self._backlog_bytes += sys.getsizeof(line)
+                self._backlog.append(line)
         if not self._pending.is_set():
             self._pending.set()
 
@@ -109,15 +140,20 @@ class Journal:
 
     def flush(self) -> None:
         """For the writer's thread, or for the owner of a journal that was never started."""
-        while self._backlog:
-            count = min(len(self._backlog), _LINES_PER_WRITE)
-            lines = [self._line(*self._backlog.popleft()) for _ in range(count)]
+        while self._backlog or self._dropped:
+            with self._lock:
+                count = min(len(self._backlog), _LINES_PER_WRITE)
+                lines = [self._backlog.popleft() for _ in range(count)]
+                self._backlog_bytes -= sum(map(sys.getsizeof, lines))
+                if not self._backlog and self._dropped:
+                    dropped, self._dropped = self._dropped, 0
+                    lines.append(self._line(logging.WARNING, LINES_DROPPED, {"lines": dropped}))
             with contextlib.suppress(OSError):  # A closed pipe must not stop the mirror.
-                self._stream.write(b"".join(lines))
-                self._stream.flush()
-            if self._dropped and not self._backlog:
-                dropped, self._dropped = self._dropped, 0
-                self.write(logging.WARNING, LINES_DROPPED, {"lines": dropped})
+                self._print(memoryview(b"".join(lines)))
+
+    def _print(self, rest: memoryview) -> None:
+        while rest := rest[self._stream.write(rest) or 0 :]:
+            time.sleep(_GATHERING_PAUSE)  # The pipe is full, and does not block.
 
     def _keep_writing(self) -> None:
         while not self._closing:
@@ -127,17 +163,15 @@ class Journal:
             self.flush()
         self.flush()
 
-    def _line(self, at: float, level: int, message: str, fields: Event) -> bytes:
+    def _line(self, level: int, message: str, fields: Event) -> bytes:
+        at = time.time()
         event = {
             "ts": f"{_whole_second(int(at))}.{int(at % 1 * 1000):03}Z",
             "level": logging.getLevelName(level).lower(),
-            "msg": message,
-            **fields,
+            "msg": redacted(message),
+            **{key: _redacted_field(key, value) for key, value in fields.items()},
             "run": self.run,
         }
-        for key in ("msg", "error", "traceback"):
-            if isinstance(text := event.get(key), str) and "@" in text:
-                event[key] = redacted(text)
         return self._format(event) + b"\n"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from actors.runtime import journal
 from actors.runtime.supervised import ROOT_PATH
 from actors.treeview.lines import Line, parse_line
+from adapters.redaction import redacted
 
 UNKNOWN = "unknown"
 STOPPED = "stopped"
@@ -100,7 +101,7 @@ class Run:
                 below = name if actor is self.root else f"{actor.path}/{name}"
                 actor.children[name] = Actor(name, below, role)
             actor = actor.children[name]
-        actor.enter(state, error)
+        actor.enter(state, error and redacted(error))  # Earlier releases' logs may hold a login.
         return actor
 
     def _stop(self, path: str) -> None:

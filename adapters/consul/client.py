@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from adapters.errors import BadSetting, Unavailable
 from adapters.gate import Access, Gate
-from adapters.http import HttpClient, Reply, SecretFile, Tls, basic_auth
+from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls, basic_auth
+from adapters.redaction import register_secret
 from adapters.text import parse_bool, unquoted
 
 JsonT = TypeVar("JsonT", dict[str, Any], list[Any])
@@ -15,6 +16,18 @@ JsonT = TypeVar("JsonT", dict[str, Any], list[Any])
 LISTING_TIMEOUT = 30.0  # Consul encodes a whole listing before it sends the first byte.
 _API_ROOT = re.compile(r"(?<!/)/v1/?$")
 _TOKEN_HINT = "--consul-token-file or CONSUL_HTTP_TOKEN"
+# By the first two segments of the path. The largest are read one at a time.
+_MAX_REPLY_BYTES = {
+    "catalog/node-services": 48 * MIB,
+    "health/state": 48 * MIB,
+    "agent/services": 24 * MIB,
+    "agent/checks": 24 * MIB,
+    "health/service": 24 * MIB,
+    "catalog/service": 12 * MIB,
+    "catalog/services": 12 * MIB,
+    "catalog/nodes": 12 * MIB,
+    "txn": 3 * MIB,
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,7 @@ class ConsulAccess:
         token = variable("CONSUL_HTTP_TOKEN")
         if token and not (token.isascii() and token.isprintable()):
             raise BadSetting("CONSUL_HTTP_TOKEN must hold one line of ASCII text")
+        register_secret(token or "")
         secret = None
         if token_file:
             secret = SecretFile(token_file, "--consul-token-file")
@@ -123,6 +137,7 @@ class ConsulClient:
             headers={"X-Consul-Token": token} if token else None,
             access=access,
             timeout=max(timeout or 0, self._timeout),
+            max_bytes=_MAX_REPLY_BYTES.get("/".join(path.split("/")[1:3]), MIB),
         )
         if reply.status == 403 and b"ACL not found" in reply.body:
             raise Unavailable(

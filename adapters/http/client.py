@@ -4,26 +4,31 @@ requests works out the proxy and the certificates once. Calls then go straight t
 of its adapter, which costs a fraction of the CPU of a `Session` call.
 """
 
+import re
 import ssl
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode, urljoin
 
 import orjson
 import requests
 from requests.adapters import HTTPAdapter
+from requests.utils import select_proxy
 from urllib3 import BaseHTTPResponse, HTTPConnectionPool, Retry, Timeout, exceptions
 
 from adapters.errors import BadSetting, Unavailable
 from adapters.gate import Access, Gate
 from adapters.http import deadline as deadlines
-from adapters.http import gathering
-from adapters.http.reply import Reply, read_body
+from adapters.http import sending
+from adapters.http.body import MIB, read_body
+from adapters.http.reply import Reply
 from adapters.http.settings import ServerUrl, Tls
 from adapters.redaction import redacted
 from adapters.text import printable
 
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "svcmirror"}
+_SCHEME = re.compile(r"^\w+://")
 _NO_RETRIES = Retry(total=False)
 _REDIRECTS = frozenset({301, 302, 307, 308})
 _CLOSED_WHILE_IDLE = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError)
@@ -33,7 +38,8 @@ class HttpClient:
     """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`.
 
     `timeout` bounds connecting and each silence, `deadline` a whole call: by default, three
-    timeouts. Calls beyond `connections` wait for a free one.
+    timeouts. Calls beyond `connections` wait for a free one. `max_reply_bytes` caps every call's
+    `max_bytes`.
     """
 
     def __init__(
@@ -47,7 +53,7 @@ class HttpClient:
         connections: int = 8,
         timeout: float = 5.0,
         deadline: float | None = None,
-        max_reply_bytes: int = 256 * 1024 * 1024,
+        max_reply_bytes: int = 256 * MIB,
     ) -> None:
         self.url = ServerUrl.parse(url, option)
         self._gate = gate
@@ -71,14 +77,14 @@ class HttpClient:
         timeout: float | None = None,
         deadline: float | None = None,
         redirects: int = 0,
-        max_bytes: int | None = None,
+        max_bytes: int = 256 * MIB,
     ) -> Reply:
         """Any status is a Reply; no answer raises Unavailable, and a closed gate Fenced.
 
         `path` follows the URL's own, starts with a slash and is already percent-encoded. A longer
         `timeout` extends the deadline with it. Up to `redirects` are followed, on this server
         only. The call may be sent twice, so it must be safe to repeat. A reply of more than
-        `max_bytes`, as sent or as unpacked, raises Unavailable.
+        `max_bytes`, or of more JSON values than that allows, raises Unavailable: see `read_body`.
         """
         target = self.url.path + path
         call = f"{method} {self.url.origin}{target}"
@@ -95,7 +101,7 @@ class HttpClient:
         try:
             while True:
                 response = self._send(method, target, body, headers, access, timeout)
-                reply = self._receive(response, call, max_bytes or self._max_reply_bytes)
+                reply = self._receive(response, call, min(max_bytes, self._max_reply_bytes))
                 if not redirects or not (moved := self._redirected(reply, target)):
                     return reply
                 target, redirects = moved, redirects - 1
@@ -118,7 +124,8 @@ class HttpClient:
         *,
         last_try: bool = False,
     ) -> BaseHTTPResponse:
-        self._gate.require(access)
+        self._gate.require(access)  # A call that is fenced already need not wait or connect.
+        sending.check_first(partial(self._gate.require, access))
         try:
             return self._pool.urlopen(
                 method,
@@ -168,6 +175,7 @@ def _connect(url: ServerUrl, option: str, tls: Tls, size: int) -> tuple[HTTPConn
             url.origin, {}, None, tls.ca_file or True, cert or None
         )
         verify, proxies = found["verify"], found["proxies"]
+        _check_proxy(select_proxy(url.origin, proxies), url)
         pool: Any = adapter.get_connection_with_tls_context(request, verify, proxies, found["cert"])
         adapter.cert_verify(pool, url.origin, verify, found["cert"])  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
@@ -178,8 +186,15 @@ def _connect(url: ServerUrl, option: str, tls: Tls, size: int) -> tuple[HTTPConn
     if tls.server_name and url.origin.startswith("https:"):
         pool.conn_kw["server_hostname"] = tls.server_name
     deadlines.enforce_on(pool)
-    gathering.apply_to(pool)
+    sending.apply_to(pool)
     return pool, adapter.request_url(request, proxies).rstrip("/")
+
+
+def _check_proxy(proxy: str | None, url: ServerUrl) -> None:
+    """requests would take what precedes a # in the password for the host, and quote or call it."""
+    if proxy:
+        variable = f"{url.origin.partition(':')[0].upper()}_PROXY"
+        ServerUrl.parse(f"http://{_SCHEME.sub('', proxy)}", variable)
 
 
 def _cause(error: BaseException) -> str:

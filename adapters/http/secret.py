@@ -5,20 +5,24 @@ import contextlib
 from pathlib import Path
 
 from adapters.errors import BadSetting
+from adapters.redaction import register_secret, shown_path
 
 _MAX_SECRET_BYTES = 64 * 1024
 
 
 def basic_auth(user: str, password: str) -> str:
-    """The value of an Authorization header."""
-    pair = f"{user}:{password}".encode(errors="surrogateescape")
-    return f"Basic {base64.b64encode(pair).decode()}"
+    """The value of an Authorization header. The login is a known secret from now on."""
+    pair = f"{user}:{password}"
+    encoded = base64.b64encode(pair.encode(errors="surrogateescape")).decode()
+    for secret in (pair, encoded, password or user):  # A name by itself is a token.
+        register_secret(secret)
+    return f"Basic {encoded}"
 
 
 class SecretFile:
     """One line of text that is read again when it changes, as a mounted Secret does.
 
-    Safe on any thread.
+    Each value is a known secret from then on. Safe on any thread.
     """
 
     def __init__(self, path: str, option: str) -> None:
@@ -26,16 +30,20 @@ class SecretFile:
         try:
             self._known = self._version(), self._load()
         except OSError as error:
-            raise BadSetting(f"{option} {path!r} cannot be read: {error.strerror}") from None
+            shown = shown_path(path)
+            raise BadSetting(f"{option} {shown} cannot be read: {error.strerror}") from None
         except ValueError:
             raise BadSetting(f"{option} {path!r} must hold one line of text") from None
+        register_secret(self._known[1])
 
     def read(self) -> str:
         """While the file is missing or empty, as in mid-rotation, the last value stands."""
         with contextlib.suppress(OSError, ValueError):
             if (version := self._version()) != self._known[0]:
                 self._known = version, self._load()
-        return self._known[1]
+        secret = self._known[1]
+        register_secret(secret)
+        return secret
 
     def _version(self) -> tuple[int, ...]:
         status = self._path.stat()

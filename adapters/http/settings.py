@@ -12,6 +12,7 @@ from urllib3.util import parse_url
 
 from adapters.errors import BadSetting
 from adapters.http.secret import basic_auth
+from adapters.redaction import shown_path
 from adapters.text import unquoted
 
 
@@ -90,7 +91,7 @@ class Tls:
 
     @contextmanager
     def _blaming(self, kind: str, path: str, fault: str) -> Iterator[None]:
-        option = f"{self.prefix}-{kind}-file {path!r}"
+        option = f"{self.prefix}-{kind}-file {shown_path(path)}"
         try:
             Path(path).open("rb").close()
             yield

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from adapters.decoding import decoding, text
 from adapters.errors import Unavailable
 from adapters.gate import Access, Gate
-from adapters.http import HttpClient, Reply, SecretFile, Tls
+from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls
+from adapters.redaction import register_secret
 from adapters.text import path_segment
 
 _UNAUTHORIZED, _FORBIDDEN = 401, 403
@@ -19,6 +20,8 @@ _NO_SCOPE = b"no valid resouce scope"
 _LOGIN_PAUSE = 60.0
 # The third wrong password within this time blocks the account, for the right one too.
 _LOCKOUT_WINDOW = 15 * 60.0
+_LISTINGS = frozenset({("GET", "/microservices"), ("POST", "/instances/action")})
+_MAX_LISTING_BYTES = 48 * MIB
 
 
 class ErrorCode(enum.StrEnum):
@@ -89,7 +92,13 @@ class ServiceCombClient:
         def send(token: str | None) -> Reply:
             headers = {"Authorization": f"Bearer {token}"} if token else None
             return self._http.request(
-                method, self._root + path, query=query, json=json, headers=headers, access=access
+                method,
+                self._root + path,
+                query=query,
+                json=json,
+                headers=headers,
+                access=access,
+                max_bytes=_MAX_LISTING_BYTES if (method, path) in _LISTINGS else MIB,
             )
 
         token = self._login.token() if self._login else None
@@ -123,6 +132,7 @@ class _Login:
             if self._token is None or self._token == expired:
                 self._token = None
                 self._token = self._log_in()
+            register_secret(self._token)
             return self._token
 
     def _log_in(self) -> str:
@@ -130,7 +140,9 @@ class _Login:
         if password == self._refused_password and time.monotonic() < self._refused_until:
             raise Unavailable(self._refusal)
         credentials = {"name": self._account.name, "password": password}
-        reply = self._http.request("POST", "/v4/token", json=credentials, access=Access.READ)
+        reply = self._http.request(
+            "POST", "/v4/token", json=credentials, access=Access.READ, max_bytes=MIB
+        )
         bare = reply._replace(body=b"")  # Its body may hold the token, or quote the password.
         if reply.status == 200:
             try:

@@ -132,7 +132,7 @@ def test_a_value_that_the_server_would_refuse_is_a_bad_option(argument):
     [
         (["--servicecomb-user=a"], "need each other"),
         (["--servicecomb-user=a", "--servicecomb-password-file=absent"], "cannot be read"),
-        (["--servicecomb-ca-file=absent"], "--servicecomb-ca-file 'absent' cannot be read"),
+        (["--servicecomb-ca-file=no.pem"], "--servicecomb-ca-file 'no.pem' cannot be read"),
     ],
 )
 def test_unusable_credentials_are_found_before_any_call(servicecomb, arguments, complaint):

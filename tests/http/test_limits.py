@@ -1,0 +1,134 @@
+"""What a reply may cost, and the last moment at which a write can be fenced."""
+
+import gzip
+import json
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from urllib3.connection import HTTPConnection
+
+from adapters.consul.client import ConsulClient
+from adapters.errors import Fenced, Unavailable
+from adapters.gate import Gate
+from adapters.http import MIB, HttpClient
+from adapters.servicecomb.client import ServiceCombClient
+from tests.http.scripted import ScriptedServer, answer
+from tests.support.waiting import PATIENCE, eventually
+
+OPTIONS = {"option": "--to-x", "timeout": PATIENCE}
+
+
+def packed(body):
+    return answer(200, body, Content_Encoding="gzip")
+
+
+BOMB = packed(gzip.compress(b" " * MIB) * 1400)
+
+
+def refusal(call):
+    """Its text, and the most memory that the call held."""
+    tracemalloc.start()
+    try:
+        with pytest.raises(Unavailable) as failure:
+            call()
+        return str(failure.value), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("kind", "method", "path", "limit"),
+    [
+        (ConsulClient, "GET", "/catalog/node-services/svcmirror-a", 48),
+        (ConsulClient, "GET", "/health/state/any", 48),
+        (ConsulClient, "GET", "/health/service/cart", 24),
+        (ConsulClient, "GET", "/agent/services", 24),
+        (ConsulClient, "GET", "/catalog/services", 12),
+        (ConsulClient, "PUT", "/txn", 3),
+        (ConsulClient, "GET", "/agent/service/cart", 1),
+        (ServiceCombClient, "GET", "/microservices", 48),
+        (ServiceCombClient, "POST", "/instances/action", 48),
+        (ServiceCombClient, "POST", "/microservices", 1),
+    ],
+)
+def test_gzip_that_unpacks_hugely_is_refused_without_being_kept(kind, method, path, limit):
+    with ScriptedServer(BOMB) as server:
+        client = kind(server.url, gate=Gate(), **OPTIONS)
+        text, peak = refusal(lambda: client.request(method, path))
+    assert text.endswith(f"answered with more than {limit * MIB:,} bytes")
+    assert peak < 8 * MIB
+
+
+@pytest.mark.parametrize("item", [b"{},", b"[],", b'"a\\\\",', b"0,"])
+def test_a_reply_that_is_small_only_until_it_is_parsed_is_refused(item):
+    body = gzip.compress(b"[") + gzip.compress(item * (MIB // len(item))) * 40
+    with ScriptedServer(packed(body + gzip.compress(b"0]"))) as server:
+        consul = ConsulClient(server.url, gate=Gate(), **OPTIONS)
+        text, peak = refusal(lambda: consul.get("/health/state/any").json())
+    assert text.endswith("answered with more than 2,097,152 JSON values")
+    assert peak < 64 * MIB
+
+
+def test_json_within_a_string_is_not_counted_as_values():
+    checks = [{"Output": json.dumps([{"a\\": n} for n in range(300)])}] * 150
+    with ScriptedServer(answer(200, json.dumps(checks).encode())) as server:
+        http = HttpClient(server.url, gate=Gate(), **OPTIONS)
+        assert http.request("GET", "/", max_bytes=MIB).json() == checks
+
+
+def test_a_reply_without_a_length_is_cut_off_at_the_limit():
+    def endless(connection):
+        connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        while True:
+            connection.sendall(b" " * 65536)
+
+    with ScriptedServer(endless) as server:
+        http = HttpClient(server.url, gate=Gate(), **OPTIONS)
+        text, peak = refusal(lambda: http.request("GET", "/", max_bytes=MIB))
+    assert "more than 1,048,576 bytes" in text
+    assert peak < 3 * MIB
+
+
+class WatchedGate(Gate):
+    def __init__(self):
+        super().__init__()
+        self.passed = []
+
+    def require(self, access):
+        super().require(access)
+        self.passed.append(threading.current_thread())
+
+
+def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_meanwhile():
+    gate, released = WatchedGate(), threading.Event()
+
+    def slowly(connection):
+        released.wait(PATIENCE)
+        connection.sendall(answer(Connection="close"))
+
+    with ScriptedServer(slowly, answer()) as server, ThreadPoolExecutor(2) as threads:
+        http = HttpClient(server.url, gate=gate, connections=1, **OPTIONS)
+        threads.submit(http.request, "GET", "/")
+        eventually(lambda: server.requests)
+        write = threads.submit(http.request, "DELETE", "/")
+        eventually(lambda: len(set(gate.passed)) == 2)
+        gate.close()
+        released.set()
+        with pytest.raises(Fenced):
+            write.result()
+        assert http.request("GET", "/").status == 200
+        assert [request.method for request in server.requests] == ["GET", "GET"]
+
+
+def test_a_write_is_fenced_if_the_lease_ran_out_while_it_connected(monkeypatch):
+    gate, connect = WatchedGate(), HTTPConnection.connect
+    monkeypatch.setattr(HTTPConnection, "connect", lambda self: (connect(self), gate.close()))
+    with ScriptedServer(answer()) as server:
+        http = HttpClient(server.url, gate=gate, **OPTIONS)
+        with pytest.raises(Fenced):
+            http.request("DELETE", "/")
+        assert http.request("GET", "/").status == 200
+    assert [request.method for request in server.requests] == ["GET"]
+    assert set(gate.passed) == {threading.current_thread()}

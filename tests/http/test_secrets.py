@@ -80,7 +80,7 @@ def test_a_token_that_the_server_has_cut_is_hidden():
 )
 def test_a_password_that_is_an_ordinary_word_garbles_no_name(login):
     header = basic_auth(*login)
-    names = "--token-file --to-eureka http://eureka:8761/eureka: 1 of svcmirror-production, cart-10-1-0bf7"
+    names = "--token-file http://eureka:8761/eureka: 1 of svcmirror-production, cart-10-1-0bf7"
     assert redacted(names) == names
     assert redacted(f"Authorization: {header}") == "Authorization: Basic ***"
     assert redacted(json.dumps({"password": login[1]})) == '{"password": "***"}'

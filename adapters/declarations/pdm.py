@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import NamedTuple
 
 from adapters import backoff
@@ -19,8 +20,9 @@ PodKey = tuple[str, str]  # Namespace and name.
 # Retries have workers of their own, so that Pods on which PDM hangs cannot crowd out new ones.
 _FIRST_TRY_WORKERS = 8
 _RETRY_WORKERS = 4
-CONNECTIONS = _FIRST_TRY_WORKERS + _RETRY_WORKERS
+CONNECTIONS = _FIRST_TRY_WORKERS + _RETRY_WORKERS + 1  # One more for the health check.
 _TICK = 0.25
+_MAX_CHECK_INTERVAL = 30.0
 
 
 class Answer(NamedTuple):
@@ -37,7 +39,11 @@ class _Lookup:
 
 
 class Planes(Feed[Answer]):
-    """An answer for each Pod that is wanted. A lookup is repeated until it succeeds."""
+    """An answer for each Pod that is wanted. A lookup is repeated until it succeeds.
+
+    One Pod's failure says little about PDM, and a quiet cluster needs no lookups. So `read` is a
+    health check, and the lookups have threads of their own.
+    """
 
     def __init__(self, client: HttpClient, longest_wait: float) -> None:
         super().__init__("PDM")
@@ -49,6 +55,7 @@ class Planes(Feed[Answer]):
         self._retries: queue.SimpleQueue[_Lookup | None] = queue.SimpleQueue()
         self._lanes = [self._first_tries] * _FIRST_TRY_WORKERS + [self._retries] * _RETRY_WORKERS
         self._guard = threading.Lock()
+        self._scheduler = threading.Thread(target=self._schedule, name="pdm", daemon=True)
         self.replace({})
 
     def want(self, key: PodKey, incarnation: object) -> None:
@@ -65,6 +72,27 @@ class Planes(Feed[Answer]):
             self.put(key, None)
 
     def read(self) -> None:
+        if self._scheduler.ident is None:
+            self._scheduler.start()
+        path = self._health_check_path()
+        reply = self._client.request("GET", path)
+        answered = reply.status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND)
+        if not answered and (path != "/" or reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR):
+            raise reply.unexpected()
+        self.touch()
+        self.stopping.wait(min(self.longest_wait, _MAX_CHECK_INTERVAL))
+
+    def _health_check_path(self) -> str:
+        """PDM has no route for it, so ask about the Pod that is likeliest to be answered."""
+        with self._guard:
+            best = min(self._wanted.values(), key=self._doubt, default=None)
+        return _path(*best.key) if best else "/"
+
+    def _doubt(self, lookup: _Lookup) -> tuple[bool, int]:
+        answer = self.get(lookup.key)
+        return not (answer and answer.planes), lookup.failures
+
+    def _schedule(self) -> None:
         for lane in self._lanes:
             threading.Thread(target=self._work, args=(lane,), name="pdm", daemon=True).start()
         while not self.stopping.wait(_TICK):
@@ -100,8 +128,7 @@ class Planes(Feed[Answer]):
             self.put(lookup.key, answer)
 
     def _fetch(self, namespace: str, name: str) -> dict[str, str]:
-        path = f"/nw/v1/tenants/{path_segment(namespace)}/pods/{path_segment(name)}"
-        reply = self._client.request("GET", path)
+        reply = self._client.request("GET", _path(namespace, name))
         if reply.status != 200:
             raise reply.unexpected()
         planes: dict[str, str] = {}
@@ -115,3 +142,7 @@ class Planes(Feed[Answer]):
         if not planes:
             raise Unavailable(f"{reply.call} lists no address yet")
         return planes
+
+
+def _path(namespace: str, name: str) -> str:
+    return f"/nw/v1/tenants/{path_segment(namespace)}/pods/{path_segment(name)}"

@@ -15,10 +15,10 @@ GATEWAY = container(
 class PlaneWorld(World):
     def __init__(self, planes):
         super().__init__(planes=planes)
-        self._planes, self._answers = planes, planes.subscribe(lambda: None)
+        self.planes, self._answers = planes, planes.subscribe(lambda: None)
 
     def now(self, pod):
-        for change in self._planes.drain(self._answers)[0]:
+        for change in self.planes.drain(self._answers)[0]:
             self.view.apply(change, 0)
         return self.desired("Pod", pod)
 
@@ -105,6 +105,30 @@ def test_a_successor_of_the_same_name_does_not_inherit_the_addresses(pdm, world)
     meanwhile = world.pod("gw-0", GATEWAY, metadata={"uid": "2"})
     assert (meanwhile.records, meanwhile.dead) == ({}, {"192.0.2.5"})
     assert eventually(lambda: world.addresses("gw-0")) == ["192.0.2.6"]
+
+
+def test_an_idle_pdm_is_still_heard_from(world):
+    for _ in range(2):
+        before = world.planes.last_contact
+        eventually(lambda before=before: world.planes.last_contact > before)
+    assert world.planes.error is None
+
+
+@pytest.mark.parametrize("pods", [0, 1])
+def test_a_pdm_that_is_cut_off_reads_as_down_until_it_is_back(pdm, proxy, pods):
+    link = proxy(pdm.server_port)
+    url = f"http://127.0.0.1:{link.port}"
+    planes = Planes(HttpClient(url, option="--pdm-url", gate=Gate()), longest_wait=0.01)
+    for number in range(pods):
+        planes.want(("shop", f"unknown-to-pdm-{number}"), 1)
+    link.refuse()
+    planes.start()
+    try:
+        assert url in eventually(lambda: planes.error)
+        link.heal()
+        eventually(lambda: planes.error is None)
+    finally:
+        planes.stop()
 
 
 def test_an_unready_pod_goes_without_asking(pdm, world):

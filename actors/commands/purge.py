@@ -1,14 +1,17 @@
 """`svcmirror purge`: removes what an installation wrote."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import click
 
 from actors.commands.output import say
 from actors.commands.sectioned import SectionedCommand
 from actors.commands.survey import read_target, session
+from actors.flow import Flow
 from actors.flows.assembly import offline_flows
 from actors.settings import ClusterSettings, Settings
 from adapters.errors import MirrorError
@@ -16,8 +19,16 @@ from adapters.gate import Gate
 from adapters.kube.manifests import ManifestWatches
 from adapters.model import Record
 from adapters.ports import Target
+from adapters.transcoding.target import EnvoyFilters
+from adapters.transcoding.temporary import TemporaryObjects
 
 _MOST_SHOWN = 20
+
+
+class _Removal(NamedTuple):
+    title: str
+    items: Sequence[str]
+    run: Callable[[], list[str]]  # Returns a line for each item that is still there.
 
 
 @click.command(cls=SectionedCommand)
@@ -29,23 +40,42 @@ def purge(settings: Settings, yes: bool) -> int:
     in their scope are removed.
     """
     gate = Gate()
+    gate.close()  # An open target may tidy up by itself, and nothing may go before the answer.
     no_cluster = None if _needs_cluster(settings, gate) else ManifestWatches(())
     with session(settings, gate, no_cluster) as (flows, _):
-        doomed = [[r for r in read_target(f).values() if f.covers(r.source)] for f in flows]
-        for flow, records in zip(flows, doomed, strict=True):
-            say(f"{flow.name}: {len(records)} to remove")
-            _show(sorted(f"- {record.id}  {record.source}" for record in records))
-        if not any(doomed):
+        removals = [removal for flow in flows for removal in _removals(flow)]
+        for title, items, _ in removals:
+            say(f"{title}: {len(items)} to remove")
+            _show(sorted(f"- {item}" for item in items))
+        if not (count := sum(len(removal.items) for removal in removals)):
             return 0
-        if not yes and not _confirmed(sum(map(len, doomed))):
+        if not yes and not _confirmed(count):
             raise MirrorError("nothing was removed: answer yes, or pass --yes")
+        gate.open_until(math.inf)
         failed = False
-        for flow, records in zip(flows, doomed, strict=True):
-            failures = _remove(flow.target, records)
-            say(f"{flow.name}: {len(records) - len(failures)} removed")
+        for title, items, run in removals:
+            failures = run()
+            say(f"{title}: {len(items) - len(failures)} removed")
             _show(failures)
             failed |= bool(failures)
     return int(failed)
+
+
+def _removals(flow: Flow) -> Iterator[_Removal]:
+    records = [record for record in read_target(flow).values() if flow.covers(record.source)]
+    items = [f"{record.id}  {record.source}" for record in records]
+    yield _Removal(flow.name, items, partial(_remove, flow.target, records))
+    if isinstance(flow.target, EnvoyFilters) and (temporary := flow.target.temporary):
+        paths, failure = temporary.leftovers()
+        if failure:
+            say(f"warning: temporary objects cannot be listed: {failure}", err=True)
+        if paths:
+            title = f"{flow.name}'s temporary objects"
+            yield _Removal(title, paths, partial(_remove_temporary, temporary, paths))
+
+
+def _remove_temporary(temporary: TemporaryObjects, paths: Sequence[str]) -> list[str]:
+    return [f"! {path} is still there" for path in paths if not temporary.remove(path)]
 
 
 def _needs_cluster(settings: Settings, gate: Gate) -> bool:

@@ -30,17 +30,17 @@ class EnvoyFilters(AppliedObjects):
             inherit=filters.transflects_source,
             selector=f"app={filters.APP}",
         )
-        self._temporary = temporary
+        self.temporary = temporary
 
     def open(self, changed: Callable[[], None]) -> None:
         super().open(changed)
-        if self._temporary:
-            self._temporary.open()
+        if self.temporary:
+            self.temporary.open()
 
     def close(self) -> None:
         super().close()
-        if self._temporary:
-            self._temporary.close()
+        if self.temporary:
+            self.temporary.close()
 
     def filter_of(self, deployment: ObjectRef) -> Record[Json] | None:
         return self.stored(envoy.KIND, deployment.namespace, deployment.name + envoy.NAME_SUFFIX)

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from http import HTTPStatus
+from typing import NamedTuple
 
 from adapters.errors import MirrorError
 from adapters.gate import Gate
@@ -28,6 +29,11 @@ RANDOM_PART = re.compile(rf"(?<={_NAME_PREFIX})[0-9a-f]+")
 _SERVICES: Resource[Json] = Resource("v1", "Service", "services", dict)
 _INGRESSES: Resource[Json] = Resource("networking.k8s.io/v1", "Ingress", "ingresses", dict)
 _GATE_POLL = 1.0
+
+
+class Leftovers(NamedTuple):
+    paths: list[str]
+    failure: str | None  # Why the list may be incomplete.
 
 
 class TemporaryObjects:
@@ -87,7 +93,7 @@ class TemporaryObjects:
     def close(self) -> None:
         """The threads that made them will not outlive the process, so remove those in use."""
         self._closed.set()
-        all(map(self._remove, self._in_use.copy()))  # One timeout is enough to wait for.
+        all(map(self.remove, self._in_use.copy()))  # One timeout is enough to wait for.
 
     @contextlib.contextmanager
     def _created(
@@ -115,11 +121,12 @@ class TemporaryObjects:
             try:
                 yield created
             finally:
-                self._remove(path)
+                self.remove(path)
         finally:
             self._in_use.discard(path)
 
-    def _remove(self, path: str) -> bool:
+    def remove(self, path: str) -> bool:
+        """Whether it is gone."""
         try:
             self._client.request("DELETE", path)
         except MirrorError as error:
@@ -142,9 +149,17 @@ class TemporaryObjects:
             self._closed.wait(_GATE_POLL)
 
     def _sweep(self) -> str | None:
-        """Why it was not complete. A refusal in one namespace does not spare the others."""
+        """Why it was not complete."""
+        found = self.leftovers()
+        for path in found.paths:
+            if self.remove(path):
+                log.info("temporary object swept", extra={"object": path})
+        return found.failure
+
+    def leftovers(self) -> Leftovers:
+        """Those of ours that nothing uses. A refusal in one namespace does not hide the others."""
         selector = ",".join(f"{key}={value}" for key, value in self._labels.items())
-        failure = None
+        paths, failure = [], None
         for kind in self._kinds:
             for namespace in self._scope.namespaces or (None,):
                 try:
@@ -154,17 +169,16 @@ class TemporaryObjects:
                 except MirrorError as error:
                     failure = str(error)
                     continue
-                for raw in found.get("items") or ():
-                    self._remove_if_left(kind, raw["metadata"])
-        return failure
+                for metadata in (raw["metadata"] for raw in found.get("items") or ()):
+                    path = kind.path(metadata["namespace"], metadata["name"])
+                    if self._scope.covers(_deployment_of(metadata)) and path not in self._in_use:
+                        paths.append(path)
+        return Leftovers(paths, failure)
 
-    def _remove_if_left(self, kind: Resource[Json], metadata: Json) -> None:
-        namespace = metadata["namespace"]
-        path = kind.path(namespace, metadata["name"])
-        source = (metadata.get("annotations") or {}).get(SOURCE_ANNOTATION, "")
-        deployment = ObjectRef(KIND, namespace, source.rpartition("/")[2])
-        if self._scope.covers(deployment) and path not in self._in_use and self._remove(path):
-            log.info("temporary object swept", extra={"object": path})
+
+def _deployment_of(metadata: Json) -> ObjectRef:
+    source = (metadata.get("annotations") or {}).get(SOURCE_ANNOTATION, "")
+    return ObjectRef(KIND, metadata["namespace"], source.rpartition("/")[2])
 
 
 def _reference(api_version: str, kind: str, name: str, uid: str) -> Json:

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from adapters.model import Mark
 from tests.servers.base import direct_session
 from tests.support.ports import LOOPBACK, free_port
 from tests.support.waiting import PATIENCE, eventually, eventually_equal
@@ -24,10 +25,10 @@ def holder(cluster):
 
 @pytest.fixture
 def command(cluster, owner, svcmirror):
-    def run(name, *args):
+    def run(name, *args, **options):
         scope = ["--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace]
         flow = ["--transcode-grpc", "--grpc-timeout", "5m"]
-        return svcmirror.run(name, *args, *scope, "--owner", owner, *flow)
+        return svcmirror.run(name, *args, *scope, "--owner", owner, *flow, **options)
 
     return run
 
@@ -108,6 +109,16 @@ def test_purge_removes_the_filters(workload, transcode, command):
     assert cart.filter()
     assert command("purge", "--yes").returncode == 0
     assert cart.filter() is None
+
+
+def test_purge_lists_temporary_objects_and_asks_before_it_removes_them(cluster, owner, command):
+    labels = Mark(owner, "default", "transcoding").labels() | {"svcmirror/temporary": "true"}
+    cluster.service("left", labels=labels)
+    declined = command("purge", input="n\n")
+    assert cluster.get("Service", "left")
+    assert (declined.returncode, "/services/left\n" in declined.stdout) == (1, True)
+    assert command("purge", input="y\n").returncode == 0
+    assert cluster.get("Service", "left") is None
 
 
 @pytest.mark.parametrize(

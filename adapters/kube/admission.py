@@ -6,41 +6,17 @@ import unicodedata
 from typing import Any
 
 from adapters.kube.resource import Json
+from adapters.kube.schemas import LABEL_KEY, LABEL_VALUE, MAX_ANNOTATION_BYTES, Rule, schemas_for
 
 _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "text", int: "a number", bool: "a boolean"}
-
-# For the fields that decide what is mirrored: a type, or the words that are allowed.
-_PORT = {"name": str, "port": int, "nodePort": int, "protocol": "TCP|UDP|SCTP", "appProtocol": str}
-_METADATA = {"name": str, "namespace": str, "uid": str, "labels": dict, "annotations": dict}
-_SCHEMAS: dict[tuple[str, str], Json] = {
-    ("", "Service"): {
-        "spec": {
-            "type": "ClusterIP|NodePort|LoadBalancer|ExternalName",
-            "selector": dict,
-            "ports": [_PORT],
-            "clusterIP": str,
-            "ipFamilies": ["IPv4|IPv6"],
-            "externalIPs": [str],
-        },
-        "status": {"loadBalancer": {"ingress": [{"ip": str, "hostname": str}]}},
-    },
-    ("", "Endpoints"): {"subsets": [{"addresses": [{"ip": str}], "ports": [_PORT]}]},
-    ("discovery.k8s.io", "EndpointSlice"): {
-        "addressType": "IPv4|IPv6|FQDN",
-        "ports": [_PORT],
-        "endpoints": [
-            {
-                "addresses": [str],
-                "conditions": {"ready": bool, "serving": bool, "terminating": bool},
-                "targetRef": {"name": str, "uid": str},
-                "nodeName": str,
-                "zone": str,
-            }
-        ],
-    },
+_METADATA = {
+    **dict.fromkeys(("name", "generateName", "namespace", "uid"), str),
+    **dict.fromkeys(("labels", "annotations"), dict),
 }
-_KINDS = {kind.lower(): kind for kind in ("Pod", "Node", "List", *(kind for _, kind in _SCHEMAS))}
-_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+_KINDS = {
+    kind.lower(): kind for kind in ("Pod", "Node", "List", "Service", "Endpoints", "EndpointSlice")
+}
+_MAX_QUOTED = 70
 
 
 def group_of(api_version: str) -> str:
@@ -53,7 +29,8 @@ def admit(raw: Json, namespace: str) -> tuple[Json, list[str]]:
     check_fields(raw, {"apiVersion": str, "kind": str, "metadata": _METADATA}, kind)
     metadata = dict(raw.get("metadata") or {})
     metadata["namespace"] = metadata.get("namespace") or namespace
-    name = metadata["name"] = metadata.get("name") or metadata.get("generateName") or ""
+    name = metadata.get("name") or (metadata.get("generateName") or "").removesuffix("-")
+    metadata["name"] = name
     what = f"{kind} {name}".strip()
     if not (raw.get("kind") and raw.get("apiVersion")):
         raise ValueError(f"{what}: give it a kind and an apiVersion")
@@ -62,33 +39,59 @@ def admit(raw: Json, namespace: str) -> tuple[Json, list[str]]:
         raise ValueError(f"{what}: write its kind as {meant}, not {kind!r}")
 
     admitted = raw | {"metadata": metadata}
+    schemas = schemas_for(group_of(raw["apiVersion"]), kind, raw)
+    for schema in schemas:
+        check_fields(admitted, schema, what)
+    doubts = []
     texts = [(metadata, "labels"), (metadata, "annotations")]
-    if schema := _SCHEMAS.get((group_of(raw["apiVersion"]), kind)):
-        if not _NAME.fullmatch(name.removesuffix("-")):
-            raise ValueError(
-                f"{what}: metadata.name must be lower-case letters, digits and hyphens"
-            )
-        check_fields(raw, schema, what)
-        if kind == "Service":
-            admitted["spec"] = dict(raw.get("spec") or {})
-            texts.append((admitted["spec"], "selector"))
-    return admitted, [doubt for parent, field in texts for doubt in _quote(parent, field, what)]
+    if schemas and kind == "Service":
+        admitted["spec"] = dict(raw["spec"])
+        texts.append((admitted["spec"], "selector"))
+        if name[0].isdigit():  # Allowed behind the RelaxedServiceNameValidation feature gate.
+            doubts.append(f"{what}: start its name with a letter, or a cluster may refuse it")
+    for parent, field in texts:
+        doubts += _quote(parent, field, what)
+        if schemas:
+            _check_texts(parent[field], field, what)
+    return admitted, doubts
 
 
 def check_fields(value: Any, schema: Any, what: str, path: str = "") -> None:
-    """Raises ValueError. A field that is absent or null passes."""
+    """Raises ValueError. A field that is absent, null or empty text passes."""
+    if isinstance(schema, Rule):
+        check_fields(value, schema.schema, what, path)
+        if not schema.holds(value):
+            found = "" if isinstance(value, dict | list) else f", not {value!r:.{_MAX_QUOTED}}"
+            raise ValueError(f"{what}: {path or 'it'} must {schema.must}{found}")
+        return
+    if schema is object:
+        return
     wanted = _TYPE_NAMES[schema if isinstance(schema, type) else type(schema)]
     if _TYPE_NAMES.get(type(value)) != wanted:
         raise ValueError(f"{what}: {path} must be {wanted}")
-    if isinstance(schema, str) and value and value not in schema.split("|"):
-        raise ValueError(f"{what}: {path} must be one of {schema.replace('|', ', ')}")
     if isinstance(schema, list):
         for index, item in enumerate(value):
             check_fields(item, schema[0], what, f"{path}[{index}]")
     if isinstance(schema, dict):
         for key, inner in schema.items():
-            if value.get(key) is not None:
+            if value.get(key) is not None and not (value[key] == "" and _takes_text(inner)):
                 check_fields(value[key], inner, what, f"{path}.{key}".lstrip("."))
+
+
+def _takes_text(schema: Any) -> bool:
+    return _takes_text(schema.schema) if isinstance(schema, Rule) else schema in (str, object)
+
+
+def _check_texts(texts: dict[str, str], field: str, what: str) -> None:
+    """Labels, a selector or annotations, whose keys may have any case and values any text."""
+    free = field == "annotations"
+    for key, value in texts.items():
+        check_fields(key.lower() if free else key, LABEL_KEY, what, f"a key in its {field}")
+        if value and not free:
+            check_fields(value, LABEL_VALUE, what, f"{key} in its {field}")
+    size = sum(len((key + value).encode(errors="replace")) for key, value in texts.items())
+    if free and size > MAX_ANNOTATION_BYTES:
+        raise ValueError(f"{what}: its annotations must be at most 256 KiB in all")
 
 
 def _quote(parent: Json, field: str, what: str) -> list[str]:

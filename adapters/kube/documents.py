@@ -1,22 +1,22 @@
 """Reads YAML or JSON documents as tools and editors write them, within fixed limits."""
 
 import codecs
+import contextlib
+import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from functools import partial
+from typing import Any, BinaryIO, cast
 
 import yaml
 
-MAX_BYTES = 32 * 2**20
-MAX_VALUES = 2_000_000
-MAX_DEPTH = 100
+from adapters.kube.limits import Budget
 
-_TOO_LARGE = f"it is larger than {MAX_BYTES // 2**20} MiB"
-_TOO_MANY = f"it holds more than {MAX_VALUES:,} values"
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
-_KEPT_TYPES = ("null", "bool", "int", "merge")
+_CHUNK_BYTES = 64 * 1024
+_STARTS_AS_JSON = re.compile(rb"\s*[{[]")
+_MERGE = "<<"
+_KEPT_TYPES = ("null", "bool", "int")
 _BLANK = re.compile(r"\s*")
 
 
@@ -29,109 +29,130 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
     }
 
 
-@dataclass(slots=True)
-class _Size:
-    """Of one value, with its aliases expanded."""
+class Documents:
+    """One input. Making it only measures, so that all inputs can be checked before any is built.
 
-    values: int = 1
-    characters: int = 0
-    depth: int = 0
+    Both steps raise ValueError, whose one line says what is wrong and where.
+    """
+
+    def __init__(self, stream: BinaryIO, budget: Budget) -> None:
+        self._budget = budget
+        self._data = _read_as_utf8(stream, budget)
+        self._json_values = 0
+        if _STARTS_AS_JSON.match(self._data):
+            self._json_values = budget.spend_on_json(self._data)
+        else:
+            self._measure_yaml()
+
+    def build(self) -> list[Any]:
+        if self._json_values:
+            with contextlib.suppress(json.JSONDecodeError):
+                return list(self._build_json())
+            self._budget.spend(values=-self._json_values)  # YAML's flow style starts the same way.
+            self._measure_yaml()
+        with self._yaml_errors():
+            return list(_build_yaml(_Loader(self._data)))
+
+    def _build_json(self) -> Iterator[Any]:
+        text, decoder, position = self._data.decode(), json.JSONDecoder(), 0
+        while (blank := _BLANK.match(text, position)) and blank.end() < len(text):
+            document, position = decoder.raw_decode(text, blank.end())
+            if isinstance(document, dict | list):
+                yield document
+            else:
+                self._budget.spend(values=1)  # No punctuation gave it away.
+
+    def _measure_yaml(self) -> None:
+        with self._yaml_errors():
+            self._budget.spend_on_yaml(yaml.parse(self._data, Loader=_Loader))
+
+    @contextlib.contextmanager
+    def _yaml_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            where = f"line {mark.line + 1}" if mark else "it"
+            hint = ": if it is a Helm template, render it first" if b"{{" in self._data else ""
+            raise ValueError(f"{where} is not valid YAML or JSON ({error.problem}){hint}") from None
+        except yaml.YAMLError as error:
+            cause = str(error).splitlines()[0]
+            raise ValueError(f"it is not valid YAML or JSON ({cause})") from None
 
 
-def read_documents(stream: BinaryIO) -> list[Any]:
-    """Raises ValueError, whose one line says what is wrong and where."""
-    data = stream.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise ValueError(_TOO_LARGE)
-    text = _decode(data)
-    if not text.lstrip().startswith(("{", "[")):
-        return _read_yaml(text)
-    try:
-        return list(_read_json(text))
-    except json.JSONDecodeError:
-        return _read_yaml(text)  # Its flow style starts the same way.
-
-
-def _decode(data: bytes) -> str:
+def _read_as_utf8(stream: BinaryIO, budget: Budget) -> bytes:
+    """Bytes, since one emoji makes Python keep a whole text in four bytes a character."""
+    data = stream.read(budget.bytes_left + 1)
+    budget.spend(size=len(data))
     # Windows PowerShell redirects output as UTF-16.
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    chunks = iter(partial(io.BytesIO(data).read, _CHUNK_BYTES), b"")
+    out = io.BytesIO()
     try:
-        text = data.decode("utf-16" if wide else "utf-8")
+        out.writelines(map(str.encode, codecs.iterdecode(chunks, "utf-16" if wide else "utf-8")))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = (out.getvalue() + error.object[: error.start]).count(b"\n") + 1
         raise ValueError(f"line {line} is not UTF-8 text: save the file as UTF-8") from None
-    return re.sub("(?m)^\ufeff", "", text)  # Files that were joined each bring their own BOM.
+    # Files that were joined each bring their own BOM.
+    return out.getvalue().removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
 
 
-def _read_json(text: str) -> Iterator[Any]:
-    decoder, position, values = json.JSONDecoder(), 0, 0
-    while (blank := _BLANK.match(text, position)) and blank.end() < len(text):
-        try:
-            document, position = decoder.raw_decode(text, blank.end())
-        except RecursionError:
-            raise ValueError(_TOO_DEEP) from None
-        level, depth = [document], 0
-        while level:
-            values += len(level)
-            parents = [each for each in level if isinstance(each, dict | list)]
-            depth += bool(parents)
-            if values > MAX_VALUES or depth > MAX_DEPTH:
-                raise ValueError(_TOO_MANY if values > MAX_VALUES else _TOO_DEEP)
-            level = [
-                child
-                for parent in parents
-                for child in (parent.values() if isinstance(parent, dict) else parent)
-            ]
-        yield document
+def _build_yaml(loader: _Loader) -> Iterator[Any]:
+    """From the parser's events: `yaml.load` first makes a node of 500 bytes for every value."""
+    anchors: dict[str, Any] = {}
 
-
-def _read_yaml(text: str) -> list[Any]:
-    try:
-        _check_limits(text)
-        try:
-            return list(yaml.load_all(text, Loader=_Loader))
-        except (LookupError, ValueError, AttributeError) as error:  # As from `!!int many`.
-            raise yaml.YAMLError(f"a value does not fit its type: {error}") from None
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        where = f"line {mark.line + 1}" if mark else "it"
-        hint = ": if it is a Helm template, render it first" if "{{" in text else ""
-        raise ValueError(f"{where} is not valid YAML or JSON ({error.problem}){hint}") from None
-    except yaml.YAMLError as error:
-        raise ValueError(f"it is not valid YAML or JSON ({str(error).splitlines()[0]})") from None
-
-
-def _check_limits(text: str) -> None:
-    """From the parser's events, before anything is built: the builder recurses, in C."""
-    total = _Size(values=0)
-    anchored: dict[str, _Size] = {}
-    enclosing: list[tuple[str | None, _Size]] = []
-    for event in yaml.parse(text, Loader=_Loader):
-        anchor = None
+    def build() -> Any:
+        event = loader.get_event()
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise _invalid(f"the alias {event.anchor} has no anchor", event)
+            return anchors[event.anchor]
         if isinstance(event, yaml.ScalarEvent):
-            anchor, size = event.anchor, _Size(characters=len(event.value))
-        elif isinstance(event, yaml.AliasEvent):
-            if any(event.anchor == name for name, _ in enclosing):
-                raise ValueError(f"{_TOO_DEEP}: an alias lies inside its own anchor")
-            size = anchored.get(event.anchor or "", _Size())
-        elif isinstance(event, yaml.CollectionStartEvent):
-            enclosing.append((event.anchor, _Size(depth=1)))
-            if len(enclosing) > MAX_DEPTH:
-                raise ValueError(_TOO_DEEP)
-            continue
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, size = enclosing.pop()
+            value = _scalar(loader, event)
         else:
-            continue
-        if anchor:
-            anchored[anchor] = size
-        parent = enclosing[-1][1] if enclosing else total
-        parent.values += size.values
-        parent.characters += size.characters
-        parent.depth = max(parent.depth, size.depth + 1)
-        if parent.values > MAX_VALUES:
-            raise ValueError(f"{_TOO_MANY}, counting what its aliases stand for")
-        if parent.characters > MAX_BYTES:
-            raise ValueError(f"{_TOO_LARGE}, counting what its aliases stand for")
-        if size.depth > MAX_DEPTH:
-            raise ValueError(f"{_TOO_DEEP}, counting what its aliases stand for")
+            items = []
+            while not loader.check_event(yaml.SequenceEndEvent, yaml.MappingEndEvent):
+                items.append(build())
+            loader.get_event()
+            value = _mapping(items, event) if isinstance(event, yaml.MappingStartEvent) else items
+        if event.anchor:
+            anchors[event.anchor] = value
+        return value
+
+    while loader.check_event():
+        if isinstance(loader.get_event(), yaml.DocumentStartEvent):
+            anchors.clear()
+            yield build()
+
+
+def _scalar(loader: _Loader, event: yaml.ScalarEvent) -> Any:
+    tag = event.tag
+    if tag in (None, "!"):
+        tag = loader.resolve(yaml.ScalarNode, event.value, event.implicit)
+    if tag == loader.DEFAULT_SCALAR_TAG:
+        return event.value
+    try:
+        return loader.construct_document(yaml.ScalarNode(str(tag), event.value))
+    except (LookupError, ValueError, AttributeError, yaml.YAMLError):  # As from `!!int many`.
+        raise _invalid("a value does not fit its type", event) from None
+
+
+def _mapping(items: list[Any], event: yaml.Event) -> dict[Any, Any]:
+    """From keys and values in turn. Its own keys win over merged ones, and earlier merges too."""
+    pairs = list(zip(items[::2], items[1::2], strict=True))
+    try:
+        mapping = dict(pairs)
+        if _MERGE not in mapping:
+            return mapping
+        del mapping[_MERGE]
+        merged: dict[Any, Any] = {}
+        for value in (value for key, value in pairs if key == _MERGE):
+            for each in reversed(value) if isinstance(value, list) else [value]:
+                merged.update(each.items())
+    except (TypeError, AttributeError):
+        raise _invalid("a key must be text, and << needs mappings", event) from None
+    return merged | mapping
+
+
+def _invalid(problem: str, event: yaml.Event) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=cast(yaml.Mark, event.start_mark))

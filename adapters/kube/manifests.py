@@ -1,5 +1,6 @@
 """Manifests that stand for a cluster."""
 
+import contextlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 from adapters.errors import BadSetting, describe
 from adapters.feed import Feed, ItemT
 from adapters.kube.admission import admit, check_fields, group_of
-from adapters.kube.documents import read_documents
+from adapters.kube.documents import Documents
+from adapters.kube.limits import Budget
 from adapters.kube.objects import ENDPOINT_SLICES, SERVICE_NAME_LABEL
 from adapters.kube.resource import Json, Resource
 from adapters.kube.selector import Selector
@@ -33,9 +35,9 @@ class ManifestWatches:
 
     def __init__(self, paths: Iterable[str], default_namespace: str = "default") -> None:
         """A path is a file, a directory of them, or "-" for standard input. Raises BadSetting."""
-        self._manifests = [
-            manifest for path in paths for manifest in _read(str(path), default_namespace)
-        ]
+        budget = Budget()
+        inputs = [each for path in paths for each in _measure(str(path), budget)]
+        self._manifests = [each for read in inputs for each in _build(*read, default_namespace)]
         self._manifests += list(_mirrored_slices(self._manifests))
         self._feeds: dict[tuple[Resource[Any], str | None], Feed[Any]] = {}
 
@@ -80,27 +82,36 @@ class ManifestWatches:
                 yield (metadata["namespace"] if resource.namespaced else "", metadata["name"]), item
 
 
-def _read(path: str, namespace: str) -> list[_Manifest]:
+def _measure(path: str, budget: Budget) -> list[tuple[str, Documents]]:
     origin = "standard input" if path == "-" else path
-    try:
+    with _blaming(origin):
         if path == "-":
-            documents = read_documents(sys.stdin.buffer)
-        elif Path(path).is_dir():
+            return [(origin, Documents(sys.stdin.buffer, budget))]
+        if Path(path).is_dir():
             files = sorted(file for file in Path(path).iterdir() if file.suffix in _SUFFIXES)
             if not files:
                 raise ValueError(f"it holds no file that ends in {', '.join(_SUFFIXES)}")
-            return [each for file in files for each in _read(str(file), namespace)]
-        else:
-            with Path(path).open("rb") as stream:
-                documents = read_documents(stream)
+            return [each for file in files for each in _measure(str(file), budget)]
+        with Path(path).open("rb") as stream:
+            return [(origin, Documents(stream, budget))]
+
+
+def _build(origin: str, measured: Documents, namespace: str) -> list[_Manifest]:
+    with _blaming(origin):
+        documents = measured.build()
         if not any(_is_object(each) or isinstance(each, list) for each in documents):
             raise ValueError("it holds no Kubernetes object: each needs a kind and an apiVersion")
-        objects = [raw for document in documents for raw in _objects(document)]
-        admitted = [admit(raw, namespace) for raw in objects]
+        admitted = (admit(raw, namespace) for document in documents for raw in _objects(document))
         return [
             _Manifest(origin, group_of(raw["apiVersion"]), raw["kind"], raw, doubts)
             for raw, doubts in admitted
         ]
+
+
+@contextlib.contextmanager
+def _blaming(origin: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise _fault(origin, f"it cannot be read ({error.strerror})") from None
     except ValueError as error:
@@ -124,7 +135,7 @@ def _objects(document: Any) -> Iterator[Json]:
         check_fields(document, {"items": [dict]}, kind)
         # The API server leaves the kind out of a typed list's items.
         implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
-        yield from _objects([implied | item for item in document["items"] or ()])
+        yield from (each for item in document["items"] or () for each in _objects(implied | item))
 
 
 def _mirrored_slices(manifests: Sequence[_Manifest]) -> Iterator[_Manifest]:

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from adapters.errors import BadSetting
-from adapters.kube import documents
+from adapters.kube import documents, limits
 from adapters.kube.manifests import ManifestWatches
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
 
@@ -17,12 +17,21 @@ apiVersion: v1
 kind: Service
 metadata:
   name: cart
-  labels: {team: café}
+  labels: {team: cafe}
   annotations:
+    svcmirror/meta.team: café
     svcmirror/weight: "5"
 spec:
   ports:
   - {name: http, port: 80}
+"""
+SLICE = """\
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: cart-1}
+addressType: IPv4
+ports: [{port: 80}]
+endpoints: [{addresses: [10.1.0.9]}]
 """
 OBJECT = yaml.safe_load(CART)
 LIST = {"apiVersion": "v1", "kind": "List", "items": [OBJECT]}
@@ -74,7 +83,8 @@ def read(tmp_path):
 def test_every_form_gives_the_same_service(read, form):
     [(key, cart)] = read(FORMS[form]).items()
     assert key == ("shop", "cart")
-    assert (cart.labels, cart.annotations) == ({"team": "café"}, {"svcmirror/weight": "5"})
+    assert cart.labels == {"team": "cafe"}
+    assert cart.annotations == {"svcmirror/meta.team": "café", "svcmirror/weight": "5"}
     assert [(port.name, port.port, port.target_port) for port in cart.ports] == [("http", 80, 80)]
 
 
@@ -106,7 +116,7 @@ def test_an_unquoted_value_is_read_with_a_warning(tmp_path, written, text):
     (tmp_path / "cart.yaml").write_bytes(CART.replace('"5"', written).encode())
     watches = ManifestWatches([str(tmp_path)])
     [cart] = watches.feeds(SERVICES)[0].items().values()
-    assert cart.annotations == {"svcmirror/weight": text}
+    assert cart.annotations["svcmirror/weight"] == text
     [warning] = watches.warnings
     assert "Service cart: svcmirror/weight in its annotations must be text" in warning
 
@@ -121,7 +131,7 @@ REFUSED = {
     "nothing": ("", "no Kubernetes object"),
     "a values file": ("replicas: 3", "no Kubernetes object"),
     "no kind": (CART.replace("kind: Service\n", ""), "give it a kind"),
-    "no name": (CART.replace("  name: cart\n", ""), "metadata.name must be"),
+    "no name": (CART.replace("  name: cart\n", ""), "metadata must have a value for name"),
     "a name in capitals": (CART.replace("cart", "Cart"), "metadata.name must be"),
     "a misspelled kind": (CART.replace("Service", "service"), "write its kind as Service"),
     "a misspelled type": (
@@ -132,9 +142,14 @@ REFUSED = {
     "cut JSON": (json.dumps(OBJECT)[:-9], "not valid YAML or JSON"),
     "a template": (CART.replace("cart", "{{ .Release.Name }}"), "render it first"),
     "a quoted port": (CART.replace("80", "'80'"), "cart: spec.ports[0].port must be a number"),
-    "no port": (CART.replace(", port: 80", ""), "cart: the field 'port' is missing"),
+    "no port": (CART.replace(", port: 80", ""), "cart: spec.ports[0] must have a value for port"),
     "a list for a value": (CART.replace('"5"', "[a, b]"), "svcmirror/weight in its annotations"),
-    "Latin-1": (CART.encode("latin-1"), "line 5 is not UTF-8"),
+    "a port too high": (CART.replace("80", "99999"), "port must be from 1 to 65535, not 99999"),
+    "a slice's port too high": (SLICE.replace("80", "99999"), "ports[0].port must be from 1"),
+    "no address": (SLICE.replace("0.9", "0.999"), "must be an IPv4 address, not '10.1.0.999'"),
+    "a leading zero": (SLICE.replace("0.9", "0.09"), "must be an IPv4 address"),
+    "a node port too high": (CART.replace("80", "80, nodePort: 99999"), "nodePort must be from 1"),
+    "Latin-1": (CART.encode("latin-1"), "line 7 is not UTF-8"),
     "a NUL": (CART + "\0", "not valid YAML"),
     "a Python tag": ("a: !!python/name:builtins.len ''", "not valid YAML"),
     "a wrong tag": ("a: !!bool maybe", "not valid YAML"),
@@ -145,6 +160,8 @@ REFUSED = {
     "a merge bomb": (aliases("{k: v}", "{<<: [*, *]}", 40), "2,000,000 values, counting"),
     "a long text, aliased": (aliases("x" * 100_000, "[*, *]", 10), "32 MiB, counting"),
     "deep aliases": (aliases("x", "[*]", 120), "100 levels deep, counting"),
+    "a lost anchor": ("a: *b", "line 1 is not valid YAML or JSON (the alias b has no anchor)"),
+    "a merged text": ("a: {<<: text}", "<< needs mappings"),
     "a loop": ("a: &a [*a]", "inside its own anchor"),
 }
 
@@ -158,10 +175,38 @@ def test_bad_input_is_refused_in_one_line_that_names_the_file_and_the_cause(read
 
 
 def test_input_past_the_size_limit_is_not_read_to_its_end():
-    stream = io.BytesIO(b" " * (documents.MAX_BYTES + 100))
+    stream = io.BytesIO(b" " * (limits.MAX_BYTES + 100))
     with pytest.raises(ValueError, match="larger than 32 MiB"):
-        documents.read_documents(stream)
-    assert stream.tell() == documents.MAX_BYTES + 1
+        documents.Documents(stream, limits.Budget())
+    assert stream.tell() == limits.MAX_BYTES + 1
+
+
+def test_yaml_is_built_as_pyyaml_builds_it():
+    text = """
+    a: &a {x: 1, y: [~, yes, "no", 0x1F, !!str 5, ! 6, ""]}
+    b: &b {x: 2, z: &text word}
+    c: {<<: [*a, *b], y: *text}
+    e: |
+      two
+      lines
+    """
+    built = documents.Documents(io.BytesIO(text.encode()), limits.Budget()).build()
+    assert built == [yaml.safe_load(text)]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "cause"), [("MAX_BYTES", 600, "larger than"), ("MAX_VALUES", 45, "values")]
+)
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+def test_the_limits_are_for_all_files_and_come_before_any_is_built(
+    tmp_path, monkeypatch, dump, limit, value, cause
+):
+    monkeypatch.setattr(limits, limit, value)
+    (tmp_path / "cart.yaml").write_text(dump(OBJECT))
+    assert ManifestWatches([str(tmp_path)]).feeds(SERVICES)[0].items()
+    monkeypatch.delattr(documents.Documents, "build")
+    with pytest.raises(BadSetting, match=cause):
+        ManifestWatches([str(tmp_path)] * 6)
 
 
 def test_a_missing_file_is_named(tmp_path):

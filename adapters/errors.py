@@ -12,7 +12,7 @@ class BadSetting(MirrorError):
 
 
 class Unavailable(MirrorError):
-    """The server as a whole is not serving us. A write that failed so may have been applied."""
+    """The server did not serve the call. A write that failed so may have been applied."""
 
 
 class Rejected(MirrorError):

@@ -1,41 +1,85 @@
-"""Turns a target's outage into a few probes and two log lines."""
+"""Turns a target's outage into a few probes and two log lines.
+
+Failed calls alone prove no outage, since the target may be refusing one object. So they only ask
+for a ping. What is particular to an object is left to `quarantine.py`.
+"""
 
 import logging
 
+from actors.runtime.dispatcher import NEVER
 from adapters import backoff
+from adapters.model import ObjectRef
 
 log = logging.getLogger(__name__)
 
-_FAILURES_TO_OPEN = 5
+_FAILURES_TO_PING = 5
+_MIN_PING_INTERVAL = 1.0
+# A target may answer pings and nothing else. This many failing objects are no coincidence.
+_SOURCES_TO_OPEN = 20
 
 
 class Breaker:
+    """Opens when a ping fails, or when many objects fail with no call answered between them."""
+
     def __init__(self, flow: str, longest_wait: float) -> None:
+        self.longest_wait = longest_wait
         self.error: str | None = None  # Set while it is open.
+        self.reachable = True  # False after a failed ping. Then only probes are sent.
         self.probe_at = 0.0
         self._flow = flow
-        self._longest_wait = longest_wait
-        self._failures = 0
+        self._last_error = ""
+        self._failures = 0  # Since the last answer or ping.
+        self._failing: set[ObjectRef] = set()  # Since the last answer.
         self._probes = 0
+        self._answered_at = self._pinged_at = -NEVER
 
     @property
     def is_open(self) -> bool:
         return self.error is not None
 
-    def answered(self) -> None:
+    def ping_at(self, *, idle: bool) -> float:
+        """In an outage pings and calls take turns to probe: either may be all that is refused."""
+        if not self.reachable:
+            return self.probe_at if self._failures or idle else NEVER
+        if self._failures < _FAILURES_TO_PING:
+            return NEVER
+        return self._pinged_at + (self.longest_wait if self.is_open else _MIN_PING_INTERVAL)
+
+    def answered(self, now: float) -> None:
+        self.reachable, self._failures, self._answered_at = True, 0, now
+        self._failing.clear()
+        self._close()
+
+    def failed(self, error: str, source: ObjectRef, now: float) -> None:
+        self._last_error = error
+        self._failures += 1
+        if len(self._failing) < _SOURCES_TO_OPEN:
+            self._failing.add(source)
+        if self.is_open or len(self._failing) >= _SOURCES_TO_OPEN:
+            self._open(now)
+
+    def pinged(self, *, ok: bool, started_at: float, now: float) -> None:
+        self._failures, self._pinged_at = 0, now
+        if not ok:
+            if self._answered_at <= started_at:
+                self.reachable = False
+                self._open(now)
+            return
+        if not self.reachable:
+            self.reachable, self.probe_at = True, now
+        if len(self._failing) < _SOURCES_TO_OPEN:
+            self._close()
+
+    def _open(self, now: float) -> None:
+        if not self.is_open:
+            log.warning("target unavailable", extra={"flow": self._flow, "error": self._last_error})
+        elif now < self.probe_at:
+            return  # It was no probe.
+        self.error = self._last_error
+        self._probes += 1
+        self.probe_at = now + backoff.delay(self._probes, self.longest_wait)
+
+    def _close(self) -> None:
         if self.is_open:
             log.info("target recovered", extra={"flow": self._flow})
-        self.error, self._failures, self._probes = None, 0, 0
-
-    def failed(self, error: str, now: float, *, first_try: bool) -> None:
-        """Only first tries open it, or one record that the server chokes on would stop the rest."""
-        self._failures += first_try
-        if self._failures < _FAILURES_TO_OPEN:
-            return
-        if not self.is_open:
-            log.warning("target unavailable", extra={"flow": self._flow, "error": error})
-        elif now < self.probe_at:
-            return  # It was in flight when the breaker opened.
-        self.error = error
-        self._probes += 1
-        self.probe_at = now + backoff.delay(self._probes, self._longest_wait)
+        self.error, self._probes = None, 0

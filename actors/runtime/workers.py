@@ -1,9 +1,10 @@
 """One target's own threads. A hung target blocks these and nothing else."""
 
+import functools
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from actors.runtime.call_queue import CallQueue
@@ -71,29 +72,52 @@ class Workers:
         return not self._calls.in_flight
 
     def _keep_calling(self) -> None:
-        while batch := self._next_batch():
-            perform(self._target, batch)
-            with self._changed:
-                was_down = self._calls.breaker.is_open
-                self._calls.finish(batch, time.monotonic())
-                if was_down or len(batch) > 1:  # More may be ready than this thread can take.
-                    self._changed.notify_all()
-            for call in batch:
-                tell(call.reply_to, call)
-            if len(batch) == 1 and self._backlog() > _BEHIND:  # A batch's answers alone are many.
-                time.sleep(_PAUSE)
+        while job := self._next_job():
+            job()
 
-    def _next_batch(self) -> list[Call]:
+    def _next_job(self) -> Callable[[], None] | None:
         with self._changed:
             while not self._stopping:
                 now = time.monotonic()
+                if self._calls.take_ping(now):
+                    self._changed.notify()  # This thread may have been woken for a call.
+                    return self._ping
                 if batch := self._calls.take(now):
-                    return batch
+                    if self._calls.is_holding_back:  # Another thread must keep the time.
+                        self._changed.notify()
+                    return functools.partial(self._call, batch)
                 ready_at = self._calls.ready_at()
                 self._changed.wait(None if ready_at == NEVER else ready_at - now)
-            return []
+            return None
+
+    def _ping(self) -> None:
+        ok = answers_ping(self._target)
+        with self._changed:
+            self._calls.finish_ping(time.monotonic(), ok=ok)
+            self._changed.notify_all()
+
+    def _call(self, batch: Sequence[Call]) -> None:
+        perform(self._target, batch)
+        with self._changed:
+            was_holding_back = self._calls.is_holding_back
+            self._calls.finish(batch, time.monotonic())
+            if was_holding_back or len(batch) > 1:  # More may be ready than this thread can take.
+                self._changed.notify_all()
+        for call in batch:
+            tell(call.reply_to, call)
+        if len(batch) == 1 and self._backlog() > _BEHIND:  # A batch's answers alone are many.
+            time.sleep(_PAUSE)
 
     def _keep_listing(self) -> None:
         while True:
             request = self._listings.get()
             tell(request.reply_to, take_listing(self._target, request.expected, time.monotonic()))
+
+
+def answers_ping(target: Target[Any]) -> bool:
+    """Blocks, and never raises. The calls that failed before it have told the cause."""
+    try:
+        target.ping()
+    except Exception:
+        return False
+    return True

@@ -176,10 +176,9 @@ def test_a_rollout_while_we_were_away_is_not_held(world):
 
 
 def test_replaced_records_stay_until_their_replacements_are_registered(web):
-    web.store.down = {"register"}
+    web.slowness["register"] = 105
     web.put("web", ready=addresses(1, first=3), announced=False)
     assert len(web.start().run(100).store.records) == 3
-    web.store.down = set()
     assert web.run(11).store.records == web.wanted()
 
 
@@ -190,7 +189,7 @@ def test_a_refused_replacement_keeps_no_missing_record(web):
 
 
 def test_a_replaced_record_that_turns_out_dead_waits_no_longer(web):
-    web.store.down = {"register"}
+    web.slowness["register"] = 105
     web.put("web", ready=addresses(1, first=3), announced=False)
     web.start().run(5).put("web", unready=addresses(1))
     assert sorted(web.run(11).store.records) == ["web-10.0.0.2", "web-10.0.0.3"]

@@ -16,6 +16,7 @@ from actors.runtime.dispatcher import NEVER, Dispatcher
 from actors.runtime.journal import Journal
 from actors.runtime.pooled import tell
 from actors.runtime.supervised import System
+from actors.runtime.workers import answers_ping
 from actors.settings import TimingSettings
 from actors.stats import FlowStats
 from adapters.gate import Gate
@@ -48,11 +49,18 @@ class VirtualWorkers:
         self._later("list", lambda _: tell(request.reply_to, listing))
 
     def pump(self):
+        if self._busy < self._target.workers and self._queue.take_ping(self._world.now):
+            self._busy += 1
+            self._later("list", self._finish_ping)
         while self._busy < self._target.workers and (batch := self._queue.take(self._world.now)):
             self._busy += 1
             for call in batch:
                 self._world.on_call(call)
             self._later(batch[0].lane.verb, self._finish, batch)
+
+    def _finish_ping(self, _):
+        self._busy -= 1
+        self._queue.finish_ping(self._world.now, ok=answers_ping(self._target))
 
     def _finish(self, batch):
         perform(self._target, batch)
@@ -93,7 +101,12 @@ class World:
         self.target = ToyTarget(self.store, self.gate)
         self.target.listing_lag = self._listing_lag
         breaker = Breaker("toy", self.timing.retry_interval)
-        queue = CallQueue(breaker, self.stats, batch_size=1, refill_rate=self.timing.refill_rate)
+        queue = CallQueue(
+            breaker,
+            self.stats,
+            batch_size=ToyTarget.batch_size,
+            refill_rate=self.timing.refill_rate,
+        )
         self.workers = VirtualWorkers(self, self.target, queue)
         flow = Flow("toy", self.new_source(), self.target, self.covers)
         publish = lambda *event: self.published.append(event)  # noqa: E731

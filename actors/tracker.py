@@ -1,18 +1,17 @@
 """Follows a source's feeds, and says which objects need another look."""
 
+import contextlib
 import heapq
-import logging
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from actors.failures import Failures
 from actors.runtime.dispatcher import NEVER
-from adapters.errors import describe
 from adapters.feed import Change, Feed
-from adapters.model import WAITING, Desired, ObjectRef, Problem, Record
-from adapters.ports import Source
-
-log = logging.getLogger(__name__)
+from adapters.model import WAITING, Desired, ObjectRef, Record
+from adapters.ports import Source, Unapplied
 
 
 class Update(NamedTuple):
@@ -31,6 +30,7 @@ class Tracker:
         self._view = source.new_view()
         self.guards = self._view.guards
         self.failures = 0  # Translations that raised.
+        self._failed = Failures()
         feeds = dict.fromkeys([*source.feeds, *source.optional_feeds, *source.lazy_feeds])
         self._subscriptions = [feed.subscribe(wake) for feed in feeds]
         self._listed: set[Feed[Any]] = set()
@@ -64,7 +64,8 @@ class Tracker:
 
     @property
     def due_at(self) -> float:
-        return min(self._release_at, self._review_order[0][0] if self._review_order else NEVER)
+        review_at = self._review_order[0][0] if self._review_order else NEVER
+        return min(self._release_at, review_at, self._failed.due_at)
 
     def has_unannounced_work(self, until: float) -> bool:
         """Whether more of what listings reveal may come out by then."""
@@ -80,7 +81,8 @@ class Tracker:
             changes, listed = feed.drain(subscription)
             count += len(changes)
             for change in changes:
-                self._gather(self._apply(change, now), change.announced and feed in self._listed)
+                announced = change.announced and feed in self._listed
+                self._gather(self._apply(change, now, since=now), announced)
             if listed and feed not in self._listed:
                 newly_listed = True
                 self._listed.add(feed)
@@ -126,20 +128,54 @@ class Tracker:
         if self._awaits_listing(ref):
             self._parked.add(ref)
             return WAITING
+        records: Mapping[str, Record[Any]] = {}
         try:
-            return self._view.desired(ref, now)
+            desired = self._view.desired(ref, now)
         except Exception as error:  # One object must not take the others down with it.
-            log.error("translation failed", extra={"object": str(ref)}, exc_info=error)
-            problem = Problem("InternalError", describe(error), "report this as a bug")
-            return Desired(waiting=True, problems=(problem,))
+            self.failures += 1
+            self._failed.add(ref, error, now, [ref])
+        else:
+            self._failed.clear(ref)
+            if not self._failed.of(ref):
+                return desired
+            records = desired.records
+        return self._fallback(ref, records, now)
 
-    def _apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+    def _fallback(self, ref: ObjectRef, records: Mapping[str, Record[Any]], now: float) -> Desired:
+        """`records` are what the view still asks for, though it has missed some changes."""
+        failures = self._failed.of(ref)
+        unapplied = [failure.unapplied for failure in failures if failure.unapplied]
+        known = WAITING
+        with contextlib.suppress(Exception):  # The object is reported already.
+            known = self._view.fallback(ref, unapplied, now)
+        if not known.present:
+            return known
+        return replace(
+            known,
+            records={key: each for key, each in records.items() if each.address in known.serving},
+            problems=(failures[0].problem,),
+        )
+
+    def _apply(self, change: Change, now: float, since: float) -> Iterable[ObjectRef]:
+        key = change.kind, change.key
         try:
-            return tuple(self._view.apply(change, now))
+            return (*self._view.apply(change, now), *self._failed.clear(key))
         except Exception as error:
-            name = f"{change.kind} {change.key}"
-            log.error("translation failed", extra={"object": name}, exc_info=error)
-            return ()
+            self.failures += 1
+            refs: list[ObjectRef] = []
+            with contextlib.suppress(Exception):
+                refs += self._view.affected_by(change)
+            self._failed.add(key, error, now, refs, Unapplied(change, since))
+            return refs
+
+    def _retry(self, now: float) -> None:
+        for failure in self._failed.take_due(now):
+            if failure.unapplied is None:
+                self.revisit(failure.refs)
+            else:
+                change, since = failure.unapplied
+                self._gather(self._apply(change, now, since), change.announced)
+                self._debounce(1, now, at_once=True)
 
     def _awaits_listing(self, ref: ObjectRef) -> bool:
         return any(feed.namespace in (None, ref.namespace) for feed in self._unlisted)
@@ -172,6 +208,7 @@ class Tracker:
         self._gathered_since = self._release_at = NEVER
 
     def _release_due(self, now: float) -> None:
+        self._retry(now)
         if now >= self._release_at:
             self._release_gathered()
         while self._review_order and self._review_order[0][0] <= now:

@@ -13,6 +13,7 @@ ContentT = TypeVar("ContentT")
 
 MAX_ID_LENGTH = 64
 _ID_HASH_LENGTH = 12
+_WEIGHT = re.compile(r"[1-9][0-9]{0,4}")
 _UNSAFE_IN_ID = re.compile(r"[^A-Za-z0-9_.-]")
 
 # These keys are valid in every registry's metadata. Stored records depend on them.
@@ -20,6 +21,9 @@ OWNER_KEY = "svcmirror-owner"
 INSTALLATION_KEY = "svcmirror-installation"
 FLOW_KEY = "svcmirror-flow"
 SOURCE_KEY = "svcmirror-source"
+_MARK_KEYS = (OWNER_KEY, INSTALLATION_KEY, FLOW_KEY, SOURCE_KEY)
+
+PROTOCOL_KEY = "istio.protocol"
 
 # The same mark, as labels on a Kubernetes object.
 OWNER_LABEL = "svcmirror/owner"
@@ -73,6 +77,10 @@ class Mark(NamedTuple):
         }
 
 
+def unmarked(metadata: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in metadata.items() if key not in _MARK_KEYS}
+
+
 class Instance(NamedTuple):
     """One address that callers may dial, in no registry's terms."""
 
@@ -86,6 +94,23 @@ class Instance(NamedTuple):
     tags: tuple[str, ...] = ()
     weight: int | None = None
     health_path: str | None = None
+
+    def flat_metadata(self) -> dict[str, str]:
+        """With the weight and the tags, for a registry that has no field for them."""
+        metadata = dict(self.metadata)
+        if self.weight is not None:
+            metadata["weight"] = str(self.weight)
+        if self.tags:
+            metadata["tags"] = ",".join(self.tags)
+        return metadata
+
+    def with_flat_metadata(self, flat: Mapping[str, str]) -> "Instance":
+        """The inverse of `flat_metadata`. Tags stay joined, since each may hold commas."""
+        metadata = dict(flat)
+        is_weight = _WEIGHT.fullmatch(metadata.get("weight", ""))
+        weight = int(metadata.pop("weight")) if is_weight else None
+        tags = (metadata.pop("tags"),) if metadata.get("tags") else ()
+        return self._replace(metadata=metadata, tags=tags, weight=weight)
 
 
 class Record(NamedTuple, Generic[ContentT]):
@@ -121,6 +146,9 @@ class Problem(NamedTuple):
     cause: str
     mend: str = ""
     severity: Severity = Severity.WARNING
+
+    def with_effect(self, effect: str) -> "Problem":
+        return self._replace(cause=f"{self.cause}; {effect}")
 
 
 class Subject(NamedTuple):

@@ -9,7 +9,14 @@ from adapters.deletion_guard import DeletionGuard
 from adapters.errors import MirrorError, Rejected
 from adapters.feed import Change, Feed
 from adapters.hold import Hold
-from adapters.model import ContentT, Desired, Instance, ObjectRef, Record
+from adapters.model import WAITING, ContentT, Desired, Instance, ObjectRef, Record
+
+
+class Unapplied(NamedTuple):
+    """A change for which `View.apply` raised."""
+
+    change: Change
+    since: float
 
 
 class View(abc.ABC):
@@ -39,6 +46,17 @@ class View(abc.ABC):
     @abc.abstractmethod
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         """May be asked about any object, even one that it has never seen."""
+
+    def affected_by(self, change: Change) -> Iterable[ObjectRef]:
+        """The source objects that a change concerns, after `apply` has raised for it."""
+        return ()
+
+    def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
+        """What is known of an object without translating it, after `apply` or `desired` raised.
+
+        It has no records: it says whether the object is present, and which addresses serve.
+        """
+        return WAITING
 
 
 class Debounce(NamedTuple):
@@ -130,12 +148,24 @@ class Target(abc.ABC, Generic[ContentT]):
         return
 
 
-class Registry(Target[ContentT]):
-    """A target for Kubernetes endpoints."""
+class RecordFormat(abc.ABC, Generic[ContentT]):
+    """How instances look in one registry. Does no I/O."""
 
     @abc.abstractmethod
     def shape(self, instance: Instance) -> Record[ContentT]:
-        """The record as `records` will return it. Does no I/O; raises Rejected."""
+        """The record as `records` will return it. Raises Rejected."""
+
+    @abc.abstractmethod
+    def instance_of(self, record: Record[ContentT]) -> Instance:
+        """The inverse of `shape`: an instance, without our mark, that gives this record again."""
+
+    def metadata_key(self, key: str) -> str:
+        """The key under which `instance_of` returns an entry of an instance's metadata."""
+        return key
+
+
+class Registry(Target[ContentT], RecordFormat[ContentT]):
+    """A target for Kubernetes endpoints."""
 
 
 def _attempt(verb: Callable[[Record[Any]], None], record: Record[Any]) -> Rejected | None:

@@ -62,7 +62,7 @@ def export_flow(
     always_on_nodes = policy.address_mode is AddressMode.NODE_PORT
     source = Source(
         kinds=(SERVICES.kind,),
-        new_view=partial(ExportView, policy, registry.shape, nodes),
+        new_view=partial(ExportView, policy, registry, nodes),
         feeds=[
             *watches.feeds(SERVICES, scope.namespaces),
             *watches.feeds(slices_within(scope), scope.namespaces),

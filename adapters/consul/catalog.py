@@ -13,7 +13,7 @@ from adapters.consul.rejections import check_identity, check_name
 from adapters.consul.transaction import Operation
 from adapters.errors import Rejected
 from adapters.gate import Access
-from adapters.model import Instance, Mark, Record, record_id
+from adapters.model import PROTOCOL_KEY, Instance, Mark, Record, record_id, unmarked
 from adapters.ports import Registry
 from adapters.text import path_segment
 
@@ -58,6 +58,25 @@ class ConsulCatalog(Registry[CatalogService]):
         record = Record(record_id(self._mark, instance), instance.source, service, service.address)
         _check_service(record)
         return record
+
+    def instance_of(self, record: CatalogRecord) -> Instance:
+        service, metadata = record.content, unmarked(record.content.meta)
+        if secure := metadata.get("secure") == "true":
+            del metadata["secure"]
+        return Instance(
+            source=record.source,
+            name=service.name,
+            address=service.address,
+            port=service.port,
+            secure=secure,
+            protocol=metadata.get(meta.meta_key(PROTOCOL_KEY), ""),
+            metadata=metadata,
+            tags=service.tags,
+            weight=service.weight,
+        )
+
+    def metadata_key(self, key: str) -> str:
+        return meta.meta_key(key)
 
     def register(self, record: CatalogRecord) -> None:
         if rejection := self.register_all([record])[0]:

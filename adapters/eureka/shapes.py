@@ -6,15 +6,15 @@ from collections.abc import Callable
 
 from adapters.errors import Rejected
 from adapters.eureka.registration import Lease, Port, Registration
-from adapters.model import Instance, Mark, Record, record_id
+from adapters.model import PROTOCOL_KEY, Instance, Mark, Record, record_id, unmarked
 
 Shape = Callable[[Instance, Mark, Lease], Record[Registration]]
 
-_PROTOCOL_KEY = "istio.protocol"
 _DEFAULT_HEALTH_PATH = "/actuator/health"
 _UNUSED_PORT = Port()
 # Eureka splits a virtual address at commas, and the name is part of every URL.
 _NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+_ORIGIN = re.compile(r"^https?://[^/]*")
 _PORT_NUMBER = re.compile(r"[1-9][0-9]{0,4}")
 # Eureka stores these, and then serves the whole registry as XML that no strict reader accepts.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -63,7 +63,7 @@ def eurekamirror(instance: Instance, mark: Mark, lease: Lease) -> Record[Registr
         ip=instance.address,
         port=Port(instance.port, enabled=True),
         secure_port=_UNUSED_PORT,
-        metadata={_PROTOCOL_KEY: "tcp", **_metadata(instance, mark)},
+        metadata={PROTOCOL_KEY: "tcp", **_metadata(instance, mark)},
         lease=lease,
     )
     instance_id = f"{instance.name}-{instance.address}-{instance.port}"
@@ -71,11 +71,21 @@ def eurekamirror(instance: Instance, mark: Mark, lease: Lease) -> Record[Registr
 
 
 def instance_of(record: Record[Registration]) -> Instance:
-    """The instance that a stored record was made from."""
+    """The instance that a stored record of either shape was made from."""
     content = record.content
-    name = content.vip or content.app.lower()
-    secure = content.secure_port.enabled
-    return Instance(record.source, name, content.ip, content.port.number, secure)
+    port = content.port.number
+    health_url = content.health_url or content.secure_health_url
+    instance = Instance(
+        source=record.source,
+        # `app` is in upper case. A record without a virtual address has the name in its id.
+        name=content.vip or record.id.removesuffix(f"-{content.ip}-{port}"),
+        address=content.ip,
+        port=port,
+        secure=content.secure_port.enabled,
+        protocol=content.metadata.get(PROTOCOL_KEY, ""),
+        health_path=_ORIGIN.sub("", health_url) or None,
+    )
+    return instance.with_flat_metadata(unmarked(content.metadata))
 
 
 def _app(instance: Instance) -> str:
@@ -88,13 +98,9 @@ def _app(instance: Instance) -> str:
 
 
 def _metadata(instance: Instance, mark: Mark) -> dict[str, str]:
-    metadata = dict(instance.metadata)
+    metadata = instance.flat_metadata()
     if instance.protocol:
-        metadata.setdefault(_PROTOCOL_KEY, instance.protocol)
-    if instance.weight is not None:
-        metadata["weight"] = str(instance.weight)
-    if instance.tags:
-        metadata["tags"] = ",".join(instance.tags)
+        metadata.setdefault(PROTOCOL_KEY, instance.protocol)
     for key, value in metadata.items():
         if _NOT_A_KEY.search(key):
             raise Rejected(f"{key!r} cannot be a key of Eureka's metadata", "rename it")

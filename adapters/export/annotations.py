@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from adapters import limits
 from adapters.model import Problem
 from adapters.text import parse_bool, unquoted
 
@@ -14,6 +15,8 @@ PREFIX = "svcmirror/"
 CONSUL_PREFIX = "consul.hashicorp.com/service-"
 TARGETS = ("eureka", "consul", "servicecomb")
 
+MAX_PATH_LENGTH = 1024
+_MAX_IGNORED = 10  # Each is an Event.
 _MAX_NUMBER = 65535  # Of a port, and of a weight in Consul.
 _LONGEST_QUOTED = 80
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,254}")
@@ -58,6 +61,9 @@ class Annotations:
     """By the field that was meant. With any, the others cannot be taken for the owner's wish."""
 
     ignored: tuple[Problem, ...] = ()
+
+    recovered: bool = False
+    """They were worked out from stored records, and not read from the Service."""
 
 
 def parse_name(text: str) -> str:
@@ -106,6 +112,8 @@ def _parse_health_path(text: str) -> str:
     path = text if text.startswith("/") else f"/{text}"
     if "://" in text or not _PATH.fullmatch(path):
         raise ValueError("write a path such as /actuator/health, percent-encoded")
+    if len(path) > MAX_PATH_LENGTH:
+        raise ValueError(f"shorten it to {MAX_PATH_LENGTH} characters")
     return path
 
 
@@ -113,7 +121,10 @@ def _parse_tags(text: str) -> tuple[str, ...]:
     tags = [tag.strip().replace("\\,", ",") for tag in _UNESCAPED_COMMA.split(text)]
     if not all(tag.isprintable() for tag in tags):
         raise ValueError("write tags separated by commas, without control characters")
-    return tuple(dict.fromkeys(filter(None, tags)))
+    distinct = dict.fromkeys(filter(None, tags), "")
+    if not limits.fits(distinct):
+        raise ValueError(f"keep the tags within {limits.LIMIT}")
+    return tuple(distinct)
 
 
 class _Key(NamedTuple):
@@ -173,7 +184,18 @@ def read_annotations(raw: Mapping[str, str], *, consul: bool = False) -> Annotat
                 faults.setdefault(meant, problem)
 
     meta = (_with_prefix(raw, _CONSUL_META) if consul else {}) | _with_prefix(raw, _OUR_META)
-    return Annotations(**values, meta=meta, faults=faults, ignored=tuple(ignored))
+    if not limits.fits(meta):
+        faults["meta"] = _too_much_meta(meta)
+    return Annotations(**values, meta=meta, faults=faults, ignored=tuple(ignored[:_MAX_IGNORED]))
+
+
+def _too_much_meta(meta: Mapping[str, str]) -> Problem:
+    longest, _ = max(meta.items(), key=limits.size)
+    cause = (
+        f"its meta annotations take {limits.size([*meta, *meta.values()])} bytes "
+        f"in {len(meta)} entries, of which {_quoted(longest)} is the longest"
+    )
+    return Problem("InvalidAnnotation", cause, f"keep them within {limits.LIMIT}")
 
 
 def _unknown_key(key: str) -> tuple[str | None, Problem]:

@@ -1,7 +1,7 @@
 """Which endpoints of one Service are alive, merged from all its slices and their Pods."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -47,12 +47,18 @@ class Pods:
         self._pods: dict[PodKey, Pod] = {}
         self._backends: dict[PodKey, tuple[Backend, ...]] = {}
 
+    def get(self, key: PodKey) -> Pod | None:
+        return self._pods.get(key)
+
+    def backends_of(self, key: PodKey) -> Sequence[Backend]:
+        return self._backends.get(key, ())
+
     def put(self, key: PodKey, pod: Pod | None, *, announced: bool) -> Sequence[Backend]:
         """Returns the backends that it may have changed."""
         previous = self._pods.pop(key, None)
         if pod is not None:
             self._pods[key] = pod
-        backends = self._backends.get(key, ())
+        backends = self.backends_of(key)
         for backend in backends:
             if backend.runs_in(pod):
                 backend.pod = pod
@@ -86,6 +92,9 @@ class Backends:
     def __bool__(self) -> bool:
         return bool(self._by_address)
 
+    def __iter__(self) -> Iterator[Backend]:
+        return (backend for backends in self._by_address.values() for backend in backends)
+
     @property
     def addresses(self) -> Iterable[str]:
         return self._by_address.keys()
@@ -96,6 +105,9 @@ class Backends:
 
     def at(self, address: str) -> Sequence[Backend]:
         return self._by_address.get(address, ())
+
+    def in_slice(self, key: Hashable) -> Sequence[Backend]:
+        return self._by_slice.get(key, ())
 
     def alive_at(self, address: str) -> Sequence[Backend]:
         """An address may be listed twice: for a Pod on its way out, and for its successor."""

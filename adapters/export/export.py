@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import Any
 
+from adapters import limits
 from adapters.export.annotations import PREFIX
 from adapters.export.backends import GRACE, Backend, Backends, Pods
 from adapters.export.ledger import Ledger, Shape
@@ -10,10 +12,15 @@ from adapters.export.nodes import Nodes
 from adapters.export.translation import Dial, Translation
 from adapters.export.verdict import Verdict
 from adapters.kube.objects import Service
-from adapters.model import Desired, Instance, Problem, Severity
+from adapters.model import Desired, Instance, Problem, Record, Severity
 
 _NODES_POLL = 1.0  # A feed that fails tells nobody.
 _HAND_MADE = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
+_LABELS_LEFT_OUT = Problem(
+    "TooManyLabels",
+    "some of its Pods have too many labels; they are registered with the shortest ones",
+    f"keep a Pod's labels within {limits.LIMIT}",
+)
 
 
 class Export:
@@ -32,10 +39,17 @@ class Export:
         self._dead: set[str] = set()
 
         self._port_deadlines: dict[str, float] = {}
+        self._lacking_labels: set[str] = set()
 
-    def desired(self, now: float) -> Desired:
+    @property
+    def pod_records(self) -> list[Record[Any]]:
+        on_pods = self.verdict.translation and self.verdict.translation.dial is Dial.POD
+        return list(self._ledger.records.values()) if on_pods else []
+
+    def desired(self, now: float, *, has_stored: bool) -> Desired:
         self.backends.expire(now)
         service, verdict = self.service, self.verdict
+        problems = list(verdict.report(has_records=has_stored))
         if service is None or not (verdict.translation or verdict.undecided):
             self._rebase(None)
             self.backends.changed.clear()
@@ -43,7 +57,7 @@ class Export:
                 dead=frozenset() if service else self.backends.dead(),
                 present=service is not None,
                 review_at=self.backends.next_expiry,
-                problems=verdict.problems,
+                problems=tuple(problems),
                 subject=service.subject if service else None,
             )
 
@@ -56,7 +70,6 @@ class Export:
             self._follow(address, translation, family, now)
         self.backends.changed = set()
 
-        problems = list(verdict.problems)
         reviews = [self.backends.next_expiry, min(self._port_deadlines.values(), default=None)]
         if waiting := verdict.needs_nodes and not self._nodes.listed:
             self._nodes.start()
@@ -66,6 +79,8 @@ class Export:
             if translation.dial is not Dial.POD:
                 self._follow_fronts(service, translation, family)
             problems += self._shortfall(service, translation)
+            if self._lacking_labels:
+                problems.append(_LABELS_LEFT_OUT)
         problems += sorted(set(self._ledger.rejections.values()), key=lambda each: each.cause)[:1]
 
         serving = self._serving(service)
@@ -98,7 +113,7 @@ class Export:
         if basis is None:
             self._usable, self._portless, self._dead, self._port_deadlines = {}, set(), set(), {}
         self._basis = basis
-        self._fronts = {}
+        self._fronts, self._lacking_labels = {}, set()
         self.backends.changed.update(self.backends.addresses)
 
     def _follow(
@@ -124,17 +139,20 @@ class Export:
             self._dead.add(address)
         if translation and translation.dial is Dial.POD:
             self._ledger.put(address, _pod_instances(translation, usable))
+            if any(each.pod and each.pod.lacks_labels for each in usable):
+                self._lacking_labels.add(address)
+            else:
+                self._lacking_labels.discard(address)
 
     def _follow_fronts(self, service: Service, translation: Translation, family: str) -> None:
         fronts = self._current_fronts(service, translation.dial, family) if self._usable else {}
         for address in {*self._ledger.by_address, *self._ledger.rejections} - fronts.keys():
             self._ledger.put(address, ())
         numbers = translation.service_numbers()
+        # The selector's labels are the ones that every Pod behind the address has.
+        labels = limits.shortest_that_fit(service.selector)
         for address, zone in fronts.items() - self._fronts.items():
-            # The selector's labels are the ones that every Pod behind the address has.
-            self._ledger.put(
-                address, translation.instances(address, numbers, service.selector, zone)
-            )
+            self._ledger.put(address, translation.instances(address, numbers, labels, zone))
         self._fronts = fronts
 
     def _current_fronts(self, service: Service, dial: Dial, family: str) -> dict[str, str]:
@@ -144,12 +162,7 @@ class Export:
                 for node in sorted(set(self._usable.values()))
                 if (address := self._nodes.address(node, family, dial))
             }
-        addresses = {
-            Dial.CLUSTER_IP: (service.cluster_ip,),
-            Dial.LOAD_BALANCER: service.ingress,
-            Dial.EXTERNAL_IP: service.external_ips,
-        }
-        return dict.fromkeys(filter(None, addresses[dial]), "")
+        return dict.fromkeys(dial.addresses_of(service), "")
 
     def _lacks_records(self) -> bool:
         """Those of an earlier address mode then stay, say while a load balancer is being made."""

@@ -20,7 +20,7 @@ class Ledger:
 
     def put(self, address: str, instances: Iterable[Instance]) -> None:
         """Where two instances give one id, the first is kept."""
-        previous = {record.id: record for record in self.by_address.pop(address, ())}
+        previous = {record.id: record for record in self.by_address.get(address, ())}
         self.rejections.pop(address, None)
         current: dict[str, Record[Any]] = {}
         for instance in instances:
@@ -31,6 +31,7 @@ class Ledger:
             else:
                 unchanged = previous.get(record.id) == record
                 current.setdefault(record.id, previous[record.id] if unchanged else record)
+        self.by_address.pop(address, None)  # Only now: `shape` may have raised.
         for gone in previous.keys() - current.keys():
             self.records.pop(gone, None)
         self.records.update(current)

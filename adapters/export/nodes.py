@@ -36,6 +36,13 @@ class Nodes:
                     return address
         return None
 
+    def dialled(self, dial: Dial) -> list[str]:
+        """The address of every ready Node, in each family."""
+        found = (
+            self.address(name, each, dial) for name in self._nodes for each in ("IPv4", "IPv6")
+        )
+        return list(filter(None, found))
+
     def addresses(self, names: Iterable[str], *, ready_only: bool = False) -> list[str]:
         """Of every type and family."""
         nodes = (self._nodes[name] for name in self._nodes.keys() & names) if self._nodes else ()

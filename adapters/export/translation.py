@@ -3,15 +3,17 @@
 import enum
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 
+from adapters import limits
 from adapters.errors import Rejected
 from adapters.export.annotations import PREFIX, AddressMode, Annotations, PortChoice
 from adapters.export.policy import Policy
 from adapters.export.protocol import HTTP, SECURE, protocol_of
 from adapters.kube.objects import Service, ServicePort, SlicePorts
-from adapters.model import Instance, ObjectRef
+from adapters.model import PROTOCOL_KEY, Instance, ObjectRef
 
-PROTOCOL_KEY = "istio.protocol"
+PORT_KEY = "port-"  # And the port's name.
 ZONE_KEY = "zone"
 
 # Load balancers act on these keys, so a Pod's label must not set them by accident.
@@ -34,6 +36,15 @@ class Dial(enum.Enum):
     @property
     def is_node(self) -> bool:
         return self in (Dial.NODE, Dial.NODE_FROM_OUTSIDE)
+
+    def addresses_of(self, service: Service) -> list[str]:
+        """For the ways of dialling the Service itself, and not its Pods or their Nodes."""
+        addresses = {
+            Dial.CLUSTER_IP: (service.cluster_ip,),
+            Dial.LOAD_BALANCER: service.ingress,
+            Dial.EXTERNAL_IP: service.external_ips,
+        }
+        return list(filter(None, addresses[self]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,9 +88,9 @@ class Translation:
             if port not in numbers:
                 continue
             metadata = {key: value for key, value in labels.items() if key not in _NOT_FROM_LABELS}
-            for other, number in numbers.items():
+            for other, number in islice(numbers.items(), limits.MAX_ENTRIES):
                 if other.name and other != port:
-                    metadata[f"port-{other.name}"] = str(number)
+                    metadata[PORT_KEY + other.name] = str(number)
             if zone:
                 metadata[ZONE_KEY] = zone
             if protocol := protocol_of(port):

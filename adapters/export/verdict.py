@@ -39,6 +39,21 @@ class Verdict(NamedTuple):
 
     needs_nodes: bool = False
 
+    faults: tuple[Problem, ...] = ()
+    """Why its own annotations are not used."""
+
+    def report(self, *, has_records: bool) -> tuple[Problem, ...]:
+        """All its problems, each fault with what it does to the Service."""
+        if self.good and not self.undecided:
+            recovered = self.good.recovered
+            effect = "follows its stored records" if recovered else "keeps its last good settings"
+        elif has_records:
+            effect = "keeps its records while their endpoints are ready, but gets no new one"
+        else:
+            effect = "is not registered"
+        faults = (fault.with_effect(f"the Service {effect}") for fault in self.faults)
+        return (*faults, *self.problems)
+
 
 def judge(service: Service, policy: Policy, shape: Shape, good: Annotations | None) -> Verdict:
     """`good` is that of the same Service's previous verdict."""
@@ -56,18 +71,18 @@ def judge(service: Service, policy: Policy, shape: Shape, good: Annotations | No
         if not faults:
             return verdict._replace(problems=annotations.ignored)
 
-    problems = (*faults, *annotations.ignored)
+    undecided = Verdict(None, annotations.ignored, undecided=True, good=good, faults=faults)
     if good is None:
         # Its stored records may be at Nodes' addresses, and only the Nodes tell whose those are.
         mode = annotations.address_mode or policy.address_mode
         on_nodes = mode in _NODE_MODES or "address_mode" in annotations.faults
-        return Verdict(
-            None, problems, undecided=True, needs_nodes=on_nodes and service.has_node_ports
-        )
+        return undecided._replace(needs_nodes=on_nodes and service.has_node_ports)
     try:
-        return _apply(service, good, policy, shape)._replace(problems=problems)
+        return _apply(service, good, policy, shape)._replace(
+            problems=annotations.ignored, faults=faults
+        )
     except Rejected:
-        return Verdict(None, problems, undecided=True, good=good)
+        return undecided
 
 
 def _apply(service: Service, annotations: Annotations, policy: Policy, shape: Shape) -> Verdict:

@@ -1,15 +1,17 @@
 """Services, slices, Pods and Nodes as last seen, and the records that follow from them."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from adapters.export.backends import Pods
 from adapters.export.export import Export
-from adapters.export.ledger import Shape
+from adapters.export.fallback import fallback
 from adapters.export.names import Names
 from adapters.export.nodes import Nodes
 from adapters.export.policy import Policy
+from adapters.export.recovery import Recovery
 from adapters.export.verdict import Verdict, judge
 from adapters.feed import Change, Feed
 from adapters.kube.objects import (
@@ -21,20 +23,24 @@ from adapters.kube.objects import (
     Node,
     Service,
 )
-from adapters.model import ABSENT, Desired, ObjectRef
-from adapters.ports import View
+from adapters.model import ABSENT, Desired, ObjectRef, Record
+from adapters.ports import RecordFormat, Unapplied, View
 
 
 class ExportView(View):
-    def __init__(self, policy: Policy, shape: Shape, node_feeds: Sequence[Feed[Node]]) -> None:
+    def __init__(
+        self, policy: Policy, record_format: RecordFormat[Any], node_feeds: Sequence[Feed[Node]]
+    ) -> None:
         self._policy = policy
-        self._shape = shape
+        self._format = record_format
         self._pods = Pods()
         self._nodes = Nodes(node_feeds)
         self._names = Names()
         self._exports: dict[ObjectRef, Export] = {}
         self._slice_owners: dict[Any, ObjectRef] = {}
         self._on_nodes: set[ObjectRef] = set()
+        # The records of Services that are faulty with no good annotations, or are yet to be read.
+        self._stored: dict[ObjectRef, list[Record[Any]]] = {}
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         match change.kind:
@@ -57,17 +63,71 @@ class ExportView(View):
         self._nodes.listed = True
         return list(self._on_nodes)
 
+    def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
+        found = defaultdict(list)
+        for record in stored.values():
+            export = self._exports.get(record.source)
+            unread = export is None or export.service is None
+            if unread or (export and export.verdict.undecided and not export.verdict.good):
+                found[record.source].append(record)
+        # Records that have gone with their Pods still show the shape for the next ones.
+        earlier = {ref: each for ref, each in self._stored.items() if self._is_undecided(ref)}
+        self._stored = earlier | found
+        return list(filter(self._is_undecided, found))
+
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         export = self._exports.get(ref)
         if export is None:
             reason = self._policy.why_out_of_scope(ref)
             return Desired(problems=(reason,)) if reason else ABSENT
-        desired = export.desired(now)
+        if export.service and export.verdict.undecided and ref in self._stored:
+            self._recover(export, export.service)
+        desired = export.desired(now, has_stored=ref in self._stored)
         if export.service is None and not export.backends:
             del self._exports[ref]
         if clash := self._names.clash(ref):
             return replace(desired, problems=(*desired.problems, clash))
         return desired
+
+    def affected_by(self, change: Change) -> Iterable[ObjectRef]:
+        match change.kind:
+            case SERVICES.kind:
+                return [ObjectRef(SERVICES.kind, *change.key)]
+            case ENDPOINT_SLICES.kind:
+                owners = (self._slice_owners.get(change.key), change.item and change.item.service)
+                return set(filter(None, owners))
+            case PODS.kind:
+                return {backend.service for backend in self._pods.backends_of(change.key)}
+            case _:
+                return list(self._on_nodes)
+
+    def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
+        export = self._exports.get(ref) or Export(self._format.shape, self._pods, self._nodes)
+        return fallback(ref, export, self._pods, self._nodes, unapplied, now)
+
+    def _is_undecided(self, ref: ObjectRef) -> bool:
+        return ref in self._exports and self._exports[ref].verdict.undecided
+
+    def _recover(self, export: Export, service: Service) -> None:
+        """Lets what the stored records show stand in for the last good annotations."""
+        ref = service.ref
+        recovery = Recovery(service, self._policy, self._format, export.backends, self._nodes)
+        if not self._nodes.listed and recovery.needs_nodes(self._stored[ref]):
+            self._set_verdict(ref, export.verdict._replace(needs_nodes=True))
+        elif good := recovery.annotations(self._stored[ref]):
+            verdict = judge(service, self._policy, self._format.shape, good)
+            if verdict.translation:
+                self._names.put(ref, verdict)
+                self._set_verdict(ref, verdict)
+
+    def _set_verdict(self, ref: ObjectRef, verdict: Verdict) -> None:
+        self._exports[ref].verdict = verdict
+        if not verdict.undecided:
+            self._stored.pop(ref, None)
+        if verdict.needs_nodes:
+            self._on_nodes.add(ref)
+        else:
+            self._on_nodes.discard(ref)
 
     def _put_service(self, ref: ObjectRef, service: Service | None) -> Iterable[ObjectRef]:
         scope = self._policy.scope
@@ -79,23 +139,24 @@ class ExportView(View):
         if service is not None:
             same = export and export.service and export.service.uid == service.uid
             good = export.verdict.good if export and same else None
-            verdict = judge(service, self._policy, self._shape, good)
+            verdict = judge(service, self._policy, self._format.shape, good)
         namesakes = [each for each in self._names.put(ref, verdict) if each in self._exports]
         if export is None:
             return namesakes
-        export.service, export.verdict = service, verdict
-        if verdict.needs_nodes:
-            self._on_nodes.add(ref)
-        else:
-            self._on_nodes.discard(ref)
+        # Its last good annotations no longer fit, but its Pods may serve on the same port still.
+        if verdict.undecided and verdict.good and (records := export.pod_records):
+            self._stored[ref] = records
+        export.service = service
+        self._set_verdict(ref, verdict)
         return {ref, *namesakes}
 
     def _put_slice(self, key: Any, new: EndpointSlice | None, now: float) -> Iterable[ObjectRef]:
         affected = []
-        owner = self._slice_owners.pop(key, None)
+        owner = self._slice_owners.get(key)
         if owner in self._exports and (new is None or new.service != owner):
             self._exports[owner].backends.put_slice(key, None, now)
             affected.append(owner)
+        self._slice_owners.pop(key, None)
         if new is not None and self._policy.scope.covers(new.service):
             self._slice_owners[key] = new.service
             self._export(new.service).backends.put_slice(key, new, now)
@@ -104,5 +165,5 @@ class ExportView(View):
 
     def _export(self, ref: ObjectRef) -> Export:
         if ref not in self._exports:
-            self._exports[ref] = Export(self._shape, self._pods, self._nodes)
+            self._exports[ref] = Export(self._format.shape, self._pods, self._nodes)
         return self._exports[ref]

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar, cast
 
+from adapters import limits
 from adapters.kube.resource import Json, Resource
 from adapters.model import ObjectRef, Subject
 from adapters.scope import Scope
@@ -87,6 +88,7 @@ class Pod(NamedTuple):
     uid: str
     labels: Mapping[str, str]
     terminating: bool = False
+    lacks_labels: bool = False  # It has more than a record may carry.
 
 
 class NodeAddress(NamedTuple):
@@ -186,10 +188,13 @@ def _decode_endpoint(raw: Json, namespace: str) -> Endpoint:
 
 def decode_pod(raw: Json) -> Pod:
     metadata = raw["metadata"]
+    labels = metadata.get("labels") or {}
+    kept = limits.shortest_that_fit(labels)
     return Pod(
         uid=metadata.get("uid") or "",
-        labels=_shared_labels(metadata.get("labels")),
+        labels=_shared_labels(kept),
         terminating=bool(metadata.get("deletionTimestamp")),
+        lacks_labels=len(kept) < len(labels),
     )
 
 

@@ -3,11 +3,12 @@
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from adapters.foreign import ForeignPort
-from adapters.model import Instance
+from adapters.model import Instance, ObjectRef
 from adapters.polling import first_protocol
 
 _REST_PROTOCOLS = frozenset({"", "http", "https", "http2"})
 _TLS = ("sslEnabled", "true")
+_HTTP2 = ("protocol", "http2")
 
 
 def endpoint_of(instance: Instance) -> str:
@@ -15,8 +16,19 @@ def endpoint_of(instance: Instance) -> str:
     host = f"[{instance.address}]" if ":" in instance.address else instance.address
     query = [_TLS] if instance.secure else []
     if instance.protocol == "http2":
-        query.append(("protocol", "http2"))
+        query.append(_HTTP2)
     return f"{scheme}://{host}:{instance.port}?{urlencode(query)}".removesuffix("?")
+
+
+def instance_at(endpoint: str, source: ObjectRef, name: str) -> Instance:
+    """The inverse of `endpoint_of`."""
+    scheme, _, rest = endpoint.partition("://")
+    authority, _, query = rest.partition("?")
+    host, _, port = authority.rpartition(":")
+    secure = _TLS in parse_qsl(query)
+    if scheme == "rest":
+        scheme = "http2" if _HTTP2 in parse_qsl(query) else "https" if secure else "http"
+    return Instance(source, name, host.strip("[]"), int(port), secure, scheme)
 
 
 def parse_endpoint(endpoint: str) -> tuple[str, ForeignPort] | None:

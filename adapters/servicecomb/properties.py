@@ -1,10 +1,11 @@
 """An instance's properties, within the size that service-center takes."""
 
 import hashlib
+from collections.abc import Mapping
 
 import orjson
 
-from adapters.model import Instance, Mark
+from adapters.model import Instance, Mark, unmarked
 
 DIGEST_KEY = "svcmirror-digest"
 OMITTED_KEY = "svcmirror-omitted"
@@ -15,11 +16,7 @@ _MOST_BYTES = 3 * 1024 - 100
 
 def properties_of(instance: Instance, mark: Mark) -> dict[str, str]:
     """Where they do not fit, the longest are left out: that costs less than the instance."""
-    optional = dict(instance.metadata)
-    if instance.tags:
-        optional["tags"] = ",".join(instance.tags)
-    if instance.weight is not None:
-        optional["weight"] = str(instance.weight)
+    optional = instance.flat_metadata()
     required = mark.metadata(instance.source)
     properties = optional | required
     if (excess := len(orjson.dumps(properties)) - _MOST_BYTES) > 0:
@@ -32,6 +29,12 @@ def properties_of(instance: Instance, mark: Mark) -> dict[str, str]:
         properties[OMITTED_KEY] = str(listed - len(sizes))
     digest = hashlib.sha256(orjson.dumps(properties, option=orjson.OPT_SORT_KEYS))
     return properties | {DIGEST_KEY: digest.hexdigest()[:12]}
+
+
+def metadata_in(properties: Mapping[str, str]) -> dict[str, str]:
+    """Without what `properties_of` adds."""
+    added = (DIGEST_KEY, OMITTED_KEY)
+    return {key: value for key, value in unmarked(properties).items() if key not in added}
 
 
 def _size(key: str, value: str) -> int:

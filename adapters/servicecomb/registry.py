@@ -15,8 +15,8 @@ from adapters.model import Instance, Mark, Record, record_id
 from adapters.ports import Registry
 from adapters.servicecomb.client import ErrorCode, ServiceCombClient, error_code
 from adapters.servicecomb.directory import CREATED_BY, Directory, ServiceKey, Versions
-from adapters.servicecomb.endpoints import endpoint_of, parse_endpoint
-from adapters.servicecomb.properties import properties_of
+from adapters.servicecomb.endpoints import endpoint_of, instance_at, parse_endpoint
+from adapters.servicecomb.properties import metadata_in, properties_of
 from adapters.text import path_segment
 
 NAME = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,126}[A-Za-z0-9])?")
@@ -86,6 +86,11 @@ class ServiceCombRegistry(Registry[Registration]):
         fixed = (self._environment, self._app, self._version, endpoint, str(self._interval))
         identity = record_id(self._mark, instance, *fixed)
         return Record(identity, instance.source, content, instance.address)
+
+    def instance_of(self, record: Record[Registration]) -> Instance:
+        content = record.content
+        instance = instance_at(content.endpoint, record.source, content.service.name)
+        return instance.with_flat_metadata(metadata_in(content.properties))
 
     def matches(self, wanted: Record[Registration], stored: Record[Registration]) -> bool:
         # A server may add properties of its own. The digest tells those from ones that we dropped.

@@ -8,15 +8,10 @@ from actors.messages import Signal
 from adapters.export.policy import Policy
 from adapters.export.view import ExportView
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
-from adapters.model import Record, record_id
 from adapters.ports import Source
 from tests.actors.toys import AppFeed
 from tests.actors.world import World, addresses
-from tests.export.scene import MARK, endpoint
-
-
-def shape(instance):
-    return Record(record_id(MARK, instance), instance.source, instance, instance.address)
+from tests.export.scene import PlainFormat, endpoint
 
 
 class Cluster(World):
@@ -30,7 +25,7 @@ class Cluster(World):
     def new_source(self):
         self.feeds = {key: AppFeed(self.clock, *key) for key in self.objects}
         nodes = [AppFeed(self.clock, NODES.kind)]
-        view = partial(ExportView, Policy("toy"), shape, nodes)
+        view = partial(ExportView, Policy("toy"), PlainFormat(), nodes)
         return Source((SERVICES.kind,), view, list(self.feeds.values()), lazy_feeds=nodes)
 
     def relist(self, *, pause=None):

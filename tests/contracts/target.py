@@ -253,7 +253,7 @@ class RegistryContract(TargetContract):
             {"address": "lb.example.test"},
             {"secure": True, "protocol": "https", "port": 8443},
             {"protocol": ""},
-            {"tags": ("blue", "a b"), "weight": 7},
+            {"tags": ("blue", "a b"), "weight": 7, "health_path": "/up?deep=1"},
             {"metadata": {"app.kubernetes.io/name": "cart", "1_st": "", "istio.protocol": "http"}},
             {"metadata": {"note": "é 日本 \"<a>&' %2F ${x} \\ #?;"}},
         ],
@@ -267,6 +267,7 @@ class RegistryContract(TargetContract):
         target.register(record)
         stored = settles_on(target, record)[record.id]
         assert stored.address == instance.address
+        assert target.shape(target.instance_of(stored)) == record
         target.deregister(stored)
         settles_on(target)
 

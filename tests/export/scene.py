@@ -6,6 +6,7 @@ from adapters.export.view import ExportView
 from adapters.feed import Change, Feed
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, PODS, SERVICES
 from adapters.model import Mark, ObjectRef, Record, record_id
+from adapters.ports import RecordFormat
 
 MARK = Mark("owner", "default", "eureka")
 HTTP = {"name": "http", "port": 80, "targetPort": 3000}
@@ -30,24 +31,31 @@ class NodeFeed(Feed):
         self.was_started = True
 
 
-class Scene:
-    """Like the mirror, it asks only about the objects that the view names, and at `review_at`.
+class PlainFormat(RecordFormat):
+    """A record's content is its Instance."""
 
-    A record's content is its Instance.
-    """
+    def shape(self, instance):
+        return Record(record_id(MARK, instance), instance.source, instance, instance.address)
 
-    def __init__(self, **policy):
+    def instance_of(self, record):
+        return record.content
+
+
+class Scene(PlainFormat):
+    """Like the mirror, it asks only about the objects that the view names, and at `review_at`."""
+
+    def __init__(self, record_format=None, **policy):
         self.now = 1000.0
         self.shaped = 0
         self.node_feed = NodeFeed("Node")
-        self.view = ExportView(Policy("eureka", **policy), self.shape, [self.node_feed])
+        self.view = ExportView(Policy("eureka", **policy), record_format or self, [self.node_feed])
         self.answers = {}
 
     def shape(self, instance):
         self.shaped += 1
         if any(len(value) > LONGEST_VALUE for value in instance.metadata.values()):
             raise Rejected("a value is too long", "shorten it")
-        return Record(record_id(MARK, instance), instance.source, instance, instance.address)
+        return super().shape(instance)
 
     def service(
         self, name="web", namespace="shop", *, ports=(HTTP,), say=None, metadata=None, **spec
@@ -85,6 +93,9 @@ class Scene:
         }
         labels = {"topology.kubernetes.io/zone": zone}
         self._put(NODES, "", name, {"labels": labels}, {"status": status})
+
+    def observe(self, stored):
+        self._ask(self.view.observe(stored))
 
     def list_nodes(self):
         self._ask(self.view.listed(self.node_feed))

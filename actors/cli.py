@@ -76,12 +76,17 @@ def run(arguments: Sequence[str]) -> int:
 
 def _dispatch(arguments: Sequence[str]) -> int:
     name, rest = _split_off_subcommand(arguments, daemon.valued)
+    command, line = SUBCOMMANDS[name] if name else daemon, None
+    if isinstance(command, SectionedCommand):
+        line = legacy.expand(rest, os.environ, command.valued)
+        rest = line.arguments
     if name:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    status = (SUBCOMMANDS[name] if name else daemon).main(
+    status = command.main(
         rest,
         f"{PROGRAM} {name}".strip(),
+        obj=line,
         standalone_mode=False,
         help_option_names=["-h", "--help"],
         max_content_width=100,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from actors.commands.strict import repeated
+from actors.command_line import CommandLine, repeated
 from actors.variables import is_service_link
 from adapters.errors import BadSetting
 from adapters.text import parse_bool
@@ -22,13 +22,6 @@ class Flag(NamedTuple):
     tool: Tool | None  # None: a Go logging flag, which changes nothing here.
     sets: str = ""  # The settings that take its value, separated by spaces.
     valued: bool = True
-
-
-class CommandLine(NamedTuple):
-    arguments: list[str]  # Our own, as click reads them.
-    switched_off: list[str]  # The settings given as `--switch=false`, which click cannot read.
-    defaults: dict[str, Any]  # By setting: what a replaced tool's command line stands for.
-    flags: dict[str, str]  # By setting: the replaced tool's flag that gave its default.
 
 
 _GO_LOGGING = (

@@ -6,13 +6,16 @@ from typing import Any
 
 import click
 
-from actors import legacy, variables
-from actors.commands.strict import StrictCommand, repeated
+from actors import variables
+from actors.command_line import CommandLine, repeated
+from actors.commands.strict import StrictCommand
 from actors.flows.catalog import SECTIONS
 from actors.settings import Settings
 
 
 class SectionedCommand(StrictCommand):
+    """Its context's `obj` is the CommandLine that its arguments came from."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._sections = {section.title: section.options() for section in SECTIONS}
@@ -26,9 +29,9 @@ class SectionedCommand(StrictCommand):
         return {name: not o.is_flag for o in options for name in o.opts if name.startswith("--")}
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        line = legacy.expand(args, os.environ, self.valued)
+        line: CommandLine = ctx.obj
         ctx.default_map = line.defaults
-        rest = super().parse_args(ctx, line.arguments)
+        rest = super().parse_args(ctx, args)
         ctx.params.update(dict.fromkeys(line.switched_off, False))
         variables.refuse_misspelled(os.environ, [str(option.envvar) for option in self._shared])
         for option in self._shared:

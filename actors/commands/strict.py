@@ -4,7 +4,7 @@ import copy
 
 import click
 
-from adapters.errors import BadSetting
+from actors.command_line import repeated
 
 
 class StrictCommand(click.Command):
@@ -18,13 +18,3 @@ class StrictCommand(click.Command):
             if len(set(given.get(str(option.name), ()))) > 1:
                 raise repeated(max(option.opts, key=len), str(option.name))
         return super().parse_args(ctx, args)
-
-
-def repeated(option: str, setting: str, cause: str = "is given twice") -> BadSetting:
-    """The error for two values of one setting."""
-    fix = "keep one"
-    if setting.startswith(("to_", "from_")) or setting == "consul_agent":
-        fix = "for two registries, run one svcmirror for each, with its own --installation"
-        if setting.endswith("eureka"):
-            fix += f". The peers of one Eureka go in one list: --{setting.replace('_', '-')} A,B"
-    return BadSetting(f"{option} {cause}, but takes one value: {fix}")

@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import re
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO, cast
@@ -130,7 +131,7 @@ def _scalar(loader: _Loader, event: yaml.ScalarEvent) -> Any:
     if tag in (None, "!"):
         tag = loader.resolve(yaml.ScalarNode, event.value, event.implicit)
     if tag == loader.DEFAULT_SCALAR_TAG:
-        return event.value
+        return sys.intern(event.value)  # Keys and many values repeat in every object.
     try:
         return loader.construct_document(yaml.ScalarNode(str(tag), event.value))
     except (LookupError, ValueError, AttributeError, yaml.YAMLError):  # As from `!!int many`.

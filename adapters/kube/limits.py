@@ -29,6 +29,14 @@ class _Size:
     values: int = 1
     characters: int = 0
     depth: int = 0
+    key_is_next: bool | None = None  # None unless it is a mapping.
+
+    def add(self, item: "_Size") -> None:
+        self.values += item.values
+        self.characters += item.characters
+        self.depth = max(self.depth, item.depth + 1)
+        if self.key_is_next is not None:
+            self.key_is_next = not self.key_is_next
 
 
 class Budget:
@@ -72,18 +80,20 @@ class Budget:
         enclosing: list[tuple[str | None, _Size]] = []
         for event in events:
             if isinstance(event, yaml.ScalarEvent):
-                self.spend(values=1)
-                anchor, size = event.anchor, _Size(characters=len(event.value))
+                is_key = enclosing and enclosing[-1][1].key_is_next  # Not a value, as in JSON.
+                anchor, size = event.anchor, _Size(0 if is_key else 1, len(event.value))
+                self.spend(values=size.values)
             elif isinstance(event, yaml.AliasEvent):
                 if any(event.anchor == name for name, _ in enclosing):
                     raise ValueError(f"{_TOO_DEEP}: an alias lies inside its own anchor")
                 anchor, size = None, anchored.get(event.anchor, _Size())
-                self.spend(size=size.characters, values=size.values, remark=_EXPANDED)
+                self.spend(size=size.characters, values=max(size.values, 1), remark=_EXPANDED)
                 if len(enclosing) + size.depth > MAX_DEPTH:
                     raise ValueError(_TOO_DEEP + _EXPANDED)
             elif isinstance(event, yaml.CollectionStartEvent):
                 self.spend(values=1)
-                enclosing.append((event.anchor, _Size(depth=1)))
+                is_mapping = isinstance(event, yaml.MappingStartEvent)
+                enclosing.append((event.anchor, _Size(depth=1, key_is_next=is_mapping or None)))
                 if len(enclosing) > MAX_DEPTH:
                     raise ValueError(_TOO_DEEP)
                 continue
@@ -97,7 +107,4 @@ class Budget:
                 if len(anchored) > MAX_ANCHORS:
                     raise ValueError(f"a document holds more than {MAX_ANCHORS:,} anchors")
             if enclosing:
-                parent = enclosing[-1][1]
-                parent.values += size.values
-                parent.characters += size.characters
-                parent.depth = max(parent.depth, size.depth + 1)
+                enclosing[-1][1].add(size)

@@ -6,12 +6,13 @@ from unittest import mock
 
 import pytest
 
-from actors import cli
+from actors import cli, legacy
 
 
 def parsed(line, **environment):
     with mock.patch.dict(os.environ, environment, clear=True):
-        return cli.daemon.make_context("svcmirror", shlex.split(line)).params
+        expanded = legacy.expand(shlex.split(line), environment, cli.daemon.valued)
+        return cli.daemon.make_context("svcmirror", expanded.arguments, obj=expanded).params
 
 
 def assert_gives(settings, **expected):

@@ -209,6 +209,16 @@ def test_the_limits_are_for_all_files_and_come_before_any_is_built(
         ManifestWatches([str(tmp_path)] * 6)
 
 
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+def test_json_and_yaml_count_the_same_values(monkeypatch, dump):
+    data = dump({"a": [1, {}, []], "b": {"c": 'd, "[e]"'}}).encode()
+    monkeypatch.setattr(limits, "MAX_VALUES", 7)
+    documents.Documents(io.BytesIO(data), limits.Budget())
+    monkeypatch.setattr(limits, "MAX_VALUES", 6)
+    with pytest.raises(ValueError, match="more than 6 values"):
+        documents.Documents(io.BytesIO(data), limits.Budget())
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(BadSetting, match=r"absent\.yaml: it cannot be read"):
         ManifestWatches([str(tmp_path / "absent.yaml")])

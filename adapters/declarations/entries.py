@@ -13,7 +13,7 @@ class Entries:
 
     def __init__(self, mark: Mark, subject: Subject) -> None:
         self.problems: list[Problem] = []
-        self.incomplete = False  # A faulty declaration's earlier records, whichever they are, stay.
+        self._incomplete = False  # A faulty declaration's records, whichever they are, stay.
         self._mark = mark
         self._subject = subject
         self._source = ObjectRef(subject.kind, subject.namespace, subject.name)
@@ -34,6 +34,11 @@ class Entries:
         else:
             self._records.update((record.id, record) for record in records)
 
+    def refuse(self, fault: Problem) -> None:
+        """For a faulty declaration that nothing can stand in for."""
+        self.problems.append(fault.with_effect("what it declares gets no new record"))
+        self._incomplete = True
+
     def desired(
         self,
         *,
@@ -45,7 +50,7 @@ class Entries:
             records=self._records,
             serving=serving,
             dead=dead - serving,
-            incomplete=self.incomplete,
+            incomplete=self._incomplete,
             waiting=waiting,
             problems=tuple(dict.fromkeys(self.problems)),
             subject=self._subject,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from adapters import limits
 from adapters.errors import Rejected
 from adapters.model import Problem
 
@@ -24,7 +25,18 @@ POD_ATTRIBUTES = (
 )
 
 KEY = re.compile(r"SERVICE_([0-9]{1,5})_(.*)", re.DOTALL)
-_DEFAULT_ID = "0"
+DEFAULT_ID = "0"
+
+_MAX_KEYS = 256
+_MAX_BYTES = 16 * 1024
+TOO_LARGE = Problem(
+    "InvalidDeclaration",
+    "its SERVICE_ keys are too many or too long",
+    f"keep them within {_MAX_KEYS} keys and {_MAX_BYTES // 1024} KiB",
+)
+
+Slot = tuple[int, str]
+"""A declaration's port and id."""
 
 
 @dataclass
@@ -34,6 +46,7 @@ class Declaration:
     port: int
     id: str
     values: dict[str, str] = field(default_factory=dict)
+    recovered: bool = False  # It was worked out from stored records.
 
     def __getitem__(self, attribute: str) -> str:
         return self.values.get(attribute, "")
@@ -43,7 +56,7 @@ class Declaration:
         return self["NAME"].replace(".", "-")
 
     def key(self, attribute: str) -> str:
-        suffix = "" if self.id == _DEFAULT_ID else f"_{self.id}"
+        suffix = "" if self.id == DEFAULT_ID else f"_{self.id}"
         return f"SERVICE_{self.port}_{attribute}{suffix}"
 
     def fault(self, attribute: str, cause: str, mend: str) -> Rejected:
@@ -57,6 +70,12 @@ class Declaration:
         return [parts[1] for parts in items if parts[0] == key]
 
 
+def is_too_large(pairs: Iterable[tuple[str, str | None]]) -> bool:
+    """Given all the keys of one object."""
+    texts = [key + (value or "") for key, value in pairs if KEY.fullmatch(key)]
+    return len(texts) > _MAX_KEYS or limits.size(texts) > _MAX_BYTES
+
+
 def read_declarations(
     pairs: Iterable[tuple[str, str | None]], ports: Container[int], attributes: Sequence[str]
 ) -> tuple[list[Declaration], list[Problem]]:
@@ -64,7 +83,7 @@ def read_declarations(
 
     A value of None is one that Kubernetes fills in later, from `valueFrom`.
     """
-    found: dict[tuple[int, str], Declaration] = {}
+    found: dict[Slot, Declaration] = {}
     problems = []
     for key, value in pairs:
         if not (match := KEY.fullmatch(key)):
@@ -101,7 +120,7 @@ def _attribute_and_id(rest: str, attributes: Sequence[str]) -> tuple[str, str]:
         raise Rejected("names no attribute that is read here", f"use {', '.join(attributes)}")
     if len(ids) > 1:
         raise Rejected("has '_' in its id", "write the id without it")
-    return attribute, ids[0] if ids else _DEFAULT_ID
+    return attribute, ids[0] if ids else DEFAULT_ID
 
 
 def _ignored(cause: str, mend: str) -> Problem:

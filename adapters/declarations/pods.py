@@ -8,7 +8,14 @@ from adapters.consul.agent_service import AgentService
 from adapters.declarations import tables
 from adapters.declarations.checks import pod_checks
 from adapters.declarations.entries import Entries
-from adapters.declarations.keys import KEY, POD_ATTRIBUTES, Declaration, read_declarations
+from adapters.declarations.keys import (
+    KEY,
+    POD_ATTRIBUTES,
+    TOO_LARGE,
+    Declaration,
+    is_too_large,
+    read_declarations,
+)
 from adapters.errors import Rejected
 from adapters.kube.resource import Json, Resource
 from adapters.model import Desired, Mark, Problem, Severity, Subject
@@ -25,6 +32,7 @@ class DeclaringPod(NamedTuple):
     ip: str
     ready: bool
     containers: tuple[Container, ...]
+    too_large: bool = False  # Its declarations are over the limit, so `containers` is left empty.
 
 
 def decode_pod(raw: Json) -> DeclaringPod | None:
@@ -46,6 +54,7 @@ def decode_pod(raw: Json) -> DeclaringPod | None:
             containers.append(Container(ids.get(container.get("name"), ""), ports, variables))
     if not containers:
         return None
+    too_large = is_too_large(pair for each in containers for pair in each.variables)
     ip = status.get("podIP") or ""
     conditions = {entry["type"]: entry["status"] for entry in status.get("conditions") or ()}
     ending = metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed")
@@ -53,7 +62,8 @@ def decode_pod(raw: Json) -> DeclaringPod | None:
         Subject("v1", "Pod", metadata["namespace"], metadata["name"], metadata.get("uid") or ""),
         ip=ip,
         ready=bool(ip) and conditions.get("Ready") == "True" and not ending,
-        containers=tuple(containers),
+        containers=() if too_large else tuple(containers),
+        too_large=too_large,
     )
 
 
@@ -73,6 +83,8 @@ class PodRules:
     ) -> Desired:
         """`planes` holds the Pod's address on each network plane; None when PDM is not in use."""
         entries = Entries(self.mark, pod.subject)
+        if pod.too_large:
+            entries.refuse(TOO_LARGE)
         for container in pod.containers:
             declarations, problems = read_declarations(
                 container.variables, container.ports, POD_ATTRIBUTES
@@ -83,8 +95,7 @@ class PodRules:
                     services = self._services(pod, container, declaration, planes, entries.problems)
                     entries.add(declaration, services if pod.ready else ())
                 except Rejected as rejection:
-                    entries.problems.append(rejection.problem)
-                    entries.incomplete = True
+                    entries.refuse(rejection.problem)
         if pod.ready:
             return entries.desired(serving={pod.ip, *(planes or {}).values()})
         entries.problems.append(Problem("NotReady", "the Pod is not ready", severity=Severity.NOTE))

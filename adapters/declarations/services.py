@@ -1,20 +1,32 @@
 """The records that a Service declares in its annotations."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from adapters.consul.agent_service import AgentService, Check
 from adapters.declarations.checks import host_port
 from adapters.declarations.entries import Entries
-from adapters.declarations.keys import KEY, SERVICE_ATTRIBUTES, Declaration, read_declarations
+from adapters.declarations.faults import UI_PREFIX, misspellings, slot_of, spare
+from adapters.declarations.keys import (
+    KEY,
+    SERVICE_ATTRIBUTES,
+    TOO_LARGE,
+    Declaration,
+    Slot,
+    is_too_large,
+    read_declarations,
+)
 from adapters.errors import Rejected
 from adapters.kube.objects import Node, Service
 from adapters.model import OWNER_LABEL, Desired, Mark, Problem, Severity
 
-LastGood = dict[tuple[int, str], Declaration]
+LastGood = dict[Slot, Declaration]
 """The declarations that were last usable, by port and id."""
 
 _CHECK_INTERVAL = "60s"
+_KEEPS_LAST_GOOD = "the Service keeps its last good settings"
+_FOLLOWS_STORED = "the Service follows its stored records"
 
 
 def declares(service: Service) -> bool:
@@ -27,37 +39,54 @@ class ServiceRules:
     mark: Mark
     tcp_checks: bool = False
 
-    def desired(self, service: Service, nodes: Iterable[Node], last_good: LastGood) -> Desired:
-        """Brings `last_good` up to date, and uses it in place of a faulty declaration."""
+    def desired(
+        self,
+        service: Service,
+        nodes: Iterable[Node],
+        last_good: LastGood,
+        stored: Sequence[Declaration],
+    ) -> Desired:
+        """Updates `last_good`. It, or else `stored`, stands in for a faulty declaration."""
         entries = Entries(self.mark, service.subject)
         if problem := _why_not(service):
             entries.problems.append(problem)
             return entries.desired()
-        hosts, dead = _hosts(service, nodes)
+        hosts, dead = hosts_of(service, nodes)
         if not hosts:
             cause = "no Node is Ready, so no node port can be dialled"
             entries.problems.append(Problem("NoReadyNode", cause, severity=Severity.NORMAL))
-        # Reversed, so that SERVICE_80_TAGS comes after SERVICE_80_TAGSX, and wins.
-        annotations = sorted(service.annotations.items(), reverse=True)
+
+        def add(slot: Slot, declaration: Declaration) -> None:
+            entries.add(declaration, self._services(service, declaration, hosts, entries.problems))
+            last_good[slot] = declaration
+
         ports = {port.port for port in service.ports}
-        declarations, problems = read_declarations(annotations, ports, SERVICE_ATTRIBUTES)
-        entries.problems += problems
-        earlier = dict(last_good)
+        earlier = {slot: each for slot, each in last_good.items() if each.port in ports}
         last_good.clear()
-        for declaration in sorted(declarations, key=lambda declaration: declaration.id):
-            slot = declaration.port, declaration.id
-            for candidate in filter(None, (declaration, earlier.get(slot))):
-                try:
-                    entries.add(
-                        candidate, self._services(service, candidate, hosts, entries.problems)
-                    )
-                except Rejected as rejection:
-                    entries.problems.append(rejection.problem)
-                else:
-                    last_good[slot] = candidate
-                    break
+        if is_too_large(service.annotations.items()):
+            earlier = earlier or {(d.port, d.id): d for d in stored if d.port in ports}
+            declarations, faults = {}, dict.fromkeys(earlier, TOO_LARGE)
+            if not earlier:
+                entries.refuse(TOO_LARGE)
+        else:
+            faults = misspellings(service.annotations, ports)
+            declarations = _read(service, ports, faults, entries.problems)
+        for slot, declaration in declarations.items():
+            try:
+                add(slot, declaration)
+            except Rejected as rejection:
+                faults[slot] = rejection.problem
+        for slot, fault in faults.items():
+            taken = [*last_good.values(), *earlier.values()]
+            substitute = earlier.get(slot) or spare(stored, slot[0], declarations.get(slot), taken)
+            if substitute:
+                with contextlib.suppress(Rejected):
+                    add(slot, substitute)
+            if slot not in last_good:
+                entries.refuse(fault)
             else:
-                entries.incomplete = True
+                effect = _FOLLOWS_STORED if last_good[slot].recovered else _KEEPS_LAST_GOOD
+                entries.problems.append(fault.with_effect(effect))
         # The cluster IP serves in any type, so its record outlasts a change to node ports.
         return entries.desired(serving={service.cluster_ip, *hosts.values()} - {""}, dead=dead)
 
@@ -69,7 +98,7 @@ class ServiceRules:
         problems: list[Problem],
     ) -> list[AgentService]:
         is_ui = declaration.tag_values("protocol")[:1] == ["UI"]
-        name = f"IUI_{declaration.name}" if is_ui else declaration.name
+        name = UI_PREFIX + declaration.name if is_ui else declaration.name
         port = [port for port in service.ports if port.port == declaration.port][-1]
         number = port.node_port if service.has_node_ports else port.port
         # No typo, so no reason to keep records. A manifest has neither Nodes nor node ports yet.
@@ -93,6 +122,18 @@ class ServiceRules:
         ]
 
 
+def _read(
+    service: Service, ports: Container[int], skipped: Container[Slot], problems: list[Problem]
+) -> dict[Slot, Declaration]:
+    # Reversed, so that SERVICE_80_TAGS comes after SERVICE_80_TAGSX, and wins.
+    pairs = sorted(service.annotations.items(), reverse=True)
+    declarations, ignored = read_declarations(
+        (pair for pair in pairs if slot_of(pair[0]) not in skipped), ports, SERVICE_ATTRIBUTES
+    )
+    problems += ignored
+    return {(each.port, each.id): each for each in sorted(declarations, key=lambda each: each.id)}
+
+
 def _why_not(service: Service) -> Problem | None:
     if not declares(service):
         mend = "annotate it with SERVICE_<port>_NAME"
@@ -110,7 +151,7 @@ def _why_not(service: Service) -> Problem | None:
     return None
 
 
-def _hosts(service: Service, nodes: Iterable[Node]) -> tuple[dict[str, str], set[str]]:
+def hosts_of(service: Service, nodes: Iterable[Node]) -> tuple[dict[str, str], set[str]]:
     """The addresses to register, by the start of their ids; and those of unready Nodes."""
     if not service.has_node_ports:
         return {service.name: service.cluster_ip}, set()

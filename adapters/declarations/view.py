@@ -1,17 +1,20 @@
 """Declaring Services and Pods, as a source."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from adapters.declarations.faults import stored_declarations
+from adapters.declarations.keys import Declaration
 from adapters.declarations.pdm import Answer, Planes
 from adapters.declarations.pods import DECLARING_PODS, DeclaringPod, PodRules
-from adapters.declarations.services import LastGood, ServiceRules, declares
+from adapters.declarations.services import LastGood, ServiceRules, declares, hosts_of
 from adapters.feed import Change, Feed
 from adapters.kube.objects import NODES, SERVICES, Node, Service
 from adapters.kube.resource import Watches
-from adapters.model import ABSENT, Desired, ObjectRef, Problem, Severity
-from adapters.ports import Source, View
+from adapters.model import ABSENT, Desired, ObjectRef, Problem, Record, Severity
+from adapters.ports import Source, Unapplied, View
 
 _NODES_REVIEW = 2.0  # A feed that fails tells nobody, so it must be asked.
 _UNKNOWN = Desired(
@@ -58,6 +61,8 @@ class DeclarationsView(View):
         self._planes = planes
         self._services: dict[ObjectRef, Service] = {}
         self._last_good: dict[ObjectRef, LastGood] = {}
+        self._complete: set[ObjectRef] = set()  # Services that have no use for `_stored`.
+        self._stored: dict[ObjectRef, list[Declaration]] = {}
         self._on_nodes: set[ObjectRef] = set()
         self._nodes: dict[str, Node] = {}
         self._nodes_listed = False
@@ -66,11 +71,10 @@ class DeclarationsView(View):
         self._resolved: dict[ObjectRef, Answer] = {}  # Each Pod's last answer without an error.
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
-        namespace, name = change.key
         if change.kind == "Node":
-            _store(self._nodes, name, change.item)
+            _store(self._nodes, change.key[1], change.item)
             return tuple(self._on_nodes)
-        ref = ObjectRef("Service" if change.kind == "Service" else "Pod", namespace, name)
+        ref = _ref_of(change)
         if change.kind == "Service":
             self._apply_service(ref, change.item)
         elif change.kind == "Pod":
@@ -85,6 +89,14 @@ class DeclarationsView(View):
         self._nodes_listed = True
         return tuple(self._on_nodes)
 
+    def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
+        found = defaultdict(list)
+        for record in stored.values():
+            if record.source.kind == "Service" and record.source not in self._complete:
+                found[record.source].append(record)
+        self._stored = {ref: stored_declarations(records) for ref, records in found.items()}
+        return [ref for ref in found if ref in self._services]
+
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         if ref.kind == "Service":
             return self._desired_of_service(ref, now)
@@ -93,10 +105,34 @@ class DeclarationsView(View):
         pod = self._pods.get(ref)
         return self._pod_rules.desired(pod) if pod else ABSENT
 
+    def affected_by(self, change: Change) -> Iterable[ObjectRef]:
+        return tuple(self._on_nodes) if change.kind == "Node" else (_ref_of(change),)
+
+    def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
+        latest: Any = self._services.get(ref) or self._pods.get(ref)
+        nodes = dict(self._nodes)
+        for change, _ in unapplied:
+            if change.kind == ref.kind:
+                latest = change.item
+            elif change.kind == "Node":
+                _store(nodes, change.key[1], change.item)
+        if latest is None:
+            return ABSENT
+        known = Desired(incomplete=True, subject=latest.subject)
+        if isinstance(latest, Service):
+            hosts, dead = hosts_of(latest, nodes.values())
+            waiting = latest.has_node_ports and not self._nodes_listed
+            serving = {latest.cluster_ip, *hosts.values()}
+            return replace(known, serving=serving, dead=dead - serving, waiting=waiting)
+        if not latest.ready:
+            return replace(known, dead={latest.ip})
+        return replace(known, serving={latest.ip}, waiting=self._planes is not None)
+
     def _apply_service(self, ref: ObjectRef, service: Service | None) -> None:
         previous = self._services.get(ref)
         if not (service and previous and service.uid == previous.uid and declares(service)):
             self._last_good.pop(ref, None)
+            self._complete.discard(ref)
         _store(self._services, ref, service)
         if service and service.has_node_ports and declares(service):
             self._on_nodes.add(ref)
@@ -110,7 +146,14 @@ class DeclarationsView(View):
         if ref in self._on_nodes and not self._nodes_listed:
             return self._awaiting_nodes(service, now)
         last_good = self._last_good.setdefault(ref, {}) if declares(service) else {}
-        return self._service_rules.desired(service, self._nodes.values(), last_good)
+        stored = self._stored.get(ref, ())
+        desired = self._service_rules.desired(service, self._nodes.values(), last_good, stored)
+        if desired.incomplete:
+            self._complete.discard(ref)
+        else:
+            self._complete.add(ref)
+            self._stored.pop(ref, None)
+        return desired
 
     def _awaiting_nodes(self, service: Service, now: float) -> Desired:
         self._node_feed.start()
@@ -148,6 +191,10 @@ class DeclarationsView(View):
             return waiting
         problem = Problem("PdmFailed", answer.error, "check the PDM controller at --pdm-url")
         return replace(waiting, problems=(problem,))
+
+
+def _ref_of(change: Change) -> ObjectRef:
+    return ObjectRef("Service" if change.kind == "Service" else "Pod", *change.key)
 
 
 def _store(items: dict[Any, Any], key: object, item: object) -> None:

@@ -1,7 +1,8 @@
 """What a Deployment's annotations ask for."""
 
+import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from adapters.errors import Rejected
@@ -13,6 +14,14 @@ OURS = "svcmirror/"
 TRANSFLECT = "transflect.cash.squareup.com/"
 _PREFIXES = (OURS, TRANSFLECT)  # The first that is present wins.
 
+_NAMES = (
+    "port",
+    "http-path-prefix",
+    "include-grpc-services",
+    "exclude-grpc-services",
+    "json-errors",
+    "ignore-unknown-query-parameters",
+)
 _MAX_PORT = 65535
 _PATH_SEGMENT = re.compile(r"(?!\.\.?$)[A-Za-z0-9._~-]+")
 _SERVICE_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
@@ -48,7 +57,9 @@ def read_exposure(annotations: Mapping[str, str], default_prefix: str) -> Exposu
                 f"annotation {key}: {error}", "correct the annotation", "BadAnnotation"
             ) from None
 
-    if not (port := read("port", parse_port, 0)):
+    port = read("port", parse_port, 0)
+    _check_spelling(annotations, _NAMES if port else ["port"])
+    if not port:
         return None
     exclude: tuple[str, ...] = read("exclude-grpc-services", parse_services, ())
     return Exposure(
@@ -72,6 +83,19 @@ def port_of_revision(deployment: Mapping[str, str], revision: Mapping[str, str])
         return parse_port(unquoted(revision.get(_key(deployment, "port") or "", "0")))
     except ValueError:
         return 0
+
+
+def _check_spelling(annotations: Mapping[str, str], names: Sequence[str]) -> None:
+    """Passing over a misspelled key would remove the filter, or expose what it was to hide."""
+    for key in sorted(annotations):
+        prefix, _, typed = key.partition("/")
+        close = difflib.get_close_matches(typed.lower(), _NAMES, n=1, cutoff=0.74)
+        if close and close[0] in names and _key(annotations, close[0]) is None:
+            raise Rejected(
+                f"annotation {key} is not one that svcmirror knows",
+                f"rename it {prefix}/{close[0]}",
+                "BadAnnotation",
+            )
 
 
 def _key(annotations: Mapping[str, str], name: str) -> str | None:

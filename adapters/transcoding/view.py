@@ -1,13 +1,13 @@
 """Decides each Deployment's filter."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from adapters.errors import Rejected
 from adapters.feed import Change
 from adapters.kube.resource import Json
 from adapters.model import ABSENT, WAITING, Desired, Mark, ObjectRef, Problem, Record, Severity
-from adapters.ports import View
+from adapters.ports import Unapplied, View
 from adapters.table import Table
 from adapters.transcoding import envoy, filters
 from adapters.transcoding.annotations import OURS, read_exposure
@@ -78,11 +78,28 @@ class TranscodingView(View):
             desired = self._decide(deployment)
         except Rejected as rejection:
             self._tally.refused += 1
-            desired = self._without_reflection(ref, rejection.problem, keep_filter=True)
+            effect = "it keeps its last good filter" if stored else "it gets no filter"
+            fault = rejection.problem.with_effect(effect)
+            desired = self._without_reflection(ref, fault, keep_filter=True)
         if self._owners.get(ref) not in (None, deployment.uid):
             # A deleted namesake's filter: the garbage collector would undo each repair of it.
             desired = replace(desired, incomplete=False)
         return replace(desired, subject=deployment.subject)
+
+    def affected_by(self, change: Change) -> Iterable[ObjectRef]:
+        if change.kind == DEPLOYMENTS.kind:
+            return [ObjectRef(DEPLOYMENTS.kind, *change.key)]
+        if change.kind == REPLICA_SETS.kind:
+            revisions = (self._revisions.items.get(change.key), change.item)
+            return {revision.deployment for revision in revisions if revision}
+        return ()
+
+    def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
+        deployment = self._deployments.items.get((ref.namespace, ref.name))
+        for change, _ in unapplied:
+            if change.kind == DEPLOYMENTS.kind:
+                deployment = change.item
+        return replace(WAITING, subject=deployment.subject) if deployment else ABSENT
 
     def _decide(self, deployment: Deployment) -> Desired:
         ref = deployment.ref

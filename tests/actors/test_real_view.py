@@ -40,10 +40,10 @@ class Cluster(World):
             if kind == resource.kind:
                 objects.clear()
 
-    def service(self, namespace, name, *, on_nodes=False):
+    def service(self, namespace, name, *, on_nodes=False, annotations=None):
         ports = [{"name": "http", "port": 80, "nodePort": 30080 * on_nodes}]
         spec = {"type": "NodePort" if on_nodes else "ClusterIP", "ports": ports}
-        annotations = {"svcmirror/address-mode": "node-port"} if on_nodes else {}
+        annotations = {"svcmirror/address-mode": "node-port"} if on_nodes else annotations
         self._put(SERVICES, namespace, name, {"annotations": annotations}, {"spec": spec})
 
     def slice(self, namespace, name, ready, unready=(), *, announced=True):
@@ -135,3 +135,27 @@ def test_a_namespace_that_cannot_be_read_delays_no_other_for_long():
     for seconds in (5, 600):
         left = cluster.run(seconds).store.records.values()
         assert [record.source.namespace for record in left] == ["closed"] * 3
+
+
+def test_a_standby_that_never_saw_a_service_sound_follows_it_after_a_takeover():
+    cluster = Cluster("shop").start().run()
+    cluster.service("shop", "web", annotations={"svcmirror/name": "front"})
+    cluster.slice("shop", "web", addresses(3))
+    kept = {key for key in cluster.run(5).store.records if "10.0.0.3" in key}
+    cluster.service("shop", "web", annotations={"svcmirror/nmae": "front"})
+    cluster.start(leading=False).run(5).slice("shop", "web", addresses(3, first=2))
+    cluster.run(5).lead(True)
+
+    def stored():
+        return {(each.content.name, each.address) for each in cluster.store.records.values()}
+
+    cluster.run(10)
+    assert stored() == {("front", address) for address in addresses(3, first=2)}
+    assert len(kept) == 1
+    assert kept.isdisjoint(cluster.store.sent("deregister"))
+
+    cluster.slice("shop", "web", [])
+    assert cluster.run(600).store.records == {}
+    cluster.slice("shop", "web", ["10.0.9.9"])
+    cluster.run()
+    assert stored() == {("front", "10.0.9.9")}

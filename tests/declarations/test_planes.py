@@ -60,7 +60,9 @@ def test_checks_go_to_the_pod_ip_and_an_entry_without_a_plane_gets_a_reason(pdm,
     assert eventually(lambda: world.addresses("gw-0")) == ["192.0.2.5", "192.0.2.6"]
     desired = world.now("gw-0")
     assert {service.checks[0].value for service in services_of(desired)} == {"10.1.0.7:9000"}
-    assert desired.problems[0].cause == "SERVICE_9000_TAGS_2 names no network plane"
+    assert desired.problems[0].cause == (
+        "SERVICE_9000_TAGS_2 names no network plane; what it declares gets no new record"
+    )
 
 
 def test_a_slow_answer_delays_only_its_own_pod(pdm, world):

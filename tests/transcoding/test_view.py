@@ -21,6 +21,27 @@ def filter_owned_by(uid):
     return filter_record(MARK, Recipe(revision, Exposure(9090)), Api(b"", ()))
 
 
+@pytest.mark.parametrize(
+    ("annotations", "meant"),
+    [
+        ({"svcmirror/prot": "9090"}, "svcmirror/port"),
+        (
+            {"svcmirror/port": "9090", "svcmirror/exclude-grpc-service": "shop.Admin"},
+            "svcmirror/exclude-grpc-services",
+        ),
+    ],
+)
+def test_a_misspelled_key_leaves_the_stored_filter_as_it_is(annotations, meant):
+    reflector = Reflector(None, Gate(), workers=1, longest_wait=1)
+    view = TranscodingView(MARK, "", reflector, {CART: filter_owned_by("first")}.get, Tally())
+    deployment = Deployment(CART, "first", annotations)
+    view.apply(Change("Deployment", ("shop", "cart"), deployment, announced=False), 0)
+    desired = view.desired(CART, 0)
+    [problem] = desired.problems
+    assert (desired.incomplete, problem.mend) == (True, f"rename it {meant}")
+    assert problem.cause.endswith("it keeps its last good filter")
+
+
 @pytest.mark.parametrize("port", ["9090", "typo"], ids=["no ready Pod", "faulty"])
 def test_namesake_does_not_restore_the_filter_that_went_with_its_predecessor(port):
     """The garbage collector would delete it each time. A relist shows no deletion in between."""

@@ -12,11 +12,14 @@ RUN python3 -m venv /opt/svcmirror \
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/svcmirror /opt/svcmirror
+# Where the cluster's identity is remembered, whichever user the container is given.
+RUN mkdir -p /var/lib/svcmirror && chmod 1777 /var/lib/svcmirror
 # Without the arena limit, each thread's allocator keeps memory of its own.
 ENV PATH=/opt/svcmirror/bin:$PATH \
     MALLOC_ARENA_MAX=2 \
     PYTHONDONTWRITEBYTECODE=1 \
-    SVCMIRROR_LISTEN=:8080
+    SVCMIRROR_LISTEN=:8080 \
+    XDG_STATE_HOME=/var/lib/svcmirror
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["svcmirror"]

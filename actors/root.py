@@ -18,6 +18,12 @@ class TargetChanged(NamedTuple):
     flow: str
 
 
+class StandIn(NamedTuple):
+    """The flows to drive although this replica does not lead. Its gate lets only renewals out."""
+
+    flows: frozenset[str]
+
+
 class RootActor(Supervisor):
     role = "root"
 
@@ -32,6 +38,7 @@ class RootActor(Supervisor):
         super().__init__(ROOT_PATH, "running")
         self._contexts = {context.flow.name: context for context in contexts}
         self._leading = leading
+        self._standing_in: frozenset[str] = frozenset()
         self._snapshot_interval = snapshot_interval
         self._snapshots = 0
         self._stopped = stopped
@@ -62,22 +69,35 @@ class RootActor(Supervisor):
                 self.tell_child(flow, Signal.TARGET_CHANGED)
             case Lead(leading):
                 self._leading = leading
-                self._tell_mirrors(message)
+                self._assign_leads()
+            case StandIn(flows):
+                self._standing_in = flows
+                self._assign_leads()
             case Shutdown() if self._shutdown:  # Asked twice: somebody is in a hurry.
                 self.terminate(None)
             case Shutdown(sweep):
                 self._shutdown = message
                 self.set_state("stopping")
                 self.set_timer(self.now() + (_GRACE if sweep is Sweep.NONE else _SWEEP_GRACE))
+                self.receive(
+                    StandIn(frozenset())
+                )  # It could remove nothing, however long it tried.
                 self._tell_mirrors(message)
 
     def replacement(self, key: str) -> MirrorActor:
         self._contexts[key].stats.restarts[MirrorActor.role] += 1
-        return MirrorActor(self._contexts[key], leading=self._leading and not self._shutdown)
+        return MirrorActor(self._contexts[key], leading=self._drives(key) and not self._shutdown)
 
     def on_child_finished(self, key: str) -> None:
         if not self.children:
             self.terminate(None)
+
+    def _drives(self, flow: str) -> bool:
+        return self._leading or flow in self._standing_in
+
+    def _assign_leads(self) -> None:
+        for name in self.children:
+            self.tell_child(name, Lead(self._drives(name)))
 
     def _tell_mirrors(self, message: object) -> None:
         for name in self.children:

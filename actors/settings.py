@@ -30,7 +30,7 @@ DNS_LABEL = _matching(
     r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?",
     "up to 63 lower-case letters, digits and inner hyphens",
 )
-_LABEL_VALUE = _matching(
+OWNER = _matching(
     "name",
     r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?",
     "up to 63 letters, digits and inner '-', '_' or '.'",
@@ -73,7 +73,11 @@ class ClusterSettings(Section):
     )
     owner: str | None = option(
         "Tells clusters apart in a shared registry. Default: the UID of kube-system.",
-        type=_LABEL_VALUE,
+        type=OWNER,
+    )
+    owner_hint: str | None = option(
+        "Renew this owner's records until the cluster says who it is. Default: the last one seen.",
+        type=OWNER,
     )
     installation: str = option(
         "Tells deployments in one cluster apart, and names their Leases.",

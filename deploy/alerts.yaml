@@ -21,7 +21,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: The leader cannot reach its Lease, so dead instances stay registered.
+          summary: A replica renews without holding the Lease, so changes do not reach a registry.
       - alert: SvcmirrorSourceIsSilent
         expr: svcmirror_source_contact_age_seconds > 180
         for: 1m

@@ -5,14 +5,16 @@ import math
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from http import HTTPStatus
 
 from adapters.errors import MirrorError, describe
 from adapters.gate import Access, Gate
 from adapters.kube.client import ApiError, KubeClient
+from adapters.kube.handover import Annotations, Handover
 from adapters.kube.resource import Json, Resource
+from adapters.reach import Route
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +25,14 @@ _WRITE_WINDOW = 2 / 3
 _REQUEST_TIMEOUT = 1 / 3
 _RETRY_PERIOD = 2 / 15
 
-_LONGEST_RETRY_PERIOD = 2.0  # A released Lease is noticed soon, however long it was to last.
+_MAX_PACE = 15.0
 _RELEASE_TIMEOUT = 2.0
 _RELEASE_ATTEMPTS = 3
+
+
+def pace_of(duration: float) -> float:
+    """What the replicas time their reactions by. A long Lease does not make them slow."""
+    return min(duration, _MAX_PACE)
 
 
 class Elector:
@@ -34,6 +41,9 @@ class Elector:
     `on_change` runs on the elector's thread and must not block. It is given True on becoming
     the leader, and False only on seeing a successor: a leader that is merely cut off is fenced
     by the gate, but must go on renewing its records, since nobody else may be doing so.
+
+    With `routes`, the Lease moves to a replica that reaches more of them: see handover.py. Before
+    it does, `drain` is given a number of seconds in which to see the calls in flight end.
     """
 
     def __init__(
@@ -46,6 +56,8 @@ class Elector:
         identity: str,
         duration: float,
         on_change: Callable[[bool], None],
+        routes: Mapping[str, Route] | None = None,
+        drain: Callable[[float], None] = lambda _: None,
     ) -> None:
         self.holder: str | None = None  # As last seen.
         self.error: str | None = None  # Why the latest round failed, until one succeeds.
@@ -55,7 +67,12 @@ class Elector:
         self._name = name
         self._identity = identity
         self._duration = duration
+        self._pace = pace_of(duration)
         self._on_change = on_change
+        self._handover = Handover(identity, routes or {}, self._pace)
+        self._drain = drain
+        self._failing_since = time.monotonic()  # Infinite between a good round and the next.
+        self._leader_in_doubt = False
         self._leading = False
         self._has_bid = False  # A bid that timed out may have been applied.
         self._lease: Json | None = None
@@ -84,8 +101,21 @@ class Elector:
             self._thread.ident is None or self._thread.is_alive() or self._stopping.is_set()
         )
 
+    def may_be_leaderless(self) -> bool:
+        """True from when the election has failed for a while, until a leader is seen at work."""
+        if self._leading:
+            return False
+        if time.monotonic() - self._failing_since >= self._pace:
+            self._leader_in_doubt = True
+        return self._leader_in_doubt
+
+    def neglected_routes(self) -> set[str]:
+        """Those that this replica reaches, and the leader says that it does not."""
+        return set() if self._leading else self._handover.neglected(time.monotonic())
+
     def _run(self) -> None:
         while not self._stopping.is_set():
+            self._failing_since = min(self._failing_since, time.monotonic())
             try:
                 self._contend()
             except MirrorError as error:
@@ -93,24 +123,29 @@ class Elector:
                     self.error = describe(error)
                     log.warning("lease unreachable", extra=self._fields(error=self.error))
             else:
+                self._failing_since = math.inf
                 if self.error is not None:
                     self.error = None
                     log.info("lease reachable", extra=self._fields())
             self._stopping.wait(self._pause())
 
     def _pause(self) -> float:
-        period = min(self._duration * _RETRY_PERIOD, _LONGEST_RETRY_PERIOD)
-        period *= random.uniform(0.8, 1.0)
+        period = self._pace * _RETRY_PERIOD * random.uniform(0.8, 1.0)
         remaining = self._expires_at - time.monotonic()
         return remaining if 0 < remaining < period else period
 
     def _contend(self) -> None:
         if self.holder == self._identity and self._bid():
+            # The renewal went through, so the standby has not taken its request back.
+            if successor := self._handover.successor(time.monotonic()):
+                self._yield_to(successor)
             return
         self._read()
-        is_ours = self.holder == self._identity
-        if (is_ours or time.monotonic() >= self._expires_at) and not self._bid():
-            self._read()
+        if self.holder == self._identity or time.monotonic() >= self._expires_at:
+            if not self._bid():
+                self._read()
+        elif self._lease and (annotations := self._handover.as_standby(time.monotonic())):
+            self._write({}, annotations)  # The spec stays, so nobody takes it for a renewal.
 
     def _read(self, timeout: float | None = None) -> None:
         try:
@@ -127,19 +162,10 @@ class Elector:
         """Take or renew the Lease as last read. False if it has changed since."""
         if self._stopping.is_set():
             return True
-        spec = self._lease["spec"] if self._lease else {}
-        now = _timestamp()
-        claim: Json = {
-            "holderIdentity": self._identity,
-            "leaseDurationSeconds": math.ceil(self._duration),
-            "renewTime": now,
-        }
-        if spec.get("holderIdentity") != self._identity:
-            transitions = spec.get("leaseTransitions", 0) + 1 if self._lease else 0
-            claim |= {"acquireTime": now, "leaseTransitions": transitions}
+        claim = self._claim(self._identity, self._duration)
         # Rivals count from when they see the write, which cannot be before it was sent.
         sent, self._has_bid = time.monotonic(), True
-        if not self._write(claim):
+        if not self._write(claim, self._handover.as_leader(sent)):
             return False
         with self._gate_lock:
             if self._stopping.is_set():
@@ -149,7 +175,33 @@ class Elector:
             self._leading = True
             log.info("lease acquired", extra=self._fields())
             self._on_change(True)
+        self._leader_in_doubt = False
         return True
+
+    def _claim(self, holder: str, duration: float) -> Json:
+        spec = self._lease["spec"] if self._lease else {}
+        now = _timestamp()
+        claim: Json = {
+            "holderIdentity": holder,
+            "leaseDurationSeconds": math.ceil(duration),
+            "renewTime": now,
+        }
+        if spec.get("holderIdentity") != holder:
+            transitions = spec.get("leaseTransitions", 0) + 1 if self._lease else 0
+            claim |= {"acquireTime": now, "leaseTransitions": transitions}
+        return claim
+
+    def _yield_to(self, successor: str) -> None:
+        """Writes the successor in, so that no replica which reaches less can slip in between.
+
+        If the write fails, the next round renews the Lease and opens the gate again.
+        """
+        unreachable = ", ".join(sorted(self._handover.unreachable(time.monotonic())))
+        log.warning("handing over", extra=self._fields(holder=successor, unreachable=unreachable))
+        self._gate.close()
+        self._drain(self._pace * _WRITE_WINDOW)  # Twice what an expiry would leave a late write.
+        # Briefly, since the successor may have died since it asked.
+        self._write(self._claim(successor, self._pace * _REQUEST_TIMEOUT), {})
 
     def _release(self) -> None:
         vacancy = {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _timestamp()}
@@ -159,14 +211,14 @@ class Elector:
                 self._read(_RELEASE_TIMEOUT)
                 if self._lease is None or self.holder != self._identity:
                     return
-                if self._write(vacancy, _RELEASE_TIMEOUT):
+                if self._write(vacancy, {}, _RELEASE_TIMEOUT):
                     log.info("lease released", extra=self._fields())
                     return
             except MirrorError as error:  # Giving up costs a whole duration with no leader.
                 failure = describe(error)
         log.warning("lease not released", extra=self._fields(error=failure))
 
-    def _write(self, changes: Json, timeout: float | None = None) -> bool:
+    def _write(self, spec: Json, annotations: Annotations, timeout: float | None = None) -> bool:
         """The write carries the version that was read, so only one rival's succeeds."""
         lease = self._lease or {
             "apiVersion": _LEASES.api_version,
@@ -175,8 +227,14 @@ class Elector:
             "spec": {},
         }
         method = "PUT" if self._lease else "POST"
+        merged = {**lease["metadata"].get("annotations", {}), **annotations}
+        kept = {key: value for key, value in merged.items() if value is not None}
+        body = lease | {
+            "metadata": lease["metadata"] | {"annotations": kept},
+            "spec": lease["spec"] | spec,
+        }
         try:
-            self._observe(self._send(method, {**lease, "spec": lease["spec"] | changes}, timeout))
+            self._observe(self._send(method, body, timeout))
         except ApiError as error:
             was_deleted = error.status == HTTPStatus.NOT_FOUND and method == "PUT"
             if error.status == HTTPStatus.CONFLICT or was_deleted:
@@ -200,6 +258,10 @@ class Elector:
             self._expires_at = -math.inf
         elif self._lease is None or spec != self._lease["spec"]:
             self._expires_at = time.monotonic() + self._duration_of(lease)
+            # A change across an outage may be old. One between two good reads is a sign of life.
+            if self._lease and self.error is None and holder != self._identity:
+                self._leader_in_doubt = False
+        self._handover.observe(lease, time.monotonic())
         previous, self.holder, self._lease = self.holder, holder, lease
         if holder == self._identity:
             return

@@ -81,6 +81,8 @@ spec:
         app.kubernetes.io/name: svcmirror
         app.kubernetes.io/instance: svcmirror
         svcmirror/shard: '0'
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: state
     spec:
       serviceAccountName: svcmirror
       enableServiceLinks: false
@@ -95,6 +97,8 @@ spec:
         image: svcmirror:0.1.0
         imagePullPolicy: IfNotPresent
         env:
+        - name: XDG_STATE_HOME
+          value: /var/lib/svcmirror
         - name: SVCMIRROR_INSTALLATION
           value: svcmirror
         - name: SVCMIRROR_LEADER_ELECT
@@ -142,6 +146,13 @@ spec:
           capabilities:
             drop:
             - ALL
+        volumeMounts:
+        - name: state
+          mountPath: /var/lib/svcmirror
+      volumes:
+      - name: state
+        emptyDir:
+          sizeLimit: 1Mi
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:

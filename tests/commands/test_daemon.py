@@ -1,13 +1,21 @@
 """The process: signals, probes, metrics, and finding out which cluster it is in."""
 
+import contextlib
+import io
+import os
 import signal
 import subprocess
 
 import pytest
 
+from actors.flows.namespaces import missing_namespaces
+from actors.settings import ClusterSettings, Settings
+from adapters.gate import Gate
+from adapters.kube.client import KubeClient
 from adapters.model import OWNER_KEY
-from tests.servers.tools import tool
+from tests.servers.tools import ROOT, tool
 from tests.support.accounts import rule
+from tests.support.daemon import FROM_CHECKOUT, Svcmirror
 from tests.support.ports import free_port
 from tests.support.waiting import eventually, eventually_equal
 
@@ -94,3 +102,45 @@ def test_where_the_identity_cannot_be_read_an_owner_is_required(cluster, svcmirr
     result = svcmirror.run("--to-eureka", "http://127.0.0.1:1", "--kubeconfig", account.kubeconfig)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "--owner" in result.stderr
+
+
+def test_namespaces_that_do_not_exist_are_named_and_all_else_goes_on(
+    cluster, web, mirror, eureka_standin
+):
+    typos = "--namespace", "prdo", "--exclude-namespace", "dve", "--import-namespace", "imprts"
+    imports = "--from-eureka", eureka_standin.url, "--import-as", "service"
+    daemon = mirror("--to-eureka", eureka_standin.url, *imports, *typos)
+    assert "--import-namespace" in daemon.wait_for(namespace="imprts")["error"]
+    named = [event["namespace"] for event in daemon.events("namespace not found")]
+    assert named == ["prdo", "dve", "imprts"]
+    eventually_equal(eureka_standin.addresses, sorted(pod.ip for pod in web))
+
+
+def test_without_the_right_to_read_a_namespace_it_is_not_called_missing(cluster):
+    settings = Settings([ClusterSettings(namespace=("prdo", cluster.namespace))])
+
+    def missing(kubeconfig):
+        kube = KubeClient(Gate(read_only=True), kubeconfig=str(kubeconfig))
+        return [each.name for each in missing_namespaces(settings, kube)]
+
+    assert missing(cluster.kubeconfig) == ["prdo"]
+    assert missing(cluster.account("narrow", READER).kubeconfig) == []
+
+
+def test_a_stop_on_a_terminal_says_how_to_remove_the_records(
+    cluster, web, svcmirror, eureka_standin
+):
+    screen, terminal = os.openpty()
+    to_terminal = ["/bin/sh", "-c", f'exec "$@" 2>{os.ttyname(terminal)}', "sh", *FROM_CHECKOUT]
+    runner = Svcmirror(svcmirror.home, to_terminal)
+    url = eureka_standin.url.replace("://", "://admin:hunter2@")
+    scope = "--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace
+    with contextlib.closing(runner), io.FileIO(screen) as shown, io.FileIO(terminal, "w") as end:
+        daemon = runner.start("--to-eureka", url, *scope, env={"PYTHONPATH": str(ROOT)})
+        eventually(lambda: len(eureka_standin.addresses()) == 2)
+        assert daemon.stop() == 0
+        end.write(b"\n")  # So that the read returns even if nothing was said.
+        said = shown.read(4096).decode()
+    assert "svcmirror purge" in said
+    assert "hunter2" not in said
+    assert len(eureka_standin.addresses()) == 2

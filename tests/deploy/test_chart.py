@@ -58,6 +58,22 @@ def test_one_namespace_needs_no_cluster_role():
     assert granted(EUREKA | {"namespace": ["shop"], "owner": "east"}, "ClusterRole") == set()
 
 
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        (EUREKA, ["kube-system"]),
+        (EUREKA | {"owner": "east"}, []),
+        (EUREKA | {"owner": "east", "exclude-namespace": ["dev", "2024"]}, ["dev", "2024"]),
+        ({"from-eureka": "http://eureka:8761"}, ["kube-system", "istio-system"]),
+        ({"from-eureka": "http://eureka:8761", "owner": "east"}, []),
+    ],
+)
+def test_only_the_namespaces_that_are_named_may_be_read(options, names):
+    roles = of_kind(render({"options": options}), "ClusterRole")
+    rules = [rule for role in roles for rule in role["rules"] if "namespaces" in rule["resources"]]
+    assert [rule["resourceNames"] for rule in rules] == ([names] if names else [])
+
+
 def test_each_shard_has_its_own_deployment_budget_and_lease():
     documents = render({"options": EUREKA, "shards": 3}, release="prod")
     for kind in ("Deployment", "PodDisruptionBudget"):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.deploy.rendering import CHART, helm
+from tests.support.ports import free_port
 from tests.support.waiting import eventually, eventually_equal
 
 MOUNT = "/etc/svcmirror"
@@ -27,6 +28,9 @@ def install(cluster, svcmirror, tmp_path):
         token = cluster.api.request("POST", path, {"spec": {}})["status"]["token"]
         (container,) = pod["containers"]
         env = {e["name"]: e["value"].replace(MOUNT, str(tmp_path)) for e in container["env"]}
+        state = next(m for m in container["volumeMounts"] if m["name"] == "state")
+        assert (state["mountPath"], state.get("readOnly")) == (env["XDG_STATE_HOME"], None)
+        env["XDG_STATE_HOME"] = str(tmp_path / "state")
         env["KUBECONFIG"] = str(cluster.control_plane.kubeconfig(token=token))
         eventually(lambda: is_authorized(values))
         daemon = svcmirror.start("--listen", "127.0.0.1:0", env=env)
@@ -91,3 +95,20 @@ def test_imports_are_written_and_removed(cluster, install, istio, eureka_standin
     eureka_standin.register("billing", "vm-2", ip="10.9.9.8")
     eureka_standin.evict("orders", "vm-1")
     eventually(lambda: "10.9.9.9" not in str(cluster.list(kind)))
+
+
+def test_a_new_pod_that_cannot_reach_the_cluster_renews(
+    cluster, install, svcmirror, eureka_standin, tmp_path
+):
+    cluster.service("web", labels={"test": cluster.namespace})
+    pod = cluster.pod("web-1", app="web")
+    options = {"to-eureka": eureka_standin.url, "selector": f"test={cluster.namespace}"}
+    daemon, env = install({"options": options | {"lease-duration": "3s"}})
+    eventually_equal(eureka_standin.addresses, [pod.ip])
+    assert list((tmp_path / "state/svcmirror").iterdir())
+    daemon.kill()
+
+    since = eureka_standin.counts()["writes"]
+    nowhere = ["--kube-server", f"https://127.0.0.1:{free_port()}", "--listen", "127.0.0.1:0"]
+    svcmirror.start(*nowhere, env=env | {"XDG_STATE_HOME": str(tmp_path / "empty")})
+    eventually(lambda: eureka_standin.writes("renew", since=since))

@@ -33,6 +33,12 @@ svcmirror/shard: {{ .shard | quote }}
 {{- $_ := required "secret.files needs secret.name" $values.secret.name }}
 {{- $_ := set $options $option (printf "/etc/svcmirror/%s" $key) }}
 {{- end }}
+{{- /* A new Pod has nothing remembered. Only a hint, so these manifests are safe in another cluster. */}}
+{{- if not (or $options.owner (index $options "owner-hint")) }}
+{{- with lookup "v1" "Namespace" "" "kube-system" }}
+{{- $_ := set $options "owner-hint" .metadata.uid }}
+{{- end }}
+{{- end }}
 {{- $_ := set $options "installation" (include "svcmirror.installation" .root) }}
 {{- $_ := set $options "lease-namespace" (index $options "lease-namespace" | default .root.Release.Namespace) }}
 {{- $_ := set $options "leader-elect" true }}

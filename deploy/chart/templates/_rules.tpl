@@ -38,8 +38,17 @@
 {{- if or .Values.rbac.nodes (index $options "consul-agent") (has (index $options "address-mode") (list "node-port" "by-type")) }}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- end }}
-{{- if not $options.owner }}
-- {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+{{- $watchesAll := and (not $options.namespace) (include "svcmirror.watchRules" .) }}
+{{- $named := empty $options.owner | ternary (list "kube-system") list }}
+{{- /* To warn of one that is missing. That alone is not worth a ClusterRole. */}}
+{{- if or $named $watchesAll }}
+{{- $named = concat $named (index $options "exclude-namespace" | default list) }}
+{{- if include "svcmirror.importRules" . }}
+{{- $named = append $named (index $options "import-namespace" | default "istio-system") }}
+{{- end }}
+{{- end }}
+{{- with $named }}
+- {apiGroups: [""], resources: [namespaces], resourceNames: {{ uniq . | toStrings | toJson }}, verbs: [get]}
 {{- end }}
 {{- if not $options.namespace }}
 {{- include "svcmirror.watchRules" . }}

@@ -20,9 +20,9 @@ spec:
       labels:
         {{- include "svcmirror.shardLabels" $this | nindent 8 }}
         {{- with $.Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
-      {{- with $.Values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      # By default the cluster autoscaler may not drain a Node for a Pod that has an emptyDir.
+      {{- $evictable := dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "state" }}
+      annotations: {{- merge (dict) ($.Values.podAnnotations | default dict) $evictable | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "svcmirror.serviceAccount" $ }}
       enableServiceLinks: false
@@ -37,6 +37,7 @@ spec:
           image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           env:
+            - {name: XDG_STATE_HOME, value: /var/lib/svcmirror}
             {{- with $.Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
             {{- include "svcmirror.env" $this | trim | nindent 12 }}
           ports:
@@ -60,10 +61,16 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-      {{- with $.Values.secret.name }}
           volumeMounts:
+            - {name: state, mountPath: /var/lib/svcmirror}
+            {{- if $.Values.secret.name }}
             - {name: secret, mountPath: /etc/svcmirror, readOnly: true}
+            {{- end }}
       volumes:
+        # Remembers the cluster's identity, for a container that restarts while the API server is down.
+        - name: state
+          emptyDir: {sizeLimit: 1Mi}
+      {{- with $.Values.secret.name }}
         - name: secret
           secret:
             secretName: {{ . }}

@@ -1,0 +1,59 @@
+"""This replica's part in the election: its Lease, its pings, and when it stands in."""
+
+import secrets
+import socket
+from collections.abc import Callable, Sequence
+
+from actors.app.pings import pings_for
+from actors.flow import Flow
+from actors.settings import ClusterSettings, ReplicaSettings, Settings
+from adapters.gate import Gate
+from adapters.kube.client import KubeClient
+from adapters.kube.lease import Elector, pace_of
+from adapters.reach import Pinger
+
+
+class Election:
+    """Making one closes the gate. `on_change` and `drain` are the Elector's."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        kube: KubeClient,
+        gate: Gate,
+        flows: Sequence[Flow],
+        *,
+        on_change: Callable[[bool], None],
+        drain: Callable[[float], None],
+    ) -> None:
+        replicas, installation = settings[ReplicaSettings], settings[ClusterSettings].installation
+        self._pinger = Pinger(pings_for(settings, flows), pace_of(replicas.lease_duration))
+        self._elector = Elector(
+            kube,
+            gate,
+            namespace=replicas.lease_namespace or kube.namespace,
+            name=replicas.lease_name or f"svcmirror-{installation}-{replicas.shard}",
+            identity=replicas.lease_identity or f"{socket.gethostname()}_{secrets.token_hex(4)}",
+            duration=replicas.lease_duration,
+            on_change=on_change,
+            routes=self._pinger.routes,
+            drain=drain,
+        )
+
+    @property
+    def has_died(self) -> bool:
+        return self._elector.has_died
+
+    def start(self) -> None:
+        self._pinger.start()
+        self._elector.start()
+
+    def stop(self, *, release: bool) -> None:
+        self._pinger.stop()
+        self._elector.stop(release=release)
+
+    def unattended(self, flows: frozenset[str]) -> frozenset[str]:
+        """Those of these flows that no other replica may be renewing."""
+        if self._elector.may_be_leaderless():
+            return flows
+        return flows & self._elector.neglected_routes()

@@ -1,0 +1,110 @@
+"""Finds the owner that marks our records, and remembers it for a start without the cluster."""
+
+import hashlib
+import logging
+import os
+import tempfile
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+
+import click
+import tenacity
+
+from actors.flows import assembly
+from actors.settings import OWNER, ClusterSettings, Settings, TimingSettings
+from adapters import backoff
+from adapters.errors import BadSetting, Unavailable
+from adapters.kube.client import KubeClient
+
+log = logging.getLogger(__name__)
+
+_FIRST_ANSWER_TIMEOUT = 5.0
+
+
+class OwnerSearch:
+    """Asks the cluster on a thread of its own, until it answers.
+
+    `found` then holds the owner, or BadSetting. Until then `guess` is the likeliest one, if any.
+    """
+
+    def __init__(self, settings: Settings, kube: KubeClient) -> None:
+        self.found: Future[str] = Future()
+        self.guess: str | None = None
+        self._settings = settings
+        self._kube = kube
+        self._tried = threading.Event()
+        self._errors: set[str] = set()
+
+    def start(self) -> None:
+        """Returns after the first attempt, or sooner if that hangs: leases are running out."""
+        cluster = self._settings[ClusterSettings]
+        if cluster.owner:
+            self.found.set_result(cluster.owner)
+            return
+        self.guess = _recall(self._kube.server) or cluster.owner_hint
+        threading.Thread(target=self._run, name="owner", daemon=True).start()
+        heartbeat = self._settings[TimingSettings].heartbeat_interval
+        self._tried.wait(min(heartbeat, _FIRST_ANSWER_TIMEOUT))
+
+    def _run(self) -> None:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(self._may_pass),
+            wait=backoff.policy(self._settings[TimingSettings].retry_interval),
+            before_sleep=self._report,
+        )
+        try:
+            owner = retrying(assembly.find_owner, self._settings, self._kube)
+            _remember(self._kube.server, owner)
+        except Exception as error:  # The main thread raises it.
+            self.found.set_exception(error)
+        else:
+            self.found.set_result(owner)
+        self._tried.set()
+
+    def _may_pass(self, error: BaseException) -> bool:
+        # An API server that is coming back refuses everybody until it has read its roles.
+        is_returning = bool(self.guess and self._errors)
+        return isinstance(error, Unavailable) or (isinstance(error, BadSetting) and is_returning)
+
+    def _report(self, state: tenacity.RetryCallState) -> None:
+        error = str(state.outcome and state.outcome.exception())
+        if error not in self._errors:
+            self._errors.add(error)
+            log.warning("cluster unreachable", extra={"error": error})
+        self._tried.set()
+
+
+def _file_for(server: str) -> Path:
+    """Raises RuntimeError without a home directory. The URL is hashed: it may hold a login."""
+    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    if not state.is_absolute():  # Unset, or to be ignored, by the XDG specification.
+        state = Path.home() / ".local" / "state"
+    name = hashlib.sha256(os.fsencode(server.rstrip("/"))).hexdigest()[:32]
+    return state / "svcmirror" / f"owner-{name}"
+
+
+def _recall(server: str) -> str | None:
+    try:
+        return str(OWNER.convert(_file_for(server).read_text("utf-8-sig"), None, None))
+    except (OSError, RuntimeError, ValueError, click.BadParameter):
+        return None  # It is written anew once the cluster answers, with a warning if that fails.
+
+
+def _remember(server: str, owner: str) -> None:
+    if _recall(server) == owner:
+        return
+    try:
+        file = _file_for(server)
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+            with (draft := Path(scratch, file.name)).open("w") as text:
+                print(owner, file=text, flush=True)
+                os.fsync(text.fileno())
+            draft.replace(file)
+    except (OSError, RuntimeError) as error:
+        mend = (
+            "a restart while the API server is down would renew nothing: "
+            "set XDG_STATE_HOME to a writable directory, or give --owner"
+        )
+        log.warning("owner not remembered", extra={"error": str(error), "mend": mend})

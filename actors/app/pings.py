@@ -1,0 +1,64 @@
+"""What a replica must reach to do the leader's work, and how it finds out."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from actors.flow import Flow
+from actors.flows.consul_access import ConsulSettings
+from actors.flows.eureka import EurekaSettings
+from actors.flows.imports import ImportSettings
+from actors.flows.servicecomb import ServiceCombSettings
+from actors.settings import Settings
+from adapters.errors import Unavailable
+from adapters.eureka.registry import EurekaRegistry
+from adapters.feed import Feed
+from adapters.gate import Gate
+from adapters.imports.feed import RegistryFeed
+from adapters.model import Mark
+from adapters.reach import Ping
+from adapters.servicecomb.registry import ServiceCombRegistry
+
+_NOBODY = Mark("", "", "")  # A ping reads no record.
+
+
+def pings_for(settings: Settings, flows: Sequence[Flow]) -> dict[str, Ping]:
+    """By the name that replicas tell each other: for a target, that of its flow."""
+    pings: dict[str, Ping] = {flow.name: flow.target.ping for flow in flows if not flow.in_cluster}
+    # So that the Lease never moves to a replica whose watches fail.
+    pings["kubernetes"] = partial(_check, [feed for flow in flows for feed in flow.source.feeds])
+    imported = dict(_imported_registries(settings))
+    for flow in flows:
+        for feed in flow.source.optional_feeds:
+            if isinstance(feed, RegistryFeed):
+                pings[f"{flow.name}/{feed.kind}"] = partial(_check_both, feed, imported[feed.kind])
+    return pings
+
+
+def _check(feeds: Sequence[Feed[Any]]) -> None:
+    for feed in feeds:
+        if feed.error or not feed.listed.is_set():
+            raise Unavailable(feed.error or f"{feed.name} has not been listed yet")
+
+
+def _check_both(feed: Feed[Any], ping: Ping) -> None:
+    """A feed alone is slow to tell: a blocking query notices a dead route only after a minute."""
+    _check([feed])
+    ping()
+
+
+def _imported_registries(settings: Settings) -> Iterator[tuple[str, Ping]]:
+    imports, gate = settings[ImportSettings], Gate(read_only=True)
+    if url := imports.from_eureka:
+        eureka = settings[EurekaSettings].client(url, "--from-eureka", gate)
+        yield "eureka", EurekaRegistry(eureka, _NOBODY).ping
+    if url := imports.from_consul:
+        consul = settings[ConsulSettings].client(url, "--from-consul", gate)
+
+        def ping_consul() -> None:
+            consul.get("/status/leader")  # The catalog's ping needs rights that a reader lacks.
+
+        yield "consul", ping_consul
+    if url := imports.from_servicecomb:
+        center = settings[ServiceCombSettings].client(url, "--from-servicecomb", gate)
+        yield "servicecomb", ServiceCombRegistry(center, _NOBODY).ping

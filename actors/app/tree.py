@@ -1,0 +1,187 @@
+"""One owner's actor tree, with the threads that feed it and make its calls."""
+
+import logging
+import threading
+import time
+from functools import partial
+
+from actors import VERSION
+from actors.app.election import Election
+from actors.context import Context
+from actors.flow import Flow
+from actors.flows import assembly
+from actors.messages import Lead
+from actors.root import RootActor, StandIn, TargetChanged
+from actors.runtime.breaker import Breaker
+from actors.runtime.call_queue import CallQueue
+from actors.runtime.dispatcher import Dispatcher
+from actors.runtime.journal import Journal
+from actors.runtime.pooled import tell
+from actors.runtime.supervised import System
+from actors.runtime.workers import Workers
+from actors.settings import (
+    ClusterSettings,
+    OutputSettings,
+    ReplicaSettings,
+    Settings,
+    TimingSettings,
+)
+from actors.stats import FlowStats
+from adapters.gate import Gate
+from adapters.kube.client import KubeClient
+from adapters.kube.events import EventWriter
+
+log = logging.getLogger(__name__)
+
+_LONGEST_TURN = 60.0  # A dispatcher that is silent for longer is stuck.
+_CALLS_STOP_LIMIT = 1.0
+_CALLS_HANDOVER_LIMIT = 5.0  # Longer, since a call that outlasts it leaves the Lease to run out.
+_DRAIN_CHECK_INTERVAL = 0.02
+
+
+class Tree:
+    """Starts in two steps, since the owner may be only a guess while the cluster is down.
+
+    After `start` the gate is closed and nothing is read from the cluster, so the tree can only
+    renew what it finds under its mark. `connect` lets it do the rest.
+    """
+
+    def __init__(
+        self, settings: Settings, gate: Gate, kube: KubeClient, journal: Journal, owner: str
+    ) -> None:
+        self.owner = owner
+        self.is_connected = False
+        self._settings = settings
+        self._gate = gate
+        self._events = EventWriter(kube)
+        self._system = System(Dispatcher(), journal)
+        self._dispatching = threading.Thread(
+            target=self._system.dispatcher.run, name="dispatcher", daemon=True
+        )
+        self._flows = assembly.cluster_flows(settings, gate, kube, owner)
+        self._queues: list[CallQueue] = []
+        self._workers: list[Workers] = []
+        self.contexts = [self._context_for(flow) for flow in self._flows]
+        self._root = RootActor(
+            self.contexts,
+            leading=False,
+            snapshot_interval=settings[OutputSettings].snapshot_interval,
+            stopped=self._system.dispatcher.halt,
+        )
+        self._standing_in: frozenset[str] = frozenset()
+        self._election: Election | None = None
+        if settings[ReplicaSettings].leader_elect:
+            self._election = Election(
+                settings, kube, gate, self._flows, on_change=self._lead, drain=self._drain
+            )
+
+    @property
+    def is_running(self) -> bool:
+        return self._dispatching.is_alive()
+
+    @property
+    def has_failed(self) -> bool:
+        """For a tree that was told to stop."""
+        return bool(self._root.error) or self._root.actor_ref.is_alive()
+
+    def tell(self, message: object) -> None:
+        """Safe on any thread, and in a signal handler."""
+        tell(self._root.actor_ref, message)
+
+    def start(self) -> None:
+        installation = self._settings[ClusterSettings].installation
+        identity = {"version": VERSION, "owner": self.owner, "installation": installation}
+        log.info("starting", extra={**identity, "flows": [flow.name for flow in self._flows]})
+        self._gate.close()
+        self._root.launch(self._system)
+        self._open_targets(in_cluster=False)
+        for workers in self._workers:
+            workers.start()
+        self._dispatching.start()
+
+    def connect(self) -> None:
+        """Call it once the owner is certain."""
+        self.is_connected = True
+        if self._election is None:
+            self._gate.open_until(float("inf"))
+            self._lead(True)
+        self._open_targets(in_cluster=True)
+        for flow in self._flows:
+            for feed in assembly.eager_feeds(flow):
+                feed.start()
+        self._events.start()
+        if self._election:
+            self._election.start()
+
+    def stand_in(self) -> None:
+        """Renews in the registries that may have nobody else to do it. Call it often."""
+        flows = frozenset(flow.name for flow in self._flows if not flow.in_cluster)
+        if self._election:
+            flows = self._election.unattended(flows)
+        elif self.is_connected:
+            flows = frozenset()
+        if flows != self._standing_in:
+            if flows:
+                log.warning("standing in", extra={"flows": sorted(flows)})
+            else:
+                log.info("no longer standing in")
+            self._standing_in = flows
+            self.tell(StandIn(flows))
+
+    def wait(self, timeout: float) -> bool:
+        """True once the actors have stopped."""
+        self._dispatching.join(timeout)
+        return not self.is_running
+
+    def close(self) -> None:
+        """Ends the threads, after the actors have stopped."""
+        limit = _CALLS_HANDOVER_LIMIT if self._election else _CALLS_STOP_LIMIT
+        deadline = time.monotonic() + limit
+        drained = [workers.stop(deadline) for workers in self._workers]
+        self._events.stop()
+        assembly.close_flows(self._flows)
+        if self._election:
+            # A write that is still in flight could undo a successor's, so then the Lease runs out.
+            self._election.stop(release=all(drained))
+
+    def why_not_live(self) -> str | None:
+        """Only our own threads count: a restart cannot mend a server that is down."""
+        silence = time.monotonic() - self._system.dispatcher.last_turn
+        if self.is_running and silence > _LONGEST_TURN:
+            return f"the dispatcher has been stuck for {silence:.0f} s"
+        dead = [feed.name for feed in assembly.all_feeds(self._flows) if feed.has_died]
+        dead += ["a worker" for workers in self._workers if workers.has_died]
+        dead += ["the elector"] if self._election and self._election.has_died else []
+        return f"a thread has died: {', '.join(dead)}" if dead else None
+
+    def why_not_ready(self) -> str | None:
+        waiting = [context.flow.name for context in self.contexts if not context.stats.synced]
+        return f"not synced yet: {', '.join(waiting)}" if waiting else None
+
+    def _context_for(self, flow: Flow) -> Context:
+        timing, stats = self._settings[TimingSettings], FlowStats()
+        calls = CallQueue(
+            Breaker(flow.name, timing.retry_interval),
+            stats,
+            batch_size=flow.target.batch_size,
+            refill_rate=timing.refill_rate,
+        )
+        workers = Workers(flow.name, flow.target, calls, self._system.dispatcher.backlog)
+        self._queues.append(calls)
+        self._workers.append(workers)
+        return Context(flow, timing, workers, stats, self._gate, self._events.publish)
+
+    def _open_targets(self, *, in_cluster: bool) -> None:
+        for flow in self._flows:
+            if flow.in_cluster == in_cluster:
+                flow.target.open(partial(self.tell, TargetChanged(flow.name)))
+
+    def _lead(self, leading: bool) -> None:
+        self.tell(Lead(leading))
+
+    def _drain(self, timeout: float) -> None:
+        """Waits for the calls that are in flight now. Renewals go on, so it is never quiet."""
+        deadline = time.monotonic() + timeout
+        for calls, waiting in [(calls, set(calls.in_flight)) for calls in self._queues]:
+            while (waiting := waiting & calls.in_flight) and time.monotonic() < deadline:
+                time.sleep(_DRAIN_CHECK_INTERVAL)

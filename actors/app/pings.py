@@ -11,7 +11,6 @@ from actors.flows.imports import ImportSettings
 from actors.flows.servicecomb import ServiceCombSettings
 from actors.settings import Settings
 from adapters.errors import Unavailable
-from adapters.eureka.registry import EurekaRegistry
 from adapters.feed import Feed
 from adapters.gate import Gate
 from adapters.imports.feed import RegistryFeed
@@ -50,8 +49,7 @@ def _check_both(feed: Feed[Any], ping: Ping) -> None:
 def _imported_registries(settings: Settings) -> Iterator[tuple[str, Ping]]:
     imports, gate = settings[ImportSettings], Gate(read_only=True)
     if url := imports.from_eureka:
-        eureka = settings[EurekaSettings].client(url, "--from-eureka", gate)
-        yield "eureka", EurekaRegistry(eureka, _NOBODY).ping
+        yield "eureka", settings[EurekaSettings].client(url, "--from-eureka", gate).ping
     if url := imports.from_consul:
         consul = settings[ConsulSettings].client(url, "--from-consul", gate)
 

@@ -93,6 +93,7 @@ def test_imports_are_written_and_removed(cluster, install, istio, eureka_standin
     install({"options": options | {"import-namespace": cluster.namespace}})
     eventually(lambda: "10.9.9.9" in str(cluster.list(kind)))
     eureka_standin.register("billing", "vm-2", ip="10.9.9.8")
+    eventually(lambda: "10.9.9.8" in str(cluster.list(kind)))  # Or it looks like a restart.
     eureka_standin.evict("orders", "vm-1")
     eventually(lambda: "10.9.9.9" not in str(cluster.list(kind)))
 

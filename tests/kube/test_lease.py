@@ -1,12 +1,16 @@
 """At most one replica may write, whatever happens to the others or to the network."""
 
 import json
+import threading
+import time
 
 import pytest
 
 from adapters.gate import Gate
 from adapters.kube.client import KubeClient
+from adapters.kube.handover import SUCCESSOR, Note
 from adapters.kube.lease import Elector
+from adapters.reach import Route
 from tests.http.scripted import answer
 from tests.support.accounts import rule
 from tests.support.waiting import PATIENCE, eventually, eventually_equal
@@ -17,7 +21,7 @@ LEASES = "coordination.k8s.io"
 
 
 class Replica:
-    def __init__(self, cluster, identity, duration, rivals, kubeconfig=None, server=None):
+    def __init__(self, cluster, identity, duration, rivals, kubeconfig=None, server=None, **more):
         self.gate = Gate()
         self.changes = []
         self.overlapped = False
@@ -31,6 +35,7 @@ class Replica:
             identity=identity,
             duration=duration,
             on_change=self._note,
+            **more,
         )
 
     def _note(self, leading):
@@ -151,6 +156,42 @@ def test_a_deleted_lease_is_restored_by_its_holder(cluster, replica):
     cluster.delete("Lease", "mirror")
     assert eventually(lambda: cluster.get("Lease", "mirror"))["spec"]["holderIdentity"] == "a"
     assert (leader.changes, standby.changes) == ([True], [])
+
+
+@pytest.fixture
+def asked_by_b(cluster, replica):
+    """Starts a leader that cannot reach Eureka, and asks it for the Lease in the name of b."""
+
+    def start(duration, **more):
+        (route := Route(BRIEF)).sent(time.monotonic() - BRIEF)
+        leader = replica("a", duration, routes={"eureka": route}, **more).leads()
+        request = Note("a", "b", frozenset({"eureka"})).text()
+        cluster.patch("Lease", "mirror", {"metadata": {"annotations": {SUCCESSOR: request}}})
+        return leader
+
+    return start
+
+
+def test_a_leader_hands_over_only_once_it_is_fenced_and_its_calls_have_ended(
+    replica, lease, asked_by_b, monkeypatch
+):
+    def drain(_):
+        draining.set()
+        calls_ended.wait(PATIENCE)
+
+    monkeypatch.setattr("adapters.kube.lease._MAX_PACE", BRIEF)
+    draining, calls_ended = threading.Event(), threading.Event()
+    leader = asked_by_b(FOREVER, drain=drain)
+    eventually(draining.is_set)
+    assert (leader.gate.is_open, lease()["holderIdentity"]) == (False, "a")
+    calls_ended.set()
+    eventually(lambda: False in leader.changes)
+
+
+def test_a_lease_that_was_handed_to_a_dead_standby_is_taken_back_for_good(cluster, asked_by_b):
+    leader = asked_by_b(BRIEF)
+    eventually_equal(lambda: leader.changes, [True, False, True])
+    assert SUCCESSOR not in cluster.get("Lease", "mirror")["metadata"]["annotations"]
 
 
 def test_a_missing_right_is_named_and_the_least_rights_suffice(cluster, replica, lease):

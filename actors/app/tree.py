@@ -181,7 +181,10 @@ class Tree:
 
     def _drain(self, timeout: float) -> None:
         """Waits for the calls that are in flight now. Renewals go on, so it is never quiet."""
-        deadline = time.monotonic() + timeout
-        for calls, waiting in [(calls, set(calls.in_flight)) for calls in self._queues]:
-            while (waiting := waiting & calls.in_flight) and time.monotonic() < deadline:
-                time.sleep(_DRAIN_CHECK_INTERVAL)
+        began = time.monotonic()
+        while time.monotonic() < began + timeout and any(
+            taken_at <= began
+            for calls in self._queues
+            for taken_at in calls.in_flight.copy().values()
+        ):
+            time.sleep(_DRAIN_CHECK_INTERVAL)

@@ -52,6 +52,7 @@ def test_the_standby_takes_over_even_with_no_instance(
 
     assert leader.wait_for("handing over")["unreachable"] == "eureka"
     standby.wait_for("lease acquired")
+    leader.wait_for("lease lost", holder="b")
     cluster.service("web")
     pod = cluster.pod(app="web")
     eventually_equal(eureka_standin.addresses, [pod.ip])
@@ -69,6 +70,7 @@ def test_so_it_does_for_a_registry_that_is_imported_from(cluster, replica, proxy
 
     assert leader.wait_for("handing over")["unreachable"] == "import/consul"
     standby.wait_for("lease acquired")
+    leader.wait_for("lease lost", holder="b")
     assert leader.events("source failed") == []
 
 

@@ -43,6 +43,12 @@ class Reader(abc.ABC):
     def __init__(self) -> None:
         self.stopping = threading.Event()
 
+        self.outages = 0
+        """Grows when a read fails, or finds signs that the registry has lost its data."""
+
+        self.deregistered: tuple[ForeignService, ...] = ()
+        """The instances that the registry, at the last read, said it had lately removed."""
+
     @abc.abstractmethod
     def read(self) -> Sequence[ForeignService]:
         """Every service but the registry's own, each (app, name) once, unhealthy instances too.

@@ -38,7 +38,11 @@ class PollingReader(Reader):
             self.stopping.wait(self._interval)
         self.check_running()
         full = not in_step or time.monotonic() >= self._full_read_due
-        services = self.poll(full=full)
+        try:
+            services = self.poll(full=full)
+        except Unavailable:
+            self.outages += 1
+            raise
         if full:
             self._full_read_due = time.monotonic() + FULL_READ_INTERVAL
         self._in_step = True

@@ -16,10 +16,10 @@ from adapters.consul.reader import CONNECTIONS, ConsulReader
 from adapters.errors import BadSetting
 from adapters.eureka.reader import EurekaReader
 from adapters.foreign import Reader
-from adapters.hold import Hold
 from adapters.imports.feed import RegistryFeed
 from adapters.imports.names import check_host_template
 from adapters.imports.offer import Port, Selection
+from adapters.imports.retention import Retention
 from adapters.imports.rules import KIND, Rules
 from adapters.imports.target import ImportTarget
 from adapters.imports.view import ImportView
@@ -27,6 +27,7 @@ from adapters.kube.applied import AppliedObjects
 from adapters.model import Mark, ObjectRef
 from adapters.ports import Debounce, Source
 from adapters.servicecomb.reader import ServiceCombReader
+from adapters.text import parse_duration
 
 _FLOW = "import"
 _BRIDGE = "servicecomb-bridge"
@@ -77,6 +78,12 @@ class ImportSettings(FlowSection):
         default="1s",
         type=DURATION,
     )
+    import_retain: float = option(
+        "An object and its cluster IP stay this long, without endpoints, after the service has "
+        "left its registry; 0s deletes it at once.",
+        default="24h",
+        type=Parsed("duration", parse_duration),
+    )
     import_shape: str = option(
         f"{_BRIDGE} keeps that tool's names, hosts and port names, and takes over its entries.",
         default="standard",
@@ -111,23 +118,27 @@ class ImportSettings(FlowSection):
             take_over=rules.form.takes_over,
         )
         hold_for = wiring.settings[TimingSettings].removal_hold
-        holds = {feed.kind: Hold(f"{_FLOW}/{feed.kind}", hold_for) for feed in feeds}
         shard = wiring.settings.scope.shard
         source = Source(
             kinds=(KIND,),
             new_view=lambda: ImportView(
-                rules, holds, shard, lambda: wiring.gate.is_open, self.import_interval
+                rules,
+                [feed.kind for feed in feeds],
+                shard,
+                Retention(self.import_retain),
+                is_writing=lambda: wiring.gate.is_open,
+                removal_hold=hold_for,
+                poll_interval=self.import_interval,
             ),
             feeds=objects.feeds,
             optional_feeds=feeds,  # One that is down must not hold up the others.
             debounce=Debounce(self.import_debounce, 10 * self.import_debounce, burst=1000),
-            holds=list(holds.values()),
         )
 
         def covers(ref: ObjectRef) -> bool:
             return ref == rules.ref(ref.name) and shard.owns(ref.namespace, ref.name)
 
-        return [Flow(_FLOW, source, ImportTarget(objects), covers, in_cluster=True)]
+        return [Flow(_FLOW, source, ImportTarget(objects, rules.form), covers, in_cluster=True)]
 
     def _readers(self, wiring: Wiring) -> Iterator[Reader]:
         settings, gate, interval = wiring.settings, wiring.gate, self.import_interval

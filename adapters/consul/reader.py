@@ -54,6 +54,7 @@ class ConsulReader(PollingReader):
         self._blocked: set[str] = set()
         self._answers: queue.SimpleQueue[_Answer | None] = queue.SimpleQueue()
         self._names: Set[str] = frozenset()
+        self._nodes: Set[tuple[object, ...]] = frozenset()
         self._checks: Set[Check] = frozenset()
         self._unlisted_checks: set[Check] = set()
         self._stale: set[str] = set()
@@ -63,8 +64,9 @@ class ConsulReader(PollingReader):
 
     def poll(self, *, full: bool) -> Sequence[ForeignService]:
         if full:
-            for _ in self._finished_queries(timeout=0):
-                pass  # What they say is older than what we are about to read.
+            # What they say is older than what we are about to read, unless it is that they broke.
+            for answer in self._finished_queries(timeout=0):
+                self.outages += isinstance(answer.outcome, Unavailable)
             for path in _WATCHED:
                 self._take(path, self._client.get(path, query=_CONSISTENT))
         else:
@@ -131,7 +133,9 @@ class ConsulReader(PollingReader):
             elif path == _SERVICES:
                 self._take_names(body)
             else:
-                self._require_nodes(objects(body))
+                self._take_nodes(objects(body))
+        if index < self._indexes.get(path, 0):
+            self.outages += 1
         if path != _CHECKS and index != self._indexes.get(path):
             self._sweep_owed = True
         self._indexes[path] = index
@@ -142,12 +146,17 @@ class ConsulReader(PollingReader):
         if not tags_by_name:
             raise self._client.hidden('every service: grant read on service_prefix ""')
         names = {name.lower() for name in tags_by_name} - {_OWN_SERVICE}
-        self._stale |= names - self._names
+        self._stale = (self._stale & names) | (names - self._names)
         self._names = names
 
-    def _require_nodes(self, nodes: list[Json]) -> None:
-        if not [text(node["Node"]) for node in nodes]:
+    def _take_nodes(self, listed: list[Json]) -> None:
+        """The servers are among them, so only a catalog that was made anew has none of the old."""
+        nodes = {(text(node["Node"]), node.get("ID"), node.get("CreateIndex")) for node in listed}
+        if not nodes:
             raise self._client.hidden('every node, and so every instance: grant node_prefix ""')
+        if self._nodes and self._nodes.isdisjoint(nodes):
+            self.outages += 1
+        self._nodes = nodes
 
     def _take_checks(self, checks: Set[Check]) -> None:
         # A check may have come and gone between two listings, and been seen in a service's reply.
@@ -166,11 +175,11 @@ class ConsulReader(PollingReader):
     def _refresh(self, names: Iterable[str]) -> None:
         with ThreadPoolExecutor(_FETCHERS, "consul-reader") as fetchers:
             fetched = list(fetchers.map(self._fetch, names))
-        if not all(service.instances for service, _ in fetched):
-            # That is also what a token sees that has just lost its rights.
+        if any(self._has_shrunk(service) for service, _ in fetched):
+            # That is also what we see if the token has just lost its rights, or Consul its data.
             self._client.require_sight_of_services()
-            with decoding(self._client.get(_NODES), "a list of nodes") as body:
-                self._require_nodes(objects(body))
+            with decoding(self._client.get(_NODES, query=_CONSISTENT), "a list of nodes") as body:
+                self._take_nodes(objects(body))
         for service, checks in fetched:
             self._services[service.name] = service
             self._unlisted_checks |= checks
@@ -179,6 +188,11 @@ class ConsulReader(PollingReader):
             for name, service in self._services.items()
             if name in self._names and service.instances
         }
+
+    def _has_shrunk(self, service: ForeignService) -> bool:
+        before = self._services.get(service.name, service)
+        ids = {instance.id for instance in service.instances}
+        return not ids or any(instance.id not in ids for instance in before.instances)
 
     def _fetch(self, name: str) -> tuple[ForeignService, set[Check]]:
         """The service, and those of its checks that the last listing did not have."""

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class _Entry(NamedTuple):
     status: str
     deleted: bool
     is_server: bool
+    registered_at: int
     instance: ForeignInstance
 
 
@@ -44,16 +45,35 @@ class EurekaReader(PollingReader):
 
     def poll(self, *, full: bool) -> Sequence[ForeignService]:
         gap, self._polled_at = time.monotonic() - self._polled_at, time.monotonic()
-        if full or gap > _LONGEST_GAP or not self._follow_delta():
-            self.check_running()
-            entries = self._client.instances(_entry)
-            self._apps, self._applied_delta = {}, None
-            self._apply(entry._replace(deleted=False) for entry in entries)
-            self._publish(self._apps.keys() | self._services.keys())
+        has_delta = gap <= _LONGEST_GAP and self._follow_delta()
+        if full or not has_delta or self._applied_delta is None:
+            expected = self._registrations()
+            self._read_everything()
+            found = self._registrations()
+            # A running server names each removal in its delta, and keeps registration times.
+            if expected.keys() - found.keys() and (
+                has_delta or expected.items().isdisjoint(found.items())
+            ):
+                self.outages += 1
         return list(self._services.values())
 
+    def _read_everything(self) -> None:
+        self.check_running()
+        entries = self._client.instances(_entry)
+        self._apps, self._applied_delta = {}, None
+        self._apply(entry._replace(deleted=False) for entry in entries)
+        self._publish(self._apps.keys() | self._services.keys())
+
+    def _registrations(self) -> dict[tuple[str, str], int]:
+        """When each instance was registered, by its app and id."""
+        return {
+            (name, id): entry.registered_at
+            for name, app in self._apps.items()
+            for id, entry in app.items()
+        }
+
     def _follow_delta(self) -> bool:
-        """False if it is not enough: deltas are off, too slow, or at odds with their hash code."""
+        """False if there is none to be had. One at odds with its hash code is not published."""
         try:
             reply = self._client.request("GET", "/apps/delta", expect=(200, 403))
             # Every delta repeats the last minutes' changes, often with only its version new.
@@ -62,13 +82,14 @@ class EurekaReader(PollingReader):
                 return True
             entries = parse_listing(reply, _entry)
         except Unavailable:
+            self.deregistered, self._applied_delta = (), None
             return False
+        self.deregistered, self._applied_delta = _deleted(entries), None
         touched = self._apply(entries)
         promised = _HASH_CODE.search(reply.body)
-        if not promised or promised[1].decode() != self._hash_code():
-            return False
-        self._applied_delta = digest
-        self._publish(touched)
+        if promised and promised[1].decode() == self._hash_code():
+            self._applied_delta = digest
+            self._publish(touched)
         return True
 
     def _apply(self, entries: Iterable[_Entry]) -> set[str]:
@@ -80,6 +101,8 @@ class EurekaReader(PollingReader):
                 app.pop(entry.instance.id, None)
             else:
                 app[entry.instance.id] = entry
+            if not app:
+                del self._apps[entry.app]
         return touched
 
     def _hash_code(self) -> str:
@@ -96,6 +119,15 @@ class EurekaReader(PollingReader):
                 self._services[name] = service_of(name, instances, self._services.get(name))
 
 
+def _deleted(delta: Iterable[_Entry]) -> tuple[ForeignService, ...]:
+    """An instance may be in a delta several times, and its last entry counts."""
+    apps: dict[str, list[ForeignInstance]] = defaultdict(list)
+    for entry in {(entry.app, entry.instance.id): entry for entry in delta}.values():
+        if entry.deleted:
+            apps[entry.app].append(entry.instance)
+    return tuple(service_of(name, instances, None) for name, instances in sorted(apps.items()))
+
+
 def _entry(stored: Json) -> _Entry:
     def field(key: str) -> str:
         return str(stored.get(key) or "")
@@ -108,6 +140,8 @@ def _entry(stored: Json) -> _Entry:
         data_center = {}
     cloud = data_center.get("metadata")
     cloud_zone = text_map(cloud).get("availability-zone", "") if isinstance(cloud, dict) else ""
+    if not isinstance(lease := stored.get("leaseInfo"), dict):
+        lease = {}
     instance = ForeignInstance(
         id=id_of(stored),
         # Callers dial the host name. One without a domain means nothing outside its own network.
@@ -126,6 +160,7 @@ def _entry(stored: Json) -> _Entry:
         status=field("status"),
         deleted=field("actionType") == "DELETED",
         is_server=field("isCoordinatingDiscoveryServer").lower() == "true",
+        registered_at=whole_number(lease.get("registrationTimestamp")),
         instance=instance,
     )
 

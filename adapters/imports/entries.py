@@ -25,6 +25,7 @@ class Entries(Form):
     """
 
     kinds = (SERVICE_ENTRY,)
+    capacity = 2 * MOST_ENDPOINTS
     location = "MESH_EXTERNAL"
 
     def manifests(self, host: Host) -> list[Json]:
@@ -61,6 +62,12 @@ class Entries(Form):
             if address := found.get("address"):
                 pairs = tuple(sorted(labels.items()))
                 yield Endpoint(address, tuple(sorted(own)), registry, pairs, region, zone)
+
+    def written(self, stored: Json) -> list[Json]:
+        return stored.get("spec", {}).get("endpoints") or []
+
+    def rewritten(self, stored: Json, endpoints: list[Json]) -> Json:
+        return stored | {"spec": stored.get("spec", {}) | {"endpoints": endpoints}}
 
     def _entry(
         self, host: Host, name: str, resolution: str, ports: Sequence[Port], routes: Sequence[Route]

@@ -1,18 +1,30 @@
 """One registry's services, as a feed."""
 
+from typing import NamedTuple
+
 from adapters.feed import Feed
 from adapters.foreign import ForeignService, Reader
 from adapters.imports.names import ServiceKey
 
 
-class RegistryFeed(Feed[ForeignService]):
+class Evidence(NamedTuple):
+    """Why instances may be missing from a listing. The fields are those of `Reader`."""
+
+    outages: int = 0
+    deregistered: tuple[ForeignService, ...] = ()
+
+
+class RegistryFeed(Feed[ForeignService | Evidence]):
+    """The evidence is an item among the services, so that it arrives with what it explains."""
+
     def __init__(self, reader: Reader) -> None:
         super().__init__(reader.registry)
         self._reader = reader
 
     def read(self) -> None:
-        services = self._reader.read()
-        self.replace({ServiceKey(service.app, service.name): service for service in services})
+        services = {ServiceKey(found.app, found.name): found for found in self._reader.read()}
+        evidence = Evidence(self._reader.outages, self._reader.deregistered)
+        self.replace({**services, Evidence: evidence})
 
     def stop(self) -> None:
         super().stop()

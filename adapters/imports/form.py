@@ -4,11 +4,12 @@ import abc
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from adapters.imports.names import ServiceKey, digest
-from adapters.imports.offer import Endpoint, Offer, Port, distinct
+from adapters.imports.offer import Endpoint, Offer, Port, Socket, distinct
+from adapters.imports.retention import RETAINED_ANNOTATION, retained_since, timestamp
 from adapters.imports.routing import Route, Routing
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json
@@ -23,11 +24,16 @@ class Host(NamedTuple):
     host: str
     origins: Mapping[str, ServiceKey]  # By registry.
     routing: Routing
+    stored: Json | None = None  # Its main object, if it has one yet.
+    retained_since: int | None = None
 
 
 class Form(abc.ABC):
     kinds: tuple[Kind, ...]
     """The first is that of the main object, which bears the host's own name."""
+
+    capacity: int
+    """The most endpoints in one object while the cluster refuses to store another."""
 
     @abc.abstractmethod
     def manifests(self, host: Host) -> list[Json]:
@@ -40,6 +46,25 @@ class Form(abc.ABC):
     def endpoints(self, stored: Json) -> Iterable[Endpoint]:
         """Enough to write the object again as it is. Someone may have edited it."""
 
+    @abc.abstractmethod
+    def written(self, stored: Json) -> list[Json]:
+        """The object's endpoints, as they stand in it."""
+
+    @abc.abstractmethod
+    def rewritten(self, stored: Json, endpoints: list[Json]) -> Json:
+        """The object with these in place of its own."""
+
+    def sockets(self, stored: Json) -> set[Socket]:
+        return {(e.address, port.number) for e in self.endpoints(stored) for port in e.ports}
+
+    def among(self, stored: Json, sockets: Set[Socket]) -> list[Json]:
+        """Those of its written endpoints that lead to any of the sockets."""
+        return [
+            endpoint
+            for endpoint in self.written(stored)
+            if not sockets.isdisjoint(self.sockets(self.rewritten(stored, [endpoint])))
+        ]
+
     def takes_over(self, unmarked: Json) -> bool:
         return False
 
@@ -47,22 +72,30 @@ class Form(abc.ABC):
         """What each registry had offered, going by the objects of one host."""
         ports = frozenset(port for found in stored for port in self.ports(found))
         endpoints = distinct(e for found in stored for e in self.endpoints(found) if e.ports)
+        wanted = bool(endpoints) or all(retained_since(found) is None for found in stored)
         return {
             registry: Offer(
-                registry, key, tuple(e for e in endpoints if e.registry == registry), ports
+                registry,
+                key,
+                tuple(e for e in endpoints if e.registry == registry),
+                ports,
+                wanted=wanted,
             )
             for found in stored
-            for registry, key in _origins(found).items()
+            for registry, key in origins_of(found).items()
         }
 
 
 def manifest(kind: Kind, host: Host, name: str, labels: Json | None = None, **body: object) -> Json:
     origins = {registry: key._asdict() for registry, key in host.origins.items()}
+    annotations = {ORIGINS_ANNOTATION: json.dumps(origins, sort_keys=True)}
+    if host.retained_since is not None:
+        annotations[RETAINED_ANNOTATION] = timestamp(host.retained_since)
     metadata = {
         "namespace": host.namespace,
         "name": name,
         "labels": labels or {},
-        "annotations": {ORIGINS_ANNOTATION: json.dumps(origins, sort_keys=True)},
+        "annotations": annotations,
     }
     return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **body}
 
@@ -88,7 +121,7 @@ def parts(
     return dict(sorted(found.items()))
 
 
-def _origins(stored: Json) -> dict[str, ServiceKey]:
+def origins_of(stored: Json) -> dict[str, ServiceKey]:
     try:
         origins = json.loads(stored["metadata"]["annotations"][ORIGINS_ANNOTATION])
         return {

@@ -1,43 +1,47 @@
-"""What we believe of one registry, which may be more than it lists."""
+"""What we believe of one registry: what it lists, and what the deletion guard holds back."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from typing import Any
 
+from adapters.deletion_guard import Absence, DeletionGuard
 from adapters.feed import Feed
-from adapters.hold import Hold, is_mass_removal
 from adapters.imports.names import Naming, ServiceKey
-from adapters.imports.offer import Offer
-from adapters.model import Problem
+from adapters.imports.offer import Endpoint, Offer, Socket
+from adapters.model import Problem, Severity
 
-_SHORTEST_EXTENSION = 1.0
+Guard = DeletionGuard[tuple[ServiceKey, Endpoint]]
 
-
-class _Doubt(NamedTuple):
-    """One mass removal that is being held."""
-
-    until: float
-    offers: dict[ServiceKey, Offer]
+_MIN_REVIEW_DELAY = 1.0
 
 
 class Ledger:
-    """Until the registry has listed, the stored objects speak for it.
+    """Until the registry has listed, the stored objects speak for it. Its first listing is then
+    compared with them like any listing with the one before.
 
-    Its first listing is then compared with them like any listing with the one before, so a restart
-    of ours makes no difference to what is kept and what is doubted.
+    `owns` says whether a name is this shard's. `is_stored` says whether the objects of that name
+    still stand for that service.
     """
 
     def __init__(
-        self, registry: str, naming: Naming, hold: Hold, owns: Callable[[str], bool]
+        self,
+        registry: str,
+        naming: Naming,
+        guard: Guard,
+        owns: Callable[[str], bool],
+        is_stored: Callable[[str, ServiceKey], bool],
     ) -> None:
         self.registry = registry
         self.is_current = False  # Its first listing has been judged.
         self._feed: Feed[Any] | None = None  # Once it has listed.
         self._naming = naming
-        self._hold = hold
-        self._owns = owns  # Every shard counts the whole registry, but holds only its own names.
+        self._guard = guard
+        self._owns = owns
+        self._is_stored = is_stored
         self._listed: dict[ServiceKey, Offer] = {}
         self._before: dict[ServiceKey, Offer | None] = {}  # Of those changed since `settle`.
-        self._doubts: list[_Doubt] = []
+        self._held: dict[ServiceKey, Offer] = {}  # The endpoints that the guard has yet to let go.
+        self._outages = self._settled_outages = 0
+        self._deregistered: Mapping[ServiceKey, Set[Socket]] = {}
         self._names: dict[ServiceKey, str] = {}
         self._holders: dict[str, ServiceKey] = {}
 
@@ -46,19 +50,32 @@ class Ledger:
         if self.is_current:
             return
         if (previous := self._holders.get(name)) is not None:
-            self._before[previous] = None
+            self._before.pop(previous, None)
             self._unname(previous)
-        if offer is not None and name in self._naming.candidates(self.registry, offer.key):
+        if offer is not None:
             self._unname(offer.key)
             self._before[offer.key] = offer
             self._names[offer.key], self._holders[name] = name, offer.key
 
     def put(self, key: ServiceKey, offer: Offer | None) -> None:
-        self._before.setdefault(key, self._listed.get(key) if self.is_current else None)
+        self._touch(key)
         if offer is None:
             self._listed.pop(key, None)
         else:
             self._listed[key] = offer
+
+    def explain(self, outages: int, deregistered: Mapping[ServiceKey, Set[Socket]]) -> list[str]:
+        """Take the evidence that came with a listing. Returns the names that it may affect."""
+        self._outages, self._deregistered = outages, deregistered
+        for key in self._held:
+            self._touch(key)
+        return [self._names[key] for key in self._held]
+
+    def stored_changed(self, name: str) -> None:
+        """A name that only its stored objects kept may now be free."""
+        key = self._holders.get(name)
+        if key is not None and self.is_current and not self._is_imported(key):
+            self._touch(key)
 
     def listed(self, feed: Feed[Any]) -> None:
         self._feed = feed
@@ -77,104 +94,182 @@ class Ledger:
         """Judge the changes since the last call as one: only together do they show their size."""
         if self._feed is None:
             return
-        ended = self._end_doubts(now, is_failing=self.is_failing)
-        if self.is_current and not self._before and ended is None:
-            return
-        before, self._before, self.is_current = self._before, {}, True
-        self._dispel_doubts(before)
-        self._doubt_losses(before, now)
-        self._rename([*before, *(ended or ())])
-        offers = (offer for doubt in self._doubts for offer in doubt.offers.values())
-        self._hold.keep(sum(len(offer.endpoints) or 1 for offer in offers))
-
-    def offers(self, name: str) -> list[Offer]:
-        key = self._holders.get(name)
-        if key is None:
-            return []
-        current = self._listed.get(key) if self.is_current else self._before.get(key)
-        held = [doubt.offers[key] for doubt in self._doubts if key in doubt.offers]
-        return held if current is None else [current, *held]
-
-    def held_until(self, name: str) -> float | None:
-        key = self._holders.get(name)
-        return min((doubt.until for doubt in self._doubts if key in doubt.offers), default=None)
-
-    def name_clash(self, name: str) -> Problem | None:
-        key = self._holders.get(name)
-        if key is None or name == (wanted := self._naming.candidates(self.registry, key)[0]):
-            return None
-        return Problem(
-            "NameTaken",
-            f"{key} in {self.registry} is imported as {name}: another service had {wanted} first",
-            "call it by that name, or rename one of the two in the registry",
-        )
-
-    def _end_doubts(self, now: float, *, is_failing: bool) -> list[ServiceKey] | None:
-        """The services that are no longer held, or None if no hold has run out."""
-        if not self._doubts:
-            return None
-        released = self._hold.take_release()
-        over = [doubt for doubt in self._doubts if released or now >= doubt.until]
-        if not over:
-            return None
-        self._doubts = [doubt for doubt in self._doubts if not released and now < doubt.until]
-        if is_failing and not released:
-            # Only a registry that still says so can confirm a removal.
-            until = now + max(self._hold.duration, _SHORTEST_EXTENSION)
-            self._doubts += [doubt._replace(until=until) for doubt in over]
-            return []
-        return [key for doubt in over for key in doubt.offers]
-
-    def _dispel_doubts(self, changed: Iterable[ServiceKey]) -> None:
-        """Once the registry speaks of an instance again, its word counts."""
-        for doubt in self._doubts:
-            for key in doubt.offers.keys() & changed:
-                if rest := doubt.offers.pop(key).missing_from(self._listed.get(key)):
-                    doubt.offers[key] = rest
-        self._doubts = [doubt for doubt in self._doubts if doubt.offers]
-
-    def _doubt_losses(self, before: dict[ServiceKey, Offer | None], now: float) -> None:
+        before, self._before = self._before, {}
+        if not self.is_current:
+            before = dict.fromkeys(self._listed) | before
         losses = {
             key: lost
             for key, offer in before.items()
             if offer and (lost := offer.missing_from(self._listed.get(key)))
         }
-        if not losses:
-            return
-        total = sum(len(offer.endpoints) for offer in {**self._listed, **before}.values() if offer)
-        removed = sum(len(offer.endpoints) for offer in losses.values())
-        ours = {key: lost for key, lost in losses.items() if self._owns(self._names[key])}
-        if ours and (not self._listed or is_mass_removal(removed, total)):
-            self._doubts.append(_Doubt(now + self._hold.duration, ours))
+        total = self._count_endpoints(before) if losses else 0
+        after_outage = self._outages != self._settled_outages
+        self._settled_outages = self._outages
+        for key in self._held.keys() & before.keys():
+            self._review_held(key, now, after_outage=after_outage)
+        self._report(losses, before, total, now, after_outage=after_outage)
+        self.is_current = True
 
-    def _rename(self, changed: list[ServiceKey]) -> None:
+        allowed: dict[ServiceKey, set[Endpoint]] = {}
+        for key, endpoint in self._guard.review(now, total, is_current=self._confirms):
+            allowed.setdefault(key, set()).add(endpoint)
+        for key, endpoints in allowed.items():
+            self._let_go(key, endpoints)
+        for key in losses.keys() & self._held.keys():
+            # Every shard counts the whole registry, but holds only its own names.
+            if not self._owns(self._names[key]):
+                self._let_go(key, set(self._held[key].endpoints))
+        self._rename({*before, *allowed})
+
+    def holder(self, name: str) -> ServiceKey | None:
+        return self._holders.get(name)
+
+    def known(self, key: ServiceKey) -> Offer:
+        """Every endpoint of that service that is in place."""
+        offer = self._current(key) or Offer(self.registry, key)
+        held = self._held[key].endpoints if key in self._held else ()
+        return offer._replace(endpoints=offer.endpoints + held)
+
+    def offers(self, name: str) -> list[Offer]:
+        key = self._holders.get(name)
+        if key is None:
+            return []
+        return [offer for offer in (self._current(key), self._held.get(key)) if offer]
+
+    def review_at(self, name: str, now: float) -> float | None:
+        """When a hold on that name may next run out."""
+        if name not in self._holders or (held := self._held.get(self._holders[name])) is None:
+            return None
+        until = min(self._guard.held_until((held.key, e)) or now for e in held.endpoints)
+        return until if until > now else now + max(self._guard.hold, _MIN_REVIEW_DELAY)
+
+    def problems(self, name: str) -> Iterator[Problem]:
+        if (key := self._holders.get(name)) is None:
+            return
+        service = f"{key} in {self.registry}"
+        if name != (wanted := self._naming.candidates(self.registry, key)[0]):
+            yield Problem(
+                "NameTaken",
+                f"{service} is imported as {name}: another service had {wanted} first",
+                "call it by that name, or rename one of the two in the registry",
+            )
+        if held := self._held.get(key):
+            yield Problem(
+                "RemovalHeld",
+                f"{len(held.endpoints)} instance(s) of {service} are no longer listed, and stay "
+                "for --removal-hold in case they register again",
+                "if they are gone, send the daemon SIGUSR2",
+                Severity.NOTE,
+            )
+
+    def _current(self, key: ServiceKey) -> Offer | None:
+        return self._listed.get(key) if self.is_current else self._before.get(key)
+
+    def _touch(self, key: ServiceKey) -> None:
+        self._before.setdefault(key, self._listed.get(key) if self.is_current else None)
+
+    # Missing endpoints.
+
+    def _confirms(self, _: object) -> bool:
+        """Only a registry that still says so can confirm a removal."""
+        return not self.is_failing
+
+    def _count_endpoints(self, before: Mapping[ServiceKey, Offer | None]) -> int:
+        """Those in place before this listing: newcomers must not make a removal look small."""
+        offers = [*{**self._listed, **before}.values(), *self._held.values()]
+        return sum(len(offer.endpoints) for offer in offers if offer)
+
+    def _review_held(self, key: ServiceKey, now: float, *, after_outage: bool) -> None:
+        """Once the registry speaks of an instance again, its word counts."""
+        listed = self._listed[key].listed if key in self._listed else frozenset()
+        mentioned = listed.union(self._deregistered.get(key, ()))
+        endpoints = self._held[key].endpoints
+        for endpoint in endpoints if after_outage else ():
+            if (self._guard.held_until((key, endpoint)) or now) <= now:
+                # Its hold ran out while no client could have registered.
+                self._guard.forget((key, endpoint))
+                self._guard.missing((key, endpoint), Absence.AFTER_OUTAGE, now)
+        self._let_go(key, {endpoint for endpoint in endpoints if endpoint.is_among(mentioned)})
+
+    def _report(
+        self,
+        losses: Mapping[ServiceKey, Offer],
+        before: Mapping[ServiceKey, Offer | None],
+        total: int,
+        now: float,
+        *,
+        after_outage: bool,
+    ) -> None:
+        """Tell the guard why each lost endpoint is missing, and keep those that may not go."""
+        absences: dict[tuple[ServiceKey, Endpoint], Absence] = {}
+        for key, lost in losses.items():
+            absence = Absence.UNEXPLAINED
+            if after_outage:
+                absence = Absence.AFTER_OUTAGE
+            elif _count_new(before[key], self._listed.get(key)) >= len(lost.endpoints):
+                absence = Absence.REPLACED
+            for endpoint in lost.endpoints:
+                is_announced = endpoint.is_among(self._deregistered.get(key, frozenset()))
+                absences[key, endpoint] = Absence.ANNOUNCED if is_announced else absence
+        unexplained = [each for each, why in absences.items() if why is Absence.UNEXPLAINED]
+        if not self.is_current and 2 * len(unexplained) > total:
+            # We were not there to see a restart, and this is what one leaves.
+            absences |= dict.fromkeys(unexplained, Absence.AFTER_OUTAGE)
+
+        for key, lost in losses.items():
+            if kept := tuple(
+                endpoint
+                for endpoint in lost.endpoints
+                if not self._guard.missing((key, endpoint), absences[key, endpoint], now)
+            ):
+                earlier = self._held.get(key) or Offer(self.registry, key)
+                self._held[key] = earlier._replace(
+                    endpoints=earlier.endpoints + kept, ports=earlier.ports | lost.ports
+                )
+
+    def _let_go(self, key: ServiceKey, endpoints: Set[Endpoint]) -> None:
+        for endpoint in endpoints:
+            self._guard.forget((key, endpoint))
+        held = self._held.pop(key)
+        if rest := tuple(endpoint for endpoint in held.endpoints if endpoint not in endpoints):
+            self._held[key] = held._replace(endpoints=rest)
+
+    # Names.
+
+    def _rename(self, changed: Set[ServiceKey]) -> None:
         """A service keeps its name for life, so that a name never passes to another unnoticed."""
-        present = {
-            key
-            for key in changed
-            if key in self._listed or any(key in doubt.offers for doubt in self._doubts)
-        }
         for key in changed:
-            if key not in present or self._is_left_out(key):
+            if not self._needs_name(key):
                 self._unname(key)
-        for key in sorted(present, key=lambda key: (self._is_left_out(key), key.precedence)):
-            if key not in self._names:
-                self._name(key)
+        unnamed = [key for key in changed if key in self._listed and key not in self._names]
+        for key in sorted(unnamed, key=lambda key: (not self._is_imported(key), key.precedence)):
+            self._name(key)
 
     def _name(self, key: ServiceKey) -> None:
         wanted, spare = self._naming.candidates(self.registry, key)
         holder = self._holders.get(wanted)
-        if holder is not None and self._is_left_out(holder):
+        if holder is not None and not self._needs_name(holder):
             # It had the name only so that `explain` could find it.
             self._unname(holder)
         name = spare if wanted in self._holders else wanted
         self._names[key], self._holders[name] = name, key
 
-    def _is_left_out(self, key: ServiceKey) -> bool:
-        offer = self._listed.get(key)
-        held = any(key in doubt.offers for doubt in self._doubts)
-        return offer is not None and not offer.wanted and not held
+    def _is_imported(self, key: ServiceKey) -> bool:
+        return key in self._held or (key in self._listed and self._listed[key].wanted)
+
+    def _needs_name(self, key: ServiceKey) -> bool:
+        return self._is_imported(key) or (
+            key in self._names and self._is_stored(self._names[key], key)
+        )
 
     def _unname(self, key: ServiceKey) -> None:
         if (name := self._names.pop(key, None)) is not None:
             del self._holders[name]
+
+
+def _count_new(before: Offer | None, after: Offer | None) -> int:
+    """Healthy endpoints at new addresses. A restarted registry gets back only the old ones."""
+    if before is None or after is None:
+        return 0
+    known = before.listed.union((e.address, p.number) for e in before.endpoints for p in e.ports)
+    return sum(not endpoint.is_among(known) for endpoint in after.endpoints)

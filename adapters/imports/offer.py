@@ -2,7 +2,7 @@
 
 import fnmatch
 import ipaddress
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ PROTOCOLS = (
 MAX_PORT = 65535
 
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
+Socket = tuple[str, int]
 
 
 class Port(NamedTuple):
@@ -47,6 +48,9 @@ class Endpoint(NamedTuple):
     region: str = ""
     zone: str = ""
 
+    def is_among(self, sockets: Set[Socket]) -> bool:
+        return any((self.address, port.number) in sockets for port in self.ports)
+
 
 class Offer(NamedTuple):
     registry: str
@@ -56,7 +60,7 @@ class Offer(NamedTuple):
     ports: frozenset[Port] = frozenset()
     """Those of unhealthy instances too: a port stays callable while its only server is down."""
 
-    listed: frozenset[tuple[str, int]] = frozenset()
+    listed: frozenset[Socket] = frozenset()
     """Every address and port that the registry speaks of, whatever it says of them."""
 
     problems: tuple[Problem, ...] = ()
@@ -64,13 +68,7 @@ class Offer(NamedTuple):
 
     def missing_from(self, later: "Offer | None") -> "Offer | None":
         """The part of this offer that a later one passes over in silence."""
-        if later is None:
-            return self._replace(problems=()) if self.wanted else None
-        missing = tuple(
-            endpoint
-            for endpoint in self.endpoints
-            if not any((endpoint.address, port.number) in later.listed for port in endpoint.ports)
-        )
+        missing = tuple(e for e in self.endpoints if not (later and e.is_among(later.listed)))
         return self._replace(endpoints=missing, problems=()) if missing else None
 
 
@@ -140,6 +138,13 @@ class Intake:
                 unusable.append(instance)
         problems = (self._unusable(registry, key, unusable),) if unusable else ()
         return Offer(registry, key, distinct(endpoints), frozenset(all_ports), listed, problems)
+
+    def sockets(self, instances: Iterable[ForeignInstance]) -> frozenset[Socket]:
+        return frozenset(
+            (self._address(instance), port.number)
+            for instance in instances
+            for port in instance.ports
+        )
 
     def _address(self, instance: ForeignInstance) -> str:
         """Empty if it has none that can be used."""

@@ -6,7 +6,7 @@ from typing import Self
 from adapters.imports.entries import BridgeEntries, Entries
 from adapters.imports.form import Form
 from adapters.imports.labels import bridge_labels, instance_labels
-from adapters.imports.names import Naming
+from adapters.imports.names import Naming, ServiceKey
 from adapters.imports.offer import Intake, Port, Selection
 from adapters.imports.services import Services
 from adapters.model import Mark, ObjectRef
@@ -42,6 +42,11 @@ class Rules:
     ) -> Self:
         intake = Intake(mark.owner, selection, labels=lambda _: (), routable_ips_only=True)
         return cls(mark, Naming(namespace), intake, Services(), ports)
+
+    def would_import(self, registry: str, key: ServiceKey, name: str) -> bool:
+        """False if the options exclude that service, or give it another name."""
+        is_selected = self.intake.selection.objection(key) is None
+        return is_selected and name in self.naming.candidates(registry, key)
 
     def ref(self, name: str) -> ObjectRef:
         return ObjectRef(KIND, self.naming.namespace, name)

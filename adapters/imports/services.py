@@ -19,6 +19,7 @@ class Services(Form):
     """A slice has one address family and one set of port numbers, and here one registry too."""
 
     kinds = (SERVICE, ENDPOINT_SLICE)
+    capacity = 1000  # The API server's limit.
 
     def manifests(self, host: Host) -> list[Json]:
         groups: dict[tuple[str, str, tuple[Port, ...]], list[Route]] = defaultdict(list)
@@ -30,7 +31,8 @@ class Services(Form):
             _port(port, port.number) | {"targetPort": port.number} for port in host.routing.ports
         ]
         spec: Json = {"type": "ClusterIP", "ports": ports}
-        if any(family == "IPv6" for _, family, _ in groups):
+        # With no endpoint left it keeps both of its cluster IPs.
+        if any(family == "IPv6" for _, family, _ in groups) or (not groups and _is_dual(host)):
             spec["ipFamilyPolicy"] = "PreferDualStack"
         slices = [
             # Named for its instances' ports, so that a new port of the host changes it in place.
@@ -48,6 +50,16 @@ class Services(Form):
         own = tuple(sorted(_ports(stored.get("ports"))))
         for found in stored.get("endpoints") or ():
             yield Endpoint(found["addresses"][0], own, registry, zone=found.get("zone", ""))
+
+    def written(self, stored: Json) -> list[Json]:
+        return stored.get("endpoints") or []
+
+    def rewritten(self, stored: Json, endpoints: list[Json]) -> Json:
+        return stored | {"endpoints": endpoints}
+
+
+def _is_dual(host: Host) -> bool:
+    return bool((host.stored or {}).get("spec", {}).get("ipFamilyPolicy") == "PreferDualStack")
 
 
 def _slice(host: Host, name: str, family: str, routes: Sequence[Route]) -> Json:

@@ -1,15 +1,14 @@
 """Writes all the objects of one host as one record, so that they change in a safe order."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from adapters.errors import Rejected
+from adapters.imports.form import Form
+from adapters.imports.update import HostUpdate
 from adapters.kube.applied import AppliedObjects
 from adapters.kube.resource import Json
 from adapters.model import ObjectRef, Record
 from adapters.ports import Target
-from adapters.table import Table
 
 Objects = dict[str, Json]
 """Manifests by their id. In a record that is wanted, the main object is the first."""
@@ -20,12 +19,10 @@ def host_record(source: ObjectRef, objects: Iterable[Record[Json]]) -> Record[Ob
 
 
 class ImportTarget(Target[Objects]):
-    def __init__(self, objects: AppliedObjects) -> None:
+    def __init__(self, objects: AppliedObjects, form: Form) -> None:
         self.listing_lag = objects.listing_lag
         self._objects = objects
-        self._subscriptions = [feed.subscribe(lambda: None) for feed in objects.feeds]
-        self._by_source: Table[ObjectRef, Record[Json]] = Table(lambda found: [found.source])
-        self._lock = threading.Lock()
+        self._form = form
 
     def open(self, changed: Callable[[], None]) -> None:
         self._objects.open(changed)
@@ -45,49 +42,13 @@ class ImportTarget(Target[Objects]):
         )
 
     def register(self, record: Record[Objects]) -> None:
-        """New objects go first and surplus ones last, so an endpoint that moves is never absent."""
-        stored = self._stored(record.source)
-        main, *others = _each(record)
-        if main.id not in stored:
-            self._create_main(main, stored.values())
-            wanted = others
-        else:
-            wanted = [*others, main]
-
-        rejections: list[Rejected] = []
-        for one in sorted(wanted, key=lambda one: one.id in stored):
-            try:
-                if not (one.id in stored and self._objects.matches(one, stored[one.id])):
-                    self._objects.register(one)
-            except Rejected as rejection:
-                rejections.append(rejection)  # Dead endpoints must still leave the others.
-        self._delete(found for found in stored.values() if found.id not in record.content)
-        if rejections:
-            raise rejections[0]
+        stored = self._objects.stored_for(record.source)
+        HostUpdate(self._objects, self._form, stored, _each(record)).run()
 
     def deregister(self, record: Record[Objects]) -> None:
-        self._delete(
-            ({one.id: one for one in _each(record)} | self._stored(record.source)).values()
-        )
-
-    def _create_main(self, main: Record[Json], others: Iterable[Record[Json]]) -> None:
-        try:
-            self._objects.register(main)
-        except Rejected as rejection:
-            if rejection.problem.reason == "ObjectNotOurs":
-                self._delete(others)  # They would add our endpoints to someone else's service.
-            raise
-
-    def _delete(self, objects: Iterable[Record[Json]]) -> None:
-        for found in objects:
+        known = {one.id: one for one in _each(record)} | self._objects.stored_for(record.source)
+        for found in known.values():
             self._objects.deregister(found)
-
-    def _stored(self, source: ObjectRef) -> dict[str, Record[Json]]:
-        with self._lock:
-            for subscription in self._subscriptions:
-                for kind, key, item, _ in subscription.feed.drain(subscription)[0]:
-                    self._by_source.put((kind, key), item and item.record)
-            return {found.id: found for found in self._by_source.group(source).values()}
 
 
 def _each(record: Record[Objects], order: Iterable[str] | None = None) -> list[Record[Json]]:

@@ -5,21 +5,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from adapters.deletion_guard import DeletionGuard
+from adapters.errors import describe
 from adapters.feed import Change, Feed
-from adapters.hold import Hold
-from adapters.imports.form import Host
+from adapters.foreign import ForeignService
+from adapters.imports import translation
+from adapters.imports.feed import Evidence
 from adapters.imports.hearsay import Hearsay, Rumour
-from adapters.imports.ledger import Ledger
+from adapters.imports.ledger import Guard, Ledger
+from adapters.imports.names import ServiceKey
 from adapters.imports.offer import Offer
-from adapters.imports.routing import route
+from adapters.imports.retention import Retention, timestamp
 from adapters.imports.rules import Rules
-from adapters.imports.target import host_record
-from adapters.kube.applied import object_record
-from adapters.kube.resource import Json
-from adapters.model import ABSENT, Desired, ObjectRef, Problem, Severity, Subject
+from adapters.imports.stored import StoredHosts
+from adapters.model import ABSENT, WAITING, Desired, ObjectRef, Problem, Severity
 from adapters.ports import View
 from adapters.scope import Shard
-from adapters.table import Table
 
 _LONGEST_USUAL_POLL = 5.0
 
@@ -30,44 +31,62 @@ class ImportView(View):
     def __init__(
         self,
         rules: Rules,
-        holds: Mapping[str, Hold],
+        registries: Sequence[str],
         shard: Shard,
+        retention: Retention,
+        *,
         is_writing: Callable[[], bool],
+        removal_hold: float,
         poll_interval: float,
     ) -> None:
         self._rules = rules
+        self._retention = retention
         self._is_writing = is_writing
+        self._stored = StoredHosts(rules)
+        self._guards: dict[str, Guard] = {}
+        self._ledgers: dict[str, Ledger] = {}
         owns = functools.partial(shard.owns, rules.naming.namespace)
-        self._ledgers = {
-            registry: Ledger(registry, rules.naming, hold, owns) for registry, hold in holds.items()
-        }
+        for registry in registries:
+            guard = self._guards[f"{rules.mark.flow}/{registry}"] = DeletionGuard(removal_hold)
+            is_stored = functools.partial(self._stored.stands_for, registry)
+            self._ledgers[registry] = Ledger(registry, rules.naming, guard, owns, is_stored)
         patience = 2 * poll_interval + _LONGEST_USUAL_POLL
-        self._hearsay = {registry: Hearsay(patience) for registry in holds}
-        self._stored: Table[str, Any] = Table(lambda stored: [stored.record.source.name])
+        self._hearsay = {registry: Hearsay(patience) for registry in registries}
         self._unrecalled: set[str] = set()
         self._unlisted_kinds = {kind.kind for kind in rules.form.kinds}
         self._has_settled = False
         self._read_at: float | None = None
         self._answers: dict[str, tuple[list[Offer], Desired]] = {}
+        self._unreadable: dict[tuple[str, ServiceKey], ForeignService] = {}  # Intake raised.
+
+    @property
+    def guards(self) -> Mapping[str, Guard]:
+        return self._guards
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         if now != self._read_at:
-            # Nobody may have asked since the last listing, and small removals must not add up.
+            # Nobody may have asked since the last listing, and each is judged on its own.
             self._settle(now)
             self._read_at = now
         names: Iterable[str]
-        if ledger := self._ledgers.get(change.kind):
-            offer = change.item and self._rules.intake.offer(ledger.registry, change.item)
-            ledger.put(change.key, offer)
-            names = self._rules.naming.candidates(ledger.registry, change.key)
-            for name in names if offer else ():
-                self._hearsay[ledger.registry].listed(name, offer)
-        else:
+        if (ledger := self._ledgers.get(change.kind)) is None:
             names = self._store(change, now)
             if self._follows_stored():
                 self._unrecalled.update(names)
             elif self._is_writing():
                 return ()
+        elif isinstance(change.item, Evidence):
+            sockets = {
+                ServiceKey(found.app, found.name): self._rules.intake.sockets(found.instances)
+                for found in change.item.deregistered
+            }
+            names = ledger.explain(change.item.outages, sockets)
+        else:
+            names = self._rules.naming.candidates(ledger.registry, change.key)
+            try:
+                self._take(ledger, change.key, change.item)
+            except Exception:  # `desired` tries again, and raises for that name alone.
+                self._take_health(ledger, change.key, change.item)
         return map(self._rules.ref, names)
 
     def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
@@ -75,46 +94,96 @@ class ImportView(View):
             self._unlisted_kinds.discard(feed.kind)
             return ()
         ledger.listed(feed)
-        stored = (found.record.source.name for found in self._stored.items.values())
-        return map(self._rules.ref, {*ledger.names(), *stored})
+        return map(self._rules.ref, {*ledger.names(), *self._stored.names()})
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         if ref != self._rules.ref(ref.name):
             return ABSENT
+        try:
+            return self._desired(ref, now)
+        except Exception as error:
+            problem = Problem("InternalError", describe(error), "report this as a bug")
+            return replace(self._last_good(ref, now), problems=(problem,), review_at=now + 5)
+
+    def _desired(self, ref: ObjectRef, now: float) -> Desired:
         self._settle(now)
-        ledgers = self._ledgers.values()
-        offers = [offer for ledger in ledgers for offer in ledger.offers(ref.name)]
-        rumours = self._rumours(ref.name, now)
-        offers += [rumour.offer for rumour in rumours]
-        if not offers:
+        for ledger in self._ledgers.values():
+            key = ledger.holder(ref.name)
+            if key and (service := self._unreadable.get((ledger.registry, key))):
+                self._take(ledger, key, service)
+                ledger.settle(now)
+        offers = self._offers(ref.name, now)
+        if wanted := [offer for offer in offers if offer.wanted]:
+            self._retention.forget(ref.name)
+            if ref.name not in self._answers or self._answers[ref.name][0] != wanted:
+                stored = self._stored.manifests(ref.name)
+                answer = translation.offered(self._rules, ref.name, wanted, stored)
+                self._answers[ref.name] = wanted, answer
+            answer = self._answers[ref.name][1]
+        else:
             self._answers.pop(ref.name, None)
-            return self._unoffered(ref.name)
-        if ref.name not in self._answers or self._answers[ref.name][0] != offers:
-            self._answers[ref.name] = offers, self._translate(ref, offers)
-        answer = self._answers[ref.name][1]
-        clashes = filter(None, (ledger.name_clash(ref.name) for ledger in ledgers))
-        holds = [until for ledger in ledgers if (until := ledger.held_until(ref.name)) is not None]
-        return replace(
-            answer,
-            review_at=min([*holds, *(rumour.until for rumour in rumours)], default=None),
-            problems=(*answer.problems, *clashes),
-            subject=self._subject(ref),
+            answer = self._unwanted(ref.name, now)
+        if not (offers or answer.records):
+            return answer
+        return self._completed(ref, answer, offers, now)
+
+    def _last_good(self, ref: ObjectRef, now: float) -> Desired:
+        """The last good objects, without their dead endpoints."""
+        offers = self._offers(ref.name, now)
+        endpoints = (endpoint for offer in offers for endpoint in offer.endpoints)
+        live = {(e.address, port.number) for e in endpoints for port in e.ports}
+        _, last_good = self._answers.get(ref.name, ((), ABSENT))
+        record = last_good.records.get(ref.name)
+        objects = record.content if record else self._stored.objects(ref.name)
+        return self._completed(
+            ref, translation.pruned(self._rules, ref, objects, live), offers, now
         )
 
-    def _store(self, change: Change, now: float) -> Iterable[str]:
+    # What the registries list.
+
+    def _take(self, ledger: Ledger, key: ServiceKey, service: ForeignService | None) -> None:
+        offer = service and self._rules.intake.offer(ledger.registry, service)
+        self._unreadable.pop((ledger.registry, key), None)
+        self._put(ledger, key, offer)
+
+    def _take_health(self, ledger: Ledger, key: ServiceKey, service: ForeignService) -> None:
+        """Of a service that cannot be taken in, learn only which known instances still serve."""
+        self._unreadable[ledger.registry, key] = service
+        sockets = self._rules.intake.sockets
+        healthy = sockets(instance for instance in service.instances if instance.healthy)
+        known = ledger.known(key)
+        endpoints = tuple(endpoint for endpoint in known.endpoints if endpoint.is_among(healthy))
+        listed = sockets(service.instances)
+        self._put(ledger, key, known._replace(endpoints=endpoints, listed=listed))
+
+    def _put(self, ledger: Ledger, key: ServiceKey, offer: Offer | None) -> None:
+        ledger.put(key, offer)
+        if offer:
+            for name in self._rules.naming.candidates(ledger.registry, key):
+                self._hearsay[ledger.registry].listed(name, offer)
+
+    def _offers(self, name: str, now: float) -> list[Offer]:
+        offers = [offer for ledger in self._ledgers.values() for offer in ledger.offers(name)]
+        return offers + [rumour.offer for rumour in self._rumours(name, now)]
+
+    # What the cluster stores.
+
+    def _store(self, change: Change, now: float) -> set[str]:
         """Returns the names that the changed object had or has."""
-        key = change.kind, change.key
-        if self._is_writing() or not self._has_settled:
-            return self._stored.put(key, change.item)
-        objects = filter(None, (self._stored.items.get(key), change.item))
-        names = {found.record.source.name for found in objects}
-        before = {name: self._stored_offers(name) for name in names}
-        self._stored.put(key, change.item)
+        names = self._stored.names_in(change)
+        is_standby = self._has_settled and not self._is_writing()
+        before = {name: self._stored.offers(name) for name in names if is_standby}
+        self._stored.put(change)
         for name in names:
-            stored = self._stored_offers(name)
+            if name not in self._stored:
+                self._retention.forget(name)
+            for ledger in self._ledgers.values():
+                ledger.stored_changed(name)
+        for name, earlier in before.items():
+            stored = self._stored.offers(name)
             for registry, ledger in self._ledgers.items():
                 unlisted = ledger.unlisted(stored.get(registry)) if ledger.is_current else None
-                self._hearsay[registry].written(name, before[name].get(registry), unlisted, now)
+                self._hearsay[registry].written(name, earlier.get(registry), unlisted, now)
         return names
 
     def _rumours(self, name: str, now: float) -> list[Rumour]:
@@ -136,7 +205,7 @@ class ImportView(View):
         if self._unlisted_kinds:
             return
         for name in sorted(self._unrecalled):
-            offers = self._stored_offers(name)
+            offers = self._stored.offers(name)
             for registry, ledger in self._ledgers.items():
                 ledger.remember(name, offers.get(registry))
         self._unrecalled.clear()
@@ -144,43 +213,56 @@ class ImportView(View):
         for ledger in self._ledgers.values():
             ledger.settle(now)
 
-    def _unoffered(self, name: str) -> Desired:
-        origins = self._stored_offers(name).keys() & self._ledgers.keys()
-        if not origins:
-            return ABSENT
-        # If its registry has not listed, it was written under other naming options.
-        return Desired(waiting=not all(self._ledgers[registry].is_current for registry in origins))
+    # Answers.
 
-    def _translate(self, ref: ObjectRef, offers: Sequence[Offer]) -> Desired:
-        rules = self._rules
-        wanted = [offer for offer in offers if offer.wanted]
-        problems = tuple(problem for offer in offers for problem in offer.problems)
-        if not wanted:
-            return Desired(problems=problems)
-
-        endpoints = [endpoint for offer in wanted for endpoint in offer.endpoints]
-        # With no instance left it keeps its ports, so that callers are refused, not sent elsewhere.
-        ports = {port for offer in wanted for port in offer.ports} or {
-            port for stored in self._manifests(ref.name) for port in rules.form.ports(stored)
+    def _unwanted(self, name: str, now: float) -> Desired:
+        """For a name that no registry offers: its object is retained, or else deleted."""
+        rules, objection = self._rules, self._rules.intake.selection.objection
+        origins = self._stored.origins(name)
+        origins = {
+            r: key for r, key in origins.items() if r in self._ledgers and not objection(key)
         }
-        if not (ports or rules.naming.bridge):
-            cause = f"{wanted[0].key} in {wanted[0].registry} has no instance with a port yet"
-            return Desired(problems=(*problems, Problem("NoInstances", cause, "", Severity.NOTE)))
+        ledgers = [self._ledgers[registry] for registry in origins]
+        is_current = all(ledger.is_current for ledger in ledgers)
+        origins = {r: key for r, key in origins.items() if rules.would_import(r, key, name)}
+        if not origins:
+            # Under other naming options, it stays until its successor can be written.
+            return ABSENT if is_current else WAITING
+        stored = self._stored.manifests(name)
+        since = self._retention.since(name, stored[0])
+        is_confirmed = is_current and not any(ledger.is_failing for ledger in ledgers)
+        if is_confirmed and self._retention.is_over(since):
+            return ABSENT
+        registry, key = min(origins.items())
+        note = Problem(
+            "Retained",
+            f"{key} has had no instance to import from {registry} since {timestamp(since)}; its "
+            f"object stays, without endpoints, until {timestamp(self._retention.until(since))}",
+            "to delete it sooner, shorten --import-retain or name it in --import-exclude",
+            Severity.NOTE,
+        )
+        answer = translation.retained(rules, name, origins, since, stored)
+        return replace(answer, problems=(note,), review_at=self._retention.review_at(since, now))
 
-        routing = route(endpoints, ports, rules.fixed_ports)
-        origins = {offer.registry: offer.key for offer in wanted}
-        host = Host(ref.namespace, ref.name, rules.naming.host(ref.name), origins, routing)
-        objects = (object_record(rules.mark, ref, found) for found in rules.form.manifests(host))
-        record = host_record(ref, objects)
-        return Desired({record.id: record}, problems=(*problems, *routing.problems))
-
-    def _stored_offers(self, name: str) -> Mapping[str, Offer]:
-        return self._rules.form.offers(self._manifests(name))
-
-    def _manifests(self, name: str) -> list[Json]:
-        return [stored.record.content for stored in self._stored.group(name).values()]
-
-    def _subject(self, ref: ObjectRef) -> Subject:
-        api_version, kind, _ = self._rules.form.kinds[0]
-        main = self._stored.items.get((kind, (ref.namespace, ref.name)))
-        return Subject(api_version, kind, ref.namespace, ref.name, main.uid if main else "")
+    def _completed(
+        self, ref: ObjectRef, answer: Desired, offers: Sequence[Offer], now: float
+    ) -> Desired:
+        """With its problems, its subject, and when to look at it again."""
+        ledgers, name = self._ledgers.values(), ref.name
+        reviews = [
+            answer.review_at,
+            *(ledger.review_at(name, now) for ledger in ledgers),
+            *(rumour.until for rumour in self._rumours(name, now)),
+        ]
+        problems = [
+            *(problem for offer in offers for problem in offer.problems),
+            *answer.problems,
+            *(problem for ledger in ledgers for problem in ledger.problems(name)),
+        ]
+        return replace(
+            answer,
+            present=True,
+            review_at=min((at for at in reviews if at is not None), default=None),
+            problems=tuple(problems),
+            subject=self._stored.subject(name),
+        )

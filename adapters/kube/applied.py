@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import threading
 from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from adapters.kube.client import APPLY_PATCH, MERGE_PATCH, ApiError, KubeClient
 from adapters.kube.resource import Json, Resource, Watches
 from adapters.model import FLOW_LABEL, INSTALLATION_LABEL, OWNER_LABEL, Mark, ObjectRef, Record
 from adapters.ports import Target
+from adapters.table import Table
 
 SOURCE_ANNOTATION = "svcmirror/source"
 DIGEST_ANNOTATION = "svcmirror/digest"  # Shows that a field is no longer wanted.
@@ -85,6 +87,11 @@ class AppliedObjects(Target[Json]):
         self._client = client
         self._take_over = take_over
         self._inherit = inherit
+        self._subscriptions: list[Subscription] = []
+        self._by_source: Table[ObjectRef, Stored] = Table(lambda found: [found.record.source])
+        self._lock = threading.Lock()
+        self._changed: Callable[[], None] = lambda: None
+        self._has_told = False  # `changed` was called, and `records` has not been since.
         selector = selector or ",".join(
             f"{label}={value}" for label, value in mark.labels().items()
         )
@@ -99,10 +106,11 @@ class AppliedObjects(Target[Json]):
             for resource in self._resources.values()
             for feed in watches.feeds(resource, namespaces)
         ]
-        self._subscriptions: list[Subscription] = []
+        self._subscriptions = [feed.subscribe(self._tell) for feed in self.feeds]
 
     def open(self, changed: Callable[[], None]) -> None:
-        self._subscriptions = [feed.subscribe(changed) for feed in self.feeds]
+        self._changed, self._has_told = changed, False
+        self._catch_up()
         for feed in self.feeds:
             feed.start()
 
@@ -111,8 +119,8 @@ class AppliedObjects(Target[Json]):
             feed.stop()
 
     def records(self) -> Sequence[Record[Json]]:
-        for subscription in self._subscriptions:
-            subscription.feed.drain(subscription)  # So that the next change calls `changed`.
+        self._has_told = False
+        self._catch_up()
         for feed in self.feeds:
             if feed.error or not feed.listed.is_set():
                 raise Unavailable(feed.error or f"{feed.name} is not listed yet")
@@ -122,6 +130,12 @@ class AppliedObjects(Target[Json]):
         """Our object as the watch last saw it. Does not block."""
         watched = self._watched(kind, namespace, name)
         return watched.record if watched else None
+
+    def stored_for(self, source: ObjectRef) -> dict[str, Record[Json]]:
+        """All our objects of one source, by their id, as the watch last saw them."""
+        self._catch_up()
+        with self._lock:
+            return {one.record.id: one.record for one in self._by_source.group(source).values()}
 
     def matches(self, wanted: Record[Json], stored: Record[Json]) -> bool:
         return fields.is_within(
@@ -133,6 +147,18 @@ class AppliedObjects(Target[Json]):
 
     def deregister(self, record: Record[Json]) -> None:
         self._write(self._delete, record)
+
+    def _tell(self) -> None:
+        if not self._has_told:
+            self._has_told = True
+            self._changed()
+
+    def _catch_up(self) -> None:
+        """Index the unread changes. A feed wakes us again only once they have been read."""
+        with self._lock:
+            for subscription in self._subscriptions:
+                for kind, key, item, _ in subscription.feed.drain(subscription)[0]:
+                    self._by_source.put((kind, key), item)
 
     def _write(self, verb: Callable[[Json, bool], None], record: Record[Json]) -> None:
         for attempt in range(_ATTEMPTS):
@@ -226,6 +252,8 @@ class AppliedObjects(Target[Json]):
         return self.mark.labels().items() <= (raw["metadata"].get("labels") or {}).items()
 
     def _decode(self, kind: Kind, raw: Json) -> Stored | None:
+        # A standby neither lists nor writes, and would keep an unread change for every past name.
+        self._catch_up()
         if (source := self._source_of(raw)) is None:
             return None
         metadata = raw["metadata"]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from adapters.decoding import Json, text, text_map, texts
 from adapters.foreign import ForeignInstance, ForeignService
@@ -11,25 +12,51 @@ from adapters.servicecomb.directory import Directory, ServiceKey, Versions
 from adapters.servicecomb.endpoints import parse_endpoint
 
 
+class _Entry(NamedTuple):
+    service: ForeignService | None
+    versions: Versions
+    registrations: frozenset[tuple[str, str]]  # Each instance's id, and when it was registered.
+
+
 class ServiceCombReader(PollingReader):
     registry = "servicecomb"
 
     def __init__(self, client: ServiceCombClient, interval: float, environment: str = "") -> None:
         super().__init__(interval)
-        self._directory = Directory(client, self._service, environment)
-        self._services: dict[ServiceKey, ForeignService | None] = {}
+        self._directory = Directory(client, self._entry, environment)
+        self._entries: dict[ServiceKey, _Entry] = {}
 
     def poll(self, *, full: bool) -> Sequence[ForeignService]:
-        self._services = self._directory.read(full=full)
-        return [service for service in self._services.values() if service]
+        entries = self._directory.read(full=full)
+        if not full and self._entries.keys() - entries.keys():
+            # If that was a restart, the others' revisions may have matched by chance.
+            entries = self._directory.read(full=True)
+        self.outages += _has_lost_its_data(self._entries, entries)
+        self._entries = entries
+        return [entry.service for entry in self._entries.values() if entry.service]
 
-    def _service(
-        self, key: ServiceKey, versions: Versions, stored: list[Json]
-    ) -> ForeignService | None:
-        if not stored and all(version.mirrored for version in versions.values()):
-            return None  # What an export left behind. It has no instance to bear the mark.
+    def _entry(self, key: ServiceKey, versions: Versions, stored: list[Json]) -> _Entry:
+        is_export = all(version.mirrored for version in versions.values())
+        # An export is back within a heartbeat of a restart, so it says nothing of the server.
+        registrations = frozenset(
+            (text(found["instanceId"]), str(found.get("timestamp")))
+            for found in (() if is_export else stored)
+        )
+        if is_export and not stored:
+            # What an export left behind. It has no instance to bear the mark.
+            return _Entry(None, versions, registrations)
         providers = [instance for found in stored if (instance := _instance(found, versions))]
-        return service_of(key.name, _distinct(providers), self._services.get(key), key.app)
+        before = self._entries[key].service if key in self._entries else None
+        service = service_of(key.name, _distinct(providers), before, key.app)
+        return _Entry(service, versions, registrations)
+
+
+def _has_lost_its_data(before: dict[ServiceKey, _Entry], after: dict[ServiceKey, _Entry]) -> bool:
+    """A definition outlives its instances, and a restart leaves no registration as it was."""
+    pairs = [(old, after.get(key)) for key, old in before.items() if old.registrations]
+    return not any(new and old.registrations & new.registrations for old, new in pairs) and any(
+        not (new and old.versions.items() <= new.versions.items()) for old, new in pairs
+    )
 
 
 def _distinct(instances: list[ForeignInstance]) -> list[ForeignInstance]:

@@ -248,8 +248,24 @@ def test_a_restart_without_data_is_followed(own_consul, following, monkeypatch):
     own_consul.restart_empty()
     machine.add("cart", "0", "10.0.0.2")
     follower.sees("cart", "10.0.0.2")
+    assert follower.reader.outages
     machine.add("till", "1", "10.0.0.3")
     follower.sees("till", "10.0.0.3")
+
+
+def test_a_restart_is_noticed_though_no_query_broke_and_every_index_grew(
+    own_consul, following, monkeypatch
+):
+    monkeypatch.setattr(ConsulReader, "_watch", lambda _: None)
+    monkeypatch.setattr("adapters.polling.FULL_READ_INTERVAL", 0)
+    machine, follower = Machine(own_consul), following(own_consul.url)
+    machine.add("cart", "cart", "10.0.0.1")
+    follower.sees("cart", "10.0.0.1")
+    own_consul.restart_empty()
+    for number in range(30):
+        Machine(own_consul).add("export", str(number), "10.0.0.2")
+    machine.check("", "passing")
+    assert (follower.read().keys(), follower.reader.outages) == ({"export"}, 1)
 
 
 NAMED_PORTS = [{"Name": "web", "Port": 80, "Default": True}, {"Name": "grpc", "Port": 90}]

@@ -68,6 +68,9 @@ class Follower:
     def serving(self, name):
         return {found.address for found in self.instances(name) if found.healthy}
 
+    def deregistered(self):
+        return {found.name: [i.id for i in found.instances] for found in self.reader.deregistered}
+
     def sees(self, name, *addresses):
         __tracebackhide__ = True
         self.until(lambda: self.serving(name) == set(addresses))
@@ -130,6 +133,15 @@ class ReaderContract:
         follower.until(lambda: not follower.instances(cart))
         assert follower.serving(till) == {"10.0.0.3"}
 
+    def test_a_deregistration_is_not_taken_for_a_restart(self, registry, follow, cart):
+        registry.add(cart, f"{cart}-2", "10.0.0.2", 8080, {})
+        follower = follow()
+        follower.sees(cart, "10.0.0.1", "10.0.0.2")
+        registry.remove(cart, f"{cart}-1")
+        follower.sees(cart, "10.0.0.2")
+        # Eureka's delta may come a moment after its listing, and then it still counts.
+        follower.until(lambda: not follower.reader.outages or cart in follower.deregistered())
+
     def test_a_replacement_that_keeps_the_count_is_noticed(self, registry, follow, cart):
         follower = follow()
         follower.sees(cart, "10.0.0.1")
@@ -161,6 +173,7 @@ class ReaderContract:
         registry.remove(cart, f"{cart}-1")
         link.heal()
         follower.sees(cart)
+        assert follower.reader.outages
         # Not the same object: Eureka's cache may serve one whole listing from before it came.
         follower.until(lambda: follower.services.get(till) == before)
 

@@ -12,6 +12,8 @@ from adapters.foreign import ForeignPort
 from adapters.gate import Gate
 from tests.contracts.reader import INTERVAL, Follower, ReaderContract, unique
 from tests.http.scripted import ScriptedServer, answer
+from tests.servers.eureka import Eureka
+from tests.standins.eureka import EurekaStandIn
 from tests.support.waiting import PATIENCE, eventually
 
 
@@ -56,9 +58,32 @@ def test_a_real_servers_deltas_suffice_for_each_kind_of_change(eureka, proxy):
         follower.sees(cart)
         eureka.evict(cart, instance)
         follower.until(lambda: cart not in follower.services)
+        assert instance in follower.until(lambda: follower.deregistered().get(cart))
         return set(link.requests) == {"GET /eureka/apps/delta"}
 
     eventually(followed_without_a_full_read)
+
+
+@pytest.mark.parametrize(
+    "server",
+    [pytest.param(Eureka, marks=pytest.mark.server), EurekaStandIn],
+    ids=["deltas", "none"],
+)
+def test_a_restart_between_two_polls_is_noticed_though_others_have_registered_again(
+    request, server
+):
+    if server is Eureka:
+        request.getfixturevalue("real_server")
+    with server() as eureka:
+        eureka.register("export", "export", "10.0.0.1")
+        eureka.register("cart", "cart", "10.0.0.2")
+        eventually(lambda: len(eureka.instances()) == 2)
+        follower = Follower(reader_of(eureka.origin))
+        follower.sees("cart", "10.0.0.2")
+        eureka.restart()
+        eureka.register("export", "export", "10.0.0.1")
+        eventually(eureka.instances)
+        assert (follower.read().keys(), follower.reader.outages) == ({"export"}, 1)
 
 
 def instance(id="a", app="CART", **fields):
@@ -110,6 +135,24 @@ def test_a_delta_that_cannot_be_trusted_leads_to_a_full_read(delta):
     first, second = listing("UP_1_", instance("a")), listing("UP_2_", instance("a"), instance("b"))
     ids, asked = reads(first, delta, second, count=2)
     assert (ids, asked) == ([["a"], ["a", "b"]], ["/apps", "/apps/delta", "/apps"])
+
+
+def test_only_an_instances_last_entry_in_a_delta_announces_its_removal():
+    changes = [instance(id, actionType="DELETED") for id in "ab"] + [instance("b")]
+    with ScriptedServer(listing("UP_1_", instance("a")), listing("UP_1_", *changes)) as server:
+        follower = Follower(reader_of(server.url))
+        assert follower.until(follower.deregistered) == {"cart": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "outages"), [([], 1), ([instance("b", actionType="DELETED")], 0)]
+)
+def test_a_loss_is_an_outage_unless_the_delta_explains_it(changes, outages):
+    first, last = listing("UP_2_", instance("a"), instance("b")), listing("UP_1_", instance("a"))
+    with ScriptedServer(first, listing("UP_7_", *changes), last) as server:
+        reader = reader_of(server.url)
+        assert [len(reader.read()[0].instances) for _ in range(2)] == [2, 1]
+        assert reader.outages == outages
 
 
 def test_after_a_gap_longer_than_deltas_are_kept_everything_is_read(monkeypatch):

@@ -4,9 +4,10 @@ from types import SimpleNamespace
 
 from adapters.feed import Change, Feed
 from adapters.foreign import ForeignInstance, ForeignPort, ForeignService
-from adapters.hold import Hold
+from adapters.imports.feed import Evidence
 from adapters.imports.names import ServiceKey
 from adapters.imports.offer import Selection
+from adapters.imports.retention import Retention
 from adapters.imports.rules import Rules
 from adapters.imports.view import ImportView
 from adapters.model import Mark, Record
@@ -16,6 +17,8 @@ MARK = Mark("east", "default", "import")
 REGISTRIES = ("eureka", "consul", "servicecomb")
 HOLD = 300.0
 POLL = 5.0
+RETAIN = 86400.0
+EPOCH = 1_800_000_000  # The wall clock, when the bench's own reads zero.
 
 
 def instance(address, *ports, id=None, **fields):
@@ -41,7 +44,8 @@ def rules(shape="entries", *, host="{name}.internal", include=(), exclude=(), po
 class Bench:
     """Asks the view only about what it names, or asked to be reminded of, as the mirror does."""
 
-    def __init__(self, *shape, shard=(0, 1), **options):
+    def __init__(self, *shape, shard=(0, 1), retain=0.0, **options):
+        self.retain = retain
         self.rules = rules(*shape, **options)
         self.shard = Shard(*shard)
         self.stored = {}
@@ -50,8 +54,16 @@ class Bench:
         self.restart()
 
     def restart(self):
-        self.holds = {registry: Hold(registry, HOLD) for registry in REGISTRIES}
-        self.view = ImportView(self.rules, self.holds, self.shard, lambda: self.writing, POLL)
+        self.view = ImportView(
+            self.rules,
+            REGISTRIES,
+            self.shard,
+            Retention(self.retain, lambda: EPOCH + self.now),
+            is_writing=lambda: self.writing,
+            removal_hold=HOLD,
+            poll_interval=POLL,
+        )
+        self._outages = dict.fromkeys(REGISTRIES, 0)
         self.feeds = {registry: Feed(registry) for registry in REGISTRIES}
         self.answers, self.writes = {}, []
         self._subscriptions = {r: feed.subscribe(lambda: None) for r, feed in self.feeds.items()}
@@ -60,10 +72,16 @@ class Bench:
             self.view.listed(Feed(kind.kind))
         self._ask(refs)
 
-    def lists(self, registry, *services):
+    def fails(self, registry):
+        self._outages[registry] += 1
+        self.feeds[registry].error = "connection refused"
+        return self
+
+    def lists(self, registry, *services, deregistered=()):
         feed = self.feeds[registry]
         first = not feed.listed.is_set()
-        feed.replace({ServiceKey(found.app, found.name): found for found in services})
+        items = {ServiceKey(found.app, found.name): found for found in services}
+        feed.replace(items | {Evidence: Evidence(self._outages[registry], tuple(deregistered))})
         changes, _ = feed.drain(self._subscriptions[registry])
         refs = {ref for change in changes for ref in self.view.apply(change, self.now)}
         self._ask(refs | set(self.view.listed(feed) if first else ()))
@@ -72,10 +90,14 @@ class Bench:
     def wait(self, seconds):
         self.now += seconds
         self._ask([ref for ref, at in self._reviews() if at <= self.now])
+        return self
+
+    def held(self, registry):
+        return self.view.guards[f"import/{registry}"].held
 
     def release(self):
-        for hold in self.holds.values():
-            hold.release()
+        for guard in self.view.guards.values():
+            guard.release()
         self._ask([ref for ref, _ in self._reviews()])
 
     def follow(self, leader):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapters.deletion_guard import WINDOW
 from adapters.scope import Shard
 from tests.imports.bench import HOLD, Bench, instance, rules, service
 
@@ -20,15 +21,15 @@ def test_half_of_a_registrys_instances_may_go_at_once(bench):
 
 
 def test_most_of_a_small_registry_may_go_at_once(bench):
-    bench.lists("eureka", *FLEET[:19]).lists("eureka", *FLEET[:1])
+    bench.lists("eureka", *FLEET[:19]).wait(WINDOW).lists("eureka", *FLEET[:1])
     assert bench.names() == {"app-0"}
 
 
 def test_more_than_half_are_held_and_then_removed(bench):
     bench.lists("eureka", *FLEET[:9]).wait(HOLD - 1)
-    assert (bench.addresses(), bench.holds["eureka"].count) == (ADDRESSES, 11)
+    assert (bench.addresses(), bench.held("eureka")) == (ADDRESSES, 11)
     bench.wait(1)
-    assert (len(bench.names()), bench.holds["eureka"].count) == (9, 0)
+    assert (len(bench.names()), bench.held("eureka")) == (9, 0)
 
 
 def test_endpoints_are_held_inside_a_service_that_stays():
@@ -41,23 +42,65 @@ def test_instances_reported_unhealthy_go_at_once_however_many(bench):
     assert bench.lists("eureka", *down).addresses() == set()
 
 
-def test_an_empty_listing_is_doubted_however_small_the_registry(bench):
-    bench.lists("consul", service("db", "10.1.0.1")).lists("consul")
-    assert bench.addresses("db") == {"10.1.0.1"}
+def test_removals_add_up_over_the_polls_of_a_minute():
+    fleet = [service(f"app-{n}", f"10.0.0.{n + 1}") for n in range(100)]
+    bench = Bench()
+    for count in (100, 75, 50, 25, 1):
+        bench.lists("consul", *fleet[:count]).wait(5)
+    assert (len(bench.addresses()), bench.held("consul")) == (50, 49)
+    assert len(bench.wait(HOLD).addresses()) == 1
+
+
+def test_deregistrations_that_the_registry_announces_go_at_once_however_many(bench):
+    assert bench.lists("eureka", FLEET[0], deregistered=FLEET[1:]).names() == {"app-0"}
+
+
+def test_an_announcement_ends_the_hold_on_that_instance(bench):
+    bench.fails("eureka").lists("eureka").lists("eureka", deregistered=FLEET[:1])
+    assert (bench.addresses(), bench.held("eureka")) == (ADDRESSES - {"10.0.0.1"}, 19)
+
+
+def test_instances_that_were_replaced_while_we_were_away_go_at_once():
+    bench, new = Bench().lists("eureka", service("web", *ADDRESSES)), range(1, 21)
+    bench.restart()
+    bench.lists("eureka", service("web", *(f"10.1.0.{n}" for n in new)))
+    assert bench.addresses() == {f"10.1.0.{n}" for n in new}
+
+
+def test_after_an_outage_even_one_instance_waits_but_a_later_deregistration_does_not(bench):
+    bench.lists("consul", service("db", "10.1.0.1", "10.1.0.2", "10.1.0.3")).fails("consul")
+    bench.lists("consul", service("db", "10.1.0.1", "10.1.0.2")).wait(5)
+    bench.lists("consul", service("db", "10.1.0.1"))
+    assert bench.addresses("db") == {"10.1.0.1", "10.1.0.3"}
+    assert "1 instance(s) of db" in bench.problems("db")["RemovalHeld"].cause
+    assert bench.wait(HOLD).addresses("db") == {"10.1.0.1"}
+
+
+@pytest.mark.parametrize(("listed", "kept"), [(0, 5), (2, 5), (4, 4)])
+def test_a_first_listing_that_lacks_most_of_what_is_stored_is_taken_for_a_restart(listed, kept):
+    bench = Bench().lists("consul", *FLEET[:5])
+    bench.restart()
+    assert len(bench.lists("consul", *FLEET[:listed]).addresses()) == kept
+
+
+def test_an_outage_does_not_prolong_a_hold_that_is_still_running(bench):
+    bench.lists("eureka").wait(HOLD - 1).fails("eureka").lists("eureka")
+    assert bench.wait(1).names() == set()
 
 
 def test_a_registry_that_restarts_empty_and_refills_slowly_causes_no_write(bench):
     bench.writes.clear()
     for count in range(len(FLEET) + 1):
         bench.lists("eureka", *FLEET[:count]).wait(3)
-    assert bench.holds["eureka"].count == 0
+    assert bench.held("eureka") == 0
     bench.wait(HOLD)
     assert bench.writes == []
 
 
 def test_during_a_hold_the_registrys_word_still_counts(bench):
     down = service("app-0", instance("10.0.0.1", healthy=False))
-    bench.lists("eureka").lists("eureka", down, FLEET[1]).lists("eureka", down)
+    bench.lists("eureka").lists("eureka", down, FLEET[1])
+    bench.lists("eureka", down, deregistered=[FLEET[1]])
     assert bench.addresses() == ADDRESSES - {"10.0.0.1", "10.0.0.2"}
 
 
@@ -75,17 +118,16 @@ def test_a_large_registry_does_not_hide_a_small_ones_mass_removal(bench):
 def test_a_later_mass_removal_gets_a_whole_hold_of_its_own(bench):
     bench.lists("eureka").wait(HOLD - 1)
     bench.lists("eureka", service("late", "10.2.0.1")).lists("eureka").wait(1)
-    assert (bench.names(), bench.holds["eureka"].count) == ({"late"}, 1)
+    assert (bench.names(), bench.held("eureka")) == ({"late"}, 1)
     bench.wait(HOLD - 1)
     assert bench.names() == set()
 
 
 def test_a_hold_does_not_run_out_while_the_registry_is_failing(bench):
-    bench.lists("eureka").feeds["eureka"].error = "connection refused"
-    bench.wait(HOLD)
-    assert (bench.addresses(), bench.holds["eureka"].count) == (ADDRESSES, 20)
-    bench.lists("eureka").wait(HOLD)
-    assert bench.names() == set()
+    bench.lists("eureka").fails("eureka").wait(HOLD)
+    assert (bench.addresses(), bench.held("eureka")) == (ADDRESSES, 20)
+    assert bench.lists("eureka").wait(HOLD - 1).addresses() == ADDRESSES
+    assert bench.wait(1).names() == set()
 
 
 def test_a_release_ends_this_hold_but_not_the_next(bench):

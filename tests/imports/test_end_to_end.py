@@ -9,11 +9,12 @@ def test_every_registrys_instances_come_and_go(imports, either_form, registries,
     name, other = f"{prefix}-orders", f"{prefix}-other"
     first, second, third = ({f"10.0.{n}.{host}" for n in range(3)} for host in (1, 2, 3))
     for n, registry in enumerate(registries):
-        registry.add(other, f"10.1.0.{n + 1}")  # An empty registry would be doubted.
+        registry.add(other, f"10.1.0.{n + 1}")  # Or a restart would look the same.
         registry.add(name, f"10.0.{n}.1")
         registry.add(name, f"10.0.{n}.2")
     sources = [word for registry in registries for word in registry.option()]
-    imports.start(*sources, "--import-include", f"{prefix}-*", "--import-exclude", "*-other")
+    selection = ["--import-include", f"{prefix}-*", "--import-exclude", "*-other"]
+    imports.start(*sources, *selection, "--import-retain", "0s")
     eventually_equal(lambda: imports.calls(name), {(8080, "http", a, 8080) for a in first | second})
 
     for n, registry in enumerate(registries):
@@ -149,7 +150,7 @@ def test_two_clusters_that_export_and_import_make_no_loop(cluster, svcmirror, co
     east.set_ready(first, False)
     eventually_equal(lambda: everywhere(web, west), ([last.ip], [last.ip]))
     east.remove(last)
-    eventually_equal(lambda: (everywhere(web, west), west.get("Service", web)), (([], []), None))
+    eventually_equal(lambda: everywhere(web, west), ([], []))
     # An import of a cluster's own export would have run into the Service that it came from.
     assert not any(daemon.events(reason="ObjectNotOurs") for daemon in svcmirror.daemons)
 
@@ -171,6 +172,42 @@ def test_shards_split_the_services_and_leave_each_others_alone(imports, servicec
         return [shard.metric("svcmirror_records_registered") for shard in shards]
 
     eventually(lambda: sum(shares()) == len(names) and all(shares()))
+
+
+def test_a_service_keeps_its_cluster_ip_while_its_only_vm_restarts(imports, in_consul, prefix):
+    imports.form, source = "service", [*in_consul.option(), "--import-include", prefix]
+    in_consul.add(prefix, "10.0.0.1")
+    daemon = imports.start(*source)
+    eventually_equal(lambda: imports.addresses(prefix), {"10.0.0.1"})
+    spec = imports.main(prefix)["spec"]
+
+    def is_retained():
+        annotations = imports.main(prefix)["metadata"]["annotations"]
+        return "svcmirror/retained-since" in annotations and len(imports.objects()) == 1
+
+    def plan(*options):
+        [flow] = json.loads(imports.run("plan", *source, *options, "-o", "json").stdout)["flows"]
+        return flow["unchanged"], [each["id"] for each in flow["remove"]]
+
+    in_consul.remove(prefix, "10.0.0.1")
+    eventually(is_retained)
+    daemon.kill()
+    assert (plan(), plan("--import-retain", "0s")) == ((1, []), (0, [prefix]))
+    answer = imports.run("explain", *source, f"{imports.cluster.namespace}/{prefix}").stdout
+    assert "(Retained)" in answer and "--import-retain" in answer
+
+    daemon = imports.start(*source)
+    daemon.wait_ready()
+    in_consul.add(prefix, "10.0.0.2")
+    eventually_equal(lambda: imports.addresses(prefix), {"10.0.0.2"})
+    eventually(lambda: "svcmirror/retained-since" not in str(imports.main(prefix)))
+    assert imports.main(prefix)["spec"] == spec
+
+    in_consul.remove(prefix, "10.0.0.2")
+    eventually(is_retained)
+    daemon.stop()
+    assert imports.run("purge", *source, "--yes").returncode == 0
+    assert imports.objects() == []
 
 
 def test_plan_explain_and_purge(imports, servicecomb):

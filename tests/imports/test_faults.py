@@ -4,6 +4,9 @@ import gzip
 import itertools
 import signal
 
+import pytest
+
+from tests.imports.registries import InConsul, InEureka, InServiceComb
 from tests.servers.kubernetes import ControlPlane
 from tests.support.accounts import rule
 from tests.support.istio import GROUP, install_crds
@@ -99,33 +102,54 @@ def test_a_restart_while_a_registry_is_down_keeps_its_endpoints(
     eventually(lambda: "10.0.0.2" not in imports.addresses(alone))
 
 
-def test_a_registry_that_restarts_empty_loses_nothing_until_the_hold_is_released(
-    imports, in_servicecomb
+@pytest.fixture(params=["consul", "eureka", "servicecomb"])
+def restartable(request):
+    """A registry of the test's own, and how to restart it without its data."""
+    if request.param == "eureka":
+        server = request.getfixturevalue("eureka_standin")
+        return InEureka(server), server.restart
+    if request.param == "consul":
+        server = request.getfixturevalue("own_consul")
+        return InConsul(server), server.restart_empty
+    server = request.getfixturevalue("servicecomb")
+    return InServiceComb(server), server.restart_empty
+
+
+def test_a_registry_that_restarts_and_refills_slowly_loses_nothing_until_the_hold_is_released(
+    imports, restartable
 ):
-    names = [f"app-{n}" for n in range(4)]
+    imports.form, (registry, restart) = "service", restartable
+    first, *others, last = names = [f"app-{n}" for n in range(5)]
     for name in names:
-        in_servicecomb.add(name, "10.0.0.1")
-    daemon = imports.start(*in_servicecomb.option(), "--removal-hold", "1h")
-    eventually_equal(lambda: sorted(imports.versions()), names)
+        registry.add(name, "10.0.0.1")
+    daemon = imports.start(*registry.option(), "--removal-hold", "1h")
+    eventually_equal(lambda: len(imports.objects()), 10)
     before = imports.versions()
 
-    in_servicecomb.server.restart_empty()
-    eventually_equal(lambda: daemon.metric("svcmirror_held_removals"), 4)
-    assert daemon.wait_for("mass removal held")["source"] == "import/servicecomb"
-    for name in names[:3]:
-        in_servicecomb.add(name, "10.0.0.1")
+    daemon.freeze()  # So that no poll finds it down, or empty.
+    restart()
+    registry.add(first, "10.0.0.1")
+    daemon.thaw()
+    assert daemon.wait_for("mass removal held")["source"] == f"import/{registry.name}"
+    for back, name in enumerate(others):
+        eventually_equal(lambda: daemon.metric("svcmirror_held_removals"), 4 - back)
+        registry.add(name, "10.0.0.1")
     eventually_equal(lambda: daemon.metric("svcmirror_held_removals"), 1)
-    addresses_after_a_change(imports, in_servicecomb, "witness")
+    addresses_after_a_change(imports, registry, "witness")
     assert imports.versions().items() >= before.items()
 
+    registry.remove(first, "10.0.0.1")
+    eventually_equal(lambda: imports.addresses(first), set())
+    assert imports.addresses(last) == {"10.0.0.1"}
     daemon.signal(signal.SIGUSR2)
-    eventually_equal(lambda: sorted(imports.versions()), [*names[:3], "witness"])
+    eventually_equal(lambda: imports.addresses(last), set())
 
 
 def test_a_registry_that_stays_empty_is_believed_in_the_end(imports, in_servicecomb):
     for n in range(25):
         in_servicecomb.add(f"app-{n}", "10.0.0.1")
-    daemon = imports.start(*in_servicecomb.option(), "--removal-hold", "500ms")
+    hurried = ["--removal-hold", "500ms", "--import-retain", "1s"]
+    daemon = imports.start(*in_servicecomb.option(), *hurried)
     eventually_equal(lambda: len(imports.objects()), 25)
     in_servicecomb.server.restart_empty()
     eventually_equal(imports.objects, [])
@@ -136,7 +160,8 @@ def test_missing_rights_are_named_and_the_documented_ones_are_enough(imports, se
     servicecomb.add("pay", "rest://10.0.0.1:8080")
     servicecomb.add("cart", "rest://10.0.0.2:8080")
     account = cluster.account()
-    daemon = imports.start("--from-servicecomb", servicecomb.url, kubeconfig=account.kubeconfig)
+    options = ["--from-servicecomb", servicecomb.url, "--import-retain", "0s"]
+    daemon = imports.start(*options, kubeconfig=account.kubeconfig)
     eventually(lambda: 'cannot list resource \\"serviceentries\\"' in daemon.output)
 
     cluster.grant(account, [rule("list watch", "serviceentries", GROUP)])

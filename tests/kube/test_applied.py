@@ -97,6 +97,21 @@ def target(open_target):
     return open_target()
 
 
+def test_a_standby_that_never_lists_keeps_nothing_of_past_names(cluster, target, open_target):
+    calls = []
+    standby = open_target(changed=lambda: calls.append("changed"))
+    eventually(lambda: all(feed.listed.is_set() for feed in standby.feeds))
+    for number in range(30):
+        target.register(passing := record(cluster, name=f"passing-{number}"))
+        target.deregister(passing)
+    target.register(last := record(cluster, name="last"))
+    eventually(lambda: standby.stored(*last.id.split("/")))
+
+    unread = [each.unread for feed in standby.feeds for each in feed._subscriptions]
+    assert (sum(map(len, unread)), calls) == (1, ["changed"])
+    assert standby.stored_for(SOURCE).keys() == {last.id}
+
+
 def test_defaults_and_dropped_empties_are_not_drift(cluster, target):
     records = [service(cluster), endpoint_slice(cluster), record(cluster, data={})]
     assert target.register_all(records) == [None] * 3

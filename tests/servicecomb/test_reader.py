@@ -214,3 +214,18 @@ def test_a_batch_answer_that_does_not_fit_the_question_fails(servicecomb, proxy,
     link.answer(200, answer, matching="instances/action")
     with pytest.raises(Unavailable):
         follow(servicecomb, url=link.url).read()
+
+
+def test_a_restart_between_two_polls_is_told_from_the_last_instance_leaving(servicecomb):
+    only, follower = servicecomb.add("cart", "rest://10.0.0.1:8080"), follow(servicecomb)
+    follower.sees("cart", "10.0.0.1")
+    servicecomb.remove(only)
+    follower.sees("cart")
+    assert follower.reader.outages == 0
+
+    for name in ("cart", "till"):
+        servicecomb.add(name, "rest://10.0.0.1:8080")
+    follower.sees("till", "10.0.0.1")
+    servicecomb.restart_empty()
+    servicecomb.add("cart", "rest://10.0.0.1:8080")
+    assert (follower.read().keys(), follower.reader.outages) == ({"cart"}, 1)

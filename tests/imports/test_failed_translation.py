@@ -1,0 +1,32 @@
+"""A bug that strikes one imported service harms only that one, and keeps nothing dead."""
+
+import pytest
+
+from adapters.imports import translation
+from adapters.imports.offer import Intake
+from tests.imports.bench import POLL, Bench, instance, service
+
+A, B, C, D = (f"10.0.0.{n}" for n in range(1, 5))
+
+
+@pytest.mark.parametrize("shape", ["entries", "services"])
+@pytest.mark.parametrize("restarts", [False, True], ids=["running", "restarted"])
+@pytest.mark.parametrize("step", [(Intake, "offer"), (translation, "offered")], ids=lambda s: s[1])
+def test_its_dead_endpoints_leave_and_it_is_tried_again(shape, restarts, step, monkeypatch):
+    bench = Bench(shape).lists("eureka", service("web", A, B, C), service("db", A))
+    working = getattr(*step)
+
+    def faulty(*arguments):
+        if "'web'" in repr(arguments[1:3]):
+            raise KeyError("a bug")
+        return working(*arguments)
+
+    monkeypatch.setattr(*step, faulty)
+    if restarts:
+        bench.restart()
+    bench.lists("eureka", service("web", A, instance(B, healthy=False), D), service("db", A, B))
+    assert (bench.addresses("web"), bench.addresses("db")) == ({A}, {A, B})
+    assert "a bug" in bench.problems("web")["InternalError"].cause
+
+    monkeypatch.undo()
+    assert (bench.wait(POLL).addresses("web"), bench.problems("web")) == ({A, D}, {})

@@ -13,7 +13,6 @@ from actors.commands.strict import StrictCommand
 from actors.options import DURATION, Parsed
 from actors.settings import DNS_LABEL
 from adapters.errors import BadSetting, Rejected
-from adapters.text import printable
 from adapters.transcoding import envoy, require_extra
 from adapters.transcoding.annotations import Exposure, parse_prefix, parse_services
 from adapters.transcoding.dial import Address, Dial, Security
@@ -99,7 +98,7 @@ def grpc_filter(address: Address, shape: str, output: str, **given: Any) -> None
     except BadSetting as error:
         raise click.UsageError(str(error)) from None
     except Rejected as error:
-        raise click.ClickException(printable(f"{error}: {error.problem.mend}")) from None
+        raise click.ClickException(f"{error}: {error.problem.mend}") from None
     click.echo(printed, nl=False)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from adapters.kube.resource import Json
 from adapters.kube.schemas import LABEL_KEY, LABEL_VALUE, MAX_ANNOTATION_BYTES, Rule, schemas_for
+from adapters.redaction import redacted
 
 _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "text", int: "a number", bool: "a boolean"}
 _METADATA = {
@@ -61,7 +62,7 @@ def check_fields(value: Any, schema: Any, what: str, path: str = "") -> None:
     if isinstance(schema, Rule):
         check_fields(value, schema.schema, what, path)
         if not schema.holds(value):
-            found = "" if isinstance(value, dict | list) else f", not {value!r:.{_MAX_QUOTED}}"
+            found = "" if isinstance(value, dict | list) else f", not {_quoted(value)}"
             raise ValueError(f"{what}: {path or 'it'} must {schema.must}{found}")
         return
     if schema is object:
@@ -76,6 +77,10 @@ def check_fields(value: Any, schema: Any, what: str, path: str = "") -> None:
         for key, inner in schema.items():
             if value.get(key) is not None and not (value[key] == "" and _takes_text(inner)):
                 check_fields(value[key], inner, what, f"{path}.{key}".lstrip("."))
+
+
+def _quoted(value: object) -> str:
+    return redacted(repr(value))[:_MAX_QUOTED]
 
 
 def _takes_text(schema: Any) -> bool:

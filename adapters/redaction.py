@@ -20,6 +20,8 @@ _HEAD_LENGTH = 16  # A longer secret is known by its start, since a server may q
 
 _URL_LOGIN = re.compile(r"(?<=://)(?:(?!://)\S)*@")
 _BARE_LOGIN = re.compile(r'(?<![\w.%+-])[\w.%+-]+:(?!//)[^\s"]{1,256}@(?!sha256:)(?=[\w\[])')
+# Messages quote users' values so, and there a password may hold spaces.
+_QUOTED_LOGIN = re.compile(r"(?<=')(\w+://)?[\w.%+-]+:(?!//)[^'\n]{1,256}@(?!sha256:)(?=[\w\[])")
 _PRIVATE_KEY = re.compile(r"(?<=PRIVATE KEY-----)(?:[\s\\]+[A-Za-z0-9+/=]+)+")
 
 _ORDINARY_WORD = re.compile(r"[a-z]{1,11}|[0-9.]{1,15}|.{1,5}")
@@ -63,6 +65,7 @@ def redacted(text: str) -> str:
         if clue in text:
             text = pattern.sub(_hide, text)
     if "@" in text:
+        text = _QUOTED_LOGIN.sub(rf"\1{_HIDDEN}@", text)
         text = _BARE_LOGIN.sub(f"{_HIDDEN}@", _URL_LOGIN.sub(f"{_HIDDEN}@", text))
     return _PRIVATE_KEY.sub(_HIDDEN, text) if "PRIVATE KEY" in text else text
 

@@ -91,6 +91,7 @@ def test_a_password_that_is_an_ordinary_word_garbles_no_name(login):
     [
         ("'http://me:a#b@c@proxy:3128'", "'http://***@proxy:3128'"),
         ("'me:a/b#c@api:6443' is no URL", "'***@api:6443' is no URL"),
+        ("'http://me:a b@c' or 'me:a b@c'", "'http://***@c' or '***@c'"),
         ("ops@example.com runs cart:1.2@sha256:0a", "ops@example.com runs cart:1.2@sha256:0a"),
         ('{"port":{"$":80,"@enabled":true}}', '{"port":{"$":80,"@enabled":true}}'),
     ],

@@ -50,7 +50,7 @@ def test_labels_and_annotations_are_written_in_place_and_drift_is_repaired(
 
 
 def test_two_clusters_and_a_hand_registered_service_share_a_name(
-    cluster, consul, mirror, name, owner
+    cluster, consul, mirror, svcmirror, name, owner
 ):
     service = {"ID": name, "Service": name, "Address": "10.9.9.9", "Port": 8080}
     # On our very node, so that only the mark protects it.
@@ -61,7 +61,8 @@ def test_two_clusters_and_a_hand_registered_service_share_a_name(
         side.service(name)
     ours, theirs = cluster.pod(app=name), west.pod(app=name)
     mirror("--to-consul", consul.url)
-    mirror("--to-consul", consul.url, "--owner", f"{owner}-west", on=west)
+    scope = ["--kubeconfig", west.kubeconfig, "--namespace", west.namespace]
+    svcmirror.start(*scope, "--to-consul", consul.url, "--owner", f"{owner}-west")
     eventually_equal(lambda: consul.addresses(name), {("10.9.9.9", 8080), *at(ours, theirs)})
     cluster.delete("Service", name)
     eventually_equal(lambda: consul.addresses(name), {("10.9.9.9", 8080), *at(theirs)})

@@ -85,7 +85,7 @@ class EurekaSettings(FlowSection):
             gate=gate,
             tls=Tls("--eureka", self.eureka_ca_file, self.eureka_cert_file, self.eureka_key_file),
             credentials=self._credentials(),
-            connections=self.eureka_workers + 1,  # One more for the listing.
+            connections=2 * self.eureka_workers + 1,  # Workers, the follower and the listing.
             timeout=self.eureka_timeout,
         )
 

@@ -1,14 +1,15 @@
-"""Calls to a Eureka cluster: whichever of its nodes answers, and the same one next time."""
+"""Calls to a Eureka cluster: to each node, or to one that answers and the same one next time."""
 
 import logging
 import re
 from collections.abc import Callable, Container
+from concurrent import futures
 from typing import Any, TypeVar
 
 from adapters.errors import BadSetting, Unavailable
 from adapters.eureka.listing import parse_listing
 from adapters.eureka.node import Node
-from adapters.gate import Access, Gate
+from adapters.gate import Gate
 from adapters.http import Reply, SecretFile, ServerUrl, Tls
 from adapters.text import unquoted
 
@@ -16,8 +17,6 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
-# A large registry builds its whole listing before it sends the first byte.
-_LISTING_SILENCE, _LISTING_DEADLINE = 30.0, 120.0
 # Not every comma: a password may hold one.
 _BETWEEN_URLS = re.compile(r",[\s,]*(?=https?://)", re.IGNORECASE)
 
@@ -40,61 +39,79 @@ class EurekaClient:
         connections: int = 2,
         timeout: float = 5.0,
     ) -> None:
-        self._nodes = [
+        self.nodes = [
             Node(url, option, gate, tls, credentials, connections, timeout)
             for url in _parse_urls(urls, option)
         ]
-        self._current = self._nodes[0]
+        self._current = self.nodes[0]
+        self._straggler_timeout = timeout / 5
 
-    def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        expect: Container[int],
-        json: Any = None,
-        access: Access | None = None,
-    ) -> Reply:
+    def request(self, method: str, path: str, *, expect: Container[int]) -> Reply:
         """`path` follows the base path, as in `/apps/CART`.
 
         A node that answers with a status outside `expect` is passed over like one that is down.
         """
-        return self._on_any_node(
-            lambda node: node.request(method, path, expect, json=json, access=access)
-        )
+        return self.on_any_node(lambda node: node.request(method, path, expect))
 
     def instances(self, convert: Callable[[dict[str, Any]], T | None]) -> list[T]:
-        """What `convert` makes of each instance in the registry; None leaves one out."""
+        """What `convert` makes of each instance that one node lists; None leaves one out."""
+        return self.on_any_node(lambda node: parse_listing(node.listing(), convert))
 
-        def read(node: Node) -> list[T]:
-            reply = node.request(
-                "GET", "/apps", (200,), timeout=_LISTING_SILENCE, deadline=_LISTING_DEADLINE
-            )
-            return parse_listing(reply, convert)
-
-        return self._on_any_node(read)
-
-    def ping(self) -> None:
-        self._on_any_node(Node.ping)
-
-    def close(self) -> None:
-        for node in self._nodes:
-            node.close()
-
-    def _on_any_node(self, call: Callable[[Node], T]) -> T:
-        first = self._nodes.index(self._current)
+    def on_any_node(self, call: Callable[[Node], T]) -> T:
         failures: list[str] = []
-        for node in self._nodes[first:] + self._nodes[:first]:
+        for node in self._in_order():
             try:
                 result = call(node)
             except Unavailable as failure:
                 failures.append(str(failure))
                 continue
-            if failures and self._current is not node:
-                self._current = node
-                log.warning("eureka node changed", extra={"url": node.origin, "error": failures[0]})
+            if failures:
+                self._change_to(node, failures[0])
             return result
         raise Unavailable("; ".join(failures))
+
+    def on_each_node(self, call: Callable[[Node], T]) -> tuple[dict[Node, T], dict[Node, str]]:
+        """The results and the failures. Raises Unavailable if there is no result.
+
+        The nodes take turns, so that only one large reply is in memory. All are contacted first,
+        so that a silent one can be passed over while another works.
+        """
+        if len(self.nodes) == 1:
+            return {self._current: call(self._current)}, {}
+        nodes = self._in_order()
+        pool = futures.ThreadPoolExecutor(len(nodes), "eureka-contact")
+        contacts = {node: pool.submit(node.contact) for node in nodes}
+        pool.shutdown(wait=False)
+        futures.wait(contacts.values(), self._straggler_timeout)
+        results: dict[Node, T] = {}
+        failures: dict[Node, str] = {}
+        for node in sorted(nodes, key=lambda each: not contacts[each].done()):
+            if results and not contacts[node].done():
+                failures[node] = f"{node.origin} is silent after {self._straggler_timeout:g}s"
+                continue
+            try:
+                contacts[node].result()
+                results[node] = call(node)
+            except Unavailable as failure:
+                failures[node] = str(failure)
+        if not results:
+            raise Unavailable("; ".join(failures.values()))
+        if nodes[0] in failures:
+            self._change_to(next(iter(results)), failures[nodes[0]])
+        return results, failures
+
+    def close(self) -> None:
+        for node in self.nodes:
+            node.close()
+
+    def _in_order(self) -> list[Node]:
+        first = self.nodes.index(self._current)
+        return self.nodes[first:] + self.nodes[:first]
+
+    def _change_to(self, node: Node, cause: str) -> None:
+        if self._current is not node:
+            self._current = node
+            log.warning("eureka node changed", extra={"url": node.origin, "error": cause})
 
 
 def _parse_urls(text: str, option: str) -> list[ServerUrl]:

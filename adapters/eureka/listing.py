@@ -1,58 +1,96 @@
 """Reads the registry's listing, which may hold tens of thousands of instances."""
 
-import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from adapters.errors import Unavailable
+from adapters.eureka.cursor import JsonCursor, TooLarge
 from adapters.http import Reply
 
 T = TypeVar("T")
 
+MAX_KEPT_BYTES = 128 * 1024 * 1024
+_BYTES_PER_OBJECT = 24  # What `getsizeof` leaves out: rounding, and the table of interned strings.
 
-def parse_listing(reply: Reply, convert: Callable[[dict[str, Any]], T | None]) -> list[T]:
-    """Raises Unavailable for anything but a whole listing.
 
-    Each instance is converted and dropped as soon as it is parsed. The whole document as
-    dictionaries would take several times the memory, and would keep every other thread waiting.
+@dataclass
+class Budget:
+    """The memory that converted instances may still take. Several listings can share one."""
+
+    left: int = MAX_KEPT_BYTES
+
+
+def parse_listing(
+    reply: Reply, convert: Callable[[dict[str, Any]], T | None], budget: Budget | None = None
+) -> list[T]:
+    """Raises Unavailable for anything but a whole listing within the limits.
+
+    Each instance is converted and dropped as soon as it is parsed; None leaves one out.
     """
+    budget = budget or Budget()
     found: list[T] = []
-
-    def take(instance: dict[str, Any]) -> None:
-        if (converted := convert(instance)) is not None:
-            found.append(converted)
-
-    def parsed(value: dict[str, Any]) -> dict[str, Any] | None:
-        # No metadata can pass for an instance: its values are all text.
-        if not isinstance(value.get("dataCenterInfo"), dict):
-            return value
-        take(value)
-        return None
-
+    left = budget.left
+    previous: dict[int, int] = {}
     try:
-        remainder = json.loads(reply.body, object_hook=parsed)
+        for instance in _instances(JsonCursor(reply.body)):
+            if (converted := convert(instance)) is None:
+                continue
+            found.append(converted)
+            # Neighbours belong to one app, and share most of their strings.
+            sizes = _sizes(converted)
+            left -= sum(size for address, size in sizes.items() if address not in previous)
+            previous = sizes
+            if left < 0:
+                raise TooLarge(f"instances that take more than {MAX_KEPT_BYTES:,} bytes of memory")
+    except TooLarge as excess:
+        raise Unavailable(f"{reply.call} answered with {excess}") from None
     except (ValueError, RecursionError):
         raise reply.unexpected("that is not JSON") from None
-    try:
-        overlooked = _instances_in(remainder)
-    except (LookupError, TypeError, AttributeError):
+    except TypeError:
         raise reply.unexpected("that is not a list of applications") from None
-    for instance in overlooked:
-        take(instance)
+    budget.left = left
     return found
 
 
-def _instances_in(document: Any) -> list[dict[str, Any]]:
-    listing = document["applications"]
-    if "application" not in listing and "apps__hashcode" in listing:
-        return []
-    return [
-        {"app": application["name"], **instance}
-        for application in _members(listing["application"])
-        for instance in _members(application.get("instance"))
-        if instance is not None
-    ]
+def _instances(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+    is_listing = False
+    for outer in cursor.members():
+        if outer != "applications":
+            cursor.value()
+            continue
+        for key in cursor.members():
+            is_listing |= key in ("application", "apps__hashcode")
+            if key != "application":
+                cursor.value()
+                continue
+            for _ in cursor.items():  # Old servers write a list of one as that one.
+                yield from _instances_of_app(cursor)
+    cursor.end()
+    if not is_listing:
+        raise TypeError
 
 
-def _members(value: Any) -> list[Any]:
-    """Old servers write a list of one as that one."""
-    return value if isinstance(value, list) else [value]
+def _instances_of_app(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+    name = None
+    for key in cursor.members():
+        if key == "name":
+            name = cursor.value()
+        elif key == "instance":
+            for _ in cursor.items():
+                if (instance := cursor.value()) is not None:
+                    yield {"app": name, **instance}
+        else:
+            cursor.value()
+
+
+def _sizes(value: object) -> dict[int, int]:
+    """The bytes of each object in these tuples and dictionaries, by its address."""
+    parts = [value]
+    for part in parts:
+        if isinstance(part, tuple):
+            parts += part
+        elif isinstance(part, dict):
+            parts += (*part, *part.values())
+    return {id(part): sys.getsizeof(part) + _BYTES_PER_OBJECT for part in parts}

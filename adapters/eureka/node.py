@@ -15,9 +15,17 @@ _SPRING_BASE, _NETFLIX_BASE = "/eureka", "/eureka/v2"
 _PROBE = "/vips/svcmirror-probe"
 _DENIED = (401, 403)
 _NO_SUCH_PATH = (404, 405)
+# A large registry builds its whole listing before it sends the first byte.
+_LISTING_SILENCE, _LISTING_DEADLINE = 30.0, 120.0
+# As unpacked. An instance takes 1 to 2 KB.
+_MIB = 1024 * 1024
+_MAX_BYTES = {"/apps": 128 * _MIB, "/apps/delta": 32 * _MIB}
+_MAX_OTHER_BYTES = _MIB
 
 
 class Node:
+    """One URL of the list. Safe on any thread; each failure raises Unavailable."""
+
     def __init__(
         self,
         url: ServerUrl,
@@ -40,11 +48,21 @@ class Node:
     def request(self, method: str, path: str, expect: Container[int], **options: Any) -> Reply:
         if self._base is None:
             self._base = self._discover()
-        reply = self._http.request(method, self._base + path, headers=self._login(), **options)
+        max_bytes = _MAX_BYTES.get(path, _MAX_OTHER_BYTES)
+        reply = self._send(method, self._base + path, max_bytes, **options)
         # An error page may come from Eureka's own container, but a success is never a web page.
         if reply.status in expect and not (reply.status == 200 and _is_page(reply)):
             return reply
         raise self._explain(reply)
+
+    def listing(self) -> Reply:
+        return self.request(
+            "GET", "/apps", (200,), timeout=_LISTING_SILENCE, deadline=_LISTING_DEADLINE
+        )
+
+    def contact(self) -> None:
+        """Any answer will do: a gateway may pass the listing and refuse the ping."""
+        self._send("GET", (self._base or "") + _PROBE)
 
     def ping(self) -> None:
         reply = self.request("GET", _PROBE, (200,))
@@ -53,6 +71,13 @@ class Node:
 
     def close(self) -> None:
         self._http.close()
+
+    def _send(
+        self, method: str, path: str, max_bytes: int = _MAX_OTHER_BYTES, **options: Any
+    ) -> Reply:
+        return self._http.request(
+            method, path, headers=self._login(), max_bytes=max_bytes, **options
+        )
 
     def _login(self) -> dict[str, str] | None:
         if self._url.authorization:
@@ -75,7 +100,7 @@ class Node:
         """The first at which Eureka answers. Raises if a refusal may be hiding it."""
         refusal = None
         for base in dict.fromkeys(bases):
-            reply = self._http.request("GET", base + _PROBE, headers=self._login())
+            reply = self._send("GET", base + _PROBE)
             if _is_listing(reply):
                 return base
             if not _is_misdirected(reply):

@@ -114,10 +114,15 @@ def id_of(stored: Mapping[str, Any]) -> str:
 def metadata_of(stored: Mapping[str, Any]) -> dict[str, str]:
     """Without the name of the Java class that stands in for an empty one."""
     return {
-        key: sys.intern(str(value))  # Most values repeat across the instances of an app.
+        sys.intern(key): sys.intern(str(value))  # Most repeat across the instances of an app.
         for key, value in _mapping(stored.get("metadata")).items()
         if key != "@class" and value is not None
     }
+
+
+def renewed_at(stored: Mapping[str, Any]) -> int:
+    """By the server's clock, in milliseconds. Zero if it does not say."""
+    return whole_number(_mapping(stored.get("leaseInfo")).get("lastRenewalTimestamp"))
 
 
 def whole_number(value: Any) -> int:

@@ -1,23 +1,23 @@
-"""Eureka as a target."""
+"""Eureka as a target: a call goes to one node, and followers see that the others get it too."""
 
+import logging
+import threading
 import time
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
-from adapters.errors import Rejected
-from adapters.eureka import shapes
+from adapters.eureka import shapes, verbs
 from adapters.eureka.client import EurekaClient
-from adapters.eureka.listing import parse_listing
-from adapters.eureka.registration import Lease, Registration, id_of, whole_number
-from adapters.gate import Access
-from adapters.http import Reply
+from adapters.eureka.follower import Follower, Step
+from adapters.eureka.listing import Budget, parse_listing
+from adapters.eureka.node import Node
+from adapters.eureka.registration import Lease, Registration, id_of
 from adapters.model import Instance, Mark, Record
 from adapters.ports import Registry
-from adapters.text import path_segment
 
-_REFUSED = (400, 413, 414)
+log = logging.getLogger(__name__)
+
 _DEFAULT_LEASE = Lease()
-_LARGEST_STAMP = 2**63 - 1
 
 
 class EurekaRegistry(Registry[Registration]):
@@ -42,8 +42,12 @@ class EurekaRegistry(Registry[Registration]):
         self._mark = mark
         self._shape = shape
         self._lease = lease
-        self._listed: set[str] | None = None  # Every id in the last listing, ours or not.
+        # The hash of every id in the last listing, ours or not: an id may be of any length.
+        self._listed: set[int] | None = None
         self._written: set[str] = set()
+        self._followers = {node: Follower(node, workers) for node in client.nodes}
+        self._unlisted: dict[Node, str] = {}
+        self._canary = _Canary(lease)
 
     def shape(self, instance: Instance) -> Record[Registration]:
         return self._shape(instance, self._mark, self._lease)
@@ -54,83 +58,145 @@ class EurekaRegistry(Registry[Registration]):
     def register(self, record: Record[Registration]) -> None:
         may_be_stored = self._may_be_stored(record.id)
         self._written.add(record.id)  # First: a write that times out may have been applied.
-        stamp = time.time_ns() // 1_000_000
-        self._write(record, stamp)
-        if may_be_stored and (stored_stamp := self._stored_stamp(record)) > stamp:
-            self._write(record, min(stored_stamp + 1, _LARGEST_STAMP))
+
+        def on(node: Node) -> None:
+            stamp = verbs.write(node, record)
+            if may_be_stored and (stored_stamp := verbs.stamp_of(verbs.read(node, record))) > stamp:
+                verbs.write(node, record, after=stored_stamp)
+            self._follow(Step.STORE, record, node)
+
+        self._client.on_any_node(on)
 
     def renewal_interval(self, record: Record[Registration], heartbeat: float) -> float:
         return heartbeat
 
     def renew(self, record: Record[Registration]) -> bool:
-        known = self._call("PUT", record, Access.RENEW).status == 200
-        if not known:
-            self._forget(record.id)
-        return known
+        def on(node: Node) -> bool:
+            if not verbs.renew(node, record):
+                self._forget(record.id)
+                return False
+            self._follow(Step.CHECK if self._canary.claim(record.id) else Step.RENEW, record, node)
+            return True
+
+        return self._client.on_any_node(on)
 
     def deregister(self, record: Record[Registration]) -> None:
-        self._call("DELETE", record, Access.CHANGE)
+        def on(node: Node) -> None:
+            verbs.cancel(node, record)
+            self._follow(Step.CANCEL, record, node)
+
+        self._client.on_any_node(on)
         self._forget(record.id)
 
     def records(self) -> Sequence[Record[Registration]]:
-        listed: set[str] = set()
+        """Those on any node. Where nodes differ, as the one that takes our calls has them."""
+        merged: dict[str, Record[Registration]] = {}
+        listed: set[int] = set()
+        budget = Budget()
 
-        def if_ours(stored: dict[str, Any]) -> Record[Registration] | None:
-            listed.add(instance_id := id_of(stored))
-            metadata = stored.get("metadata")
-            if not (source := isinstance(metadata, dict) and self._mark.source_of(metadata)):
+        def read(node: Node) -> set[str]:
+            """The ids that this node has as `merged` does."""
+            ids: set[int] = set()
+            agreed: set[str] = set()
+
+            def if_new(stored: dict[str, Any]) -> Record[Registration] | None:
+                ids.add(hash(id_of(stored)))
+                record = self._if_ours(stored)
+                if record is None or (known := merged.get(record.id)) is None:
+                    return record
+                if known == record:
+                    agreed.add(known.id)
                 return None
-            content = Registration.from_json(stored)
-            return Record(instance_id, source, content, content.ip)
 
-        records = self._client.instances(if_ours)
-        self._listed = listed
-        return records
+            new = {record.id: record for record in parse_listing(node.listing(), if_new, budget)}
+            merged.update(new)
+            if not listed:  # The node that takes our calls.
+                listed.update(ids)
+            return agreed | new.keys()
+
+        agreed, failures = self._client.on_each_node(read)
+        for node, ids in agreed.items():
+            self._followers[node].doubt(merged.keys() - ids)
+        for node in failures.keys() - self._unlisted.keys():
+            fields = {"url": node.origin, "error": failures[node]}
+            log.warning("eureka node not listed", extra=fields)
+        self._listed, self._unlisted = listed | set(map(hash, merged)), failures
+        return list(merged.values())
 
     def ping(self) -> None:
-        self._client.ping()
+        self._client.on_any_node(Node.ping)
 
     def deregistered(self, missing: Sequence[Record[Registration]]) -> Set[str] | None:
-        """From the delta, which shows a cancel or an eviction for three minutes by default."""
-        reply = self._client.request("GET", "/apps/delta", expect=(200, 403))
-        if reply.status == 403:  # Deltas are off.
-            return None
-        deleted = parse_listing(
-            reply, lambda stored: id_of(stored) if stored.get("actionType") == "DELETED" else None
-        )
-        return {record.id for record in missing}.intersection(deleted)
+        """From the deltas, which show a cancel or an eviction for three minutes by default."""
+        asked = {record.id for record in missing}
+
+        def if_deleted(stored: dict[str, Any]) -> str | None:
+            is_deleted = stored.get("actionType") == "DELETED" and id_of(stored) in asked
+            return id_of(stored) if is_deleted else None
+
+        def read(node: Node) -> list[str] | None:
+            reply = node.request("GET", "/apps/delta", (200, 403))  # 403: deltas are off.
+            return parse_listing(reply, if_deleted) if reply.status == 200 else None
+
+        deltas = self._client.on_each_node(read)[0].values()
+        return None if None in deltas else {key for delta in deltas for key in delta or ()}
+
+    def flush(self) -> Sequence[str]:
+        """Finish what the other nodes are owed, and say why any was not read or written."""
+        for follower in self._followers.values():
+            follower.flush()
+        errors = (self._unlisted.get(node) or each.error for node, each in self._followers.items())
+        return list(filter(None, errors))
+
+    def open(self, changed: Callable[[], None]) -> None:
+        for follower in self._followers.values():
+            follower.recovered = changed
 
     def close(self) -> None:
+        for follower in self._followers.values():
+            follower.close()
         self._client.close()
 
-    def _may_be_stored(self, instance_id: str) -> bool:
-        return self._listed is None or instance_id in self._listed or instance_id in self._written
+    def _if_ours(self, stored: dict[str, Any]) -> Record[Registration] | None:
+        metadata = stored.get("metadata")
+        if not (source := isinstance(metadata, dict) and self._mark.source_of(metadata)):
+            return None
+        content = Registration.from_json(stored)
+        return Record(id_of(stored), source, content, content.ip)
 
-    def _forget(self, instance_id: str) -> None:
-        self._written.discard(instance_id)
+    def _follow(self, step: Step, record: Record[Registration], via: Node) -> None:
+        for follower in self._followers.values():
+            follower.follow(step, record, via)
+
+    def _may_be_stored(self, key: str) -> bool:
+        return self._listed is None or hash(key) in self._listed or key in self._written
+
+    def _forget(self, key: str) -> None:
+        self._written.discard(key)
+        self._canary.release(key)
         if self._listed:
-            self._listed.discard(instance_id)
-
-    def _write(self, record: Record[Registration], stamp: int) -> None:
-        body = {"instance": record.content.to_json(record.id, stamp)}
-        path = f"/apps/{path_segment(record.content.app)}"
-        _accepted(self._client.request("POST", path, json=body, expect=(204, *_REFUSED)))
-
-    def _stored_stamp(self, record: Record[Registration]) -> int:
-        """Unlike the listing, one instance is never served from a cache."""
-        reply = self._call("GET", record, Access.READ)
-        match reply.json() if reply.status == 200 else None:
-            case {"instance": {"lastDirtyTimestamp": stamp}}:
-                return whole_number(stamp)
-        return 0
-
-    def _call(self, method: str, record: Record[Registration], access: Access) -> Reply:
-        path = f"/apps/{path_segment(record.content.app)}/{path_segment(record.id)}"
-        expect = (200, 404, *_REFUSED)
-        return _accepted(self._client.request(method, path, access=access, expect=expect))
+            self._listed.discard(hash(key))
 
 
-def _accepted(reply: Reply) -> Reply:
-    if reply.status in _REFUSED:
-        raise Rejected(str(reply.unexpected()), "check the Service's name, labels and annotations")
-    return reply
+class _Canary:
+    """The one record whose renewals show whether a node forwards them. All followers share it."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._timeout = 1.5 * lease.renewal
+        self._lock = threading.Lock()
+        self._id = ""
+        self._expires_at = 0.0
+
+    def claim(self, key: str) -> bool:
+        """Whether this record is the one. It takes over from one that is no longer renewed."""
+        with self._lock:
+            now = time.monotonic()
+            if key != self._id and now < self._expires_at:
+                return False
+            self._id, self._expires_at = key, now + self._timeout
+            return True
+
+    def release(self, key: str) -> None:
+        with self._lock:
+            if key == self._id:
+                self._expires_at = 0.0

@@ -29,8 +29,9 @@ def registry(owner):
         def connect(urls, **options):
             options = {"gate": Gate(), "timeout": PATIENCE, **options}
             client = EurekaClient(urls, option="--to-eureka", **options)
-            stack.callback(client.close)
-            return EurekaRegistry(client, Mark(owner, "default", "eureka"))
+            target = EurekaRegistry(client, Mark(owner, "default", "eureka"))
+            stack.callback(target.close)
+            return target
 
         yield connect
 

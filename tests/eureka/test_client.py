@@ -94,13 +94,13 @@ def test_an_old_servers_listing_and_odd_neighbours_are_read(serve, registry, ins
 def test_the_second_url_is_used_and_kept(serve, registry, fault):
     first, second = serve(fault), serve(EMPTY)
     target = registry(f"{first.url}/eureka/ , {second.url}/eureka/,")
-    assert target.records() == []
+    target.ping()
     first.answers, tried = [EMPTY], len(first.requests)
-    assert target.records() == []
+    target.ping()
     assert (len(first.requests), len(second.requests)) == (tried, 2)
 
     second.answers = [fault]
-    assert target.records() == []
+    target.ping()
     assert len(first.requests) == tried + 1
 
 
@@ -150,9 +150,9 @@ def test_the_credentials_file_serves_urls_without_their_own_and_may_change(
     own, shared = serve(answer(500)), serve(EMPTY)
     urls = f"{own.url.replace('//', '//you:yours@')}/eureka,{shared.url}/eureka"
     target = registry(urls, credentials=SecretFile(str(path), "--file"))
-    target.records()
+    target.ping()
     path.write_text("me:the second\n")
-    target.records()
+    target.ping()
     assert [request.headers["Authorization"] for request in own.requests + shared.requests] == [
         basic_auth("you", "yours"),
         basic_auth("me", "fir:st"),

@@ -9,6 +9,7 @@ import trustme
 from tests.eureka.watching import ips, renewed, stored
 from tests.http.scripted import answer
 from tests.servers.eureka import Eureka
+from tests.support.cluster import pod_address
 from tests.support.waiting import eventually, eventually_equal
 
 LOGIN = "mirror", "passw0rd"
@@ -143,3 +144,20 @@ def test_a_private_ca_and_a_client_certificate_are_used(cluster, serve, to_eurek
     options = [f"--eureka-{name}-file={tmp_path / name}" for name in files]
     to_eureka(f"{server.url}/eureka", *options)
     eventually(lambda: any(pod.ip.encode() in request.body for request in server.requests))
+
+
+@pytest.mark.parametrize("status", [403, 500])
+def test_an_app_that_a_gateway_refuses_gets_an_event_and_stops_nobody(
+    cluster, eureka, proxy, to_eureka, app, status
+):
+    (gateway := proxy(eureka.port)).answer(status, matching="/apps/REFUSED")
+    cluster.service("refused", selector=None)
+    cluster.slice("refused", [pod_address() for _ in range(200)])
+    cluster.service(app)
+    daemon = to_eureka(f"{gateway.url}/eureka")
+
+    [event] = eventually(lambda: cluster.events("refused"))
+    assert event["reason"] == "CallsRefused"
+    assert f"/apps/REFUSED answered {status}" in event["message"]
+    renewed(eureka, stored(eureka, app, cluster.pod(app=app)))
+    assert "target unavailable" not in daemon.output

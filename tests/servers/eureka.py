@@ -91,8 +91,10 @@ class Eureka(EurekaApi, SpringApp):
         """Before either is started."""
         for server, peer in ((self, other), (other, self)):
             login = ":".join(peer.login) + "@" if peer.login else ""
-            url = peer.url.replace("//", f"//{login}")
-            server.properties["eureka.client.service-url.defaultZone"] = f"{url}/"
+            server.forward_to(peer.url.replace("//", f"//{login}"))
+
+    def forward_to(self, url: str) -> None:
+        self.properties["eureka.client.service-url.defaultZone"] = f"{url}/"
 
 
 class SpringClient(SpringApp):

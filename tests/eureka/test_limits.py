@@ -1,0 +1,116 @@
+"""A reply costs bounded memory, however it is built, and a large real registry still fits."""
+
+import gzip
+import subprocess
+import sys
+import zlib
+
+import orjson
+import pytest
+
+from adapters.errors import Unavailable
+from tests.http.scripted import answer
+
+MIB = 1024 * 1024
+MARK = (
+    b'"svcmirror-owner":"o","svcmirror-installation":"i","svcmirror-flow":"f",'
+    b'"svcmirror-source":"Service/shop/cart"'
+)
+HEAD, TAIL = b'{"applications":{"application":[{"name":"A","instance":[', b"null]}]}}"
+LIST_AND_REPORT = """
+import re, sys
+from adapters.errors import Unavailable
+from adapters.eureka.client import EurekaClient
+from adapters.eureka.registry import EurekaRegistry
+from adapters.gate import Gate
+from adapters.model import Mark
+
+client = EurekaClient(sys.argv[1], option="--to-eureka", gate=Gate(), timeout=300)
+try:
+    print(len(EurekaRegistry(client, Mark("o", "i", "f")).records()))
+except Unavailable as error:
+    print(error)
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
+
+def packed(*parts):
+    packer = zlib.compressobj(1, wbits=31)
+    body = b"".join(packer.compress(piece) for part in parts for piece in part) + packer.flush()
+    return answer(200, body, Content_Encoding="gzip")
+
+
+def list_in_a_process(serve, reply, nodes):
+    """What came of it, and the peak of resident memory in MiB."""
+    answers = [answer(), reply] if nodes > 1 else [reply]  # Several are contacted first.
+    urls = ",".join(f"{serve(*answers).url}/eureka" for _ in range(nodes))
+    output = subprocess.check_output([sys.executable, "-c", LIST_AND_REPORT, urls], text=True)
+    result, peak = output.splitlines()
+    return result, int(peak) / 1024
+
+
+def ours(number, metadata):
+    return b'{"instanceId":"%d","metadata":{%b,%b}},' % (number, MARK, metadata)
+
+
+def tiny_keys(number):
+    return b",".join(b'"%x":"%x."' % (n, n) for n in range(number * 20_000, (number + 1) * 20_000))
+
+
+HOSTILE = {
+    "blanks": (lambda: [b" " * MIB] * 200, "more than 134,217,728 bytes"),
+    "nested lists": (lambda: [b'{"a":[', *[b"[[]]," * (MIB // 5)] * 120], "an entry of over"),
+    "empty instances": (lambda: [b"{}," * (MIB // 3)] * 120, "more than 500,000 entries"),
+    "tiny keys": (lambda: (ours(n, tiny_keys(n)) for n in range(60)), "bytes of memory"),
+    "wide text": (
+        lambda: (ours(n, f'"a":"😀{n}{"x" * 10**6}"'.encode()) for n in range(130)),
+        "bytes of memory",
+    ),
+}
+
+
+@linux_only
+@pytest.mark.parametrize("kind", HOSTILE)
+def test_a_hostile_listing_on_every_node_is_refused_within_bounded_memory(serve, kind):
+    instances, cause = HOSTILE[kind]
+    result, peak = list_in_a_process(serve, packed([HEAD], instances(), [TAIL]), nodes=2)
+    assert result.count(cause) == 2
+    assert peak < 400
+
+
+@linux_only
+def test_fifty_thousand_instances_are_listed(serve, registry, instance):
+    shape = registry("http://127.0.0.1/eureka").shape
+    mark = orjson.loads(b"{%b}" % MARK)
+
+    def instances():
+        for n in range(50_000):
+            labels = {f"app.kubernetes.io/label-{k}": f"value-{n // 10}-{k}" for k in range(12)}
+            address = f"10.1.{n // 250}.{n % 250}"
+            record = shape(instance._replace(name=f"app-{n // 10}", address=address))
+            stored = record.content.to_json(record.id, 1) | {"metadata": labels | mark}
+            yield orjson.dumps(stored | {"whatEurekaAdds": "x" * 500}) + b","
+
+    result, peak = list_in_a_process(serve, packed([HEAD], instances(), [TAIL]), nodes=1)
+    assert result == "50000"
+    assert peak < 400
+
+
+@pytest.mark.parametrize("verb", ["register", "renew", "deregister", "ping", "deregistered"])
+def test_every_other_call_has_a_smaller_limit(serve, registry, instance, verb):
+    limit = 32 * MIB if verb == "deregistered" else MIB
+    bomb = answer(200, gzip.compress(b" " * (limit + 1), 1), Content_Encoding="gzip")
+    target = registry(f"{serve(bomb).url}/eureka")
+    record = target.shape(instance)
+    arguments = {"ping": [], "deregistered": [[record]]}.get(verb, [record])
+    with pytest.raises(Unavailable, match=f"more than {limit:,} bytes"):
+        getattr(target, verb)(*arguments)
+
+
+def test_a_node_whose_listing_breaks_off_adds_nothing(serve, eureka_standin, registry, instance):
+    target = registry(eureka_standin.url)
+    target.register(real := target.shape(instance))
+    ghost = target.shape(instance._replace(port=1))
+    broken = serve(answer(200, HEAD + orjson.dumps(ghost.content.to_json(ghost.id, 1))))
+    assert registry(f"{broken.url}/eureka,{eureka_standin.url}").records() == [real]

@@ -60,8 +60,9 @@ def tiny_keys(number):
 
 HOSTILE = {
     "blanks": (lambda: [b" " * MIB] * 200, "more than 134,217,728 bytes"),
-    "nested lists": (lambda: [b'{"a":[', *[b"[[]]," * (MIB // 5)] * 120], "an entry of over"),
-    "empty instances": (lambda: [b"{}," * (MIB // 3)] * 120, "more than 500,000 entries"),
+    "nested lists": (lambda: [b'{"a":[', *[b"[[]]," * (MIB // 5)] * 8], "an entry of over"),
+    "empty instances": (lambda: [b"{}," * (MIB // 3)] * 2, "more than 500,000 entries"),
+    "tiny values": (lambda: [b"{}," * (MIB // 3)] * 120, "JSON values"),
     "tiny keys": (lambda: (ours(n, tiny_keys(n)) for n in range(60)), "bytes of memory"),
     "wide text": (
         lambda: (ours(n, f'"a":"😀{n}{"x" * 10**6}"'.encode()) for n in range(130)),

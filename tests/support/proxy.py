@@ -21,6 +21,7 @@ _CLOSE_WITH_RESET = struct.pack("ii", 1, 0)
 class _Answer:
     reply: bytes
     matching: str
+    containing: bytes
     left: float
 
 
@@ -99,16 +100,20 @@ class FaultProxy:
         *,
         headers: Mapping[str, object] | None = None,
         matching: str = "",
+        containing: bytes = b"",
         times: float = float("inf"),
     ) -> None:
-        """Answers in the server's place where this pattern is found in "METHOD /path"."""
+        """Answers in the server's place where this pattern is found in "METHOD /path".
+
+        `containing` is sought in the request's first 64 KiB.
+        """
         content = body.encode() if isinstance(body, str) else body
         fields = {"Content-Length": len(content), "Connection": "close", **(headers or {})}
         lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}"]
         lines += [f"{name}: {value}" for name, value in fields.items()]
         with self._changed:
             reply = "\r\n".join([*lines, "", ""]).encode() + content
-            self._answers.append(_Answer(reply, matching, times))
+            self._answers.append(_Answer(reply, matching, containing, times))
 
     def reset(self) -> None:
         """Breaks the open connections, once, and drops what they held back."""
@@ -176,7 +181,7 @@ class FaultProxy:
             # A client awaits each reply before its next request, which thus begins a read.
             if line := _REQUEST_LINE.match(data):
                 self.requests.append(request := line[1].decode())
-                if reply := self._injected_reply(request):
+                if reply := self._injected_reply(request, data):
                     _skip_rest_of_request(lambda: self._receive(link.client), data)
                     link.client.sendall(reply)
                     continue
@@ -207,10 +212,11 @@ class FaultProxy:
         if link.cut:
             raise ConnectionAbortedError
 
-    def _injected_reply(self, request: str) -> bytes | None:
+    def _injected_reply(self, request: str, data: bytes) -> bytes | None:
         with self._changed:
             for answer in self._answers:
-                if answer.left > 0 and re.search(answer.matching, request):
+                fits = re.search(answer.matching, request) and answer.containing in data
+                if answer.left > 0 and fits:
                     answer.left -= 1
                     return answer.reply
         return None

@@ -25,18 +25,19 @@ recent_python() {
   return 1
 }
 
+# make_environment FOLDER [INTERPRETER [EXTRAS]]
 # The environment is made again when the requirements change or the checkout moves.
 make_environment() {
-  local folder=$1 wanted base
+  local folder=$1 base=${2:-} extras=${3:-grpc,test,lint} wanted
   wanted="$folder $(sed -n '/^\[options\]/,/^\[tool:pytest\]/p' setup.cfg | cksum)"
   if [ -x "$folder/bin/python" ] && [ "$(cat "$folder/.made" 2>/dev/null)" = "$wanted" ]; then
     return
   fi
   echo "Installing the Python dependencies into $folder" >&2
-  base=$(recent_python)
+  [ -n "$base" ] || base=$(recent_python)
   "$base" -m venv --clear "$folder"
   retry "$folder/bin/python" -m pip install --quiet --disable-pip-version-check \
-    --editable '.[grpc,test,lint]'
+    --editable ".[$extras]"
   echo "$wanted" >"$folder/.made"
 }
 

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -11,8 +12,11 @@ import urllib3
 
 from adapters.errors import Unavailable
 from adapters.gate import Access, Gate
-from adapters.kube.credentials import Credentials, Transport
+from adapters.kube.credentials import Credentials
+from adapters.kube.reply import Reply as Reply
+from adapters.kube.reply import ReplyTooLarge, object_in
 from adapters.kube.resource import Json
+from adapters.kube.transport import symptom
 from adapters.redaction import redacted
 from adapters.text import printable
 
@@ -22,8 +26,7 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 TIMEOUT = 10.0
 
-_CONNECT_TIMEOUT = 5.0
-_CHUNK_BYTES = 65536
+_MAX_FAILURE_BYTES = 1024 * 1024
 _LONGEST_MESSAGE = 600
 _COLLECTION = re.compile(
     r"/apis/(?P<group>[^/]+)/(?P<version>[^/]+)(?:/namespaces/[^/]+)?/(?P<plural>[^/]+)"
@@ -38,7 +41,7 @@ class ApiError(Unavailable):
     def __init__(self, status: int, failure: Json, path: str, retry_after: float = 0.0) -> None:
         self.status = status
         self.retry_after = retry_after
-        self.message = printable(str(failure.get("message") or ""))[:_LONGEST_MESSAGE]
+        self.message = printable(redacted(str(failure.get("message") or "")))[:_LONGEST_MESSAGE]
         details = failure.get("details")
         named = isinstance(details, dict) and details.get("name")
         self.kind_is_missing = status == HTTPStatus.NOT_FOUND and not named
@@ -57,31 +60,6 @@ class ApiError(Unavailable):
             role = "ClusterRole" if "at the cluster scope" in self.message else "Role"
             return f"{self.message}; grant that right in a {role}"
         return f"the API server answered {self.status}: {self.message or path}"
-
-
-class Reply:
-    """A successful answer whose body is yet to be read."""
-
-    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
-        self._response = response
-
-    def read(self) -> bytes:
-        return self._response.read()
-
-    def lines(self) -> Iterator[bytes]:
-        """Each as soon as it is whole."""
-        pieces: list[bytes] = []
-        while chunk := self._response.read1(_CHUNK_BYTES):
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                yield b"".join([*pieces, end])
-                pieces.clear()
-            pieces.append(rest)
-
-    def interrupt(self) -> None:
-        """Wakes a reader on another thread. `close` would wait for it instead."""
-        with contextlib.suppress(OSError, RuntimeError, ValueError):  # It has ended already.
-            self._response.shutdown()
 
 
 class KubeClient:
@@ -133,7 +111,7 @@ class KubeClient:
         return self._exchange("GET", path, query, headers, None, timeout, Access.READ)
 
     def parse(self, data: bytes) -> Json:
-        if (parsed := _object_in(data)) is None:
+        if (parsed := object_in(data)) is None:
             raise Unavailable(f"{self.server} did not answer in JSON: is it an API server?")
         return parsed
 
@@ -148,38 +126,31 @@ class KubeClient:
         timeout: float,
         access: Access | None,
     ) -> Iterator[Reply]:
-        def send(transport: Transport) -> urllib3.BaseHTTPResponse:
-            self._gate.require(access or Access.of(method))
-            return transport.pool.urlopen(
-                method,
-                f"{self.server}{path}?{urlencode(query)}" if query else self.server + path,
-                body=data,
-                headers={"User-Agent": "svcmirror", **headers, **transport.headers},
-                timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
-                retries=False,
-                redirect=False,
-                preload_content=False,
-            )
-
-        transport = self._credentials.transport(timeout)
-        try:
-            response = send(transport)
-            if response.status == HTTPStatus.UNAUTHORIZED:
-                response.drain_conn()
-                self._credentials.discard(transport)
-                transport = self._credentials.transport(timeout)
-                response = send(transport)
+        url = f"{self.server}{path}?{urlencode(query)}" if query else self.server + path
+        require = partial(self._gate.require, access or Access.of(method))
+        for is_last_try in (False, True):
+            require()
+            transport = self._credentials.transport(timeout)
             try:
-                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-                    raise _refusal(response, path)
-                yield Reply(response)
-            finally:
-                response.close()  # A body read to its end has already returned its connection.
-                response.release_conn()
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            # Idle connections took the same route, and each would cost a timeout of its own.
-            transport.pool.clear()
-            raise Unavailable(f"the API server at {self.server} {_symptom(error)}") from None
+                # The gate may close while we wait for credentials, or for a connection.
+                response = transport.send(method, url, headers, data, timeout, require)
+                with Reply(response) as reply:
+                    if response.status < HTTPStatus.MULTIPLE_CHOICES:
+                        yield reply
+                        return
+                    failure = _failure_in(reply)
+            except (urllib3.exceptions.HTTPError, OSError) as error:
+                # Idle connections took the same route, and each would cost a timeout of its own.
+                transport.drop_connections()
+                if isinstance(error, urllib3.exceptions.SSLError):  # A file may have been rotated.
+                    self._credentials.expire(transport)
+                raise Unavailable(f"the API server at {self.server} {symptom(error)}") from None
+            if response.status != HTTPStatus.UNAUTHORIZED or is_last_try:
+                wait = response.headers.get("Retry-After", "")
+                raise ApiError(
+                    response.status, failure, path, float(wait) if wait.isdecimal() else 0.0
+                )
+            self._credentials.discard(transport)
 
 
 def cluster_identity(client: KubeClient) -> str:
@@ -187,28 +158,8 @@ def cluster_identity(client: KubeClient) -> str:
     return str(client.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
 
 
-def _object_in(data: bytes) -> Json | None:
-    try:
-        parsed = orjson.loads(data)
-    except orjson.JSONDecodeError:
-        return None
-    return parsed if isinstance(parsed, dict) else None
-
-
-def _refusal(response: urllib3.BaseHTTPResponse, path: str) -> ApiError:
-    failure = _object_in(response.read()) or {}
-    wait = response.headers.get("Retry-After", "")
-    return ApiError(response.status, failure, path, float(wait) if wait.isdecimal() else 0.0)
-
-
-def _symptom(error: BaseException) -> str:
-    """The same words for the same fault, so that a repeat is not logged as news."""
-    if isinstance(error, urllib3.exceptions.NewConnectionError):
-        return f"cannot be reached: {getattr(error.__cause__, 'strerror', None) or 'no route'}"
-    if isinstance(error, urllib3.exceptions.TimeoutError | TimeoutError):
-        return "did not answer in time"
-    if isinstance(error, urllib3.exceptions.SSLError):
-        return f"failed the TLS exchange: {redacted(str(error))}"
-    if isinstance(error, urllib3.exceptions.ProxyError):
-        return "cannot be reached through the proxy"
-    return "broke the connection"
+def _failure_in(reply: Reply) -> Json:
+    """The status says enough, if the body is not the API server's own."""
+    with contextlib.suppress(ReplyTooLarge):
+        return object_in(reply.read(_MAX_FAILURE_BYTES)) or {}
+    return {}

@@ -1,64 +1,62 @@
-"""Where the API server is and how to prove who we are, as the `kubernetes` client reads them."""
+"""Where the API server is and how to prove who we are, kept fresh while we run.
+
+A kubeconfig or the Pod's service account comes in; a Transport for `client` goes out.
+"""
 
 import contextlib
-import ipaddress
+import logging
 import math
 import os
-import ssl
 import threading
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import urllib3
-import yaml
 from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
-from kubernetes.config import ConfigException, incluster_config, kube_config
+from kubernetes.config import ConfigException, incluster_config
+from urllib3.util import parse_url
 
 from adapters.errors import BadSetting, Unavailable
-from adapters.redaction import redacted
+from adapters.kube import kubeconfig, oidc
+from adapters.kube.exec_plugin import TERMINAL_TIMEOUT, ExecPlugin
+from adapters.kube.kubeconfig import Cluster, Context, User
+from adapters.kube.proxy import is_loopback
+from adapters.kube.transport import Transport, basic_auth
+from adapters.redaction import redacted, register_secret
+from adapters.text import printable
+
+log = logging.getLogger(__name__)
 
 SERVICE_ACCOUNT = Path(incluster_config.SERVICE_TOKEN_FILENAME).parent
 
 _HOME_KUBECONFIG = "~/.kube/config"
 _REFRESH_SECONDS = 60.0
 _RETRY_SECONDS = 5.0
-_HUNG_SECONDS = 60.0
-_KEPT_CONNECTIONS = 16
-
-
-class Transport(NamedTuple):
-    pool: urllib3.PoolManager
-    headers: dict[str, str]
-    stale_at: float  # On the monotonic clock.
-
-
-class _OfflineLoader(kube_config.KubeConfigLoader):
-    """Checks a kubeconfig without running its plugin or calling its identity provider."""
-
-    def _load_from_exec_plugin(self) -> None:
-        return
-
-    def _load_auth_provider_token(self) -> None:
-        return
+_HUNG_SECONDS = TERMINAL_TIMEOUT + _RETRY_SECONDS
 
 
 class Credentials:
-    """Making one checks the files and sends nothing. Safe on any thread."""
+    """Making one checks the files, and runs and sends nothing. Safe on any thread."""
 
     def __init__(self, kubeconfig: str | None, context: str | None, server: str | None) -> None:
-        self._context = context
+        self._context_name = context or None
         self._server = server and _checked_url(server, "--kube-server")
-        self.in_cluster = not (kubeconfig or context) and _is_in_pod()
+        is_named = kubeconfig or context or _existing(os.environ.get("KUBECONFIG", ""))
+        self.in_cluster = not is_named and _is_in_pod()
         self._paths = (
-            "" if self.in_cluster else _find(kubeconfig, needed=bool(context or not server))
+            [] if self.in_cluster else _find(kubeconfig, needed=bool(context or not server))
         )
+        self._origin = f"kubeconfig {os.pathsep.join(map(str, self._paths))}"
+        if not self._paths:
+            self._origin = "the Pod's service account" if self.in_cluster else "--kube-server"
         self.namespace = "default"
         self.host = ""
+        self._piped: Context | None = None
+        self._oidc = oidc.OidcSession()
         self._lock = threading.Lock()
         self._transport: Transport | None = None
+        self._stale_at = -math.inf
         self._loading: Future[Transport] | None = None
         self._loading_since = -math.inf
         self._load(offline=True)
@@ -67,11 +65,11 @@ class Credentials:
         """Credentials that are merely old stay in use while new ones are fetched."""
         with self._lock:
             transport, now = self._transport, time.monotonic()
-            if transport and now < transport.stale_at:
+            if transport and now < self._stale_at:
                 return transport
-            if self._loading is None or now - self._loading_since >= self._patience(self._loading):
+            if self._loading is None or now - self._loading_since >= self._pause(self._loading):
                 self._loading, self._loading_since = Future(), now
-                # The client runs a plugin with no time limit, so no caller's thread may do it.
+                # A plugin may take longer than any caller can wait.
                 threading.Thread(
                     target=self._reload, args=[self._loading], name="credentials", daemon=True
                 ).start()
@@ -79,14 +77,22 @@ class Credentials:
         try:
             return transport or loading.result(timeout)
         except TimeoutError:
-            raise Unavailable(f"the credential plugin in {self._paths} does not answer") from None
+            raise Unavailable(
+                f"the credential plugin or identity provider of {self._origin} does not answer"
+            ) from None
 
     def discard(self, refused: Transport) -> None:
         with self._lock:
             if self._transport is refused:
                 self._transport = None
 
-    def _patience(self, latest: Future[Transport]) -> float:
+    def expire(self, doubtful: Transport) -> None:
+        """Has the files read again soon. Unlike `discard`, it makes no request wait for that."""
+        with self._lock:
+            if self._transport is doubtful:
+                self._stale_at = -math.inf
+
+    def _pause(self, latest: Future[Transport]) -> float:
         """The least time from the start of the latest load to the next."""
         if not latest.done():
             return _HUNG_SECONDS
@@ -94,82 +100,91 @@ class Credentials:
 
     def _reload(self, loading: Future[Transport]) -> None:
         try:
-            transport = self._load(offline=False)
-        except BadSetting as error:
-            loading.set_exception(Unavailable(str(error)))
+            transport, lifetime = self._load(offline=False)
+        except Exception as error:
+            loading.set_exception(
+                Unavailable(str(error)) if isinstance(error, BadSetting) else error
+            )
             return
         with self._lock:
-            self._transport = transport
+            self._transport, self._stale_at = transport, time.monotonic() + lifetime
             loading.set_result(transport)
 
-    def _load(self, *, offline: bool) -> Transport:
-        configuration = Configuration()
+    def _load(self, *, offline: bool) -> tuple[Transport, float]:
+        """With the seconds for which it is fresh."""
         try:
-            lifetime = math.inf
-            if self.in_cluster:
-                lifetime = self._read_service_account(configuration)
-            elif self._paths:
-                lifetime = self._read_kubeconfig(configuration, offline=offline)
-            configuration.refresh_api_key_hook = None  # It would undo the choice of server.
-            self._settle_host(configuration)
-            _check_certificates(configuration)
-            configuration.connection_pool_maxsize = _KEPT_CONNECTIONS
-            pool = RESTClientObject(configuration).pool_manager
-            return Transport(pool, _authorization(configuration), time.monotonic() + lifetime)
-        except Exception as error:  # The client checks little, so a bad file can raise anything.
-            origin = "the Pod's service account" if self.in_cluster else f"kubeconfig {self._paths}"
-            raise BadSetting(
-                f"{origin} cannot be used: {_fault(error)}; mend it, or name another with "
-                "--kubeconfig"
-            ) from None
+            context = self._read()
+            self._settle_host(context.cluster)
+            self.namespace = context.namespace or self.namespace
+            if context.missing_user and self.host.startswith("https:"):
+                raise BadSetting(f"the user {context.missing_user!r} is not defined")
+            if offline:
+                self._warn_of(context)
+            if self._is_exposed():
+                context = replace(context, user=User())
+            return self._connect(context, offline=offline)
+        except (BadSetting, ConfigException) as error:
+            fault = str(error).rstrip(".")
+        except OSError as error:
+            fault = f"{error.filename or 'a file'}: {error.strerror}"
+        except ValueError:  # Its text may quote a secret.
+            fault = "a value holds a stray character"
+        mend = "; fix it, or name another with --kubeconfig" if self._paths else ""
+        raise BadSetting(printable(redacted(f"{self._origin} cannot be used: {fault}{mend}")))
 
-    def _read_service_account(self, configuration: Any) -> float:
-        incluster_config.InClusterConfigLoader(
-            str(SERVICE_ACCOUNT / "token"), str(SERVICE_ACCOUNT / "ca.crt")
-        ).load_and_set(configuration)
-        with contextlib.suppress(OSError):
-            self.namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip() or self.namespace
-        return _REFRESH_SECONDS
-
-    def _read_kubeconfig(self, configuration: Any, *, offline: bool) -> float:
-        merger = kube_config.KubeConfigMerger(self._paths)
-        if merger.config is None:
-            raise BadSetting("it no longer exists")
-        new_loader: Any = _OfflineLoader if offline else kube_config.KubeConfigLoader
-        loader = new_loader(
-            merger.config, active_context=self._chosen_context(merger), config_base_path=None
-        )
-        loader.load_and_set(configuration)
+    def _read(self) -> Context:
+        if self.in_cluster:
+            return _service_account()
+        if self._piped:
+            return self._piped
+        context = kubeconfig.load(self._paths, self._context_name, needs_server=not self._server)
         # A later `kubectl config use-context` must not move a running mirror to another cluster.
-        self._context = loader.current_context["name"]
-        context = loader.current_context["context"]
-        self.namespace = context.get("namespace") or self.namespace
-        if not (self._server or hasattr(loader, "host")):
-            raise BadSetting(f"the cluster of context {self._context!r} has no server")
-        user = merger.config["users"].get_with_name(context.get("user"), safe=True)
-        has_plugin = user is not None and "exec" in (user.safe_get("user") or ())
-        if has_plugin and not (offline or configuration.api_key or configuration.cert_file):
-            raise BadSetting("its credential plugin failed")  # The client would go on without.
-        expiry = getattr(loader, "expiry", None)
-        return expiry.timestamp() - time.time() - _REFRESH_SECONDS if expiry else math.inf
+        self._context_name = context.name
+        if any(path.is_fifo() for path in self._paths):  # As in `--kubeconfig <(...)`.
+            self._piped = context
+        return context
 
-    def _chosen_context(self, merger: Any) -> str:
-        # As with kubectl, the first file to choose wins. The client would take the last.
-        current = (file.get("current-context") for file in merger.config_files.values())
-        chosen = self._context or next(filter(None, current), None)
-        known = [context["name"] for context in merger.config["contexts"]]
-        if chosen not in known:
-            lack = f"context {chosen!r}" if chosen else "current context"
-            raise BadSetting(f"it has no {lack} (--context may be: {', '.join(known) or 'none'})")
-        return str(chosen)
-
-    def _settle_host(self, configuration: Any) -> None:
-        host = self._server or _checked_url(configuration.host, "its server")
+    def _settle_host(self, cluster: Cluster) -> None:
+        host = self._server or _checked_url(cluster.server, "its server")
         if self.host not in ("", host):
             raise BadSetting(f"it now names {host}, and only a restart leaves {self.host}")
-        self.host = configuration.host = host
-        if _is_loopback(host) and configuration.proxy in os.environ.values():
-            configuration.proxy = None  # As in kubectl, HTTPS_PROXY does not apply to loopback.
+        self.host = host
+
+    def _is_exposed(self) -> bool:
+        """Whether a kubeconfig's credentials would cross a network unencrypted."""
+        server = parse_url(self.host)
+        return bool(self._paths) and server.scheme == "http" and not is_loopback(server)
+
+    def _warn_of(self, context: Context) -> None:
+        """Of what kubectl passes over in silence."""
+        for field in context.unknown_fields:
+            log.warning("kubeconfig field unknown", extra={"field": field})
+        if self._is_exposed() and context.user != User(context.user.name):
+            log.warning("credentials not sent over http", extra={"server": self.host})
+
+    def _connect(self, context: Context, *, offline: bool) -> tuple[Transport, float]:
+        cluster, user = replace(context.cluster, server=self.host), context.user
+        token, certificate, key = user.current_token(), user.certificate, user.key
+        has_files = user.token_file or isinstance(certificate, Path)
+        lifetime = _REFRESH_SECONDS if has_files else math.inf
+        # As in kubectl, what the file states outright comes before what would have to be fetched.
+        if user.plugin and not (token or user.username or certificate):
+            plugin = ExecPlugin(user.plugin, cluster)
+            if not offline:
+                token, certificate, key, expires_at = plugin.run()
+                lifetime = expires_at - time.time() - _REFRESH_SECONDS
+        elif user.auth_provider and not (token or user.username):
+            oidc.checked(user.auth_provider)
+            if not offline:
+                token, token_lifetime = self._oidc.id_token(user.name, user.auth_provider)
+                lifetime = min(lifetime, token_lifetime)
+        headers = list(context.impersonation)
+        if token:
+            headers.append(("Authorization", _bearer(token)))
+        elif user.username:
+            headers.append(("Authorization", basic_auth(user.username, user.password)))
+        pair = (certificate, key) if certificate and key else None
+        return Transport(cluster, headers, pair), lifetime
 
 
 def _is_in_pod() -> bool:
@@ -178,68 +193,50 @@ def _is_in_pod() -> bool:
     )
 
 
-def _find(kubeconfig: str | None, *, needed: bool) -> str:
-    """The kubeconfig files that exist, joined as in KUBECONFIG."""
+def _service_account() -> Context:
+    token, authority, found = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt", Configuration()
+    incluster_config.InClusterConfigLoader(str(token), str(authority)).load_and_set(found)
+    namespace = ""
+    with contextlib.suppress(OSError):
+        namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
+    return Context("", namespace, Cluster(found.host, authority), User(token_file=token))
+
+
+def _existing(named: str) -> list[Path]:
+    """Of files that are joined as in KUBECONFIG."""
+    names = [named] if os.path.exists(named) else named.split(os.pathsep)  # noqa: PTH110
+    found = filter(os.path.exists, map(os.path.expanduser, names))
+    return list(dict.fromkeys(Path(name).absolute() for name in found))
+
+
+def _find(kubeconfig: str | None, *, needed: bool) -> list[Path]:
     named = kubeconfig or os.environ.get("KUBECONFIG") or _HOME_KUBECONFIG
-    paths = (os.path.expanduser(path) for path in named.split(os.pathsep))  # noqa: PTH111
-    found = os.pathsep.join(filter(os.path.exists, paths))
+    found = _existing(named)
+    # The likeliest mistake puts a kubeconfig's content, with its secrets, where its path belongs.
+    shown = "(a file's content, it seems)" if {"\n", "{"} & set(named) else printable(named)
     if kubeconfig and not found:
-        raise BadSetting(f"--kubeconfig {kubeconfig} does not exist: check the path")
+        raise BadSetting(f"--kubeconfig {shown} does not exist: check the path")
     if needed and not found:
         raise BadSetting(
-            f"no cluster is configured: {named} does not exist and there is no Pod's service "
+            f"no cluster is configured: {shown} does not exist and there is no Pod's service "
             "account; name a file with --kubeconfig"
         )
     return found
 
 
 def _checked_url(text: str, origin: str) -> str:
+    """The error does not quote it: nobody can tell where a password ends in a broken URL."""
+    if "@" in text:
+        raise BadSetting(f"{origin} must not hold a login: give that as a kubeconfig's user")
     with contextlib.suppress(ValueError):
-        url = urllib3.util.parse_url(text)
-        if url.scheme in ("http", "https") and url.host and not (url.auth or url.query):
+        url = parse_url(text.strip())
+        if url.scheme in ("http", "https") and url.host and not (url.query or url.fragment):
             return url.url.rstrip("/")
-    raise BadSetting(f"{origin} {redacted(text)!r} must be a URL like https://host:6443")
+    raise BadSetting(f"{origin} must be a URL like https://host:6443")
 
 
-def _is_loopback(url: str) -> bool:
-    host = (urllib3.util.parse_url(url).host or "").strip("[]")
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _check_certificates(configuration: Any) -> None:
-    """urllib3 would read them only on connecting, and report them as a network failure."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if configuration.ssl_ca_cert:
-            context.load_verify_locations(configuration.ssl_ca_cert)
-    except OSError:
-        raise BadSetting("its certificate-authority is not a readable PEM certificate") from None
-    try:
-        if configuration.cert_file:
-            context.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
-    except OSError:
-        raise BadSetting("its client-certificate and client-key are not a PEM pair") from None
-
-
-def _authorization(configuration: Any) -> dict[str, str]:
-    token = configuration.auth_settings().get("BearerToken", {}).get("value", "").strip()
+def _bearer(token: str) -> str:
+    register_secret(token)
     if not (token.isascii() and token.isprintable()):
         raise BadSetting("its token holds a line break or another stray character")
-    return {"Authorization": token} if token else {}
-
-
-def _fault(error: Exception) -> str:
-    """Never quotes the file, which holds secrets."""
-    if isinstance(error, BadSetting):
-        return str(error)
-    if isinstance(error, OSError):
-        return f"{error.filename or 'a file'}: {error.strerror}"
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + 1} is not valid YAML"
-    if isinstance(error, ConfigException):
-        # The client names a faulty entry by printing all of it, from its opening brace.
-        return " ".join(str(error).partition("{")[0].split()).rstrip("/.")
-    return "it is not laid out as a kubeconfig"
+    return f"Bearer {token}"

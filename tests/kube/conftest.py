@@ -18,6 +18,11 @@ def no_ambient_cluster(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def config(tmp_path):
+    return tmp_path / "config"
+
+
+@pytest.fixture
 def client(cluster):
     return KubeClient(Gate(), kubeconfig=str(cluster.kubeconfig))
 
@@ -25,7 +30,7 @@ def client(cluster):
 @pytest.fixture
 def scripted():
     with contextlib.ExitStack() as servers:
-        yield lambda *answers: servers.enter_context(ScriptedServer(*answers))
+        yield lambda *answers, **options: servers.enter_context(ScriptedServer(*answers, **options))
 
 
 @pytest.fixture

@@ -1,11 +1,18 @@
 """Requests, and what is said when they fail."""
 
+import gzip
+import tracemalloc
+
 import pytest
+import urllib3
 
 from adapters.errors import Fenced, Unavailable
 from adapters.gate import Access, Gate
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
+from adapters.kube.reply import MAX_BYTES, MAX_VALUES
 from tests.http.scripted import answer
+from tests.kube.kubeconfigs import connect
+from tests.support.kube_api import write_kubeconfig
 
 
 def failure(client, path, method="GET", **options):
@@ -108,3 +115,61 @@ def test_a_silent_server_and_a_dead_one_are_told_apart(scripted, proxy):
     assert "did not answer in time" in str(failure(client, "/a", timeout=0.05))
     route.refuse()
     assert "cannot be reached: Connection refused" in str(failure(client, "/a"))
+
+
+def test_a_gate_that_closes_while_connecting_stops_the_write(scripted, monkeypatch):
+    server, gate = scripted(answer(200, b"{}")), Gate()
+    create_connection = urllib3.util.connection.create_connection
+
+    def slowly(*arguments, **options):
+        gate.close()
+        return create_connection(*arguments, **options)
+
+    monkeypatch.setattr(urllib3.util.connection, "create_connection", slowly)
+    client = KubeClient(gate, server=server.url)
+    with pytest.raises(Fenced):
+        client.request("DELETE", "/a", timeout=60)
+    client.request("GET", "/a", timeout=60)
+    assert [request.method for request in server.requests] == ["GET"]
+
+
+def test_an_answer_that_echoes_our_token_does_not_show_it(scripted, config):
+    server = scripted(answer(502, b'{"message": "bad header Bearer ech0ed-t0ken"}'))
+    client = connect(write_kubeconfig(config, server.url, {"token": "ech0ed-t0ken"}))
+    assert str(failure(client, "/a")).endswith("Bearer ***")
+
+
+@pytest.mark.parametrize(
+    ("status", "watch", "said"),
+    [
+        (200, False, "a reply of more than 16 MiB"),
+        (200, True, "a watch event of more than 16 MiB"),
+        (500, False, "answered 500"),
+        (401, False, "refused our credentials"),
+    ],
+)
+def test_gzip_that_unpacks_hugely_is_refused_in_little_memory(scripted, status, watch, said):
+    packed = gzip.compress(b" " * MAX_BYTES) * 16
+    client = connect(server=scripted(answer(status, packed, Content_Encoding="gzip")).url)
+    tracemalloc.start()
+    try:
+        with (
+            pytest.raises(Unavailable, match=said),
+            client.stream("/a", {}, accept="*/*", timeout=60) as reply,
+        ):
+            list(reply.lines()) if watch else reply.read()
+        assert tracemalloc.get_traced_memory()[1] < 2 * MAX_BYTES
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_limit_of_a_watch_is_on_each_event(scripted):
+    line = b"x" * (MAX_BYTES // 2)
+    client = connect(server=scripted(answer(200, (line + b"\n") * 3)).url)
+    with client.stream("/a", {}, accept="*/*", timeout=60) as reply:
+        assert [found == line for found in reply.lines()] == [True] * 3
+
+
+def test_a_small_reply_of_countless_values_is_not_parsed(scripted):
+    server = scripted(answer(200, b'{"items": [' + b"{}," * MAX_VALUES + b"{}]}"))
+    assert "JSON values" in str(failure(connect(server=server.url), "/a"))

@@ -2,66 +2,32 @@
 
 import base64
 import json
-import sys
+import os
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from adapters.errors import BadSetting, Unavailable
-from adapters.gate import Gate
-from adapters.kube import credentials
-from adapters.kube.client import ApiError, KubeClient, cluster_identity
+from adapters.errors import Unavailable
+from adapters.kube import credentials, exec_plugin
+from adapters.kube.client import ApiError, cluster_identity
+from adapters.kube.kubeconfig_file import MAX_FILE_BYTES
+from adapters.redaction import redacted
 from tests.http.scripted import answer
+from tests.kube.kubeconfigs import (
+    OK,
+    SECRET,
+    UNUSED,
+    connect,
+    document,
+    issue,
+    plugin,
+    plugin_printing,
+    refusal,
+    token_sent,
+    user_of,
+)
 from tests.support.kube_api import write_kubeconfig
 from tests.support.waiting import eventually
-
-SECRET = "s3cr3t-t0ken"
-UNUSED = "https://127.0.0.1:1"
-OK = answer(200, b"{}")
-
-
-def connect(kubeconfig=None, **options):
-    return KubeClient(Gate(), kubeconfig=kubeconfig and str(kubeconfig), **options)
-
-
-def user_of(client):
-    path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-    return client.request("POST", path, body={}, timeout=60)["status"]["userInfo"]["username"]
-
-
-def token_sent(client, server):
-    client.request("GET", "/version", timeout=60)
-    return server.requests[-1].headers.get("Authorization")
-
-
-def refusal(kubeconfig=None, **options):
-    with pytest.raises(BadSetting) as raised:
-        connect(kubeconfig, **options)
-    message = str(raised.value)
-    assert "\n" not in message
-    assert SECRET not in message
-    return message
-
-
-def plugin(script):
-    command = {"command": sys.executable, "args": ["-S", "-c", script]}
-    return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", **command}}
-
-
-def plugin_printing(path):
-    return plugin(f"print(open({str(path)!r}).read())")
-
-
-def issue(path, **status):
-    kind = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"}
-    draft = path.with_suffix(".new")
-    draft.write_text(json.dumps({**kind, "status": status}))
-    draft.replace(path)
-
-
-@pytest.fixture
-def config(tmp_path):
-    return tmp_path / "config"
 
 
 @pytest.mark.parametrize(
@@ -76,7 +42,7 @@ def config(tmp_path):
         (
             "current-context: a\ncontexts: [{name: a, context: {cluster: c, user: u}}]\n"
             f"users: [{{name: u, token: {SECRET}}}]",
-            "Expected key user",
+            "indented under `user:`",
         ),
         (
             "current-context: a\ncontexts: [{name: a, context: {cluster: c}}]\n"
@@ -121,9 +87,24 @@ def test_an_unknown_context_is_told_the_known_ones(config):
     assert "no context 'prod' (--context may be: test)" in message
 
 
-@pytest.mark.parametrize("url", ["127.0.0.1:1", "ftp://127.0.0.1", f"http://a:{SECRET}@127.0.0.1"])
-def test_a_bad_server_is_refused(url):
-    assert "--kube-server" in refusal(server=url)
+@pytest.mark.parametrize(
+    "url",
+    [
+        "127.0.0.1:1",
+        "ftp://127.0.0.1",
+        "http://a:{}@127.0.0.1",
+        "a:{}@127.0.0.1:1",
+        "https://localhost:1/{}@127.0.0.1",
+        "https://localhost:1#{}@127.0.0.1",
+        "https://127.0.0.1:1?token={}",
+    ],
+)
+def test_a_bad_server_is_refused(url, config):
+    url = url.format("unregistered")
+    named, written = refusal(server=url), refusal(write_kubeconfig(config, url, {}))
+    assert "--kube-server" in named
+    assert "its server" in written
+    assert "unregistered" not in named + written
 
 
 def test_a_server_alone_needs_no_kubeconfig(scripted):
@@ -136,8 +117,8 @@ def test_a_server_alone_needs_no_kubeconfig(scripted):
 
 def test_a_server_keeps_the_credentials_of_the_kubeconfig(scripted, config):
     server = scripted(OK)
-    client = connect(write_kubeconfig(config, UNUSED, {"token": "t"}), server=server.url)
-    assert [token_sent(client, server) for _ in range(2)] == ["Bearer t"] * 2
+    client = connect(write_kubeconfig(config, UNUSED, {"token": SECRET}), server=server.url)
+    assert [token_sent(client, server) for _ in range(2)] == [f"Bearer {SECRET}"] * 2
 
 
 def test_the_environment_comes_before_the_home_directory(tmp_path, config, monkeypatch):
@@ -166,23 +147,25 @@ def test_a_proxy_in_the_environment_is_not_used_for_loopback(scripted, monkeypat
 
 def test_a_running_client_never_moves_to_another_cluster(scripted, config):
     first, second = scripted(OK, answer(401)), scripted(OK)
-    client = connect(write_kubeconfig(config, first.url, {"token": "first"}))
+    client = connect(write_kubeconfig(config, first.url, {"token": "first-t0ken"}))
     token_sent(client, first)
-    write_kubeconfig(config, second.url, {"token": "second"})
+    write_kubeconfig(config, second.url, {"token": "second-t0ken"})
     with pytest.raises(Unavailable, match="only a restart"):
         token_sent(client, first)
-    assert {request.headers["Authorization"] for request in first.requests} == {"Bearer first"}
+    assert {request.headers["Authorization"] for request in first.requests} == {
+        "Bearer first-t0ken"
+    }
     assert second.requests == []
 
 
 def test_a_plugin_runs_on_first_use_and_again_after_a_401(scripted, config, tmp_path):
     server, issued = scripted(OK, OK, answer(401), OK), tmp_path / "issued"
     client = connect(write_kubeconfig(config, server.url, plugin_printing(issued)))
-    issue(issued, token="first")
-    assert token_sent(client, server) == "Bearer first"
-    issue(issued, token="second")
-    assert token_sent(client, server) == "Bearer first"
-    assert token_sent(client, server) == "Bearer second"
+    issue(issued, token="first-t0ken")
+    assert token_sent(client, server) == "Bearer first-t0ken"
+    issue(issued, token="second-t0ken")
+    assert token_sent(client, server) == "Bearer first-t0ken"
+    assert token_sent(client, server) == "Bearer second-t0ken"
 
 
 def test_a_token_about_to_expire_is_replaced_without_a_401(scripted, config, tmp_path, monkeypatch):
@@ -190,10 +173,10 @@ def test_a_token_about_to_expire_is_replaced_without_a_401(scripted, config, tmp
     server, issued = scripted(OK), tmp_path / "issued"
     client = connect(write_kubeconfig(config, server.url, plugin_printing(issued)))
     soon = (datetime.now(UTC) + timedelta(seconds=5)).strftime("%Y-%m-%dT%H:%M:%SZ")
-    issue(issued, token="first", expirationTimestamp=soon)
-    assert token_sent(client, server) == "Bearer first"
-    issue(issued, token="second")
-    eventually(lambda: token_sent(client, server) == "Bearer second")
+    issue(issued, token="first-t0ken", expirationTimestamp=soon)
+    assert token_sent(client, server) == "Bearer first-t0ken"
+    issue(issued, token="second-t0ken")
+    eventually(lambda: token_sent(client, server) == "Bearer second-t0ken")
 
 
 def test_a_failed_plugin_sends_nothing_anonymously_and_is_tried_again(scripted, config, tmp_path):
@@ -202,8 +185,8 @@ def test_a_failed_plugin_sends_nothing_anonymously_and_is_tried_again(scripted, 
     with pytest.raises(Unavailable, match="credential plugin failed"):
         token_sent(client, server)
     assert server.requests == []
-    issue(issued, token="late")
-    assert token_sent(client, server) == "Bearer late"
+    issue(issued, token="late-t0ken")
+    assert token_sent(client, server) == "Bearer late-t0ken"
 
 
 def test_a_hung_plugin_does_not_hang_the_request(config, tmp_path):
@@ -223,7 +206,7 @@ def test_a_pod_uses_its_service_account_and_follows_its_rotation(cluster, monkey
     mounted.mkdir()
     (mounted / "ca.crt").write_bytes(plane.ca_file.read_bytes())
     (mounted / "namespace").write_text(cluster.namespace)
-    (mounted / "token").write_text("expired")
+    (mounted / "token").write_text("expired-t0ken")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
     client = connect()
@@ -234,6 +217,8 @@ def test_a_pod_uses_its_service_account_and_follows_its_rotation(cluster, monkey
     (mounted / "token").write_text(f"{account.token}\n")
     assert user_of(client) == account.user
     assert not connect(cluster.kubeconfig).in_cluster
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    assert user_of(connect()) == "admin"
 
 
 def test_a_client_certificate_in_the_kubeconfig_names_the_user(control_plane):
@@ -248,3 +233,65 @@ def test_a_client_certificate_in_the_kubeconfig_names_the_user(control_plane):
 def test_a_server_with_an_unknown_authority_is_not_trusted(control_plane):
     with pytest.raises(Unavailable, match="certificate verify failed"):
         cluster_identity(connect(server=control_plane.url))
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("raise SystemExit('log in first')", "failed with status 1: log in first"),
+        (f"print('{SECRET}')", "did not print an ExecCredential"),
+        ("print('{\"status\": {}}')", "gave no token"),
+        ('print(\'{"apiVersion": "v2"}\')', "did not answer in client.authentication.k8s.io/v1"),
+        ("while True: print('x' * 9999)", "more than 1 MiB"),
+    ],
+)
+def test_a_faulty_plugin_is_explained(config, script, said):
+    client = connect(write_kubeconfig(config, UNUSED, plugin(script)))
+    with pytest.raises(Unavailable, match=said):
+        client.request("GET", "/version", timeout=60)
+
+
+def test_a_plugin_that_never_ends_is_ended(config, monkeypatch):
+    monkeypatch.setattr(exec_plugin, "TIMEOUT", 0.05)
+    client = connect(write_kubeconfig(config, UNUSED, plugin("import signal; signal.pause()")))
+    with pytest.raises(Unavailable, match="did not end"):
+        client.request("GET", "/version", timeout=60)
+
+
+def test_a_rotated_token_file_is_followed_without_a_401(scripted, config, tmp_path, monkeypatch):
+    monkeypatch.setattr(credentials, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(credentials, "_REFRESH_SECONDS", 0)
+    server, token = scripted(OK), tmp_path / "token"
+    token.write_text("first-t0ken")
+    client = connect(write_kubeconfig(config, server.url, {"tokenFile": "token"}))
+    assert token_sent(client, server) == "Bearer first-t0ken"
+    token.write_text("rotated-t0ken")
+    eventually(lambda: token_sent(client, server) == "Bearer rotated-t0ken")
+    assert redacted("rotated-t0ken") == "***"
+
+
+def test_a_kubeconfig_may_come_through_a_pipe(scripted, config):
+    server, (reading, writing) = scripted(OK), os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "wb") as pipe:
+        pipe.write(write_kubeconfig(config, server.url, {"token": SECRET}).read_bytes())
+        pipe.close()
+        assert token_sent(connect(f"/dev/fd/{reading}"), server) == f"Bearer {SECRET}"
+
+
+def test_a_misspelt_field_is_reported(config, logged):
+    connect(write_kubeconfig(config, UNUSED, {"as-group": ["ops"], "token:abc": None}))
+    fields = [record.field for record in logged("kubeconfig field unknown")]
+    assert fields == ["as-group of user 'test'", "token of user 'test'"]
+
+
+def test_an_undefined_user_is_not_taken_for_an_anonymous_one(config):
+    config.write_text(json.dumps(document({"server": UNUSED}, {}) | {"users": None}))
+    assert "the user 'test' is not defined" in refusal(config)
+
+
+def test_an_absurd_file_is_refused(config):
+    config.write_text("[" * 200_000)
+    assert "not valid YAML" in refusal(config)
+    config.write_bytes(b"#" * (MAX_FILE_BYTES + 1))
+    assert "larger than 16 MiB" in refusal(config)
+    assert "content" in refusal("users:\n- user: {token: unregistered}")

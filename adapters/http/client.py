@@ -77,7 +77,7 @@ class HttpClient:
         timeout: float | None = None,
         deadline: float | None = None,
         redirects: int = 0,
-        max_bytes: int = 256 * MIB,
+        max_bytes: int = MIB,
     ) -> Reply:
         """Any status is a Reply; no answer raises Unavailable, and a closed gate Fenced.
 

@@ -20,8 +20,7 @@ _NO_SCOPE = b"no valid resouce scope"
 _LOGIN_PAUSE = 60.0
 # The third wrong password within this time blocks the account, for the right one too.
 _LOCKOUT_WINDOW = 15 * 60.0
-_LISTINGS = frozenset({("GET", "/microservices"), ("POST", "/instances/action")})
-_MAX_LISTING_BYTES = 48 * MIB
+_MAX_REPLY_BYTES = {("GET", "/microservices"): 24 * MIB, ("POST", "/instances/action"): 48 * MIB}
 
 
 class ErrorCode(enum.StrEnum):
@@ -98,7 +97,7 @@ class ServiceCombClient:
                 json=json,
                 headers=headers,
                 access=access,
-                max_bytes=_MAX_LISTING_BYTES if (method, path) in _LISTINGS else MIB,
+                max_bytes=_MAX_REPLY_BYTES.get((method, path), MIB),
             )
 
         token = self._login.token() if self._login else None
@@ -140,9 +139,7 @@ class _Login:
         if password == self._refused_password and time.monotonic() < self._refused_until:
             raise Unavailable(self._refusal)
         credentials = {"name": self._account.name, "password": password}
-        reply = self._http.request(
-            "POST", "/v4/token", json=credentials, access=Access.READ, max_bytes=MIB
-        )
+        reply = self._http.request("POST", "/v4/token", json=credentials, access=Access.READ)
         bare = reply._replace(body=b"")  # Its body may hold the token, or quote the password.
         if reply.status == 200:
             try:

@@ -48,7 +48,7 @@ def refusal(call):
         (ConsulClient, "GET", "/catalog/services", 12),
         (ConsulClient, "PUT", "/txn", 3),
         (ConsulClient, "GET", "/agent/service/cart", 1),
-        (ServiceCombClient, "GET", "/microservices", 48),
+        (ServiceCombClient, "GET", "/microservices", 24),
         (ServiceCombClient, "POST", "/instances/action", 48),
         (ServiceCombClient, "POST", "/microservices", 1),
     ],
@@ -86,7 +86,7 @@ def test_a_reply_without_a_length_is_cut_off_at_the_limit():
 
     with ScriptedServer(endless) as server:
         http = HttpClient(server.url, gate=Gate(), **OPTIONS)
-        text, peak = refusal(lambda: http.request("GET", "/", max_bytes=MIB))
+        text, peak = refusal(lambda: http.request("GET", "/"))
     assert "more than 1,048,576 bytes" in text
     assert peak < 3 * MIB
 

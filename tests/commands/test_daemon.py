@@ -78,14 +78,14 @@ def test_a_stop_ends_even_while_the_registry_hangs(web, mirror, eureka_standin):
     assert daemon.events("actor stopped")[-1]["role"] == "root"
 
 
-def test_a_kubeconfigs_embedded_files_do_not_outlive_the_process(cluster, mirror, tmp_path):
+def test_a_kubeconfigs_embedded_files_are_not_left_on_disk(cluster, mirror, tmp_path):
     flatten = [tool("kubectl"), "config", "view", "--flatten", "--kubeconfig", cluster.kubeconfig]
     (kubeconfig := tmp_path / "kubeconfig").write_bytes(subprocess.check_output(flatten))
     (temporary := tmp_path / "temporary").mkdir()
     nowhere = f"http://127.0.0.1:{free_port()}"
     daemon = mirror("--to-eureka", nowhere, kubeconfig=kubeconfig, env={"TMPDIR": str(temporary)})
     daemon.wait_ready()
-    assert list(temporary.iterdir())
+    assert list(temporary.iterdir()) == []
     assert (daemon.stop(), list(temporary.iterdir())) == (0, [])
 
 

@@ -63,6 +63,7 @@ class ConsulReader(PollingReader):
         self._services: dict[str, ForeignService] = {}
 
     def poll(self, *, full: bool) -> Sequence[ForeignService]:
+        outages = self.outages
         if full:
             # What they say is older than what we are about to read, unless it is that they broke.
             for answer in self._finished_queries(timeout=0):
@@ -73,6 +74,8 @@ class ConsulReader(PollingReader):
             self._await_change()
         sweep = full or (self._sweep_owed and time.monotonic() >= self._next_sweep)
         self._refresh(self._names if sweep else self._stale & self._names)
+        if self.outages > outages and not full:
+            return self.poll(full=True)  # All that a restart has lost must show in one listing.
         self._stale.clear()
         if sweep:
             self._sweep_owed = False

@@ -257,8 +257,10 @@ def test_a_restart_is_noticed_though_no_query_broke_and_every_index_grew(
     own_consul, following, monkeypatch
 ):
     monkeypatch.setattr(ConsulReader, "_watch", lambda _: None)
-    monkeypatch.setattr("adapters.polling.FULL_READ_INTERVAL", 0)
+    # Only one service is known to have changed.
+    monkeypatch.setattr(ConsulReader, "_await_change", lambda reader: reader._stale.add("cart"))
     machine, follower = Machine(own_consul), following(own_consul.url)
+    machine.add("till", "till", "10.0.0.1")
     machine.add("cart", "cart", "10.0.0.1")
     follower.sees("cart", "10.0.0.1")
     own_consul.restart_empty()

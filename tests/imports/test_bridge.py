@@ -61,7 +61,7 @@ def test_its_entries_are_taken_over_in_place_and_no_others(istio, cluster, svcmi
         daemon.wait_for("object has a problem", reason="ObjectNotOurs")
 
         center.delete_service("Orders", app="a")
-        eventually(lambda: mesh.get("ServiceEntry", "orders") is None)
+        eventually(lambda: "endpoints" not in mesh.get("ServiceEntry", "orders")["spec"])
         assert imported() == [[(8080, "http", "10.0.0.3", 8080)]]
         for untouched in (orphan, by_hand):
             now = mesh.get("ServiceEntry", untouched["metadata"]["name"])

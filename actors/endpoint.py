@@ -1,11 +1,13 @@
 """Supervises the instances of one source object."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from actors.context import Context
 from actors.instance import InstanceActor
 from actors.messages import (
+    Accepted,
     Assignment,
     Audit,
     Departed,
@@ -14,6 +16,7 @@ from actors.messages import (
     Leaving,
     Order,
     Refill,
+    Refused,
     Standing,
 )
 from actors.runtime.supervised import Supervisor, path_segment
@@ -30,6 +33,7 @@ class EndpointActor(Supervisor):
 
     _assignment: Assignment
     _succession: Succession
+    _predecessors: Mapping[str, Leaving]
 
     def __init__(self, context: Context, ref: ObjectRef, replay: Assignment | None = None) -> None:
         kind = "" if ref.kind == context.flow.source.kinds[0] else f"{ref.kind.lower()}:"
@@ -79,7 +83,7 @@ class EndpointActor(Supervisor):
 
     def _assign(self, assignment: Assignment) -> None:
         wanted, kept, leaving = assignment.wanted, assignment.kept, assignment.leaving
-        self._assignment = assignment
+        self._assignment, self._predecessors = assignment, leaving
         self._departed = {k: v for k, v in self._departed.items() if leaving.get(k) is v}
         self._succession = Succession(assignment, self._registered, self._refusals.keys())
         for key in self._orders.keys() - wanted.keys() - kept.keys() - leaving.keys():
@@ -136,11 +140,21 @@ class EndpointActor(Supervisor):
             if leaver not in self._departed:
                 self._order_leaver(leaver, Intent.WITHDRAW)
         if refusal:
+            if key in self._assignment.wanted and not registered:
+                self._name_predecessors()
             self._refusals[key] = refusal
             if refusal not in self._reported:
                 self._report()
         elif self._refusals.pop(key, None):
+            if registered and self._refusals.keys().isdisjoint(self._assignment.wanted):
+                self.tell_parent(Accepted(self._ref))
             self._report()
+
+    def _name_predecessors(self) -> None:
+        """Once for each assignment, so that the source can have them follow its endpoints."""
+        leaving, self._predecessors = self._predecessors, {}
+        if stored := [each.record for key, each in leaving.items() if key not in self._refusals]:
+            self.tell_parent(Refused(self._ref, stored))
 
     def _audit(self, audit: Audit) -> None:
         matches = self._context.flow.target.matches

@@ -1,7 +1,7 @@
 """What the actors of the tree say to one another."""
 
 import enum
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from adapters.model import ObjectRef, Problem, Record, Subject
@@ -98,6 +98,19 @@ class Standing(NamedTuple):
     id: str
     registered: bool
     refusal: Problem | None = None
+
+
+class Refused(NamedTuple):
+    """The target refuses the records that were to take the place of `leaving`."""
+
+    ref: ObjectRef
+    leaving: Sequence[Record[Any]]
+
+
+class Accepted(NamedTuple):
+    """The target has taken the last of the records that it refused."""
+
+    ref: ObjectRef
 
 
 class Departed(NamedTuple):

@@ -10,7 +10,17 @@ from actors.endpoint import EndpointActor
 from actors.freshness import Freshness
 from actors.holds import HoldReporter
 from actors.ledger import Ledger
-from actors.messages import Audit, Departed, Lead, Refill, Shutdown, Signal, Sweep
+from actors.messages import (
+    Accepted,
+    Audit,
+    Departed,
+    Lead,
+    Refill,
+    Refused,
+    Shutdown,
+    Signal,
+    Sweep,
+)
 from actors.refill import RefillPolicy
 from actors.runtime.calls import Listing, ListRequest, outcome
 from actors.runtime.dispatcher import NEVER
@@ -84,6 +94,10 @@ class MirrorActor(Supervisor):
                 return
             case Signal.SOURCE_CHANGED:
                 self._tracker.read(now)
+            case Refused(ref, leaving):
+                self._tracker.refused(ref, leaving)
+            case Accepted(ref):
+                self._tracker.accepted(ref)
             case Signal.TARGET_CHANGED:
                 self._audits.target_changed(now)
             case Signal.CARRY_ON:

@@ -3,7 +3,7 @@
 import contextlib
 import heapq
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -97,6 +97,14 @@ class Tracker:
     def observe(self, stored: Mapping[str, Record[Any]]) -> None:
         """Give the view a listing of the target."""
         self.revisit(filter(self._covers, self._view.observe(stored)))
+
+    def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
+        self._view.refused(ref, leaving)
+        self.revisit([ref])
+
+    def accepted(self, ref: ObjectRef) -> None:
+        self._view.accepted(ref)
+        self.revisit([ref])
 
     def revisit(self, refs: Iterable[ObjectRef]) -> None:
         """Look at these again, though the source has said nothing new."""

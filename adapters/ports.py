@@ -38,6 +38,14 @@ class View(abc.ABC):
         """Take in a listing of the target, and name the source objects that it may affect."""
         return ()
 
+    def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
+        """The target refuses the records that were to take the place of these."""
+        return
+
+    def accepted(self, ref: ObjectRef) -> None:
+        """The target has taken a record that it refused before."""
+        return
+
     @property
     def guards(self) -> Mapping[str, DeletionGuard[Any]]:
         """By feed, for a source whose records each hold many instances that may go missing."""

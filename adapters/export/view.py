@@ -12,6 +12,7 @@ from adapters.export.names import Names
 from adapters.export.nodes import Nodes
 from adapters.export.policy import Policy
 from adapters.export.recovery import Recovery
+from adapters.export.renames import RefusedRename
 from adapters.export.verdict import Verdict, judge
 from adapters.feed import Change, Feed
 from adapters.kube.objects import (
@@ -41,6 +42,7 @@ class ExportView(View):
         self._on_nodes: set[ObjectRef] = set()
         # The records of Services that are faulty with no good annotations, or are yet to be read.
         self._stored: dict[ObjectRef, list[Record[Any]]] = {}
+        self._renames: dict[ObjectRef, RefusedRename] = {}
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         match change.kind:
@@ -75,6 +77,14 @@ class ExportView(View):
         self._stored = earlier | found
         return list(filter(self._is_undecided, found))
 
+    def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
+        translation = self._exports[ref].verdict.translation if ref in self._exports else None
+        if translation and (rename := RefusedRename.find(translation.name, leaving, self._format)):
+            self._renames.setdefault(ref, rename)
+
+    def accepted(self, ref: ObjectRef) -> None:
+        self._renames.pop(ref, None)
+
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         export = self._exports.get(ref)
         if export is None:
@@ -85,6 +95,8 @@ class ExportView(View):
         desired = export.desired(now, has_stored=ref in self._stored)
         if export.service is None and not export.backends:
             del self._exports[ref]
+        if rename := self._renames.get(ref):
+            desired = rename.apply(desired, self._format)
         if clash := self._names.clash(ref):
             return replace(desired, problems=(*desired.problems, clash))
         return desired
@@ -122,6 +134,9 @@ class ExportView(View):
 
     def _set_verdict(self, ref: ObjectRef, verdict: Verdict) -> None:
         self._exports[ref].verdict = verdict
+        name = verdict.translation and verdict.translation.name
+        if ref in self._renames and self._renames[ref].name != name:
+            del self._renames[ref]
         if not verdict.undecided:
             self._stored.pop(ref, None)
         if verdict.needs_nodes:

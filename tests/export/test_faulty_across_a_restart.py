@@ -70,3 +70,32 @@ def test_a_rollout_is_followed_in_the_stored_shape(request, registry, cluster, m
     new = {pod.ip for pod in cluster.roll("web", labels={"version": "2"})}
     eventually_equal(lambda: (set(stored()), at_version("2")), (new, new))
     assert {(port, meta["team"]) for _, port, meta in stored().values()} == {(9000, "shop")}
+
+
+def test_a_name_that_the_registry_refuses_leaves_the_service_under_its_former_one(
+    cluster, consul_acl, mirror, owner, tmp_path
+):
+    former, refused = owner.replace("owner", "web"), owner.replace("owner", "pay")
+    rules = 'node_prefix "" { policy = "write" } service_prefix "%s" { policy = "write" }'
+    token = tmp_path / "token"
+    token.write_text(consul_acl.token(rules % former))
+    towards = "--to-consul", consul_acl.url, "--consul-token-file", token
+
+    def follows(name, pods):
+        eventually_equal(lambda: consul_acl.addresses(name), {(pod.ip, 8080) for pod in pods})
+
+    cluster.service(former)
+    daemon = mirror(*towards)
+    follows(former, cluster.pods(former, 2))
+    cluster.annotate("Service", former, {"svcmirror/name": refused})
+    eventually(lambda: [e for e in cluster.events(former) if e["reason"] == "RenameRefused"])
+    follows(former, cluster.roll(former))
+
+    daemon.kill()
+    pods = cluster.roll(former)
+    mirror(*towards)
+    follows(former, pods)
+
+    token.write_text(consul_acl.token(rules % ""))
+    follows(refused, pods)
+    follows(former, [])

@@ -19,7 +19,7 @@ _SABOTAGES = ["drop-live", "take-foreign", "keep-dead", "flood", "leak"]
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--faults", "count", default=200, type=click.IntRange(1), help="How many rounds.")
+@click.option("--faults", "count", default=300, type=click.IntRange(1), help="How many rounds.")
 @click.option("--minutes", default=math.inf, help="Begin no fault after this long.")
 @click.option("--seed", default=1, help="Fixes the faults' order and lengths, and the rollouts.")
 @click.option("--limit", default=20.0, help="Seconds from a fault's end to convergence.")

@@ -1,7 +1,8 @@
 """Every fault, as a context manager: it lasts for the `with`, and is over when that ends."""
 
+import itertools
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +15,9 @@ class Fault(NamedTuple):
     during: Callable[[], AbstractContextManager]
     empties: str | None = None
     """The registry that has to be refilled afterwards."""
+
+    card: str | None = None
+    """Faults that share a card take turns at one place in the deck."""
 
 
 _NETWORK = {
@@ -30,37 +34,37 @@ _HTTP = {
 }
 
 
-def catalog(soak) -> dict[str, Fault]:
+def catalog(soak) -> list[Fault]:
     replicas, plane = soak.replicas, soak.cluster.control_plane
-    api_proxies = [replica.proxy for replica in replicas.both]
+    api_proxies = replicas.api_proxies
     faults = [
         Fault("leader: kill", partial(_leader_ended, replicas, "kill")),
         Fault("leader: stop", partial(_leader_ended, replicas, "stop")),
         Fault("leader: freeze", partial(_leader_frozen, replicas)),
-        Fault("leader: pause", lambda: _frozen(replicas.leader().daemon)),
+        Fault("leader: pause", lambda: frozen(replicas.leader().daemon)),
         Fault("leader: cut off", partial(_leader_cut_off, replicas)),
-        Fault("standby: freeze", lambda: _frozen(replicas.standby().daemon)),
+        Fault("standby: freeze", lambda: frozen(replicas.standby().daemon)),
         Fault("mirror: kill", partial(_between, lambda: _kill(replicas), replicas.mortal.start)),
         Fault("mirror: cold start", partial(_cold_start, replicas)),
         Fault("api: restart", partial(_between, plane.stop_api_server, plane.start_api_server)),
-        Fault("api: freeze", partial(_frozen, plane.api_server)),
-        Fault("etcd: freeze", partial(_frozen, plane.etcd)),
-        Fault("controllers: freeze", partial(_frozen, plane.controller_manager)),
-        *(Fault(f"api: {n}", partial(_broken, api_proxies, f)) for n, f in _NETWORK.items()),
+        Fault("api: freeze", partial(frozen, plane.api_server)),
+        Fault("etcd: freeze", partial(frozen, plane.etcd)),
+        Fault("controllers: freeze", partial(frozen, plane.controller_manager)),
+        *(Fault(f"api: {n}", partial(broken, api_proxies, f)) for n, f in _NETWORK.items()),
     ]
     for tenants in soak.tenants:
         registry = tenants.registry
-        name, tap = registry.name, soak.taps[registry.name]
+        name, taps = registry.name, replicas.taps(registry.name)
         for kind, begin in (_NETWORK | _HTTP).items():
-            faults.append(Fault(f"{name}: {kind}", partial(_broken, [tap], begin)))
-        faults.append(Fault(f"{name}: restart empty", partial(_emptied, tenants, tap), name))
+            faults.append(Fault(f"{name}: {kind}", partial(broken, taps, begin)))
+        faults.append(Fault(f"{name}: restart empty", partial(emptied, tenants, taps), name))
         if name != "servicecomb":
-            faults.append(Fault(f"{name}: freeze", partial(_frozen, registry)))
+            faults.append(Fault(f"{name}: freeze", partial(frozen, registry)))
         if name == "consul":
             faults.append(
                 Fault("consul: restart", partial(_between, registry.kill, registry.start))
             )
-    return {fault.name: fault for fault in faults}
+    return faults
 
 
 def schedule(faults: dict[str, Fault], seed: int) -> Iterator[list[Fault]]:
@@ -68,8 +72,12 @@ def schedule(faults: dict[str, Fault], seed: int) -> Iterator[list[Fault]]:
     shuffler = random.Random(seed)
     own = [fault for name, fault in faults.items() if name.startswith(("leader", "mirror"))]
     outer = {name for name in faults if name.startswith(("eureka", "consul", "servicecomb"))}
+    cards: dict[str, list[Fault]] = {}
+    for fault in faults.values():
+        cards.setdefault(fault.card or fault.name, []).append(fault)
+    deck = [itertools.cycle(variants) for variants in cards.values()]
     while True:
-        for fault in shuffler.sample(list(faults.values()), len(faults)):
+        for fault in map(next, shuffler.sample(deck, len(deck))):
             overlaps = fault.name in outer and not fault.empties and shuffler.random() < 0.2
             yield [fault, shuffler.choice(own)] if overlaps else [fault]
 
@@ -81,12 +89,12 @@ def _between(begin: Callable[[], object], end: Callable[[], object]) -> Iterator
     end()
 
 
-def _frozen(process) -> AbstractContextManager:
+def frozen(process) -> AbstractContextManager:
     return _between(process.freeze, process.thaw)
 
 
 @contextmanager
-def _broken(proxies: list[FaultProxy], begin: Callable[[FaultProxy], None]) -> Iterator[None]:
+def broken(proxies: Sequence[FaultProxy], begin: Callable[[FaultProxy], None]) -> Iterator[None]:
     for proxy in proxies:
         begin(proxy)
     yield
@@ -95,8 +103,8 @@ def _broken(proxies: list[FaultProxy], begin: Callable[[FaultProxy], None]) -> I
 
 
 @contextmanager
-def _emptied(tenants, tap: FaultProxy) -> Iterator[None]:
-    with tenants.evicted(), _broken([tap], FaultProxy.refuse):
+def emptied(tenants, taps: Sequence[FaultProxy]) -> Iterator[None]:
+    with tenants.evicted(), broken(taps, FaultProxy.refuse):
         tenants.registry.restart_empty()
         yield
 
@@ -109,7 +117,7 @@ def _kill(replicas) -> None:
 def _leader_frozen(replicas) -> Iterator[None]:
     """It wakes up believing that it leads."""
     leader = replicas.leader()
-    with _frozen(leader.daemon):
+    with frozen(leader.daemon):
         yield
         replicas.await_successor(leader)
 
@@ -118,7 +126,7 @@ def _leader_frozen(replicas) -> Iterator[None]:
 def _leader_cut_off(replicas) -> Iterator[None]:
     """It still reaches the registries."""
     leader = replicas.leader()
-    with _broken([leader.proxy], FaultProxy.stall):
+    with broken([leader.proxy], FaultProxy.stall):
         yield
         replicas.await_successor(leader)
 
@@ -126,7 +134,7 @@ def _leader_cut_off(replicas) -> Iterator[None]:
 @contextmanager
 def _leader_ended(replicas, how: str) -> Iterator[None]:
     if replicas.leader() is replicas.veteran:
-        with _frozen(replicas.veteran.daemon):
+        with frozen(replicas.veteran.daemon):
             replicas.await_successor(replicas.veteran)
     getattr(replicas.mortal.daemon, how)()
     yield
@@ -136,7 +144,7 @@ def _leader_ended(replicas, how: str) -> Iterator[None]:
 @contextmanager
 def _cold_start(replicas) -> Iterator[None]:
     """Nobody is at work, and then a process that knows nothing takes over."""
-    with _frozen(replicas.veteran.daemon):
+    with frozen(replicas.veteran.daemon):
         _kill(replicas)
         yield
         replicas.mortal.start()

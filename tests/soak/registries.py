@@ -32,7 +32,7 @@ class _Process:
 
 
 class InEureka(_Process):
-    name, path, batch = "eureka", "/eureka", 1
+    name, path, batch, has_leases = "eureka", "/eureka", 1, True
 
     def entries(self) -> Iterator[Entry]:
         for found in self.server.instances():
@@ -61,7 +61,7 @@ class InEureka(_Process):
 
 
 class InConsul(_Process):
-    name, path, batch = "consul", "", 63
+    name, path, batch, has_leases = "consul", "", 63, False
 
     def entries(self) -> Iterator[Entry]:
         for node in self.server.get("catalog/nodes"):
@@ -104,7 +104,7 @@ class InConsul(_Process):
 class InServiceComb:
     """The stand-in has no process of its own, so its proxy plays freezes and crashes."""
 
-    name, path, batch = "servicecomb", "", 1
+    name, path, batch, has_leases = "servicecomb", "", 1, True
 
     def __init__(self, server) -> None:
         self.server = server

@@ -6,20 +6,18 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.servers.consul import Consul
 from tests.servers.eureka import Eureka
 from tests.servers.kubernetes import ControlPlane
-from tests.soak import trends
+from tests.soak import scenarios, trends
 from tests.soak.checker import CRASH, GROWTH, REFILL, Checker
 from tests.soak.faults import Fault, catalog
 from tests.soak.history import History
 from tests.soak.registries import InConsul, InEureka, InServiceComb
 from tests.soak.replicas import Replicas
-from tests.soak.wire import Tap
 from tests.soak.workload import Churn, Rollouts, Tenants
 from tests.standins.servicecomb import ServiceCombStandIn
 from tests.support.cluster import Cluster
@@ -69,7 +67,8 @@ class Soak(contextlib.ExitStack):
         self.convergence: list[tuple[float, str]] = []
         self.bursts: dict[str, list[float]] = {}
         self.usage: list[trends.Usage] = []
-        self._servers, self._logs, self._seed, self._limit = servers, logs, seed, limit
+        self.limit = limit
+        self._servers, self._logs, self._seed = servers, logs, seed
         self._random = random.Random(seed)
 
     def start(self, *, bulk: int = 150, sabotage: str | None = None, starved: bool = False) -> None:
@@ -80,23 +79,16 @@ class Soak(contextlib.ExitStack):
         registries = InEureka(eureka), InConsul(consul), InServiceComb(servicecomb)
         self.tenants = [Tenants(each, self.history, owner, namespace) for each in registries]
         self.checker = Checker(self.cluster, self.history, owner, self.tenants)
-        rollouts = Rollouts(self.cluster, self.history, self._seed, bulk)
+        self.rollouts = rollouts = Rollouts(self.cluster, self.history, self._seed, bulk)
         if starved:
             self.history.excuse_newcomers()
 
-        self.taps: dict[str, Tap] = {}
         options = {"--owner": owner, "--namespace": namespace, **_TIMING}
         options |= _STARVED_TIMING if starved else {}
         options |= {"--import-namespace": namespace, "--import-include": f"{owner}-*"}
-        for registry in registries:
-            tap = Tap(registry.server.port, partial(self.checker.hear, registry))
-            self.taps[registry.name] = self.enter_context(tap)
-            for direction in ("to", "from"):
-                options[f"--{direction}-{registry.name}"] = tap.url + registry.path
-        words = [word for option in options.items() for word in option]
-        self.replicas = Replicas(self.cluster, self._logs, words, sabotage)
+        self.replicas = Replicas(self.cluster, self.checker, self._logs, options, sabotage)
         self.callback(self.replicas.close)
-        self.faults = catalog(self)
+        self.faults = {each.name: each for each in (*catalog(self), *scenarios.catalog(self))}
 
         self._workload = [Churn(rollouts.step, 0.2), *(Churn(t.step, 1.0) for t in self.tenants)]
         self._threads = [*self._workload, Churn(self.checker.follow_imports, 0.05)]
@@ -109,17 +101,27 @@ class Soak(contextlib.ExitStack):
         """All of them at once, and then the wait for convergence."""
         name, emptied = " + ".join(fault.name for fault in faults), faults[0].empties
         self.checker.bulk_writes.clear()
+        self.checker.renewed.clear()
         term = self._term()
         with contextlib.ExitStack() as broken:
             for fault in faults:
                 broken.enter_context(fault.during())
             time.sleep(self._random.uniform(*_FAULT_SECONDS))
-        self.convergence.append((self.checker.converge(self._limit, name), name))
+        self.convergence.append((self.checker.converge(self.limit, name), name))
         # A new leader's first writes are not refills, and are not paced.
         if emptied and self._term() == term:
             burst = trends.burst(self.checker.bulk_writes[emptied], REFILL_RATE)
             self.bursts.setdefault(emptied, []).append(burst)
         self._look_for_crashes()
+
+    @contextlib.contextmanager
+    def at_rest(self) -> Iterator[None]:
+        """Holds the workload back, and begins once all that it did has converged."""
+        with contextlib.ExitStack() as held:
+            for thread in self._workload:
+                held.enter_context(thread.stepping)
+            self.checker.converge(self.limit, "the workload's pause")
+            yield
 
     def measure(self) -> None:
         if self.replicas.veteran.daemon.running:
@@ -134,7 +136,7 @@ class Soak(contextlib.ExitStack):
     def finish(self) -> None:
         """With nothing on its way any more, the last comparison is exact."""
         self.stop_workload()
-        self.checker.converge(self._limit, "the workload's end")
+        self.checker.converge(self.limit, "the workload's end")
         self.checker.check_bystander()
         self._look_for_crashes()
 

@@ -12,7 +12,10 @@ from tests.support.cluster import Cluster, Pod, pod_address
 from tests.support.waiting import eventually
 
 BULK = "bulk"
+SPARE = "spare"
+_APPS = ("cart", "pay", "search", "stock", "users", "web")
 _OUTAGE_PATIENCE = 900.0
+_SETTLED = 6  # So many machines, the first, stay for as long as their registry does.
 
 # Every step can be repeated, so it is, until its server is back.
 insist = functools.partial(eventually, timeout=_OUTAGE_PATIENCE)
@@ -28,13 +31,17 @@ class Churn(threading.Thread):
     def __init__(self, step: Callable[[], None], pause: float) -> None:
         super().__init__(daemon=True)
         self.error: Exception | None = None
+        self.stepping = threading.Lock()
+        """Whoever holds it keeps the next step from beginning."""
+
         self._step, self._pause = step, pause
         self._stopping = threading.Event()
 
     def run(self) -> None:
         try:
             while not self._stopping.wait(self._pause):
-                self._step()
+                with self.stepping:
+                    self._step()
         except Exception as error:
             self.error = error
 
@@ -47,8 +54,28 @@ class Churn(threading.Thread):
         self.join(timeout=5)
 
 
+class Fleet:
+    """A large Service. Its slice is written directly, since Pods would be slow to make."""
+
+    def __init__(self, cluster: Cluster, history: History, name: str, size: int) -> None:
+        self.addresses: list[str] = []
+        self._cluster, self._history, self._name, self._size = cluster, history, name, size
+        self.uid = insist(lambda: cluster.service(name, selector=None))["metadata"]["uid"]
+        self.roll()
+
+    def roll(self) -> None:
+        old, self.addresses = self.addresses, [pod_address() for _ in range(self._size)]
+        with self._history.changing(*old, ending=True), self._history.changing(*self.addresses):
+            _do(self._cluster.slice, self._name, self.addresses)
+
+    def delete(self) -> None:
+        with self._history.changing(*self.addresses, ending=True):
+            for kind in ("Service", "EndpointSlice"):
+                _do(self._cluster.delete, kind, self._name)
+
+
 class Rollouts:
-    """Services whose Pods keep changing, and a large one that never does."""
+    """Services whose Pods keep changing, and two that only a fault changes: BULK and SPARE."""
 
     def __init__(self, cluster: Cluster, history: History, seed: int, bulk: int) -> None:
         self._cluster, self._history = cluster, history
@@ -56,11 +83,8 @@ class Rollouts:
         self._pods: dict[str, list[Pod]] = {}
         self._unready: set[Pod] = set()
         self._terminating: list[Pod] = []
-        addresses = [pod_address() for _ in range(bulk)]
-        with history.changing(*addresses):
-            cluster.service(BULK, selector=None)
-            cluster.slice(BULK, addresses)
-        for app in ("cart", "pay", "search", "stock", "users", "web"):
+        self.bulk = Fleet(cluster, history, BULK, bulk)
+        for app in (*_APPS, SPARE):
             cluster.service(app)
             self._pods[app] = [self._start(app) for _ in range(4)]
         for app, pods in self._pods.items():
@@ -71,9 +95,16 @@ class Rollouts:
             return
         steps = {self._roll: 12, self._flap: 4, self._relabel: 3, self._recreate: 1}
         [step] = self._random.choices(list(steps), list(steps.values()))
-        step(self._random.choice(list(self._pods)))
+        step(self._random.choice(_APPS))
         while len(self._terminating) > 3:
             _do(self._cluster.remove, self._terminating.pop(0))
+
+    def roll_spare(self) -> None:
+        """Replaces every Pod, and returns once the Service's slices show that."""
+        for _ in range(len(self._pods[SPARE])):
+            self._roll(SPARE)
+        addresses = {pod.ip for pod in self._pods[SPARE]}
+        insist(lambda: self._cluster.ready_addresses(SPARE) == addresses)
 
     def _roll(self, app: str) -> None:
         self._pods[app].append(self._start(app))
@@ -115,7 +146,8 @@ class Rollouts:
 class Tenants:
     """The records in one registry that are not the mirror's.
 
-    Machines come and go, and are imported. Bystanders look like orphans of a mirrored Service.
+    Machines are imported: four services have one each, and in a fifth they come and go.
+    Bystanders look like orphans of a mirrored Service.
     """
 
     def __init__(self, registry, history: History, owner: str, namespace: str) -> None:
@@ -138,8 +170,8 @@ class Tenants:
         if self._history.paused or not self._lock.acquire(blocking=False):
             return
         try:
-            self._add_machine()
-            old = self.machines[2]  # The first two stay for as long as the registry does.
+            self._add_machine(self._service)
+            old = self.machines[_SETTLED]
             with self._history.changing(old.address, ending=True):
                 _do(self.registry.remove, old)
                 self.machines.remove(old)
@@ -155,17 +187,34 @@ class Tenants:
                 self.machines = []
             self._move_in()
 
+    def begin_return(self) -> tuple[Entry, list[Entry]]:
+        """For a registry that has lost its data while its machines live on.
+
+        The largest service registers again, with a new machine in place of one that has died.
+        Returns that new one, and the machines that have yet to register.
+        """
+        dead = self.machines.pop(_SETTLED)
+        with self._history.changing(dead.address, ending=True):
+            late = [each for each in self.machines if each.service != self._service]
+            for entry in (*self.bystanders, *self.machines):
+                if entry not in late:
+                    _do(self.registry.add, entry)
+        return self._add_machine(self._service), late
+
     def _move_in(self) -> None:
         for entry in self.bystanders:
             _do(self.registry.add, entry)
+        for number in range(4):
+            self._add_machine(f"{self._service}-{number}")
         for _ in range(6):
-            self._add_machine()
+            self._add_machine(self._service)
 
-    def _add_machine(self) -> None:
-        entry = self._entry(self._service, {"team": "machines"})
+    def _add_machine(self, service: str) -> Entry:
+        entry = self._entry(service, {"team": "machines"})
         with self._history.changing(entry.address):
             _do(self.registry.add, entry)
             self.machines.append(entry)
+        return entry
 
     @staticmethod
     def _entry(service: str, metadata: dict[str, str]) -> Entry:

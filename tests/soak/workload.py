@@ -101,8 +101,17 @@ class Rollouts:
 
     def roll_spare(self) -> None:
         """Replaces every Pod, and returns once the Service's slices show that."""
-        for _ in range(len(self._pods[SPARE])):
-            self._roll(SPARE)
+        old, self._pods[SPARE] = self._pods[SPARE], [self._start(SPARE) for _ in range(4)]
+        with self._history.changing(*(pod.ip for pod in old), ending=True):
+            for pod in old:
+                _do(self._cluster.remove, pod)
+        self._await_spare()
+
+    def grow_spare(self) -> None:
+        self._pods[SPARE].append(self._start(SPARE))
+        self._await_spare()
+
+    def _await_spare(self) -> None:
         addresses = {pod.ip for pod in self._pods[SPARE]}
         insist(lambda: self._cluster.ready_addresses(SPARE) == addresses)
 

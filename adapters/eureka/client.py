@@ -57,6 +57,9 @@ class EurekaClient:
         """What `convert` makes of each instance that one node lists; None leaves one out."""
         return self.on_any_node(lambda node: parse_listing(node.listing(), convert))
 
+    def ping(self) -> None:
+        self.on_any_node(Node.ping)
+
     def on_any_node(self, call: Callable[[Node], T]) -> T:
         failures: list[str] = []
         for node in self._in_order():

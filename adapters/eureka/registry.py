@@ -124,7 +124,7 @@ class EurekaRegistry(Registry[Registration]):
         return list(merged.values())
 
     def ping(self) -> None:
-        self._client.on_any_node(Node.ping)
+        self._client.ping()
 
     def deregistered(self, missing: Sequence[Record[Registration]]) -> Set[str] | None:
         """From the deltas, which show a cancel or an eviction for three minutes by default."""

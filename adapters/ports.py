@@ -148,6 +148,10 @@ class Target(abc.ABC, Generic[ContentT]):
     def deregister_all(self, records: Sequence[Record[ContentT]]) -> Sequence[MirrorError | None]:
         return [_attempt(self.deregister, record) for record in records]
 
+    def flush(self) -> Sequence[str]:
+        """Finish any background writes, and say why any node was not read or written."""
+        return ()
+
     def open(self, changed: Callable[[], None]) -> None:
         """Start any watch, without blocking. Call `changed` when `records` is worth rereading."""
         return

@@ -48,7 +48,7 @@ def purge(settings: Settings, yes: bool) -> int:
             say(f"{title}: {len(items)} to remove")
             _show(sorted(f"- {item}" for item in items))
         if not (count := sum(len(removal.items) for removal in removals)):
-            return 0
+            return int(_missed_a_node(flows))
         if not yes and not _confirmed(count):
             raise MirrorError("nothing was removed: answer yes, or pass --yes")
         gate.open_until(math.inf)
@@ -58,7 +58,14 @@ def purge(settings: Settings, yes: bool) -> int:
             say(f"{title}: {len(items) - len(failures)} removed")
             _show(failures)
             failed |= bool(failures)
+        failed |= _missed_a_node(flows)
     return int(failed)
+
+
+def _missed_a_node(flows: Sequence[Flow]) -> bool:
+    errors = [error for flow in flows for error in flow.target.flush()]
+    _show([f"! a node may still have records: {error}" for error in errors])
+    return bool(errors)
 
 
 def _removals(flow: Flow) -> Iterator[_Removal]:

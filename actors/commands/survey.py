@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import click
 import tenacity
 
 from actors.flow import Flow
@@ -26,7 +25,6 @@ from adapters.gate import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Watches
 from adapters.model import Desired, ObjectRef
-from adapters.text import printable
 
 _RETRY_FOR = 3.0
 _WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.
@@ -43,11 +41,7 @@ class Survey(NamedTuple):
     stored: Records
     desired: dict[ObjectRef, Desired]
     ledger: Ledger
-    unread: list[str]  # Why each optional source could not be read.
-
-
-def say(line: str = "") -> None:
-    click.echo(printable(line))
+    unread: list[str]  # Why each optional source, or node of the target, could not be read.
 
 
 @contextlib.contextmanager
@@ -91,6 +85,7 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
     tracker = Tracker(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
     unread = _wait_for_listings(flow, assembly.eager_feeds(flow))
     stored = read_target(flow) if compares else {}
+    missed = [f"a node was left out: {error}" for error in flow.target.flush()]
     ledger = Ledger(math.inf, source_doubts=bool(flow.source.holds or tracker.guards))
     asked = list(only)
     tracker.read(time.monotonic())
@@ -109,7 +104,7 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
             break
         woken.wait(1.0)
     ledger.apply_guard(now)
-    return Survey(stored, desired, ledger, unread)
+    return Survey(stored, desired, ledger, unread + missed)
 
 
 def _wait_for_listings(flow: Flow, feeds: Sequence[Feed[Any]]) -> list[str]:

@@ -17,6 +17,7 @@ from adapters.scope import Scope
 ValueT = TypeVar("ValueT", bound=Hashable)
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+_MAX_PORT = 65535
 _ZONE_LABEL = "topology.kubernetes.io/zone"
 _USED_ANNOTATIONS = ("svcmirror", "consul.hashicorp.com/service-", "SERVICE_")
 
@@ -156,7 +157,7 @@ class _SliceDecoder:
         ports = tuple(
             (port.get("name") or "", port["port"])
             for port in raw.get("ports") or ()
-            if port.get("port")
+            if 0 < (port.get("port") or 0) <= _MAX_PORT  # The API server takes any number here.
         )
         endpoints = tuple(
             _decode_endpoint(endpoint, service.namespace)

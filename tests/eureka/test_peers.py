@@ -7,6 +7,7 @@ import pytest
 from tests.eureka.watching import ips, renewed, stored
 from tests.servers.eureka import Eureka
 from tests.standins.eureka import EurekaStandIn
+from tests.support.ports import free_port
 from tests.support.waiting import eventually, eventually_equal
 
 SPLIT, HEALED = "eureka nodes are not replicating", "eureka nodes are replicating again"
@@ -179,3 +180,11 @@ def test_a_withdrawal_on_any_node_is_seen(strangers, registry, instance):
     other.register(record := other.shape(instance))
     other.deregister(record)
     assert registry(urls(*strangers)).deregistered([record]) == {record.id}
+
+
+def test_purge_fails_and_names_a_node_that_is_down(eureka_standin, svcmirror, owner):
+    dead_url = f"http://127.0.0.1:{free_port()}"
+    nodes = f"{eureka_standin.url},{dead_url}/eureka"
+    result = svcmirror.run("purge", "--yes", "--owner", owner, "--to-eureka", nodes)
+    assert result.returncode == 1
+    assert f"may still have records: GET {dead_url}" in result.stdout

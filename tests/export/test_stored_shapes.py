@@ -7,14 +7,17 @@ import pytest
 from adapters import limits
 from adapters.consul.catalog import ConsulCatalog
 from adapters.eureka import shapes
+from adapters.eureka.client import EurekaClient
 from adapters.eureka.registry import EurekaRegistry
+from adapters.gate import Gate
 from adapters.servicecomb.registry import ServiceCombRegistry
 from tests.export.scene import HTTP, MARK, Scene, endpoint, port, serving
 
+EUREKA = EurekaClient("http://127.0.0.1:1/eureka", option="--to-eureka", gate=Gate())  # Not called.
 FORMATS = {
-    "eureka": partial(Scene, EurekaRegistry(None, MARK)),
+    "eureka": partial(Scene, EurekaRegistry(EUREKA, MARK)),
     "eurekamirror": partial(
-        Scene, EurekaRegistry(None, MARK, shape=shapes.eurekamirror), every_port=True
+        Scene, EurekaRegistry(EUREKA, MARK, shape=shapes.eurekamirror), every_port=True
     ),
     "consul": partial(Scene, ConsulCatalog(None, MARK), consul_annotations=True),
     "servicecomb": partial(Scene, ServiceCombRegistry(None, MARK)),

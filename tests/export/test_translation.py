@@ -53,6 +53,12 @@ class TestPorts:
         ports = {key: value for key, value in scene.only().metadata.items() if "port" in key}
         assert ports == {"port-metrics": number}
 
+    def test_a_slice_port_that_nobody_can_dial_is_not_published(self):
+        scene = Scene()
+        scene.service()
+        scene.slice("10.0.0.1", ports={"http": 99999})
+        assert (scene.dialled(), scene.reasons()) == ([], ["PortNotServed"])
+
     def test_a_named_target_port_may_differ_from_pod_to_pod(self):
         scene = Scene()
         scene.service(ports=[port("http", 80, targetPort="web")])

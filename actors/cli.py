@@ -1,6 +1,5 @@
 """Reads the command line, runs the daemon or a subcommand, and turns errors into one line."""
 
-import atexit
 import os
 import signal
 from collections.abc import Sequence
@@ -51,9 +50,7 @@ def daemon(settings: Settings) -> None:
     command lines of eurekamirror, kube2consul, ServiceComb's Istio bridge and transflect work too.
     """
     status = Daemon(settings).run()
-    # A thread that is stuck in a call must not hold up the exit. But the Kubernetes client keeps a
-    # kubeconfig's embedded keys in temporary files, which only its exit handler removes.
-    atexit._run_exitfuncs()
+    # A thread that is stuck in a call must not hold up the exit.
     os._exit(status)
 
 

@@ -54,7 +54,7 @@ class ClusterSettings(Section):
     title = "Cluster and scope"
 
     kubeconfig: str | None = option(
-        "Default: in-cluster, then KUBECONFIG, then ~/.kube/config.", metavar="FILE"
+        "Default: KUBECONFIG, then in-cluster, then ~/.kube/config.", metavar="FILE"
     )
     context: str | None = option("The kubeconfig context to use.", metavar="NAME")
     kube_server: str | None = option(

@@ -20,7 +20,7 @@ from urllib3 import BaseHTTPResponse, HTTPConnectionPool, Retry, Timeout, except
 from adapters.errors import BadSetting, Unavailable
 from adapters.gate import Access, Gate
 from adapters.http import deadline as deadlines
-from adapters.http import sending
+from adapters.http import sending, trust
 from adapters.http.body import MIB, read_body
 from adapters.http.reply import Reply
 from adapters.http.settings import ServerUrl, Tls
@@ -183,8 +183,10 @@ def _connect(url: ServerUrl, option: str, tls: Tls, size: int) -> tuple[HTTPConn
             f"{option} {url} cannot be used: {printable(redacted(str(error)))}; check the URL, "
             "HTTP_PROXY, HTTPS_PROXY and REQUESTS_CA_BUNDLE"
         ) from None
-    if tls.server_name and url.origin.startswith("https:"):
-        pool.conn_kw["server_hostname"] = tls.server_name
+    if url.origin.startswith("https:"):
+        trust.apply_to(pool)
+        if tls.server_name:
+            pool.conn_kw["server_hostname"] = tls.server_name
     deadlines.enforce_on(pool)
     sending.apply_to(pool)
     return pool, adapter.request_url(request, proxies).rstrip("/")

@@ -13,8 +13,7 @@ import urllib3
 from adapters.errors import Unavailable
 from adapters.gate import Access, Gate
 from adapters.kube.credentials import Credentials
-from adapters.kube.reply import Reply as Reply
-from adapters.kube.reply import ReplyTooLarge, object_in
+from adapters.kube.reply import Reply, ReplyTooLarge, object_in
 from adapters.kube.resource import Json
 from adapters.kube.transport import symptom
 from adapters.redaction import redacted

@@ -12,7 +12,8 @@ from typing import Any
 
 from adapters.errors import Unavailable, describe
 from adapters.feed import Feed, ItemT
-from adapters.kube.client import JSON, ApiError, KubeClient, Query, Reply
+from adapters.kube.client import JSON, ApiError, KubeClient, Query
+from adapters.kube.reply import Reply, ReplyTooLarge
 from adapters.kube.resource import Json, Resource
 
 log = logging.getLogger(__name__)
@@ -118,7 +119,13 @@ class WatchFeed(Feed[ItemT]):
         items: dict[Key, ItemT] = {}
         undecodable, query = set(), dict[str, str | int](self._selector, limit=_FIRST_PAGE)
         while True:
-            page, size = self._page(query, accept, _PAGE_TIMEOUT)
+            try:
+                page, size = self._page(query, accept, _PAGE_TIMEOUT)
+            except ReplyTooLarge:
+                if query["limit"] == 1:
+                    raise
+                query["limit"] = int(query["limit"]) // 2
+                continue
             objects = page["items"] or []
             for raw in objects:
                 key = _key_of(raw)
@@ -169,7 +176,7 @@ class WatchFeed(Feed[ItemT]):
                     self._take(line)
         except Unavailable as error:
             expired = isinstance(error, ApiError) and error.status in _VERSION_UNUSABLE
-            if expired:
+            if expired or isinstance(error, ReplyTooLarge):
                 # Deletions during the gap are never replayed; only a full list reveals them.
                 self._relist_at = -math.inf
             if self._end_watch():

@@ -1,0 +1,27 @@
+"""A reply over the limit does not stop a feed for good."""
+
+import contextlib
+
+import pytest
+
+from adapters.errors import Unavailable
+from adapters.kube.objects import SERVICES
+from adapters.kube.reply import MAX_BYTES, ReplyTooLarge
+from adapters.kube.watcher import WatchFeed
+from tests.http.scripted import answer
+from tests.kube.kubeconfigs import connect
+
+HUGE = answer(200, b" " * (MAX_BYTES + 1))
+EMPTY = answer(200, b'{"items": [], "metadata": {"resourceVersion": "1"}}')
+
+
+def test_a_page_is_asked_for_in_halves_and_an_event_brings_a_new_listing(scripted):
+    server = scripted(HUGE, EMPTY, HUGE, answer(500))
+    feed = WatchFeed(connect(server=server.url), SERVICES, None, 60)
+    with pytest.raises(Unavailable, match="answered 500"):
+        while True:
+            with contextlib.suppress(ReplyTooLarge):
+                feed.read()
+    first, halved, watch, again = (request.target for request in server.requests)
+    assert (halved, again) == (first.replace("limit=40", "limit=20"), first)
+    assert "watch=true" in watch

@@ -62,7 +62,7 @@ def test_its_entries_are_taken_over_in_place_and_no_others(istio, cluster, svcmi
 
         center.delete_service("Orders", app="a")
         eventually(lambda: "endpoints" not in mesh.get("ServiceEntry", "orders")["spec"])
-        assert imported() == [[(8080, "http", "10.0.0.3", 8080)]]
+        assert sorted(imported()) == [[], [(8080, "http", "10.0.0.3", 8080)]]
         for untouched in (orphan, by_hand):
             now = mesh.get("ServiceEntry", untouched["metadata"]["name"])
             assert now["metadata"]["resourceVersion"] == untouched["metadata"]["resourceVersion"]

@@ -29,17 +29,17 @@ class Retention:
     def until(self, since: int) -> float:
         return since + self._duration
 
-    def is_over(self, since: int) -> bool:
-        return self._wall_clock() >= self.until(since)
-
-    def review_at(self, since: int, now: float) -> float:
-        """On the caller's clock. Until the end is near, repeated calls give the same answer."""
-        tick = (now // _MAX_REVIEW_DELAY + 1) * _MAX_REVIEW_DELAY
-        left = self.until(since) - self._wall_clock()
-        return min(tick, now + left) if left > 0 else tick
+    def seconds_left(self, since: int) -> float:
+        return self.until(since) - self._wall_clock()
 
     def forget(self, name: str) -> None:
         self._since.pop(name, None)
+
+
+def next_review(seconds_left: float, now: float) -> float:
+    """On the caller's clock. Until the end is near, repeated calls give the same answer."""
+    tick = (now // _MAX_REVIEW_DELAY + 1) * _MAX_REVIEW_DELAY
+    return min(tick, now + seconds_left) if seconds_left > 0 else tick
 
 
 def retained_since(stored: Json) -> int | None:

@@ -15,7 +15,7 @@ from adapters.imports.hearsay import Hearsay, Rumour
 from adapters.imports.ledger import Guard, Ledger
 from adapters.imports.names import ServiceKey
 from adapters.imports.offer import Offer
-from adapters.imports.retention import Retention, timestamp
+from adapters.imports.retention import Retention, next_review, timestamp
 from adapters.imports.rules import Rules
 from adapters.imports.stored import StoredHosts
 from adapters.model import ABSENT, WAITING, Desired, ObjectRef, Problem, Severity
@@ -231,7 +231,7 @@ class ImportView(View):
         stored = self._stored.manifests(name)
         since = self._retention.since(name, stored[0])
         is_confirmed = is_current and not any(ledger.is_failing for ledger in ledgers)
-        if is_confirmed and self._retention.is_over(since):
+        if (seconds_left := self._retention.seconds_left(since)) <= 0 and is_confirmed:
             return ABSENT
         registry, key = min(origins.items())
         note = Problem(
@@ -242,7 +242,7 @@ class ImportView(View):
             Severity.NOTE,
         )
         answer = translation.retained(rules, name, origins, since, stored)
-        return replace(answer, problems=(note,), review_at=self._retention.review_at(since, now))
+        return replace(answer, problems=(note,), review_at=next_review(seconds_left, now))
 
     def _completed(
         self, ref: ObjectRef, answer: Desired, offers: Sequence[Offer], now: float

@@ -6,6 +6,7 @@ from tests.imports.istio_rules import calls
 from tests.imports.registries import InConsul, InEureka, InServiceComb
 
 MAIN_KINDS = {"service-entry": "ServiceEntry", "service": "Service"}
+PACE = {"SVCMIRROR_IMPORT_INTERVAL": "100ms", "SVCMIRROR_IMPORT_DEBOUNCE": "50ms"}
 
 
 class Imports:
@@ -16,7 +17,7 @@ class Imports:
         self._mirror, self._svcmirror, self._owner = mirror, svcmirror, owner
 
     def start(self, *args, **options):
-        return self._mirror(*self._options(), *args, on=self.cluster, **options)
+        return self._mirror(*self._options(), *args, on=self.cluster, env=PACE, **options)
 
     def run(self, command, *args):
         identity = ["--kubeconfig", self.cluster.kubeconfig, "--owner", self._owner]
@@ -48,8 +49,7 @@ class Imports:
         return {address for _, _, address, _ in self.calls(name)}
 
     def _options(self):
-        pace = ["--import-interval", "100ms", "--import-debounce", "50ms"]
-        return ["--import-namespace", self.cluster.namespace, "--import-as", self.form, *pace]
+        return ["--import-namespace", self.cluster.namespace, "--import-as", self.form]
 
 
 @pytest.fixture

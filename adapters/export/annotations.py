@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from adapters import limits
 from adapters.model import Problem
+from adapters.redaction import redacted
 from adapters.text import parse_bool, unquoted
 
 PREFIX = "svcmirror/"
@@ -219,4 +220,5 @@ def _with_prefix(raw: Mapping[str, str], prefix: str) -> dict[str, str]:
 
 
 def _quoted(text: str) -> str:
+    text = redacted(text)  # First: a login that is cut in two is no longer recognised.
     return repr(text if len(text) <= _LONGEST_QUOTED else f"{text[:_LONGEST_QUOTED]}...")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from adapters.errors import BadSetting, Rejected
+from adapters.redaction import shown_path
 from adapters.transcoding.annotations import parse_port
 
 # In the order tried. They share one wire format.
@@ -63,7 +64,8 @@ class Security(NamedTuple):
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(ca_file)
         except OSError as error:
             raise BadSetting(
-                f"--grpc-ca-file {ca_file} cannot be used ({error.strerror}): name a PEM file"
+                f"--grpc-ca-file {shown_path(ca_file)} cannot be used ({error.strerror}): "
+                "name a PEM file"
             ) from None
         return cls(plaintext=False, ca_file=Path(ca_file))
 

@@ -57,7 +57,7 @@ def test_server_without_reflection_fails_with_the_mend(grpc_server):
         ("127.0.0.1", "is not HOST:PORT"),
         ("127.0.0.1:1 --http-path-prefix /{", "is not a path prefix"),
         ("127.0.0.1:1 -p --grpc-tls", "--grpc-plaintext excludes"),
-        ("127.0.0.1:1 --grpc-ca-file missing.pem", "--grpc-ca-file missing.pem cannot be used"),
+        ("127.0.0.1:1 --grpc-ca-file missing.pem", "--grpc-ca-file 'missing.pem' cannot be used"),
         ("127.0.0.1:1 --format envoy --grpc-tls", "proxies in plaintext"),
         ("127.0.0.1:1 --include-grpc-services A --exclude-grpc-services B", "not both"),
         ("127.0.0.1:1 --selector app", "is not a list of labels"),

@@ -17,14 +17,10 @@ _OUTCOMES = ("ok", "unknown", "rejected", "unavailable", "fenced")
 _ROLES = ("mirror", "endpoint", "instance")
 
 
-def _held(context: Context) -> int:
-    return context.stats.held + sum(hold.count for hold in context.flow.source.holds)
-
-
 _GAUGES: dict[str, tuple[str, Callable[[Context], float]]] = {
     "records_wanted": ("Records that the source asks for.", lambda c: c.stats.wanted),
     "records_registered": ("Records that the target holds for us.", lambda c: c.stats.registered),
-    "held_removals": ("Removals that are held as doubtful.", _held),
+    "held_removals": ("Removals that are held as doubtful.", lambda c: c.stats.held),
     "faulty_objects": ("Source objects with a warning.", lambda c: c.stats.faulty_objects),
     "queued_calls": ("Calls that wait for a worker.", lambda c: c.stats.queued_calls),
     "synced": ("1 once the source has listed in full.", lambda c: c.stats.synced),

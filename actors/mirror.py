@@ -71,7 +71,7 @@ class MirrorActor(Supervisor):
             self._context.timing.removal_hold,
             self._assign,
             is_current=self._freshness.is_current,
-            source_doubts=bool(self._flow.source.holds or self._tracker.guards),
+            source_doubts=bool(self._tracker.guards),
         )
         self._holds = HoldReporter({self._flow.name: self._ledger.guard, **self._tracker.guards})
         self._lead(self._leading)
@@ -261,9 +261,7 @@ class MirrorActor(Supervisor):
     def _release_holds(self) -> None:
         for guard in self._holds.guards.values():
             guard.release()
-        for hold in self._flow.source.holds:
-            hold.release()
-        if self._flow.source.holds or self._tracker.guards:
+        if self._tracker.guards:
             self._tracker.revisit(self._ledger.accounts)
 
     def _begin_stop(self, sweep: Sweep, now: float) -> None:

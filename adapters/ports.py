@@ -8,7 +8,6 @@ from typing import Any, Generic, NamedTuple
 from adapters.deletion_guard import DeletionGuard
 from adapters.errors import MirrorError, Rejected
 from adapters.feed import Change, Feed
-from adapters.hold import Hold
 from adapters.model import WAITING, ContentT, Desired, Instance, ObjectRef, Record
 
 
@@ -90,9 +89,6 @@ class Source:
     """Optional, and left to the view to start when it first needs them."""
 
     debounce: Debounce | None = None
-
-    holds: Sequence[Hold] = ()
-    """Mass removals that the source doubts by itself, inside its records."""
 
 
 class Target(abc.ABC, Generic[ContentT]):

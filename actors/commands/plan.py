@@ -10,6 +10,7 @@ from actors.commands.output import say, say_json
 from actors.commands.sectioned import SectionedCommand
 from actors.commands.survey import Survey, session, survey, with_some_flow
 from actors.flow import Flow
+from actors.flows.namespaces import missing_namespaces
 from actors.settings import ClusterSettings, Settings
 from adapters.gate import Gate
 from adapters.kube.manifests import ManifestWatches
@@ -41,9 +42,11 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
         settings = with_some_flow(settings, gate)
         manifests = ManifestWatches(files, *settings[ClusterSettings].namespace[:1])
         doubts = manifests.warnings
-    for doubt in doubts:
-        say(f"warning: {doubt}", err=True)
-    with session(settings, gate, manifests) as (flows, _):
+    with session(settings, gate, manifests) as (flows, kube):
+        if kube:
+            doubts = [str(each) for each in missing_namespaces(settings, kube)]
+        for doubt in doubts:
+            say(f"warning: {doubt}", err=True)
         plans = [_plan_for(flow, survey(flow, compares=not files)) for flow in flows]
     if output == "json":
         say_json({"flows": plans})

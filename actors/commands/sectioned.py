@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from actors import variables
 from actors.command_line import CommandLine, repeated
 from actors.commands.strict import StrictCommand
 from actors.flows.catalog import SECTIONS
 from actors.settings import Settings
+from adapters.errors import BadSetting
+
+_GIVEN = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
 
 
 class SectionedCommand(StrictCommand):
@@ -40,7 +44,15 @@ class SectionedCommand(StrictCommand):
                 if (asked or None) != (ctx.params[name] or None):
                     cause = f"is set by {flag} and also by itself or {option.envvar}"
                     raise repeated(option.opts[0], name, cause)
+        self._refuse_unelected_lease(ctx)
         return rest
+
+    def _refuse_unelected_lease(self, ctx: click.Context) -> None:
+        """Whoever names a Lease expects one writer. A replaced tool only implies its name."""
+        for option in self._shared:
+            is_given = ctx.get_parameter_source(name := str(option.name)) in _GIVEN
+            if name.startswith("lease_") and is_given and not ctx.params["leader_elect"]:
+                raise BadSetting(f"{option.opts[0]} needs --leader-elect too")
 
     def invoke(self, ctx: click.Context) -> Any:
         values = {str(option.name): ctx.params.pop(str(option.name)) for option in self._shared}

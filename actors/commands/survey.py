@@ -86,7 +86,7 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
     unread = _wait_for_listings(flow, assembly.eager_feeds(flow))
     stored = read_target(flow) if compares else {}
     missed = [f"a node was left out: {error}" for error in flow.target.flush()]
-    ledger = Ledger(math.inf, source_doubts=bool(flow.source.holds or tracker.guards))
+    ledger = Ledger(math.inf, source_doubts=bool(tracker.guards))
     asked = list(only)
     tracker.read(time.monotonic())
     tracker.observe(stored)

@@ -11,6 +11,8 @@ from actors.flows.transcoding import TranscodingSettings
 from actors.flows.wiring import FlowSection, Wiring
 from actors.options import Section
 from actors.settings import ClusterSettings, OutputSettings, ReplicaSettings, TimingSettings
+from adapters.errors import BadSetting
+from adapters.ports import Registry
 
 SECTIONS: tuple[type[Section], ...] = (
     EurekaSettings,
@@ -29,4 +31,12 @@ SECTIONS: tuple[type[Section], ...] = (
 
 def build_flows(wiring: Wiring) -> list[Flow]:
     sections = wiring.settings.of_type(FlowSection)
-    return [flow for section in sections for flow in section.flows(wiring)]
+    flows = [flow for section in sections for flow in section.flows(wiring)]
+    export = wiring.settings[ExportSettings]
+    is_exporting = any(isinstance(flow.target, Registry) for flow in flows)
+    if flows and not is_exporting and (export.opt_in or export.selector):
+        raise BadSetting(
+            f"{'--opt-in' if export.opt_in else '--selector'} would limit none of these flows: it "
+            "is for --to-eureka, --to-consul and --to-servicecomb. Drop it"
+        )
+    return flows

@@ -79,7 +79,6 @@ class KubeClient:
         self._gate = gate
         self._credentials = Credentials(kubeconfig, context, server)
         self.server = self._credentials.host
-        self.in_cluster = self._credentials.in_cluster
         self.namespace = self._credentials.namespace
 
     def request(

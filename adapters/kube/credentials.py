@@ -23,7 +23,7 @@ from adapters.kube.exec_plugin import TERMINAL_TIMEOUT, ExecPlugin
 from adapters.kube.kubeconfig import Cluster, Context, User
 from adapters.kube.proxy import is_loopback
 from adapters.kube.transport import Transport, basic_auth
-from adapters.redaction import redacted, register_secret
+from adapters.redaction import redacted, register_secret, shown_path
 from adapters.text import printable
 
 log = logging.getLogger(__name__)
@@ -213,7 +213,7 @@ def _find(kubeconfig: str | None, *, needed: bool) -> list[Path]:
     named = kubeconfig or os.environ.get("KUBECONFIG") or _HOME_KUBECONFIG
     found = _existing(named)
     # The likeliest mistake puts a kubeconfig's content, with its secrets, where its path belongs.
-    shown = "(a file's content, it seems)" if {"\n", "{"} & set(named) else printable(named)
+    shown = shown_path(named)
     if kubeconfig and not found:
         raise BadSetting(f"--kubeconfig {shown} does not exist: check the path")
     if needed and not found:

@@ -129,7 +129,9 @@ def _refresh(config: Fields) -> dict[str, str]:
         status, _, answer = _call(config, endpoint, grant)
     if status != HTTPStatus.OK:
         said = redacted(f"{status} {answer.get('error', '')} {answer.get('error_description', '')}")
-        raise BadSetting(f"its identity provider refused the refresh-token: {said.strip()[:200]}")
+        raise BadSetting(
+            f"its identity provider refused the refresh-token: {redacted(said.strip())[:200]}"
+        )
     changes = {}
     for key in ("id-token", "refresh-token"):
         if (token := answer.get(key.replace("-", "_"))) and isinstance(token, str):

@@ -41,6 +41,8 @@ def complaint(capsys, *arguments):
         ([*EUREKA, "--retry-interval", "0s"], "longer than zero"),
         ([*EUREKA, "--namespace", "My_Shop"], "lower-case"),
         ([*EUREKA, "--shards", "2", "--shard", "2"], "0 to 1"),
+        ([*EUREKA, "--lease-name", "mirror"], "--lease-name needs --leader-elect"),
+        (["--consul-agent", "http://127.0.0.1:1", "--opt-in"], "--opt-in would limit none"),
         ([*EUREKA, "--listen", "8080"], "HOST:PORT"),
         ([*EUREKA, "--leader-elect=perhaps"], "neither true nor false"),
         ([*EUREKA, "--address-mode", "pods"], "cluster-ip"),

@@ -116,6 +116,12 @@ def test_namespaces_that_do_not_exist_are_named_and_all_else_goes_on(
     eventually_equal(eureka_standin.addresses, sorted(pod.ip for pod in web))
 
 
+def test_plan_names_a_missing_namespace(cluster, svcmirror, eureka_standin):
+    options = "--kubeconfig", cluster.kubeconfig, "--to-eureka", eureka_standin.url
+    done = svcmirror.run("plan", "--strict", *options, "--namespace", "prdo")
+    assert (done.returncode, "prdo" in done.stderr) == (1, True)
+
+
 def test_without_the_right_to_read_a_namespace_it_is_not_called_missing(cluster):
     settings = Settings([ClusterSettings(namespace=("prdo", cluster.namespace))])
 

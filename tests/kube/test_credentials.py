@@ -110,7 +110,7 @@ def test_a_bad_server_is_refused(url, config):
 def test_a_server_alone_needs_no_kubeconfig(scripted):
     server = scripted(OK)
     client = connect(server=f"{server.url}/")
-    assert (client.in_cluster, client.namespace, server.requests) == (False, "default", [])
+    assert (client.namespace, server.requests) == ("default", [])
     assert token_sent(client, server) is None
     assert server.requests[0].target == "/version"
 
@@ -210,13 +210,13 @@ def test_a_pod_uses_its_service_account_and_follows_its_rotation(cluster, monkey
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
     client = connect()
-    assert (client.in_cluster, client.namespace) == (True, cluster.namespace)
+    assert client.namespace == cluster.namespace
     with pytest.raises(ApiError, match="refused our credentials"):
         user_of(client)
     account = cluster.account()
     (mounted / "token").write_text(f"{account.token}\n")
     assert user_of(client) == account.user
-    assert not connect(cluster.kubeconfig).in_cluster
+    assert user_of(connect(cluster.kubeconfig)) == "admin"
     monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
     assert user_of(connect()) == "admin"
 

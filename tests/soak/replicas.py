@@ -88,10 +88,11 @@ class Replicas:
             if not replica.daemon.running:
                 yield f"{replica.identity} exited with status {replica.daemon.status}"
 
-    def logged_errors(self) -> Iterator[str]:
+    def logged(self, *texts: str) -> Iterator[str]:
+        """The lines, of any process so far, that hold all of these."""
         for daemon in self._runner.daemons:
             for line in daemon.output.splitlines():
-                if "Traceback" in line:
+                if all(text in line for text in texts):
                     yield f"{daemon.log.name}: {line[:300]}"
 
     def close(self) -> None:

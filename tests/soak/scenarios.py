@@ -10,7 +10,8 @@ from tests.soak.faults import Fault, broken, emptied, frozen
 from tests.soak.workload import SPARE, Fleet, Tenants, insist
 from tests.support.proxy import FaultProxy
 
-_REFUSED, _REFUSED_SIZE = "refused", 200
+REFUSAL = "not this app"
+_REFUSED, _REFUSED_SIZE = "refused", 40
 _RESTART_SECONDS = 1.2  # Over two polls. The stand-in would otherwise be back between them.
 _RETURN_SECONDS = 0.6  # Between two services' returns: over one poll.
 # The soak's own hold is so short that a wrong one would end before anybody saw it.
@@ -108,12 +109,11 @@ def _one_app_refused(soak, status: int) -> Iterator[None]:
     def is_healthy(target: str, service: str) -> bool:
         return (target, service) != ("eureka", _REFUSED)
 
-    # At rest, since any other call that succeeds would close a breaker that has wrongly opened.
-    with soak.at_rest(), broken(taps, lambda tap: tap.answer(status, "no", matching=path)):
+    with broken(taps, lambda tap: tap.answer(status, REFUSAL, matching=path)):
         earlier = refusals()
         fleet = Fleet(soak.cluster, soak.history, _REFUSED, _REFUSED_SIZE)
         insist(lambda: refusals() >= earlier + 8)
-        soak.rollouts.grow_spare()
+        soak.rollouts.roll_spare()
         after = f"one app got {status}"
         soak.checker.converge(soak.limit, after, is_healthy)
         soak.checker.expect(SILENCE, unreported, soak.limit, after)

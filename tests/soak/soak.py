@@ -13,7 +13,7 @@ from tests.servers.consul import Consul
 from tests.servers.eureka import Eureka
 from tests.servers.kubernetes import ControlPlane
 from tests.soak import scenarios, trends
-from tests.soak.checker import CRASH, GROWTH, REFILL, Checker
+from tests.soak.checker import BREAKER, CRASH, GROWTH, REFILL, Checker
 from tests.soak.faults import Fault, catalog
 from tests.soak.history import History
 from tests.soak.registries import InConsul, InEureka, InServiceComb
@@ -141,9 +141,12 @@ class Soak(contextlib.ExitStack):
         self._look_for_crashes()
 
     def judge_logs(self) -> None:
-        """An actor that crashes is restarted, so only the log shows it."""
-        for error in self.replicas.logged_errors():
+        """For what repairs itself, such as an actor that crashes and is restarted."""
+        for error in self.replicas.logged("Traceback"):
             self.checker.report(CRASH, error)
+        # Our heartbeats are so frequent that they close it again before convergence could tell.
+        for line in self.replicas.logged('"target unavailable"', scenarios.REFUSAL):
+            self.checker.report(BREAKER, line)
 
     def judge_trends(self) -> None:
         """Only for a machine that is not starved, which would bunch writes up."""

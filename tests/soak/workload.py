@@ -105,13 +105,6 @@ class Rollouts:
         with self._history.changing(*(pod.ip for pod in old), ending=True):
             for pod in old:
                 _do(self._cluster.remove, pod)
-        self._await_spare()
-
-    def grow_spare(self) -> None:
-        self._pods[SPARE].append(self._start(SPARE))
-        self._await_spare()
-
-    def _await_spare(self) -> None:
         addresses = {pod.ip for pod in self._pods[SPARE]}
         insist(lambda: self._cluster.ready_addresses(SPARE) == addresses)
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.fixtures.daemon import BRISK
 from tests.soak.registries import DEREGISTER, InConsul, InEureka, InServiceComb
 from tests.soak.wire import Tap
 from tests.stored import scene
@@ -14,7 +13,14 @@ from tests.stored.stores import stores
 from tests.support.waiting import eventually, eventually_equal
 
 # With no hold, a record that is taken for an orphan goes as soon as the retired ones do.
-NO_HOLD = BRISK | {"SVCMIRROR_REMOVAL_HOLD": "1ms", "SVCMIRROR_EUREKA_CACHE_LAG": "1s"}
+# The heartbeat stays as it was recorded, since ServiceComb's ids cover the lease.
+NO_HOLD = {
+    "SVCMIRROR_REMOVAL_HOLD": "1ms",
+    "SVCMIRROR_RESYNC_INTERVAL": "2s",
+    "SVCMIRROR_RETRY_INTERVAL": "500ms",
+    "SVCMIRROR_IMPORT_INTERVAL": "500ms",
+    "SVCMIRROR_EUREKA_CACHE_LAG": "1s",
+}
 LEASE = "svcmirror-default-0"
 
 

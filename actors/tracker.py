@@ -158,11 +158,8 @@ class Tracker:
             known = self._view.fallback(ref, unapplied, now)
         if not known.present:
             return known
-        return replace(
-            known,
-            records={key: each for key, each in records.items() if each.address in known.serving},
-            problems=(failures[0].problem,),
-        )
+        serving = {key: each for key, each in records.items() if each.address in known.serving}
+        return replace(known, records=known.records or serving, problems=(failures[0].problem,))
 
     def _apply(self, change: Change, now: float, since: float) -> Iterable[ObjectRef]:
         key = change.kind, change.key

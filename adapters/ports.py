@@ -61,7 +61,8 @@ class View(abc.ABC):
     def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
         """What is known of an object without translating it, after `apply` or `desired` raised.
 
-        It has no records: it says whether the object is present, and which addresses serve.
+        It says whether the object is present, and which addresses serve. It has records only where
+        one record holds many endpoints: the last good ones, without the dead endpoints.
         """
         return WAITING
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from adapters.errors import Rejected
+from adapters.errors import Rejected, Unavailable
 from adapters.imports.form import Form
 from adapters.imports.names import digest
 from adapters.imports.offer import Socket
@@ -15,8 +15,8 @@ from adapters.model import Record
 class HostUpdate:
     """One attempt. An object gives up a wanted endpoint only once another object has it.
 
-    If a write is refused, the objects that exist make do: they lose their dead endpoints, keep the
-    others, and take in those that have no other place. Then the refusal is raised.
+    If a write fails, the objects that exist make do: they lose their dead endpoints, keep the
+    others, and take in those that have no other place. Then the failure is raised.
     """
 
     def __init__(
@@ -36,10 +36,16 @@ class HostUpdate:
         self._will_hold = {one.id: form.sockets(one.content) for one in wanted}
         self._live = set[Socket]().union(*self._will_hold.values())
         self._rejections: list[Rejected] = []
+        self._last_tried = ""
 
     def run(self) -> None:
-        if self._main.id in self._stored or self._create_main():
-            self._write_in_safe_order()
+        try:
+            if self._main.id in self._stored or self._create_main():
+                self._write_in_safe_order()
+        except Unavailable:  # A webhook may fail for one object. A second failure ends the attempt.
+            for id in sorted(self._stored, key=self._last_tried.__eq__):
+                self._make_do(id)
+            raise
         if self._rejections:
             for id in list(self._stored):
                 self._make_do(id)
@@ -120,6 +126,7 @@ class HostUpdate:
         return fields.is_within(*shells)
 
     def _write(self, record: Record[Json]) -> bool:
+        self._last_tried = record.id
         try:
             self._objects.register(record)
         except Rejected as rejection:
@@ -129,6 +136,7 @@ class HostUpdate:
         return True
 
     def _delete(self, id: str) -> None:
+        self._last_tried = id
         try:
             self._objects.deregister(self._stored[id])
         except Rejected as rejection:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from adapters.deletion_guard import DeletionGuard
-from adapters.errors import describe
 from adapters.feed import Change, Feed
 from adapters.foreign import ForeignService
 from adapters.imports import translation
@@ -19,7 +18,7 @@ from adapters.imports.retention import Retention, next_review, timestamp
 from adapters.imports.rules import Rules
 from adapters.imports.stored import StoredHosts
 from adapters.model import ABSENT, WAITING, Desired, ObjectRef, Problem, Severity
-from adapters.ports import View
+from adapters.ports import Unapplied, View
 from adapters.scope import Shard
 
 _LONGEST_USUAL_POLL = 5.0
@@ -99,13 +98,6 @@ class ImportView(View):
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         if ref != self._rules.ref(ref.name):
             return ABSENT
-        try:
-            return self._desired(ref, now)
-        except Exception as error:
-            problem = Problem("InternalError", describe(error), "report this as a bug")
-            return replace(self._last_good(ref, now), problems=(problem,), review_at=now + 5)
-
-    def _desired(self, ref: ObjectRef, now: float) -> Desired:
         self._settle(now)
         for ledger in self._ledgers.values():
             key = ledger.holder(ref.name)
@@ -127,7 +119,7 @@ class ImportView(View):
             return answer
         return self._completed(ref, answer, offers, now)
 
-    def _last_good(self, ref: ObjectRef, now: float) -> Desired:
+    def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
         """The last good objects, without their dead endpoints."""
         offers = self._offers(ref.name, now)
         endpoints = (endpoint for offer in offers for endpoint in offer.endpoints)

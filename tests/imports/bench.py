@@ -1,5 +1,6 @@
 """Drives the import view by hand, with a dictionary for the cluster and a number for the clock."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 from adapters.feed import Change, Feed
@@ -10,7 +11,7 @@ from adapters.imports.offer import Selection
 from adapters.imports.retention import Retention
 from adapters.imports.rules import Rules
 from adapters.imports.view import ImportView
-from adapters.model import Mark, Record
+from adapters.model import Mark, Problem, Record
 from adapters.scope import Shard
 
 MARK = Mark("east", "default", "import")
@@ -19,6 +20,10 @@ HOLD = 300.0
 POLL = 5.0
 RETAIN = 86400.0
 EPOCH = 1_800_000_000  # The wall clock, when the bench's own reads zero.
+
+
+class InjectedBug(Exception):
+    """The bench falls back on this one, as the mirror does on any."""
 
 
 def instance(address, *ports, id=None, **fields):
@@ -149,9 +154,17 @@ class Bench:
 
     def _ask(self, refs):
         for ref in sorted(ref for ref in refs if self.shard.owns(ref.namespace, ref.name)):
-            answer = self.answers[ref] = self.view.desired(ref, self.now)
+            answer = self.answers[ref] = self._desired(ref)
             if self.writing and not answer.waiting:
                 self._write(ref, answer)
+
+    def _desired(self, ref):
+        try:
+            return self.view.desired(ref, self.now)
+        except InjectedBug as error:
+            known = self.view.fallback(ref, (), self.now)
+            problems = (Problem("InternalError", str(error)),)
+            return replace(known, problems=problems, review_at=self.now + POLL)
 
     def _write(self, ref, answer):
         wanted = {

@@ -2,9 +2,12 @@
 
 import pytest
 
+from actors.tracker import Tracker
 from adapters.imports import translation
+from adapters.imports.names import ServiceKey
 from adapters.imports.offer import Intake
-from tests.imports.bench import POLL, Bench, instance, service
+from adapters.ports import Source
+from tests.imports.bench import POLL, Bench, InjectedBug, instance, service
 
 A, B, C, D = (f"10.0.0.{n}" for n in range(1, 5))
 
@@ -18,7 +21,7 @@ def test_its_dead_endpoints_leave_and_it_is_tried_again(shape, restarts, step, m
 
     def faulty(*arguments):
         if "'web'" in repr(arguments[1:3]):
-            raise KeyError("a bug")
+            raise InjectedBug("a bug")
         return working(*arguments)
 
     monkeypatch.setattr(*step, faulty)
@@ -30,3 +33,19 @@ def test_its_dead_endpoints_leave_and_it_is_tried_again(shape, restarts, step, m
 
     monkeypatch.undo()
     assert (bench.wait(POLL).addresses("web"), bench.problems("web")) == ({A, D}, {})
+
+
+def test_the_mirror_reports_it_and_writes_the_last_good_objects(monkeypatch, caplog):
+    bench = Bench().lists("eureka", service("web", A, B))
+    feed, web = bench.feeds["eureka"], bench.rules.ref("web")
+    tracker = Tracker(Source((web.kind,), lambda: bench.view, [feed]), lambda _: True, lambda: None)
+    monkeypatch.setattr(translation, "offered", None)
+    feed.put(ServiceKey("", "web"), service("web", A, instance(B, healthy=False)))
+
+    tracker.read(bench.now)
+    desired = tracker.next_update(bench.now).desired
+
+    [entry] = desired.records["web"].content.values()
+    assert [each["address"] for each in entry["spec"]["endpoints"]] == [A]
+    assert [problem.reason for problem in desired.problems] == ["InternalError"]
+    assert (tracker.failures, caplog.messages) == (1, ["translation failed"])

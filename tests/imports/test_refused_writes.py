@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from adapters.errors import Rejected
+from adapters.errors import Rejected, Unavailable
 from adapters.imports import entries, services
 from adapters.imports.update import HostUpdate
 from tests.imports.bench import MARK, Bench, instance, service
@@ -49,8 +49,8 @@ class RefusingObjects:
 
     mark = MARK
 
-    def __init__(self, stored, refuses):
-        self.stored, self._refuses = stored, refuses
+    def __init__(self, stored, refuses, error=None):
+        self.stored, self._refuses, self._error = stored, refuses, error
 
     def matches(self, wanted, stored):
         return wanted == stored
@@ -65,12 +65,13 @@ class RefusingObjects:
 
     def _admit(self, verb, record):
         if self._refuses(verb, record.id):
-            raise Rejected("no", reason="ObjectRefused")
+            raise self._error("no")
 
 
 @pytest.mark.parametrize("shape", ["entries", "services"])
 @pytest.mark.parametrize("refused", ["create", "delete", "update", "nothing"])
-def test_no_live_endpoint_is_lost_and_no_dead_one_kept(shape, refused, monkeypatch):
+@pytest.mark.parametrize("error", [Rejected, Unavailable])
+def test_no_live_endpoint_is_lost_and_no_dead_one_kept(shape, refused, error, monkeypatch):
     for form in (entries, services):
         monkeypatch.setattr(form, "MOST_ENDPOINTS", 3)
     dice = random.Random(7)
@@ -88,8 +89,8 @@ def test_no_live_endpoint_is_lost_and_no_dead_one_kept(shape, refused, monkeypat
         def refuses(verb, id):
             return verb == refused and (verb != "update" or id == locked)
 
-        objects = RefusingObjects(host.stored, refuses)
-        with contextlib.suppress(Rejected):
+        objects = RefusingObjects(host.stored, refuses, error)
+        with contextlib.suppress(error):
             HostUpdate(objects, host.rules.form, dict(host.stored), [*goal.stored.values()]).run()
         assert host.addresses() >= live
         stuck = host.rules.form.sockets(before.content) if refused == "update" else ()

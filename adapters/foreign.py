@@ -25,6 +25,7 @@ class ForeignInstance(NamedTuple):
     zone: str = ""
     machine: str = ""  # The name that it gives its own host, which need not resolve.
     ip: str = ""  # Stands in where `address` is a host name and cannot be used.
+    weight: int | None = None  # In a field of the registry's own. It wins over the metadata's.
 
 
 class ForeignService(NamedTuple):

@@ -51,7 +51,18 @@ def instance_of(entry: Json) -> ForeignInstance | None:
         region=locality.get("Region") or place.get("region", ""),
         zone=locality.get("Zone") or place.get("zone", ""),
         machine=node["Node"],
+        weight=_weight(entry),
     )
+
+
+def _weight(entry: Json) -> int | None:
+    """As in Consul's DNS. None for Consul's default, so that Spring's Meta `weight` counts."""
+    weights = entry["Service"].get("Weights") or {}
+    passing, warning = (integer(weights.get(status, 1)) for status in ("Passing", "Warning"))
+    if passing == warning == 1:
+        return None
+    is_passing = all(check["Status"] == "passing" for check in objects(entry["Checks"] or []))
+    return passing if is_passing else warning
 
 
 def _ports(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from adapters.foreign import ForeignInstance, ForeignService
 from adapters.imports.labels import Labels, label_value
 from adapters.imports.names import ServiceKey, is_host_name
+from adapters.imports.weights import weight_of
 from adapters.model import OWNER_KEY, Problem, Severity
 from adapters.text import printable
 
@@ -47,6 +48,7 @@ class Endpoint(NamedTuple):
     labels: Labels = ()
     region: str = ""
     zone: str = ""
+    weight: int = 1
 
     def is_among(self, sockets: Set[Socket]) -> bool:
         return any((self.address, port.number) in sockets for port in self.ports)
@@ -132,8 +134,8 @@ class Intake:
             all_ports.update(ports)
             if instance.healthy and address and ports:
                 region, zone = label_value(instance.region), label_value(instance.zone)
-                labels = self.labels(instance)
-                endpoints.append(Endpoint(address, ports, registry, labels, region, zone))
+                labels, weight = self.labels(instance), weight_of(instance)
+                endpoints.append(Endpoint(address, ports, registry, labels, region, zone, weight))
             elif instance.healthy:
                 unusable.append(instance)
         problems = (self._unusable(registry, key, unusable),) if unusable else ()

@@ -56,7 +56,7 @@ class ManifestWatches:
         scopes: Sequence[str | None] = namespaces if namespaces and resource.namespaced else [None]
         for scope in scopes:
             if (resource, scope) not in self._feeds:
-                feed = self._feeds[resource, scope] = Feed(resource.kind, scope)
+                feed = self._feeds[resource, scope] = Feed(resource.alias or resource.kind, scope)
                 feed.replace(dict(self._items(resource, scope)))
         return [self._feeds[resource, scope] for scope in dict.fromkeys(scopes)]
 

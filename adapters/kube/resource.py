@@ -22,6 +22,7 @@ class Resource(Generic[ItemT]):
     namespaced: bool = True
     label_selector: str = ""
     metadata_only: bool = False
+    alias: str = ""  # What its feeds call the kind, where one view reads a kind twice.
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
         root = "/apis" if "/" in self.api_version else "/api"

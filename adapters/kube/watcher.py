@@ -59,7 +59,7 @@ class WatchFeed(Feed[ItemT]):
     def __init__(
         self, client: KubeClient, resource: Resource[ItemT], namespace: str | None, timeout: float
     ) -> None:
-        super().__init__(resource.kind, namespace)
+        super().__init__(resource.alias or resource.kind, namespace)
         self._client = client
         self._resource = resource
         self._path = resource.path(namespace)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from adapters import limits
 from adapters.model import Problem
+from adapters.names.owners import parse_namespaces
 from adapters.redaction import redacted
 from adapters.text import parse_bool, unquoted
 
@@ -51,6 +52,7 @@ class Annotations:
     enabled: bool | None = None
     targets: frozenset[str] | None = None
     name: str | None = None
+    allow_namespaces: frozenset[str] = frozenset()
     port: PortChoice | None = None
     address_mode: AddressMode | None = None
     health_path: str | None = None
@@ -138,6 +140,7 @@ _OUR_KEYS = {
     f"{PREFIX}enabled": _Key("enabled", _parse_switch),
     f"{PREFIX}targets": _Key("targets", _parse_targets),
     f"{PREFIX}name": _Key("name", parse_name),
+    f"{PREFIX}allow-namespaces": _Key("allow_namespaces", parse_namespaces),
     f"{PREFIX}port": _Key("port", _parse_port),
     f"{PREFIX}address-mode": _Key("address_mode", _parse_address_mode),
     f"{PREFIX}health-path": _Key("health_path", _parse_health_path),

@@ -1,0 +1,1 @@
+"""Keeps each name in a registry to one namespace. The decision itself is in rules.py."""

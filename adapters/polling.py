@@ -10,10 +10,6 @@ from adapters.foreign import ForeignInstance, ForeignService, Reader
 
 FULL_READ_INTERVAL = 300.0
 
-_PROTOCOLS = frozenset(
-    {"http", "https", "http2", "grpc", "grpc-web", "tcp", "tls", "udp", "mongo", "mysql", "redis"}
-)
-
 
 class PollingReader(Reader):
     """Reads in rounds, at least `interval` apart.
@@ -59,8 +55,3 @@ def service_of(
     """`before` itself if nothing differs, whatever order the registry answered in."""
     service = ForeignService(name, tuple(sorted(instances, key=lambda found: found.id)), app)
     return before if before is not None and before == service else service
-
-
-def first_protocol(*words: str) -> str:
-    """The first of them that Istio knows as a protocol, in lower case; empty if none is."""
-    return next((word for word in map(str.lower, words) if word in _PROTOCOLS), "")

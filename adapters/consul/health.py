@@ -1,13 +1,13 @@
 """The entries of Consul's health API."""
 
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from adapters.conventions import first_protocol, main_protocol, with_grpc_port
 from adapters.decoding import Json, integer, objects, text, text_map, texts
 from adapters.foreign import ForeignInstance, ForeignPort
-from adapters.polling import first_protocol
 
 _SERVING = ("passing", "warning")  # As in Consul's DNS.
+_MESH_ONLY = ("connect-proxy", "mesh-gateway", "terminating-gateway")
 
 
 class Check(NamedTuple):
@@ -32,9 +32,9 @@ def checks_in(listed: object) -> set[Check]:
 
 
 def instance_of(entry: Json) -> ForeignInstance | None:
-    """None for a sidecar proxy, which only members of Consul's own mesh can call."""
+    """None for a proxy or gateway that only members of Consul's own mesh can call."""
     node, service = entry["Node"], entry["Service"]
-    if service.get("Kind") == "connect-proxy":
+    if service.get("Kind") in _MESH_ONLY:
         return None
     tags = texts(service.get("Tags"))
     pairs = (tag.split("=", 1) for tag in tags if "=" in tag)  # From before there was Meta.
@@ -44,7 +44,7 @@ def instance_of(entry: Json) -> ForeignInstance | None:
     return ForeignInstance(
         id=f"{text(node['Node'])}/{text(service['ID'])}",
         address=text(service["Address"] or node["Address"]).strip("[]"),
-        ports=_ports(service, metadata, tags),
+        ports=with_grpc_port(_ports(service, main_protocol(metadata, *tags)), metadata),
         healthy=all(check["Status"] in _SERVING for check in objects(entry["Checks"] or [])),
         version=metadata.get("version", ""),
         metadata=metadata,
@@ -65,14 +65,7 @@ def _weight(entry: Json) -> int | None:
     return passing if is_passing else warning
 
 
-def _ports(
-    service: Json, metadata: Mapping[str, str], tags: Iterable[str]
-) -> tuple[ForeignPort, ...]:
-    protocol = first_protocol(
-        metadata.get("protocol", ""), metadata.get("istio_protocol", ""), *tags
-    )
-    if metadata.get("secure", "").lower() == "true" and protocol in ("", "http"):
-        protocol = "https"
+def _ports(service: Json, protocol: str) -> tuple[ForeignPort, ...]:
     if named := objects(service.get("Ports") or []):  # Since Consul 1.22.
         return tuple(
             ForeignPort(

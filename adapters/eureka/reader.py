@@ -8,13 +8,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from adapters.conventions import main_protocol, with_grpc_port
 from adapters.decoding import Json, text_map
 from adapters.errors import Unavailable
 from adapters.eureka.client import EurekaClient
 from adapters.eureka.listing import parse_listing
 from adapters.eureka.registration import Port, id_of, metadata_of, whole_number
 from adapters.foreign import ForeignInstance, ForeignPort, ForeignService
-from adapters.polling import PollingReader, first_protocol, service_of
+from adapters.polling import PollingReader, service_of
 
 _OWN_APPS = frozenset({"eureka", "eureka-server"})
 _HASH_CODE = re.compile(rb'"apps__hashcode" *: *"(\w*)"')
@@ -167,13 +168,12 @@ def _entry(stored: Json) -> _Entry:
 
 def _ports(stored: Json, metadata: Mapping[str, str]) -> tuple[ForeignPort, ...]:
     plain, secure = Port.from_json(stored.get("port")), Port.from_json(stored.get("securePort"))
-    named = first_protocol(metadata.get("istio.protocol", ""), metadata.get("protocol", ""))
-    # Later lines win a shared number: Spring leaves `port` enabled beside the same secure port.
-    protocols: dict[int, str] = {}
-    if plain.enabled:
-        protocols[plain.number] = "http" if secure.enabled and named == "https" else named or "http"
-    if (grpc := whole_number(metadata.get("gRPC_port") or metadata.get("gRPC.port"))) > 0:
-        protocols[grpc] = "grpc"
+    ports = []
+    # Spring leaves `port` enabled beside the same secure port.
+    if plain.enabled and plain != secure:
+        named = main_protocol(metadata, default="http")
+        protocol = "http" if secure.enabled and named == "https" else named
+        ports.append(ForeignPort(plain.number, protocol))
     if secure.enabled:
-        protocols[secure.number] = "https"
-    return tuple(ForeignPort(*port) for port in protocols.items())
+        ports.append(ForeignPort(secure.number, "https"))
+    return with_grpc_port(ports, metadata)

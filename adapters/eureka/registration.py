@@ -108,7 +108,9 @@ class Registration(NamedTuple):
 
 
 def id_of(stored: Mapping[str, Any]) -> str:
-    return str(stored.get("instanceId") or stored.get("hostName") or "")
+    """As Eureka chooses it. Of the kinds of data center, only Amazon's has an id to offer."""
+    amazon_id = _mapping(_mapping(stored.get("dataCenterInfo")).get("metadata")).get("instance-id")
+    return str(stored.get("instanceId") or amazon_id or stored.get("hostName") or "")
 
 
 def metadata_of(stored: Mapping[str, Any]) -> dict[str, str]:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from adapters.conventions import PROTOCOLS, ip_of
 from adapters.imports.form import REGISTRY_LABEL, Form, Host, manifest, part_name, parts
-from adapters.imports.offer import PROTOCOLS, Endpoint, Port, ip_of
+from adapters.imports.offer import Endpoint, Port
 from adapters.imports.routing import Route
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json

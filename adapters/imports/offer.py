@@ -1,11 +1,11 @@
 """What one registry has for one service, checked and in the cluster's terms."""
 
 import fnmatch
-import ipaddress
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from adapters.conventions import PROTOCOLS, canonical, ip_of, is_local
 from adapters.foreign import ForeignInstance, ForeignService
 from adapters.imports.labels import Labels, label_value
 from adapters.imports.names import ServiceKey, is_host_name
@@ -14,13 +14,8 @@ from adapters.model import OWNER_KEY, Problem, Severity
 from adapters.text import printable
 
 UNKNOWN = ""
-PROTOCOLS = (
-    *("http", "https", "http2", "grpc", "grpc-web"),
-    *("tcp", "tls", "udp", "mongo", "mysql", "redis"),
-)
 MAX_PORT = 65535
 
-IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 Socket = tuple[str, int]
 
 
@@ -74,14 +69,6 @@ class Offer(NamedTuple):
         return self._replace(endpoints=missing, problems=()) if missing else None
 
 
-def ip_of(text: str) -> IpAddress | None:
-    try:
-        ip = ipaddress.ip_address(text)
-    except ValueError:
-        return None
-    return getattr(ip, "ipv4_mapped", None) or ip
-
-
 @dataclass(frozen=True)
 class Selection:
     """Shell patterns, matched without regard to case against `name` and `app/name`."""
@@ -114,7 +101,11 @@ class Intake:
         key = ServiceKey(service.app, service.name)
         located = [(instance, self._address(instance)) for instance in service.instances]
         listed = frozenset(
-            (address, port.number) for instance, address in located for port in instance.ports
+            (spelling, port.number)
+            for instance, address in located
+            # A stored endpoint whose address is passed over must not count as missing.
+            for spelling in {address, canonical(instance.address)}
+            for port in instance.ports
         )
         # Whichever installation exported it, it is a Pod of this cluster.
         foreign = [pair for pair in located if pair[0].metadata.get(OWNER_KEY) != self.owner]
@@ -150,19 +141,11 @@ class Intake:
 
     def _address(self, instance: ForeignInstance) -> str:
         """Empty if it has none that can be used."""
-        for text in (instance.address, instance.ip):
-            text = text.strip().lower().removesuffix(".")
-            ip = ip_of(text)
-            if ip is None and not self.routable_ips_only and is_host_name(text):
-                return text
-            if ip is not None and "%" not in text and self._can_be_dialled(ip):
-                return str(ip)
+        for address in map(canonical, (instance.address, instance.ip)):
+            is_valid = ip_of(address) or (not self.routable_ips_only and is_host_name(address))
+            if is_valid and not is_local(address):
+                return address
         return ""
-
-    def _can_be_dialled(self, ip: IpAddress) -> bool:
-        if ip.is_unspecified or ip.is_multicast:
-            return False
-        return not (self.routable_ips_only and (ip.is_loopback or ip.is_link_local))
 
     def _ports(self, instance: ForeignInstance) -> tuple[Port, ...]:
         ports = {
@@ -174,15 +157,13 @@ class Intake:
 
     def _unusable(self, registry: str, key: ServiceKey, found: list[ForeignInstance]) -> Problem:
         first = min(found, key=lambda instance: instance.id)
-        needed = "an IP address or a valid host name"
-        if self.routable_ips_only:
-            needed = "an IP address that is neither loopback nor link-local"
+        needed = "an IP address" if self.routable_ips_only else "an IP address or a valid host name"
         return Problem(
             "InstanceSkipped",
             f"{len(found)} healthy instance(s) of {key} in {registry} cannot be dialled, such as "
             f"{printable(first.id[:80])} at {first.address[:80]!r}, "
             f"ports {[port.number for port in first.ports[:5]]}",
-            f"register it with {needed}, and a port",
+            f"register it with {needed} that other machines can reach, and a port",
         )
 
 

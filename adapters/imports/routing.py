@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from adapters.imports.offer import PROTOCOLS, UNKNOWN, Endpoint, Port, distinct
+from adapters.conventions import PROTOCOLS
+from adapters.imports.offer import UNKNOWN, Endpoint, Port, distinct
 from adapters.model import Problem
 
 # Every endpoint maps every port, so instances on random ports would make an object's size square.

@@ -30,6 +30,7 @@ class Version(NamedTuple):
 
     number: str
     mirrored: bool  # Some svcmirror defined it.
+    defined_at: str  # Its id follows from its name, so only this shows that it was defined anew.
 
 
 Versions = Mapping[str, Version]  # By service id.
@@ -82,7 +83,9 @@ class Directory(Generic[EntryT]):
                 )
                 if key.name not in _OWN_SERVICES and self._environment in (None, key.environment):
                     mirrored = CREATED_BY in text_map(service.get("properties")).items()
-                    version = Version(text(service["version"]), mirrored)
+                    version = Version(
+                        text(service["version"]), mirrored, str(service.get("timestamp"))
+                    )
                     services.setdefault(key, {})[text(service["serviceId"])] = version
         self._listed = reply.body, services
         return services

@@ -2,9 +2,9 @@
 
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from adapters.conventions import first_protocol
 from adapters.foreign import ForeignPort
 from adapters.model import Instance, ObjectRef
-from adapters.polling import first_protocol
 
 _REST_PROTOCOLS = frozenset({"", "http", "https", "http2"})
 _TLS = ("sslEnabled", "true")
@@ -43,4 +43,6 @@ def parse_endpoint(endpoint: str) -> tuple[str, ForeignPort] | None:
     protocol = "http" if url.scheme == "rest" else first_protocol(url.scheme)
     if protocol == "http" and _TLS in parse_qsl(url.query):
         protocol = "https"
+    elif protocol == "http" and _HTTP2 in parse_qsl(url.query):
+        protocol = "http2"
     return host, ForeignPort(port, protocol)

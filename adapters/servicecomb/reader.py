@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from adapters.conventions import canonical, is_local, main_protocol, with_grpc_port
 from adapters.decoding import Json, text, text_map, texts
 from adapters.foreign import ForeignInstance, ForeignService
 from adapters.polling import PollingReader, service_of
@@ -74,17 +75,22 @@ def _instance(stored: Json, versions: Versions) -> ForeignInstance | None:
     if not urls:
         return None
     endpoints = [found for url in urls if (found := parse_endpoint(url))]
-    address = endpoints[0][0] if endpoints else ""
+    hosts = (host for host, _ in endpoints)
+    address = min(hosts, key=lambda host: is_local(canonical(host)), default="")
+    # A port on another of its addresses may well be closed on this one.
+    ports = list(dict.fromkeys(port for host, port in endpoints if host == address))
+    metadata = text_map(stored.get("properties"))
+    if len(ports) == 1 and ports[0].protocol in ("", "http"):  # Of several, none is the main one.
+        ports = [ports[0]._replace(protocol=main_protocol(metadata, default=ports[0].protocol))]
     version = versions.get(stored["serviceId"])  # None if it is newer than the service list.
     place = text_map(stored.get("dataCenterInfo"))
     return ForeignInstance(
         id=instance_id,
         address=address,
-        # A port on another of its addresses may well be closed on this one.
-        ports=tuple(dict.fromkeys(port for host, port in endpoints if host == address)),
+        ports=with_grpc_port(ports, metadata),
         healthy=text(stored["status"]) == "UP",
         version=version.number if version else text(stored.get("version", "")),
-        metadata=text_map(stored.get("properties")),
+        metadata=metadata,
         region=place.get("region", ""),
         zone=place.get("availableZone", ""),
         machine=text(stored.get("hostName", "")),

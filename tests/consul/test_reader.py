@@ -87,11 +87,23 @@ class TestConsul(ReaderContract):
         return machine
 
 
-def test_consul_itself_and_sidecar_proxies_are_left_out(consul, machine, following):
+def test_consul_itself_and_its_meshs_proxies_are_left_out(consul, machine, following):
     machine.add(cart := unique("cart"), cart, "10.0.0.1")
     sidecar = {"Kind": "connect-proxy", "Proxy": {"DestinationServiceName": cart}, "Port": 21000}
     machine.register(Service={"Service": f"{cart}-sidecar", **sidecar})
-    assert following(consul.url).read().keys() & {"consul", cart, f"{cart}-sidecar"} == {cart}
+    gateway = {"Kind": "mesh-gateway", "Service": f"{cart}-gateway", "Port": 8443}
+    machine.register(Service=gateway)
+    found = following(consul.url).read()
+    assert [name for name in found if name.startswith(cart) or name == "consul"] == [cart]
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_read"),
+    [("mesh-gateway", False), ("terminating-gateway", False), ("ingress-gateway", True)],
+)
+def test_a_gateway_is_left_out_unless_it_takes_calls_from_outside_the_mesh(kind, is_read):
+    service = {"ID": "a", "Kind": kind, "Address": "10.0.0.1", "Port": 8443}
+    assert bool(instance_of({"Node": {"Node": "vm"}, "Service": service, "Checks": []})) == is_read
 
 
 def test_a_nodes_health_and_address_reach_its_services(consul, machine, following):

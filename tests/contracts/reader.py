@@ -120,6 +120,24 @@ class ReaderContract:
         registry.add(till := unique("till"), till, address, 9000, {})
         follow().sees(till, address)
 
+    @pytest.mark.parametrize(
+        ("metadata", "ports"),
+        [
+            ({"secure": "false"}, {(8080, "http")}),
+            ({"secure": " False", "gRPC_port": " 9090 "}, {(8080, "http"), (9090, "grpc")}),
+            ({"secure": "false", "grpc_port": "8080"}, {(8080, "grpc")}),
+            ({"secure": "false", "gRPC_port": "-1"}, {(8080, "http")}),
+            ({"secure": "false", "protocol": "'HTTP2'"}, {(8080, "http2")}),
+            ({"protocol": "tcp", "istio_protocol": "grpc"}, {(8080, "grpc")}),
+        ],
+        ids=str,
+    )
+    def test_metadata_means_the_same_in_every_registry(self, registry, follow, metadata, ports):
+        registry.add(till := unique("till"), till, "10.0.0.7", 8080, metadata)
+        follower = follow()
+        [found] = follower.until(lambda: follower.instances(till))
+        assert set(found.ports) == ports
+
     def test_instances_and_services_are_followed_as_they_come_and_go(self, registry, follow, cart):
         follower = follow()
         follower.sees(cart, "10.0.0.1")

@@ -86,6 +86,21 @@ def test_a_restart_between_two_polls_is_noticed_though_others_have_registered_ag
         assert (follower.read().keys(), follower.reader.outages) == ({"export"}, 1)
 
 
+def test_instances_on_one_host_that_have_no_id_are_told_apart_by_amazons(eureka):
+    cart, amazon = unique("cart"), {"@class": "com.netflix.appinfo.AmazonInfo", "name": "Amazon"}
+    for port in (8080, 8081):
+        data_center = amazon | {"metadata": {"instance-id": f"i-{port}"}}
+        eureka.register(cart, None, "10.0.0.1", port, dataCenterInfo=data_center)
+    follower = Follower(reader_of(eureka.origin))
+
+    def ports():
+        return {found.id: found.ports[0].number for found in follower.instances(cart)}
+
+    follower.until(lambda: ports() == {"i-8080": 8080, "i-8081": 8081})
+    eureka.evict(cart, "i-8080")
+    follower.until(lambda: ports() == {"i-8081": 8081})
+
+
 def instance(id="a", app="CART", **fields):
     return {
         "instanceId": id,

@@ -122,6 +122,13 @@ def test_an_odd_instance_harms_only_itself(service_center):
     assert found == [("broken", "", 0), ("fine", "10.0.0.1", 1)]
 
 
+def test_an_endpoint_on_loopback_gives_way_to_one_that_others_can_reach(service_center):
+    service_center.add("cart", "rest://127.0.0.1:81", "rest://localhost:82", "rest://10.0.0.1:80")
+    follower = follow(service_center)
+    [found] = follower.until(lambda: follower.instances("cart"))
+    assert (found.address, found.ports) == ("10.0.0.1", ((80, "http"),))
+
+
 def test_the_empty_service_that_an_export_leaves_is_not_imported(service_center):
     service_center.define("idle")
     registry = ServiceCombRegistry(client_of(service_center), Mark("east", "default", "export"))
@@ -139,6 +146,7 @@ def test_the_empty_service_that_an_export_leaves_is_not_imported(service_center)
         ("rest://10.0.0.1:80/?urlPrefix=%2Fapi", ("10.0.0.1", (80, "http"))),
         ("REST://VM.example.test:80?sslEnabled=false", ("vm.example.test", (80, "http"))),
         ("http://[fd00::1]:443?a=b&sslEnabled=true", ("fd00::1", (443, "https"))),
+        ("rest://10.0.0.1:80?protocol=http2", ("10.0.0.1", (80, "http2"))),
         ("redis://10.0.0.1:6379", ("10.0.0.1", (6379, "redis"))),
         ("10.0.0.1:80", ("10.0.0.1", (80, ""))),
         ("rest://10.0.0.1", None),
@@ -229,3 +237,15 @@ def test_a_restart_between_two_polls_is_told_from_the_last_instance_leaving(serv
     servicecomb.restart_empty()
     servicecomb.add("cart", "rest://10.0.0.1:8080")
     assert (follower.read().keys(), follower.reader.outages) == ({"cart"}, 1)
+
+
+def test_a_restart_is_noticed_though_every_definition_is_back_under_its_id(servicecomb):
+    servicecomb.clock = lambda: 1000
+    servicecomb.add("cart", "rest://10.0.0.1:8080")
+    follower, service_id = follow(servicecomb), servicecomb.define("cart")
+    follower.sees("cart", "10.0.0.1")
+    servicecomb.restart_empty()
+    servicecomb.clock = lambda: 1003
+    assert servicecomb.define("cart") == service_id
+    follower.read()
+    assert (follower.serving("cart"), follower.reader.outages) == (set(), 1)

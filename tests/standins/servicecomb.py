@@ -12,6 +12,7 @@ import json
 import re
 import secrets
 import threading
+import time
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -86,7 +87,7 @@ class _Project:
         if version not in self._versions[key]:
             digest = hashlib.sha1(repr((key, version)).encode()).hexdigest()
             service_id = self._versions[key][version] = service.setdefault("serviceId", digest)
-            self._services[service_id] = service
+            self._services[service_id] = service | {"timestamp": str(int(self._server.clock()))}
         return {"serviceId": self._versions[key][version]}
 
     def delete_service(self, body, query, service_id):
@@ -202,6 +203,7 @@ class ServiceCombStandIn(ServiceCenter):
         self.failing_queries = {}  # Error codes by service name, inside the batch query.
         self.quota = float("inf")
         self.self_preservation = False  # Removed instances stay listed.
+        self.clock = time.time
         self._fault = None
         self._tokens = set()
         self._lock = threading.Lock()

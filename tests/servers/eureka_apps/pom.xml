@@ -14,6 +14,7 @@
   <modules>
     <module>server</module>
     <module>client</module>
+    <module>admin</module>
   </modules>
   <dependencyManagement>
     <dependencies>

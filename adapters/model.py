@@ -25,6 +25,12 @@ _MARK_KEYS = (OWNER_KEY, INSTALLATION_KEY, FLOW_KEY, SOURCE_KEY)
 
 PROTOCOL_KEY = "istio.protocol"
 
+# Where Spring Boot Admin and grpc-spring look for an instance's other ports.
+MANAGEMENT_PORT_KEY = "management.port"
+MANAGEMENT_SCHEME_KEY = "management.scheme"
+MANAGEMENT_PATH_KEY = "management.context-path"
+GRPC_PORT_KEY = "gRPC_port"
+
 # The same mark, as labels on a Kubernetes object.
 OWNER_LABEL = "svcmirror/owner"
 INSTALLATION_LABEL = "svcmirror/installation"

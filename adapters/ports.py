@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple
 from adapters.deletion_guard import DeletionGuard
 from adapters.errors import MirrorError, Rejected
 from adapters.feed import Change, Feed
-from adapters.model import WAITING, ContentT, Desired, Instance, ObjectRef, Record
+from adapters.model import WAITING, ContentT, Desired, Instance, ObjectRef, Problem, Record
 
 
 class Unapplied(NamedTuple):
@@ -171,6 +171,10 @@ class RecordFormat(abc.ABC, Generic[ContentT]):
     def metadata_key(self, key: str) -> str:
         """The key under which `instance_of` returns an entry of an instance's metadata."""
         return key
+
+    def name_problems(self, name: str) -> Sequence[Problem]:
+        """Why some callers will not find this name, although the registry stores it."""
+        return ()
 
 
 class Registry(Target[ContentT], RecordFormat[ContentT]):

@@ -34,9 +34,14 @@ def build_flows(wiring: Wiring) -> list[Flow]:
     flows = [flow for section in sections for flow in section.flows(wiring)]
     export = wiring.settings[ExportSettings]
     is_exporting = any(isinstance(flow.target, Registry) for flow in flows)
-    if flows and not is_exporting and (export.opt_in or export.selector):
+    limits = {
+        "--opt-in": export.opt_in,
+        "--selector": export.selector,
+        "--metadata-exclude": export.metadata_exclude,
+    }
+    if flows and not is_exporting and (given := [name for name in limits if limits[name]]):
         raise BadSetting(
-            f"{'--opt-in' if export.opt_in else '--selector'} would limit none of these flows: it "
+            f"{given[0]} would limit none of these flows: it "
             "is for --to-eureka, --to-consul and --to-servicecomb. Drop it"
         )
     return flows

@@ -10,6 +10,7 @@ from actors.flow import Flow
 from actors.flows.wiring import Wiring
 from actors.options import Parsed, Section, option, switch
 from adapters.export.annotations import AddressMode
+from adapters.export.metadata import MetadataFilter, parse_pattern
 from adapters.export.policy import NameTemplate, Policy
 from adapters.export.view import ExportView
 from adapters.kube.objects import NODES, PODS, SERVICES, slices_within
@@ -36,6 +37,12 @@ class ExportSettings(Section):
         default="pod",
         type=click.Choice([mode.value for mode in AddressMode], case_sensitive=False),
     )
+    metadata_exclude: tuple[str, ...] = option(
+        "Do not publish the labels and svcmirror/meta entries whose key matches, such as "
+        "'pod-template-hash' or '*.istio.io/*'. Repeatable.",
+        type=Parsed("pattern", parse_pattern),
+        multiple=True,
+    )
 
 
 def export_flow(
@@ -56,6 +63,7 @@ def export_flow(
         address_mode=AddressMode(settings.address_mode),
         every_port=every_port,
         consul_annotations=consul_annotations,
+        metadata_filter=MetadataFilter(settings.metadata_exclude),
     )
     watches = wiring.watches
     nodes = watches.feeds(NODES)

@@ -1,6 +1,7 @@
 """Endpoints as services of a synthetic node in Consul's catalog.
 
 No agent runs that node, so nothing erases its services or checks them: one that is there passes.
+Fabio routes by tags, and only to a service with a passing check, so a tagged one is given that.
 """
 
 import hashlib
@@ -9,15 +10,17 @@ from typing import Any, NamedTuple
 
 from adapters.consul import meta, transaction
 from adapters.consul.client import ConsulClient, decoded
-from adapters.consul.rejections import check_identity, check_name
-from adapters.consul.transaction import Operation
+from adapters.consul.rejections import check_identity, check_name, dns_problems
+from adapters.consul.transaction import Operation, Write
 from adapters.errors import Rejected
 from adapters.gate import Access
-from adapters.model import PROTOCOL_KEY, Instance, Mark, Record, record_id, unmarked
+from adapters.http import Reply
+from adapters.model import PROTOCOL_KEY, Instance, Mark, Problem, Record, record_id, unmarked
 from adapters.ports import Registry
 from adapters.text import path_segment
 
 _MAX_WEIGHT = 65535
+_CHECK_ID = "service:{}"  # As an agent would name it. Early versions of Fabio accept no other.
 
 
 class CatalogService(NamedTuple):
@@ -27,9 +30,18 @@ class CatalogService(NamedTuple):
     tags: tuple[str, ...]
     meta: Mapping[str, str]
     weight: int = 1
+    lacks_check: bool = False  # Stored with tags, but without our passing check.
 
 
 CatalogRecord = Record[CatalogService]
+
+
+class _Listing(NamedTuple):
+    """Our records as last listed, with the digests of the replies that they were read from."""
+
+    records: Sequence[CatalogRecord] = ()
+    services_digest: bytes = b""
+    checks_digest: bytes = b""  # Empty if no record needs a check.
 
 
 class ConsulCatalog(Registry[CatalogService]):
@@ -39,7 +51,7 @@ class ConsulCatalog(Registry[CatalogService]):
         self.node = f"svcmirror-{mark.owner}"
         self._client = client
         self._mark = mark
-        self._listing: tuple[bytes, Sequence[CatalogRecord]] = (b"", ())  # With its digest.
+        self._listing = _Listing()
         # A listed record that equals one of these is that one, so that it is in memory once.
         self._known: dict[str, CatalogRecord] = {}
 
@@ -47,12 +59,13 @@ class ConsulCatalog(Registry[CatalogService]):
         fixed = self._mark.metadata(instance.source)
         if instance.secure:
             fixed["secure"] = "true"  # Where Spring Cloud Consul looks for it.
+        weight = {} if instance.weight is None else {meta.WEIGHT_KEY: str(instance.weight)}
         service = CatalogService(
             name=instance.name,
             address=instance.address,
             port=instance.port,
             tags=instance.tags,
-            meta=meta.fitted(instance.metadata, fixed, instance.source),
+            meta=meta.fitted({**weight, **instance.metadata}, fixed, instance.source),
             weight=1 if instance.weight is None else instance.weight,
         )
         record = Record(record_id(self._mark, instance), instance.source, service, service.address)
@@ -60,9 +73,11 @@ class ConsulCatalog(Registry[CatalogService]):
         return record
 
     def instance_of(self, record: CatalogRecord) -> Instance:
-        service, metadata = record.content, unmarked(record.content.meta)
+        service, metadata = record.content, meta.without_copies(unmarked(record.content.meta))
         if secure := metadata.get("secure") == "true":
             del metadata["secure"]
+        if is_weighted := metadata.get(meta.WEIGHT_KEY) == str(service.weight):
+            del metadata[meta.WEIGHT_KEY]
         return Instance(
             source=record.source,
             name=service.name,
@@ -72,11 +87,14 @@ class ConsulCatalog(Registry[CatalogService]):
             protocol=metadata.get(meta.meta_key(PROTOCOL_KEY), ""),
             metadata=metadata,
             tags=service.tags,
-            weight=service.weight,
+            weight=service.weight if is_weighted or service.weight != 1 else None,
         )
 
     def metadata_key(self, key: str) -> str:
         return meta.meta_key(key)
+
+    def name_problems(self, name: str) -> Sequence[Problem]:
+        return dns_problems(name)
 
     def register(self, record: CatalogRecord) -> None:
         if rejection := self.register_all([record])[0]:
@@ -101,18 +119,22 @@ class ConsulCatalog(Registry[CatalogService]):
     def records(self) -> Sequence[CatalogRecord]:
         reply = self._client.get(f"/catalog/node-services/{path_segment(self.node)}")
         # Not Consul's index: that moves with every change to any node, and not with an ACL.
-        digest = hashlib.sha256(reply.body).digest()
-        known_digest, records = self._listing
-        if digest == known_digest:
-            return records
+        last, digest = self._listing, _digest(reply)
+        checks = self._checks() if last.checks_digest else None
+        if (digest, _digest(checks)) == (last.services_digest, last.checks_digest):
+            return last.records
         listing = {} if reply.body.strip() == b"null" else decoded(reply, dict)
         if listing and "Node" not in listing:
             raise reply.unexpected("that is not Consul's answer")
         if not listing.get("Services"):
             self._confirm_empty(node_seen=bool(listing.get("Node")))
             return ()
-        records = tuple(filter(None, map(self._record, listing["Services"])))
-        self._listing = digest, records
+        services = listing["Services"]
+        checks = (checks or self._checks()) if any(each.get("Tags") for each in services) else None
+        listed_checks = decoded(checks, list) if checks else []
+        passing = {each.get("CheckID") for each in listed_checks if each.get("Status") == "passing"}
+        records = tuple(filter(None, (self._record(each, passing) for each in services)))
+        self._listing = _Listing(records, digest, _digest(checks))
         self._known = {record.id: record for record in records}
         return records
 
@@ -129,19 +151,19 @@ class ConsulCatalog(Registry[CatalogService]):
     def _commit(
         self,
         records: Sequence[CatalogRecord],
-        operation_for: Callable[[CatalogRecord], Operation],
+        write_for: Callable[[CatalogRecord], Write],
         prelude: Sequence[Operation] = (),
     ) -> Sequence[Rejected | None]:
-        operations, rejections = [], {}
+        writes, rejections = [], {}
         for record in records:
             try:
-                operations.append(operation_for(record))
+                writes.append(write_for(record))
             except Rejected as rejection:
                 rejections[record.id] = rejection
-        rejections |= transaction.commit(self._client, operations, prelude)
+        rejections |= transaction.commit(self._client, writes, prelude)
         return [rejections.get(record.id) for record in records]
 
-    def _setting(self, record: CatalogRecord) -> Operation:
+    def _setting(self, record: CatalogRecord) -> Write:
         _check_service(record)
         service = record.content
         if not meta.is_valid(service.meta):
@@ -155,14 +177,29 @@ class ConsulCatalog(Registry[CatalogService]):
             "Meta": service.meta,
             "Weights": {"Passing": service.weight, "Warning": 1},
         }
-        return {"Verb": "set", "Node": self.node, "Service": body}
+        setting = {"Verb": "set", "Node": self.node, "Service": body}
+        if not service.tags:
+            return Write(setting)
+        # It has no definition, so there is nothing to dial. It goes with its service.
+        check = {
+            "Node": self.node,
+            "CheckID": _CHECK_ID.format(record.id),
+            "Name": "Ready in Kubernetes",
+            "Status": "passing",
+            "ServiceID": record.id,
+            "ServiceName": service.name,
+        }
+        return Write(setting, {"Verb": "set", "Check": check})
 
-    def _deletion(self, record: CatalogRecord) -> Operation:
+    def _deletion(self, record: CatalogRecord) -> Write:
         check_identity(record.id, record.content.name)
         body = {"ID": record.id, "Service": record.content.name}
-        return {"Verb": "delete", "Node": self.node, "Service": body}
+        return Write({"Verb": "delete", "Node": self.node, "Service": body})
 
-    def _record(self, stored: Mapping[str, Any]) -> CatalogRecord | None:
+    def _checks(self) -> Reply:
+        return self._client.get(f"/health/node/{path_segment(self.node)}")
+
+    def _record(self, stored: Mapping[str, Any], passing: Set[str]) -> CatalogRecord | None:
         source = self._mark.source_of(stored.get("Meta") or {})
         if source is None:
             return None
@@ -173,6 +210,7 @@ class ConsulCatalog(Registry[CatalogService]):
             tags=tuple(stored.get("Tags") or ()),
             meta=stored["Meta"],
             weight=(stored.get("Weights") or {}).get("Passing", 1),
+            lacks_check=bool(stored.get("Tags")) and _CHECK_ID.format(stored["ID"]) not in passing,
         )
         record = Record(stored["ID"], source, service, service.address)
         known = self._known.get(record.id)
@@ -195,6 +233,10 @@ class ConsulCatalog(Registry[CatalogService]):
         if b"doesn't exist" not in reply.body:
             raise self._client.hidden(f"the node {self.node}: grant write on it")
         return False
+
+
+def _digest(reply: Reply | None) -> bytes:
+    return hashlib.sha256(reply.body).digest() if reply else b""
 
 
 def _check_service(record: CatalogRecord) -> None:

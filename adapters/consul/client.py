@@ -19,6 +19,7 @@ _TOKEN_HINT = "--consul-token-file or CONSUL_HTTP_TOKEN"
 # By the first two segments of the path. The largest are read one at a time.
 _MAX_REPLY_BYTES = {
     "catalog/node-services": 48 * MIB,
+    "health/node": 48 * MIB,
     "health/state": 48 * MIB,
     "agent/services": 24 * MIB,
     "agent/checks": 24 * MIB,

@@ -7,16 +7,26 @@ import re
 from collections.abc import Mapping
 
 from adapters.errors import Rejected
-from adapters.model import ObjectRef
+from adapters.model import GRPC_PORT_KEY, ObjectRef
 
 log = logging.getLogger(__name__)
 
+WEIGHT_KEY = "weight"  # Where Spring Cloud LoadBalancer looks for it.
 MAX_PAIRS = 64
 MAX_VALUE_BYTES = 512
 _MAX_KEY_LENGTH = 128
 _HASH_LENGTH = 8
 _FORBIDDEN_IN_KEY = re.compile(r"[^A-Za-z0-9_-]")
 _RESERVED_PREFIX = re.compile(r"^consul-")
+# Spring Boot Admin's keys have dots, which Consul forbids. It reads them with `-`, not with `_`.
+_FOR_BOOT_ADMIN = {
+    "management_scheme": "management-scheme",
+    "management_address": "management-address",
+    "management_port": "management-port",
+    "management_context-path": "management-context-path",
+    "health_path": "health-path",
+}
+_READ_BY_CLIENTS = frozenset({WEIGHT_KEY, GRPC_PORT_KEY, *_FOR_BOOT_ADMIN.values()})
 
 
 def fitted(
@@ -35,13 +45,22 @@ def fitted(
                 f"shorten it to Consul's limit of {MAX_VALUE_BYTES}",
             )
         meta[_hashed(name, key) if name in meta or name in fixed else name] = value
-    if surplus := tuple(meta)[MAX_PAIRS - len(fixed) :]:
+    for name in meta.keys() & _FOR_BOOT_ADMIN:
+        meta.setdefault(_FOR_BOOT_ADMIN[name], meta[name])
+    by_need = sorted(meta, key=lambda name: name not in _READ_BY_CLIENTS)
+    if surplus := tuple(by_need[MAX_PAIRS - len(fixed) :]):
         # Too many labels are no reason to take a live endpoint away from its callers.
         _warn_once(source, surplus)
         for key in surplus:
             del meta[key]
     meta.update(fixed)
     return meta
+
+
+def without_copies(meta: Mapping[str, str]) -> dict[str, str]:
+    """Without the entries that `fitted` adds for Spring Boot Admin."""
+    copies = {(copy, meta.get(name)) for name, copy in _FOR_BOOT_ADMIN.items()}
+    return {key: value for key, value in meta.items() if (key, value) not in copies}
 
 
 def is_valid(meta: Mapping[str, str]) -> bool:

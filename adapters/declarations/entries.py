@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Set
 
 from adapters.consul.agent_service import AgentRecord, AgentService, agent_record, check_service
+from adapters.consul.rejections import dns_problems
 from adapters.declarations.keys import Declaration
 from adapters.errors import Rejected
 from adapters.model import Desired, Mark, ObjectRef, Problem, Subject
@@ -33,6 +34,7 @@ class Entries:
             self.problems.append(Problem("DeclarationIgnored", cause, "give each its own name"))
         else:
             self._records.update((record.id, record) for record in records)
+            self.problems += dns_problems(records[0].content.name) if records else ()
 
     def refuse(self, fault: Problem) -> None:
         """For a faulty declaration that nothing can stand in for."""

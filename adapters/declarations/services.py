@@ -18,6 +18,7 @@ from adapters.declarations.keys import (
     read_declarations,
 )
 from adapters.errors import Rejected
+from adapters.kube.families import family_of, in_families
 from adapters.kube.objects import Node, Service
 from adapters.model import OWNER_LABEL, Desired, Mark, Problem, Severity
 
@@ -25,6 +26,8 @@ LastGood = dict[Slot, Declaration]
 """The declarations that were last usable, by port and id."""
 
 _CHECK_INTERVAL = "60s"
+# Fabio routes only to a service with a passing check. This one dials nothing, and never runs out.
+_FABIO_TAG, _FABIO_CHECK = "urlprefix-", Check("TTL", "87600h")
 _KEEPS_LAST_GOOD = "the Service keeps its last good settings"
 _FOLLOWS_STORED = "the Service follows its stored records"
 
@@ -53,7 +56,7 @@ class ServiceRules:
             return entries.desired()
         hosts, dead = hosts_of(service, nodes)
         if not hosts:
-            cause = "no Node is Ready, so no node port can be dialled"
+            cause = "no Ready Node has an address in its IP family, so no node port can be dialled"
             entries.problems.append(Problem("NoReadyNode", cause, severity=Severity.NORMAL))
 
         def add(slot: Slot, declaration: Declaration) -> None:
@@ -109,6 +112,13 @@ class ServiceRules:
             return []
         checked = self.tcp_checks and service.has_node_ports and port.protocol == "TCP"
         tags = tuple(declaration["TAGS"].split(","))
+        is_routed = any(tag.strip().startswith(_FABIO_TAG) for tag in tags)
+
+        def checks(address: str) -> tuple[Check, ...]:
+            if checked:
+                return (Check("TCP", host_port(address, number), _CHECK_INTERVAL),)
+            return (_FABIO_CHECK,) if is_routed else ()
+
         return [
             AgentService(
                 id=f"{prefix}-{port.port}-{name}",
@@ -116,7 +126,7 @@ class ServiceRules:
                 address=address,
                 port=number,
                 tags=tags,
-                checks=(Check("TCP", host_port(address, number), _CHECK_INTERVAL),) * checked,
+                checks=checks(address),
             )
             for prefix, address in hosts.items()
         ]
@@ -157,8 +167,17 @@ def hosts_of(service: Service, nodes: Iterable[Node]) -> tuple[dict[str, str], s
         return {service.name: service.cluster_ip}, set()
     hosts, dead = {}, set()
     for node in nodes:
-        if node.addresses and node.ready:
-            hosts[f"{node.name}-{service.name}"] = node.addresses[0].address
-        elif node.addresses:
-            dead.add(node.addresses[0].address)
+        address = _node_address(node, service.families)
+        if address and node.ready:
+            hosts[f"{node.name}-{service.name}"] = address
+        elif address:
+            dead.add(address)
     return hosts, dead
+
+
+def _node_address(node: Node, families: Sequence[str]) -> str | None:
+    """Its first, as in kube2consul, unless that is not in the Service's family."""
+    addresses = [each.address for each in node.addresses]
+    if in_families(addresses[:1], families[:1]):
+        return addresses[0]
+    return next((each for one in families for each in addresses if family_of(each) == one), None)

@@ -2,15 +2,26 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from urllib.parse import quote
 
 from adapters.errors import Rejected
 from adapters.eureka.registration import Lease, Port, Registration
-from adapters.model import PROTOCOL_KEY, Instance, Mark, Record, record_id, unmarked
+from adapters.model import (
+    MANAGEMENT_PATH_KEY,
+    MANAGEMENT_PORT_KEY,
+    MANAGEMENT_SCHEME_KEY,
+    PROTOCOL_KEY,
+    Instance,
+    Mark,
+    Record,
+    record_id,
+    unmarked,
+)
 
 Shape = Callable[[Instance, Mark, Lease], Record[Registration]]
 
-_DEFAULT_HEALTH_PATH = "/actuator/health"
+_DEFAULT_MANAGEMENT_PATH = "/actuator"
 _UNUSED_PORT = Port()
 # Eureka splits a virtual address at commas, and the name is part of every URL.
 _NAME = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -28,10 +39,8 @@ def standard(instance: Instance, mark: Mark, lease: Lease) -> Record[Registratio
     host = f"[{instance.address}]" if ":" in instance.address else instance.address
     scheme = "https" if instance.secure else "http"
     home_url = f"{scheme}://{host}:{instance.port}/"
-    management_port = metadata.get("management.port", "")
-    health_port = management_port if _PORT_NUMBER.fullmatch(management_port) else instance.port
-    health_path = _checked(instance.health_path or _DEFAULT_HEALTH_PATH, "the health path")
-    health_url = f"{scheme}://{host}:{health_port}/{health_path.removeprefix('/')}"
+    health_url = _health_url(instance, metadata, scheme, host)
+    is_health_secure = health_url.startswith("https:")
     content = Registration(
         app=_app(instance),
         host=host,
@@ -45,8 +54,8 @@ def standard(instance: Instance, mark: Mark, lease: Lease) -> Record[Registratio
         secure_vip=instance.name,
         home_url=home_url,
         status_url=home_url,
-        health_url="" if instance.secure else health_url,
-        secure_health_url=health_url if instance.secure else "",
+        health_url="" if is_health_secure else health_url,
+        secure_health_url=health_url if is_health_secure else "",
     )
     return Record(record_id(mark, instance), instance.source, content, instance.address)
 
@@ -86,6 +95,17 @@ def instance_of(record: Record[Registration]) -> Instance:
         health_path=_ORIGIN.sub("", health_url) or None,
     )
     return instance.with_flat_metadata(unmarked(content.metadata))
+
+
+def _health_url(instance: Instance, metadata: Mapping[str, str], scheme: str, host: str) -> str:
+    """On the actuator that Spring Boot Admin works out from the metadata."""
+    if (own_scheme := metadata.get(MANAGEMENT_SCHEME_KEY, "").lower()) in ("http", "https"):
+        scheme = own_scheme
+    own_port = metadata.get(MANAGEMENT_PORT_KEY, "")
+    port = own_port if _PORT_NUMBER.fullmatch(own_port) else instance.port
+    actuator = quote(metadata.get(MANAGEMENT_PATH_KEY) or _DEFAULT_MANAGEMENT_PATH, safe="/%")
+    path = _checked(instance.health_path or f"{actuator.rstrip('/')}/health", "the health path")
+    return f"{scheme}://{host}:{port}/{path.removeprefix('/')}"
 
 
 def _app(instance: Instance) -> str:

@@ -7,12 +7,14 @@ from typing import Any
 from adapters import limits
 from adapters.export.annotations import PREFIX
 from adapters.export.backends import GRACE, Backend, Backends, Pods
-from adapters.export.ledger import Ledger, Shape
+from adapters.export.ledger import Ledger
 from adapters.export.nodes import Nodes
 from adapters.export.translation import Dial, Translation
 from adapters.export.verdict import Verdict
+from adapters.kube.families import in_families
 from adapters.kube.objects import Service
 from adapters.model import Desired, Instance, Problem, Record, Severity
+from adapters.ports import RecordFormat
 
 _NODES_POLL = 1.0  # A feed that fails tells nobody.
 _HAND_MADE = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
@@ -24,12 +26,13 @@ _LABELS_LEFT_OUT = Problem(
 
 
 class Export:
-    def __init__(self, shape: Shape, pods: Pods, nodes: Nodes) -> None:
+    def __init__(self, record_format: RecordFormat[Any], pods: Pods, nodes: Nodes) -> None:
         self.service: Service | None = None
         self.verdict = Verdict()
         self.backends = Backends(pods)
         self._nodes = nodes
-        self._ledger = Ledger(shape)
+        self._format = record_format
+        self._ledger = Ledger(record_format.shape)
         self._basis: tuple[Translation | None, str] | None = None  # What the ledger rests on.
         self._fronts: dict[str, str] = {}  # The zone of each dialled address that is not a Pod's.
 
@@ -61,7 +64,7 @@ class Export:
                 subject=service.subject if service else None,
             )
 
-        translation, family = verdict.translation, self._family(service)
+        translation, family = verdict.translation, self._family(service, verdict.translation)
         self._rebase((translation, family))
         self.backends.changed.update(
             address for address, deadline in self._port_deadlines.items() if deadline <= now
@@ -79,6 +82,7 @@ class Export:
             if translation.dial is not Dial.POD:
                 self._follow_fronts(service, translation, family)
             problems += self._shortfall(service, translation)
+            problems += [*translation.problems, *self._format.name_problems(translation.name)]
             if self._lacking_labels:
                 problems.append(_LABELS_LEFT_OUT)
         problems += sorted(set(self._ledger.rejections.values()), key=lambda each: each.cause)[:1]
@@ -95,11 +99,16 @@ class Export:
             subject=service.subject,
         )
 
-    def _family(self, service: Service) -> str:
-        """A dual-stack Pod is in two slices. Hand-made slices need not follow the Service."""
+    def _family(self, service: Service, translation: Translation | None) -> str:
+        """A dual-stack Pod is in two slices.
+
+        Hand-made slices need not follow the Service, but it forwards only to those that do.
+        """
         if service.selector and service.families:
             return service.families[0]
-        families = (*service.families, "IPv4", "IPv6")
+        families = service.families
+        if not (families and translation and translation.dial is not Dial.POD):
+            families = (*families, "IPv4", "IPv6")
         return next((each for each in families if self.backends.families[each]), families[0])
 
     def _rebase(self, basis: tuple[Translation | None, str] | None) -> None:
@@ -162,7 +171,8 @@ class Export:
                 for node in sorted(set(self._usable.values()))
                 if (address := self._nodes.address(node, family, dial))
             }
-        return dict.fromkeys(dial.addresses_of(service), "")
+        addresses = dial.addresses_of(service)
+        return dict.fromkeys(in_families(addresses, [family]) or addresses, "")
 
     def _lacks_records(self) -> bool:
         """Those of an earlier address mode then stay, say while a load balancer is being made."""

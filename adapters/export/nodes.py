@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from adapters.export.translation import Dial
 from adapters.feed import Feed
+from adapters.kube.families import in_families
 from adapters.kube.objects import Node
 from adapters.model import Problem
 
@@ -32,7 +33,7 @@ class Nodes:
         types = ("InternalIP", "ExternalIP")
         for wanted in reversed(types) if dial is Dial.NODE_FROM_OUTSIDE else types:
             for kind, address in node.addresses:
-                if kind == wanted and (":" in address) == (family == "IPv6"):
+                if kind == wanted and in_families([address], [family]):
                     return address
         return None
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from adapters.export.annotations import PREFIX, AddressMode, Annotations, parse_name
+from adapters.export.metadata import MetadataFilter
 from adapters.kube.objects import Service
 from adapters.kube.selector import Selector
 from adapters.model import FLOW_LABEL, OWNER_LABEL, ObjectRef, Problem, Severity
@@ -45,6 +46,7 @@ class Policy:
     address_mode: AddressMode = AddressMode.POD
     every_port: bool = False
     consul_annotations: bool = False
+    metadata_filter: MetadataFilter = field(default_factory=MetadataFilter)
 
     def name_of(self, service: Service, annotations: Annotations) -> str:
         return annotations.name or self.name_template.render(service.namespace, service.name)

@@ -22,12 +22,12 @@ from adapters.export.annotations import (
     read_annotations,
 )
 from adapters.export.backends import Backends
+from adapters.export.metadata import ZONE_KEY
 from adapters.export.nodes import Nodes
 from adapters.export.policy import Policy
 from adapters.export.protocol import protocol_of
 from adapters.export.translation import (
     PORT_KEY,
-    ZONE_KEY,
     Dial,
     Translation,
     translate,
@@ -90,7 +90,7 @@ class Recovery:
             else None,
             tags=tuple(limits.shortest_that_fit(dict.fromkeys(first.tags, ""))),
             weight=first.weight,
-            meta=limits.shortest_that_fit(self._meta(stored, asked, translation.dial)),
+            meta=limits.shortest_that_fit(self._meta(stored, asked, translation)),
             recovered=True,
         )
 
@@ -163,9 +163,11 @@ class Recovery:
             return self.backends.addresses
         return self.nodes.dialled(dial) if dial.is_node else dial.addresses_of(self.service)
 
-    def _meta(self, stored: Sequence[Instance], asked: Annotations, dial: Dial) -> dict[str, str]:
+    def _meta(
+        self, stored: Sequence[Instance], asked: Annotations, translation: Translation
+    ) -> dict[str, str]:
         """What came from `meta.<key>`. An old Pod's labels must not pass to its successors."""
-        stored_key = self.record_format.metadata_key
+        stored_key, dial = self.record_format.metadata_key, translation.dial
         first, *others = (each.metadata for each in stored)
         shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
         pods = [backend for backend in self.backends if backend.pod]
@@ -183,7 +185,10 @@ class Recovery:
         # A key whose annotation is gone looks like a label, unless its record's Pod is still there.
         addresses = {each.address for each in stored}
         if dial is not Dial.POD or any(each.endpoint.address in addresses for each in pods):
+            numbers = {port: port.port for port in translation.ports}
             derived = {ZONE_KEY, stored_key(PROTOCOL_KEY), *(key for key, _ in labels)}
+            for port in translation.ports:
+                derived.update(map(stored_key, translation.client_metadata(port, numbers)))
             for key in sorted(shared.keys() - derived):
                 if not key.startswith(PORT_KEY):
                     meta[key] = shared[key]

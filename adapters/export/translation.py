@@ -1,6 +1,7 @@
 """From a Service and its annotations to the instances at any one address. No state, no I/O."""
 
 import enum
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -8,16 +9,25 @@ from itertools import islice
 from adapters import limits
 from adapters.errors import Rejected
 from adapters.export.annotations import PREFIX, AddressMode, Annotations, PortChoice
+from adapters.export.metadata import ZONE_KEY, MetadataFilter
 from adapters.export.policy import Policy
+from adapters.export.port_roles import grpc_port, likeliest_ports, management_port, speaks_grpc
 from adapters.export.protocol import HTTP, SECURE, protocol_of
+from adapters.kube.families import in_families
 from adapters.kube.objects import Service, ServicePort, SlicePorts
-from adapters.model import PROTOCOL_KEY, Instance, ObjectRef
+from adapters.model import (
+    GRPC_PORT_KEY,
+    MANAGEMENT_PORT_KEY,
+    MANAGEMENT_SCHEME_KEY,
+    PROTOCOL_KEY,
+    Instance,
+    ObjectRef,
+    Problem,
+    Severity,
+)
 
 PORT_KEY = "port-"  # And the port's name.
-ZONE_KEY = "zone"
-
-# Load balancers act on these keys, so a Pod's label must not set them by accident.
-_NOT_FROM_LABELS = frozenset({ZONE_KEY, "weight"})
+_SEPARATOR = re.compile(r"[-._]")
 
 Numbers = Mapping[ServicePort, int]
 """The number on which each of a Service's ports is dialled at one address."""
@@ -40,11 +50,12 @@ class Dial(enum.Enum):
     def addresses_of(self, service: Service) -> list[str]:
         """For the ways of dialling the Service itself, and not its Pods or their Nodes."""
         addresses = {
-            Dial.CLUSTER_IP: (service.cluster_ip,),
+            Dial.CLUSTER_IP: service.cluster_ips,
+            # A load balancer may translate between families. kube-proxy never does.
             Dial.LOAD_BALANCER: service.ingress,
-            Dial.EXTERNAL_IP: service.external_ips,
+            Dial.EXTERNAL_IP: in_families(service.external_ips, service.families),
         }
-        return list(filter(None, addresses[self]))
+        return list(addresses[self])
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +72,10 @@ class Translation:
     weight: int | None
     health_path: str | None
     meta: Mapping[str, str]
+    metadata_filter: MetadataFilter
+    management_port: ServicePort | None
+    grpc_port: ServicePort | None
+    problems: tuple[Problem, ...]  # None of them keeps an instance from being registered.
 
     def pod_numbers(self, served: SlicePorts) -> Numbers:
         """Empty if the endpoints of such a slice serve none of the chosen ports."""
@@ -81,16 +96,33 @@ class Translation:
             return {port: port.node_port for port in ports if port.node_port}
         return {port: port.port for port in ports}
 
+    def client_metadata(self, port: ServicePort, numbers: Numbers) -> dict[str, str]:
+        """The ports that Spring Boot Admin and grpc-spring dial, for the instance on `port`."""
+        entries = {}
+        if (grpc := port if speaks_grpc(port) else self.grpc_port) and grpc in numbers:
+            entries[GRPC_PORT_KEY] = str(numbers[grpc])
+        if (management := self.management_port) and management != port and management in numbers:
+            entries[MANAGEMENT_PORT_KEY] = str(numbers[management])
+            protocol = protocol_of(management)
+            if protocol in HTTP | SECURE and (protocol in SECURE) != (protocol_of(port) in SECURE):
+                entries[MANAGEMENT_SCHEME_KEY] = "https" if protocol in SECURE else "http"
+        if not entries:
+            return entries
+        # Those clients also read `gRPC.port` and `management-port`. The owner's word must win.
+        annotated = [_SEPARATOR.split(key) for key in self.meta]
+        return {k: v for k, v in entries.items() if _SEPARATOR.split(k) not in annotated}
+
     def instances(
         self, address: str, numbers: Numbers, labels: Mapping[str, str], zone: str = ""
     ) -> Iterator[Instance]:
         for port in self.chosen:
             if port not in numbers:
                 continue
-            metadata = {key: value for key, value in labels.items() if key not in _NOT_FROM_LABELS}
+            metadata = self.metadata_filter.labels(labels)
             for other, number in islice(numbers.items(), limits.MAX_ENTRIES):
                 if other.name and other != port:
                     metadata[PORT_KEY + other.name] = str(number)
+            metadata.update(self.client_metadata(port, numbers))
             if zone:
                 metadata[ZONE_KEY] = zone
             if protocol := protocol_of(port):
@@ -113,6 +145,7 @@ class Translation:
 def translate(service: Service, annotations: Annotations, policy: Policy) -> Translation:
     """Raises Rejected where the annotations do not fit the Service."""
     dial = _choose_dial(service, annotations.address_mode or policy.address_mode)
+    problems: tuple[Problem, ...] = ()
     if annotations.port:
         chosen: tuple[ServicePort, ...] = (_annotated_port(service, annotations.port),)
     elif not service.ports:
@@ -123,7 +156,10 @@ def translate(service: Service, annotations: Annotations, policy: Policy) -> Tra
         # TCP first: where two share a number, and so an id, the first one is kept.
         chosen = tuple(sorted(service.ports, key=lambda port: port.protocol != "TCP"))
     else:
-        chosen = (min(service.ports, key=_preference),)
+        first, *others = likeliest_ports(service)
+        chosen = (first,)
+        if rivals := [port for port in others if port.target_port != first.target_port]:
+            problems = (_toss_up(first, rivals[0]),)
     return Translation(
         source=service.ref,
         name=policy.name_of(service, annotations),
@@ -134,7 +170,11 @@ def translate(service: Service, annotations: Annotations, policy: Policy) -> Tra
         tags=annotations.tags,
         weight=annotations.weight,
         health_path=annotations.health_path,
-        meta=annotations.meta,
+        meta=policy.metadata_filter.meta(annotations.meta),
+        metadata_filter=policy.metadata_filter,
+        management_port=management_port(service),
+        grpc_port=grpc_port(service),
+        problems=problems,
     )
 
 
@@ -148,7 +188,7 @@ def _choose_dial(service: Service, mode: AddressMode) -> Dial:
             return Dial.NODE
         case AddressMode.LOAD_BALANCER if service.type == "LoadBalancer":
             return Dial.LOAD_BALANCER
-        case AddressMode.BY_TYPE if service.external_ips:
+        case AddressMode.BY_TYPE if Dial.EXTERNAL_IP.addresses_of(service):
             return Dial.EXTERNAL_IP
         case AddressMode.BY_TYPE:
             by_type = {"NodePort": Dial.NODE_FROM_OUTSIDE, "LoadBalancer": Dial.LOAD_BALANCER}
@@ -161,9 +201,18 @@ def _choose_dial(service: Service, mode: AddressMode) -> Dial:
     )
 
 
-def _preference(port: ServicePort) -> tuple[bool, bool]:
-    """The first HTTP(S) port, else the first; one named for metrics only for want of another."""
-    return "metrics" in port.name.split("-"), protocol_of(port) not in HTTP
+def _toss_up(chosen: ServicePort, rival: ServicePort) -> Problem:
+    return Problem(
+        "PortAmbiguous",
+        f"port {_described(chosen)} is registered because it comes first, "
+        f"but callers may as well want {_described(rival)}",
+        f"set {PREFIX}port to the one that they want",
+        Severity.NORMAL,
+    )
+
+
+def _described(port: ServicePort) -> str:
+    return f"{port.name} ({port.port})" if port.name else str(port.port)
 
 
 def _annotated_port(service: Service, choice: PortChoice) -> ServicePort:
@@ -175,9 +224,7 @@ def _annotated_port(service: Service, choice: PortChoice) -> ServicePort:
             return min(matching, key=lambda port: port.protocol != "TCP")
     if isinstance(choice.value, int) and (choice.may_be_undeclared or not service.ports):
         return ServicePort("", choice.value, choice.value, choice.value)
-    known = ", ".join(
-        f"{port.name} ({port.port})" if port.name else str(port.port) for port in service.ports
-    )
+    known = ", ".join(map(_described, service.ports))
     raise Rejected(
         f"{choice.key} is {choice.value!r}, but the Service has no such port",
         f"write one of {known}" if known else "write a number",

@@ -114,7 +114,7 @@ class ExportView(View):
                 return list(self._on_nodes)
 
     def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
-        export = self._exports.get(ref) or Export(self._format.shape, self._pods, self._nodes)
+        export = self._exports.get(ref) or Export(self._format, self._pods, self._nodes)
         return fallback(ref, export, self._pods, self._nodes, unapplied, now)
 
     def _is_undecided(self, ref: ObjectRef) -> bool:
@@ -180,5 +180,5 @@ class ExportView(View):
 
     def _export(self, ref: ObjectRef) -> Export:
         if ref not in self._exports:
-            self._exports[ref] = Export(self._format.shape, self._pods, self._nodes)
+            self._exports[ref] = Export(self._format, self._pods, self._nodes)
         return self._exports[ref]

@@ -4,9 +4,9 @@ import functools
 import re
 from collections.abc import Mapping
 
+from adapters.credentials import is_likely_credential
 from adapters.foreign import ForeignInstance
 from adapters.imports.names import is_host_name
-from adapters.redaction import redacted
 
 Labels = tuple[tuple[str, str], ...]
 
@@ -15,8 +15,6 @@ _MOST_LABELS = 64
 _INVALID = re.compile(r"[^A-Za-z0-9_.-]+")
 # Istio reads its own labels as orders: to use mutual TLS, or to go through another network.
 _RESERVED = re.compile(r"svcmirror[-/]|([^/]*\.)?istio\.io/")
-# Registries do hold credentials: Spring Boot Admin, for one, reads `user.password` from there.
-_SECRET = re.compile(r"passw|secret|token|credential|(api|access|private)[-_.]?key", re.IGNORECASE)
 
 
 def instance_labels(instance: ForeignInstance) -> Labels:
@@ -38,7 +36,7 @@ def label_value(text: str) -> str:
 def _valid(metadata: Mapping[str, str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for original, value in sorted(metadata.items()):
-        key = _label_key(original) if redacted(value) == value else ""
+        key = "" if is_likely_credential(original, value) else _label_key(original)
         # A key that was valid all along is never displaced by one rewritten to look like it.
         if key and (key == original or key not in labels):
             labels[key] = label_value(value)
@@ -50,4 +48,4 @@ def _label_key(text: str) -> str:
     prefix, slash, rest = text.partition("/")
     name = label_value(rest)
     key = f"{prefix}/{name}" if slash and name and is_host_name(prefix) else label_value(text)
-    return "" if _RESERVED.match(key) or _SECRET.search(text) else key
+    return "" if _RESERVED.match(key) else key

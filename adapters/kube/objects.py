@@ -46,6 +46,7 @@ class Service(NamedTuple):
     external_ips: tuple[str, ...]
     ingress: tuple[str, ...]  # The load balancer's IP addresses or host names.
     terminating: bool
+    second_cluster_ip: str = ""  # In the second family.
 
     @property
     def ref(self) -> ObjectRef:
@@ -58,7 +59,11 @@ class Service(NamedTuple):
     @property
     def addresses(self) -> tuple[str, ...]:
         """Those of the Service itself, not of its Pods or their Nodes."""
-        return tuple(filter(None, (self.cluster_ip, *self.external_ips, *self.ingress)))
+        return (*self.cluster_ips, *self.external_ips, *self.ingress)
+
+    @property
+    def cluster_ips(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.cluster_ip, self.second_cluster_ip)))
 
     @property
     def has_node_ports(self) -> bool:
@@ -127,6 +132,7 @@ def decode_service(raw: Json) -> Service:
         families=_shared(tuple(spec.get("ipFamilies") or ())),
         external_ips=tuple(spec.get("externalIPs") or ()),
         ingress=tuple(filter(None, ingress)),
+        second_cluster_ip=next(iter((spec.get("clusterIPs") or ())[1:]), ""),
         terminating=bool(metadata.get("deletionTimestamp")),
     )
 

@@ -43,6 +43,8 @@ def complaint(capsys, *arguments):
         ([*EUREKA, "--shards", "2", "--shard", "2"], "0 to 1"),
         ([*EUREKA, "--lease-name", "mirror"], "--lease-name needs --leader-elect"),
         (["--consul-agent", "http://127.0.0.1:1", "--opt-in"], "--opt-in would limit none"),
+        (["--consul-agent", "http://127.0.0.1:1", "--metadata-exclude", "a"], "would limit none"),
+        ([*EUREKA, "--metadata-exclude", "team,tier"], "can match no key"),
         ([*EUREKA, "--listen", "8080"], "HOST:PORT"),
         ([*EUREKA, "--leader-elect=perhaps"], "neither true nor false"),
         ([*EUREKA, "--address-mode", "pods"], "cluster-ip"),

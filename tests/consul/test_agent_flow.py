@@ -232,3 +232,11 @@ def test_plan_explain_purge_and_the_count_of_stranded_records(
     assert ours(agent, owner)
     command("purge", "--yes")
     assert not ours(agent, owner)
+
+
+def test_a_service_with_a_route_for_fabio_has_a_passing_check(cluster, agent, mirror, name):
+    cluster.service("web", annotations=annotations(8080, NAME=name, TAGS="urlprefix-/shop"))
+    mirror("--consul-agent", agent.url)
+    [found] = eventually(lambda: agent.get(f"health/checks/{name}"))
+    assert (found["Type"], found["Status"]) == ("ttl", "passing")
+    assert found["ServiceTags"] == ["urlprefix-/shop"]

@@ -53,6 +53,44 @@ def test_callers_see_labels_tags_and_weight(any_consul, catalog, name):
     assert entry["Service"]["Meta"]["secure"] == "true"
 
 
+def fabio_sees(consul, name):
+    """By its rule: among all checks, the passing ones of a service that has a route's tag."""
+    return {
+        check["ServiceID"]
+        for check in consul.get("health/state/any")
+        if (check["ServiceName"], check["Status"]) == (name, "passing")
+        and "urlprefix-/shop" in check["ServiceTags"]
+    }
+
+
+def test_a_tagged_record_has_a_passing_check_that_dials_nothing(any_consul, catalog, name):
+    tagged = [shaped(catalog, name, n, tags=("urlprefix-/shop",)) for n in range(1, 63)]
+    catalog.register(with_content(tagged[0], tags=("urlprefix-/former",)))
+    assert not any(catalog.register_all([shaped(catalog, name, 99), *tagged]))
+    assert fabio_sees(any_consul, name) == {record.id for record in tagged}
+    checks = any_consul.get(f"health/checks/{name}")
+    assert len(checks) == len(tagged)
+    assert not any(check["Definition"].get(kind) for check in checks for kind in ("HTTP", "TCP"))
+    assert all(record in catalog.records() for record in tagged)
+    assert not any(catalog.deregister_all(tagged))
+    assert not any_consul.get(f"health/checks/{name}")
+
+
+@pytest.mark.parametrize("verb", ["delete", "set"], ids=["missing", "critical"])
+def test_a_check_that_does_not_pass_is_drift(consul, mark, name, verb):
+    catalog = ConsulCatalog(client_of(consul.url), mark)
+    record = shaped(catalog, name, tags=("urlprefix-/shop",))
+    catalog.register(record)
+    assert catalog.records() is catalog.records()
+    [check] = consul.get(f"health/checks/{name}")
+    broken = {key: check[key] for key in ("Node", "CheckID", "ServiceID")} | {"Status": "critical"}
+    consul.put("txn", [{"Check": {"Verb": verb, "Check": broken}}])
+    [stored] = catalog.records()
+    assert not catalog.matches(record, stored)
+    catalog.register(stored)
+    assert (list(catalog.records()), fabio_sees(consul, name)) == ([record], {record.id})
+
+
 def test_one_invalid_record_in_a_transaction_is_reported_and_the_others_are_stored(catalog, name):
     first, invalid, last = (shaped(catalog, name, number) for number in (1, 2, 3))
     invalid = with_content(invalid, meta={**invalid.content.meta, "a.b": "c"})
@@ -64,7 +102,7 @@ def test_one_invalid_record_in_a_transaction_is_reported_and_the_others_are_stor
 def test_a_record_that_consul_passes_over_is_not_counted_as_stored(consul, catalog_node, name):
     def setting(service_id, meta):
         service = {"ID": service_id, "Service": name, "Meta": meta}
-        return {"Verb": "set", "Node": catalog_node, "Service": service}
+        return transaction.Write({"Verb": "set", "Node": catalog_node, "Service": service})
 
     operations = [setting("bad", {"a.b": "c"}), setting("good", {})]
     assert list(transaction.commit(client_of(consul.url), operations)) == ["bad"]
@@ -83,7 +121,7 @@ def test_a_denied_name_does_not_undo_the_rest_of_its_transaction(consul_acl, mar
     token = consul_acl.token(rules + ' node_prefix "svcmirror-" { policy = "write" }')
     catalog = ConsulCatalog(client_of(consul_acl.url, token), mark)
     assert not catalog.records()
-    allowed, denied = shaped(catalog, name), shaped(catalog, "payroll")
+    allowed, denied = (shaped(catalog, each, tags=("v1",)) for each in (name, "payroll"))
     refusal, outcome = catalog.register_all([denied, allowed])
     assert (refusal.problem.reason, outcome) == ("PermissionDenied", None)
     assert "'payroll'" in str(refusal)

@@ -31,6 +31,14 @@ def test_surplus_labels_are_left_out_and_named_but_never_the_mark(caplog):
     assert [(r.object, r.keys) for r in caplog.records] == [(str(SOURCE), ("a_rewritten_one",))]
 
 
+def test_boot_admins_keys_are_spelled_its_way_too_and_outlast_any_labels():
+    labels = {f"a{number:02}": "x" for number in range(70)}
+    needed = {"management.port": "81", "gRPC_port": "90", "weight": "5"}
+    read = {"management-port": "81", "gRPC_port": "90", "weight": "5"}
+    assert fitted(needed, {}, SOURCE) == read | {"management_port": "81"}
+    assert read.items() <= fitted(labels | needed, FIXED, SOURCE).items()
+
+
 @settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), max_examples=50)
 @given(
     st.dictionaries(

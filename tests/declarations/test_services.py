@@ -46,6 +46,29 @@ def test_only_tcp_ports_are_checked_and_only_on_request(tcp_checks, protocol):
     assert not service.checks
 
 
+@pytest.mark.parametrize(
+    ("first", "families", "addresses"),
+    [
+        ("fd00::1", ["IPv4"], ["192.0.2.99"]),
+        ("fd00::1", ["IPv6", "IPv4"], ["fd00::1"]),
+        ("192.0.2.1", ["IPv6", "IPv4"], ["192.0.2.1"]),
+        ("192.0.2.1", ["IPv6"], []),
+        ("n1.example", ["IPv6"], ["n1.example"]),
+    ],
+)
+def test_a_nodes_address_is_in_the_services_family(first, families, addresses):
+    world = World()
+    world.node("n1", first)
+    desired = world.service("web", WEB, **ON_NODES, ipFamilies=families)
+    assert [service.address for service in services_of(desired)] == addresses
+    assert reasons(desired) == ([] if addresses else ["NoReadyNode"])
+
+
+def test_a_name_that_dns_cannot_find_is_registered_and_reported():
+    desired = World().service("web", annotations(80, NAME="n" * 64))
+    assert (len(desired.records), reasons(desired)) == (1, ["NameNotInDns"])
+
+
 def test_nodes_are_waited_for_and_then_followed():
     world = World(nodes_listed=False)
     assert not world.service("plain", WEB).waiting

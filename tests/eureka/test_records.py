@@ -62,6 +62,20 @@ def test_a_tls_endpoint_enables_only_the_secure_port_but_fills_both(store, insta
     assert fields(stored, expected) == expected
 
 
+@pytest.mark.parametrize(
+    ("secure", "metadata", "url"),
+    [
+        (False, {"management.context-path": "ops/"}, "http://10.0.0.1:8080/ops/health"),
+        (False, {"management.context-path": "/"}, "http://10.0.0.1:8080/health"),
+        (False, {"management.context-path": "/a b"}, "http://10.0.0.1:8080/a%20b/health"),
+        (True, {"management.scheme": "http"}, "http://10.0.0.1:8080/actuator/health"),
+    ],
+)
+def test_health_follows_the_actuators_scheme_and_path(store, instance, secure, metadata, url):
+    stored = store(instance._replace(secure=secure, metadata=metadata))
+    assert (stored["healthCheckUrl"], stored.get("secureHealthCheckUrl")) == (url, None)
+
+
 def test_an_ipv6_host_has_brackets_and_health_follows_the_management_port(store, instance):
     stored = store(instance._replace(address="fd00::1", metadata={"management.port": "9001"}))
     assert (stored["hostName"], stored["ipAddr"]) == ("[fd00::1]", "fd00::1")

@@ -26,6 +26,7 @@ PORTS = [
     port("http", 80, targetPort=3000, nodePort=30080),
     port("https", 443, targetPort=3000, nodePort=30443),
     port("grpc", 9000, targetPort="rpc", nodePort=30900),
+    port("http-management", 81, targetPort="actuator", nodePort=30081),
 ]
 DETAILS = {
     "name": "Front",
@@ -66,7 +67,8 @@ def release(scene, number):
         scene.pod(name, {"app": "web", **labels})
         scene.node(node, InternalIP=f"10.9.{number}.{index}", ExternalIP=f"10.8.{number}.{index}")
         entries.append(endpoint(f"10.0.{number}.{index}", name, node=node, zone=f"z{number}"))
-    scene.slice(*entries, ports={"http": 3000, "https": 3000, "grpc": 9000 + number})
+    ports = {"http": 3000, "https": 3000, "grpc": 9000 + number, "http-management": 8080 + number}
+    scene.slice(*entries, ports=ports)
     scene.wait(2)
     return scene
 

@@ -1,4 +1,4 @@
-"""A real Eureka server and a real Spring Cloud client, built from `eureka_apps` with Maven."""
+"""A real Eureka server and real Spring Cloud clients, built from `eureka_apps` with Maven."""
 
 import functools
 import hashlib
@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from tests.servers.base import Server, direct_session
+from tests.servers.consul import Consul
 from tests.servers.eureka_api import EurekaApi
 from tests.servers.tools import Unavailable, cache_lock, tool
 from tests.support.ports import LOOPBACK, free_port
@@ -71,6 +72,11 @@ class SpringApp(Server):
             *(f"--{name}={value}" for name, value in self.properties.items()),
         ]
 
+    def _get(self, path: str):
+        with direct_session() as session:
+            accept = {"Accept": "application/json"}
+            return session.get(self.origin + path, headers=accept, timeout=PATIENCE)
+
 
 class Eureka(EurekaApi, SpringApp):
     """Its listing trails writes by 0.1 s. With a `login`, Spring Security guards it."""
@@ -116,6 +122,37 @@ class SpringClient(SpringApp):
         """The answer to `GET /` on an instance that LoadBalancer picks."""
         return self._get(f"/call/{service}").text
 
-    def _get(self, path: str):
-        with direct_session() as session:
-            return session.get(self.origin + path, timeout=PATIENCE)
+
+class BootAdmin(SpringApp):
+    """Spring Boot Admin, finding one service through Spring Cloud's client for Consul or Eureka.
+
+    It dials every instance of that service, so all of them must be on loopback.
+    """
+
+    app = "admin"
+
+    def __init__(self, registry: Consul | Eureka, service: str) -> None:
+        if isinstance(registry, Consul):
+            client = {
+                "spring.cloud.consul.enabled": "true",
+                "spring.cloud.consul.host": LOOPBACK,
+                "spring.cloud.consul.port": registry.port,
+            }
+        else:
+            client = {
+                "eureka.client.enabled": "true",
+                "eureka.client.service-url.defaultZone": registry.url,
+            }
+        super().__init__({**client, "spring.boot.admin.discovery.services": service})
+        self._service = service
+
+    def ready(self) -> bool:
+        return self._get("/instances").ok
+
+    def instances(self) -> list[dict]:
+        """Each has its `registration` and its `statusInfo`."""
+        return self._get("/instances").json()
+
+    def choose(self) -> str:
+        """The URI of the instance that Spring's weighted load balancer picks next."""
+        return self._get(f"/choose/{self._service}").text

@@ -87,6 +87,8 @@ class InConsul(_Process):
                 match operation:
                     case {"Service": {"Verb": "set" | "delete" as verb, "Service": {"ID": id_}}}:
                         yield Write(REGISTER if verb == "set" else DEREGISTER, id_)
+                    case {"Check": {"Verb": "set", "Check": {"Status": "passing"}}}:
+                        pass
                     case {"Node": {"Verb": "get" | "set", "Node": {"Node": node}}} if node != "vms":
                         pass
                     case _:

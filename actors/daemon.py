@@ -17,7 +17,7 @@ from actors.app.tree import Tree
 from actors.context import Context
 from actors.flows import assembly
 from actors.flows.namespaces import missing_namespaces
-from actors.messages import Shutdown, Signal, Sweep
+from actors.messages import Shutdown, Signal
 from actors.metrics import Metrics
 from actors.probes import Pages, ProbeServer
 from actors.runtime.journal import Journal, JournalHandler, json_line, text_line
@@ -87,7 +87,7 @@ class Daemon:
                 break
         if self._tree is None:
             return 0
-        self._stop_tree(self._tree, Sweep.NONE if self._keeps else Sweep.ALL)
+        self._stop_tree(self._tree, Shutdown(deregister=not self._keeps))
         return int(self._tree.has_failed)
 
     def _handle_signals(self) -> None:
@@ -111,17 +111,17 @@ class Daemon:
         tree = self._tree
         if tree and tree.owner != owner:
             log.warning("owner changed", extra={"owner": owner, "previous": tree.owner})
-            self._stop_tree(tree, Sweep.NONE)
+            self._stop_tree(tree, Shutdown(deregister=False))
             tree = None
         (tree or self._start_tree(owner)).connect()
         threading.Thread(target=self._check_namespaces, name="namespaces", daemon=True).start()
 
-    def _stop_tree(self, tree: Tree, sweep: Sweep) -> None:
+    def _stop_tree(self, tree: Tree, shutdown: Shutdown) -> None:
         deadline = time.monotonic() + _TREE_STOP_LIMIT
-        tree.tell(Shutdown(sweep))
+        tree.tell(shutdown)
         while not tree.wait(_TICK) and time.monotonic() < deadline:
             if not self._stop_requests.empty():
-                tree.tell(Shutdown(sweep))  # The second one ends the wait for withdrawals.
+                tree.tell(shutdown)  # The second one ends the wait for withdrawals.
         tree.close()
 
     def _check_namespaces(self) -> None:

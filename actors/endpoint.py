@@ -1,174 +1,188 @@
-"""Supervises the instances of one source object."""
+"""Supervises the instances of one source object, such as a Service.
 
+In: `DesiredRecords`, `Resync` and `Refill` from the mirror, and `InstanceStatus` from below.
+Out: a `DesiredRecord` to each instance whose part has changed; `Withdrawn`, `Refused` and
+`Accepted` to the mirror; and the object's problems, to the log and as Events.
+"""
+
+import enum
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 from actors.context import Context
+from actors.create_before_delete import CreateBeforeDelete
 from actors.instance import InstanceActor
 from actors.messages import (
     Accepted,
-    Assignment,
-    Audit,
-    Departed,
+    DesiredRecord,
+    DesiredRecords,
     Drifted,
+    InstanceStatus,
     Intent,
-    Leaving,
-    Order,
     Refill,
     Refused,
-    Standing,
+    Resync,
+    Withdrawal,
+    Withdrawn,
 )
 from actors.runtime.supervised import Supervisor, path_segment
-from actors.succession import Succession
 from adapters.model import ObjectRef, Problem, Severity
 
-RUNNING = "running"
-HOLDING = "holding"
-FAULTY = "faulty"
+
+class State(enum.StrEnum):
+    """An endpoint's state, as the log and `svcmirror tree` show it."""
+
+    RUNNING = "running"
+    HOLDING = "holding"  # It has records that are kept, but not wanted.
+    FAULTY = "faulty"
 
 
 class EndpointActor(Supervisor):
+    """Starts, updates, withdraws and restarts one instance actor for each record of an object."""
+
     role = "endpoint"
 
-    _assignment: Assignment
-    _succession: Succession
-    _predecessors: Mapping[str, Leaving]
+    _desired: DesiredRecords
+    _replacements: CreateBeforeDelete
+    _replaced: Mapping[str, Withdrawal]  # The leaving ones, until a `Refused` has named them.
 
-    def __init__(self, context: Context, ref: ObjectRef, replay: Assignment | None = None) -> None:
+    def __init__(
+        self, context: Context, ref: ObjectRef, after_crash: DesiredRecords | None = None
+    ) -> None:
         kind = "" if ref.kind == context.flow.source.kinds[0] else f"{ref.kind.lower()}:"
-        super().__init__(f"{path_segment(ref.namespace)}/{path_segment(kind + ref.name)}", RUNNING)
+        name = f"{path_segment(ref.namespace)}/{path_segment(kind + ref.name)}"
+        super().__init__(name, State.RUNNING)
         self._context = context
         self._ref = ref
-        self._replay = replay
-        self._orders: dict[str, Order] = {}
+        self._after_crash = after_crash
+        self._sent: dict[str, DesiredRecord] = {}  # The latest to each instance, by record id.
         self._registered: set[str] = set()
         self._refusals: dict[str, Problem] = {}
         self._reported: set[Problem] = set()
         # The mirror may repeat a withdrawal before it hears that it is done.
-        self._departed: dict[str, Leaving] = {}
+        self._withdrawn: dict[str, Withdrawal] = {}
 
     def on_start(self) -> None:
-        if self._replay is not None:
-            self._assign(self._replay)
-            self._replay = None
+        if self._after_crash is not None:
+            self._apply(self._after_crash)
+            self._after_crash = None
 
     def on_stop(self) -> None:
-        self._context.stats.faulty_objects -= self.state == FAULTY
+        self._context.stats.faulty_objects -= self.state is State.FAULTY
 
     def receive(self, message: Any) -> None:
         match message:
-            case Standing():
-                self._note_standing(message)
-            case Assignment():
-                self._assign(message)
-            case Audit():
-                self._audit(message)
+            case InstanceStatus():
+                self._note_status(message)
+            case DesiredRecords():
+                self._apply(message)
+            case Resync():
+                self._resync(message)
             case Refill(ids):
-                for key in self._orders.keys() & ids:
+                for key in self._sent.keys() & ids:
                     self.tell_child(key, message)
 
     def replacement(self, key: str) -> InstanceActor:
         self._context.stats.restarts[InstanceActor.role] += 1
         self._registered.discard(key)
-        return InstanceActor(self._context, self._orders[key], None, replayed=True)
+        return InstanceActor.after_crash(self._context, self._sent[key])
 
     def on_child_finished(self, key: str) -> None:
-        order = self._forget(key)
-        if leaving := self._assignment.leaving.get(key):
-            self._departed[key] = leaving
-            self.tell_parent(Departed(self._ref, leaving))
+        latest = self._forget(key)
+        if withdrawal := self._desired.leaving.get(key):
+            self._withdrawn[key] = withdrawal
+            self.tell_parent(Withdrawn(self._ref, withdrawal))
         else:  # It was wanted again just as it went.
-            self._order(order)
+            self._send(latest)
 
-    def _assign(self, assignment: Assignment) -> None:
-        wanted, kept, leaving = assignment.wanted, assignment.kept, assignment.leaving
-        self._assignment, self._predecessors = assignment, leaving
-        self._departed = {k: v for k, v in self._departed.items() if leaving.get(k) is v}
-        self._succession = Succession(assignment, self._registered, self._refusals.keys())
-        for key in self._orders.keys() - wanted.keys() - kept.keys() - leaving.keys():
+    def _apply(self, desired: DesiredRecords) -> None:
+        wanted, kept, leaving = desired.wanted, desired.kept, desired.leaving
+        self._desired, self._replaced = desired, leaving
+        self._withdrawn = {k: v for k, v in self._withdrawn.items() if leaving.get(k) is v}
+        self._replacements = CreateBeforeDelete(desired, self._registered, self._refusals.keys())
+        for key in self._sent.keys() - wanted.keys() - kept.keys() - leaving.keys():
             self.stop_child(key)
             self._forget(key)
         for key, each in leaving.items():
-            if key not in self._departed:
-                must_wait = self._succession.must_wait(key, each.record.address)
-                self._order_leaver(key, Intent.KEEP if must_wait else Intent.WITHDRAW)
+            must_wait = self._replacements.must_wait(key, each.record.address)
+            self._send_leaving(key, Intent.KEEP if must_wait else Intent.WITHDRAW)
         for key, record in wanted.items():
-            order = self._orders.get(key)
-            if order is None or order.record is not record or order.intent is not Intent.WANT:
-                self._order(Order(Intent.WANT, record, assignment.changed_at))
+            sent = self._sent.get(key)
+            if sent is None or sent.record is not record or sent.intent is not Intent.WANT:
+                self._send(DesiredRecord(Intent.WANT, record, desired.changed_at))
         for record in kept.values():
-            self._order(Order(Intent.KEEP, record))
-        self._assignment = assignment._replace(found={})
+            self._send(DesiredRecord(Intent.KEEP, record))
+        self._desired = desired._replace(found={})
         self._report()
 
-    def _order_leaver(self, key: str, intent: Intent) -> None:
-        if key not in self._orders or self._orders[key].intent is not Intent.WITHDRAW:
-            record = self._assignment.leaving[key].record
-            self._order(Order(intent, record, self._assignment.changed_at))
+    def _send_leaving(self, key: str, intent: Intent) -> None:
+        """A withdrawal that has begun is never turned back into a wait."""
+        has_begun = key in self._sent and self._sent[key].intent is Intent.WITHDRAW
+        if not has_begun and key not in self._withdrawn:
+            record = self._desired.leaving[key].record
+            self._send(DesiredRecord(intent, record, self._desired.changed_at))
 
-    def _order(self, order: Order) -> None:
-        key = order.record.id
-        previous = self._orders.get(key)
-        self._orders[key] = order
+    def _send(self, desired: DesiredRecord) -> None:
+        key = desired.record.id
+        previous = self._sent.get(key)
+        self._sent[key] = desired
         if previous is None:
-            found = self._assignment.found.get(key)
-            replayed = self._replay is not None
-            self.spawn(key, InstanceActor(self._context, order, found, replayed=replayed))
-        elif previous.intent is not order.intent or previous.record is not order.record:
-            self.tell_child(key, order)
-        if order.intent is Intent.WITHDRAW:
+            new = InstanceActor.after_crash if self._after_crash else InstanceActor
+            self.spawn(key, new(self._context, desired, self._desired.found.get(key)))
+        elif previous.intent is not desired.intent or previous.record is not desired.record:
+            self.tell_child(key, desired)
+        if desired.intent is Intent.WITHDRAW:
             self._registered.discard(key)
 
-    def _forget(self, key: str) -> Order:
+    def _forget(self, key: str) -> DesiredRecord:
         self._registered.discard(key)
         if self._refusals.pop(key, None):
             self._report()
-        return self._orders.pop(key)
+        return self._sent.pop(key)
 
-    def _note_standing(self, standing: Standing) -> None:
-        key, registered, refusal = standing
-        if key not in self._orders:
+    def _note_status(self, status: InstanceStatus) -> None:
+        key, registered, refusal = status
+        if key not in self._sent:
             return
-        if registered and self._orders[key].intent is not Intent.WITHDRAW:
+        if registered and self._sent[key].intent is not Intent.WITHDRAW:
             self._registered.add(key)
-            freed = self._succession.arrived(key)
+            may_go = self._replacements.registered(key)
         else:
             self._registered.discard(key)
-            freed = self._succession.refused(key) if refusal else ()
-        for leaver in freed:
-            if leaver not in self._departed:
-                self._order_leaver(leaver, Intent.WITHDRAW)
+            may_go = self._replacements.refused(key) if refusal else ()
+        for leaving in may_go:
+            self._send_leaving(leaving, Intent.WITHDRAW)
         if refusal:
-            if key in self._assignment.wanted and not registered:
-                self._name_predecessors()
+            if key in self._desired.wanted and not registered:
+                self._report_refused_replacement()
             self._refusals[key] = refusal
             if refusal not in self._reported:
                 self._report()
         elif self._refusals.pop(key, None):
-            if registered and self._refusals.keys().isdisjoint(self._assignment.wanted):
+            if registered and self._refusals.keys().isdisjoint(self._desired.wanted):
                 self.tell_parent(Accepted(self._ref))
             self._report()
 
-    def _name_predecessors(self) -> None:
-        """Once for each assignment, so that the source can have them follow its endpoints."""
-        leaving, self._predecessors = self._predecessors, {}
+    def _report_refused_replacement(self) -> None:
+        """Once for each `DesiredRecords`, so that the source can go on with the old records."""
+        leaving, self._replaced = self._replaced, {}
         if stored := [each.record for key, each in leaving.items() if key not in self._refusals]:
             self.tell_parent(Refused(self._ref, stored))
 
-    def _audit(self, audit: Audit) -> None:
+    def _resync(self, resync: Resync) -> None:
         matches = self._context.flow.target.matches
-        for key, record in self._assignment.wanted.items():
+        for key, record in self._desired.wanted.items():
             if key in self._registered:
-                stored = audit.stored.get(key)
+                stored = resync.stored.get(key)
                 if stored is None or not matches(record, stored):
-                    self.tell_child(key, Drifted(stored is None, audit.as_of))
+                    self.tell_child(key, Drifted(stored is None, resync.as_of))
         for problem in self._reported:  # Events expire, and the problem has not.
             self._publish(problem)
 
     def _report(self) -> None:
         first_refusal = list(self._refusals.values())[:1]  # A thousand are usually one mistake.
-        problems = [*self._assignment.problems, *first_refusal]
+        problems = [*self._desired.problems, *first_refusal]
         warnings = [problem for problem in problems if problem.severity is Severity.WARNING]
         for problem in problems:
             if problem not in self._reported:
@@ -177,12 +191,12 @@ class EndpointActor(Supervisor):
                 self.log(level, "object has a problem", reason=reason, cause=cause, mend=mend)
                 self._publish(problem)
         self._reported = set(problems)
-        self._context.stats.faulty_objects += bool(warnings) - (self.state == FAULTY)
+        self._context.stats.faulty_objects += bool(warnings) - (self.state is State.FAULTY)
         if warnings:
-            self.set_state(FAULTY, warnings[0].cause)
+            self.set_state(State.FAULTY, warnings[0].cause)
         else:
-            self.set_state(HOLDING if self._assignment.kept else RUNNING)
+            self.set_state(State.HOLDING if self._desired.kept else State.RUNNING)
 
     def _publish(self, problem: Problem) -> None:
-        if self._assignment.subject is not None:
-            self._context.publish(self._assignment.subject, problem)
+        if self._desired.subject is not None:
+            self._context.publish(self._desired.subject, problem)

@@ -13,12 +13,16 @@ class HoldReporter:
     """Logs one line when a flow's guard begins a hold, and one when it ends."""
 
     def __init__(self, guards: Mapping[str, DeletionGuard[Any]]) -> None:
-        self.guards = guards
+        self._guards = guards
         self._holding: set[str] = set()
+
+    def release(self) -> None:
+        for guard in self._guards.values():
+            guard.release()
 
     def report(self) -> int:
         """Returns the number of held removals."""
-        for source, guard in self.guards.items():
+        for source, guard in self._guards.items():
             if guard.held and source not in self._holding:
                 self._holding.add(source)
                 mend = "if the removal is right, send SIGUSR2 to release it now"
@@ -27,4 +31,4 @@ class HoldReporter:
             elif source in self._holding and not guard.held:
                 self._holding.remove(source)
                 log.info("hold ended", extra={"source": source})
-        return sum(guard.held for guard in self.guards.values())
+        return sum(guard.held for guard in self._guards.values())

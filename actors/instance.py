@@ -1,248 +1,325 @@
-"""The state machine of one record."""
+"""The unregistered/registered state machine of one record.
 
+In: `DesiredRecord`, `Drifted` and `Refill` from the endpoint actor, and the results of its calls.
+Out: one `Call` at a time to the target's workers, and `InstanceStatus` to the endpoint actor.
+docs/architecture.md has the same machine as a table.
+"""
+
+import enum
 import logging
-import math
-import zlib
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 from actors.context import Context
-from actors.messages import Drifted, Intent, Order, Refill, Standing
-from actors.runtime.calls import Call, Forgotten, Lane
+from actors.messages import DesiredRecord, Drifted, InstanceStatus, Intent, Refill
+from actors.runtime.calls import Call, Lane
 from actors.runtime.dispatcher import NEVER
+from actors.runtime.results import Answer, HeartbeatFailed, Result, WriteFailed, result_of
+from actors.runtime.schedule import Schedule, next_heartbeat
 from actors.runtime.supervised import SupervisedActor, path_segment
-from adapters import backoff
 from adapters.errors import Fenced, Rejected
 from adapters.model import Record
 
-UNREGISTERED = "unregistered"
-REGISTERED = "registered"
-WITHDRAWING = "withdrawing"
-
-# Heartbeats fall on this many moments of each interval: an even load, but few wake-ups.
-_SLOTS = 256
-_LONGEST_FENCED_WAIT = 2.0
+_MAX_FENCED_RETRY_DELAY = 2.0  # The fence may open at any moment, and a fenced call sends nothing.
 
 
-def next_heartbeat(record_id: str, now: float, interval: float) -> float:
-    """The record's own slot, at most one interval from now."""
-    phase = zlib.crc32(record_id.encode(errors="replace")) % _SLOTS / _SLOTS
-    return (math.floor(now / interval - phase + 1e-6) + 1 + phase) * interval
+class State(enum.StrEnum):
+    """An instance's state, as the log and `svcmirror tree` show it."""
+
+    UNREGISTERED = "unregistered"
+    REGISTERED = "registered"
+    WITHDRAWING = "withdrawing"
+
+
+Event = Result | DesiredRecord | Drifted | Refill
+
+
+@dataclass(slots=True)
+class _Stored:
+    """What the target is believed to hold."""
+
+    record: Record[Any] | None = None  # The one whose lease the heartbeats renew.
+    is_current: bool = False  # It matches the desired record.
+    written_at: float = -NEVER
+    was_unlisted: bool = False  # A listing has lacked it since it was written.
 
 
 class InstanceActor(SupervisedActor):
-    """Writes and renewals have separate deadlines: a write that keeps failing costs no lease."""
+    """Registers one record and sends its heartbeats.
+
+    Writes and heartbeats have separate schedules, so a failing update never lets the lease expire.
+    """
 
     role = "instance"
 
-    def __init__(
-        self, context: Context, order: Order, found: Record[Any] | None, *, replayed: bool = False
-    ) -> None:
-        """`found` is what a listing showed. After a crash, nobody knows what is stored."""
-        state = WITHDRAWING if order.intent is Intent.WITHDRAW else UNREGISTERED
-        super().__init__(path_segment(order.record.id), state)
+    def __init__(self, context: Context, desired: DesiredRecord, found: Record[Any] | None) -> None:
+        """`found` is what a listing of the target showed under this id."""
+        state = State.WITHDRAWING if desired.intent is Intent.WITHDRAW else State.UNREGISTERED
+        super().__init__(path_segment(desired.record.id), state)
         self._context = context
-        self._intent, self._record, self._changed_at = order
-        self._stored = found or (order.record if replayed else None)
-        self._up_to_date = found is not None and self._matches(order.record, found)
-        self._written_at = -NEVER
-        self._was_missed = False  # By a listing, since it was last written.
+        self._intent, self._record, self._changed_at = desired
+        is_current = found is not None and self._matches(desired.record, found)
+        self._stored = _Stored(desired.record if is_current else found, is_current)
+        self._write, self._heartbeat = Schedule(), Schedule()
         self._write_lane = Lane.CHANGE
-        self._write_at = self._renew_at = NEVER
-        self._write_failures = self._renew_failures = 0
-        self._refill_until = -NEVER
+        self._refill_until = -NEVER  # Until then its writes pass the fence.
         self._call: Call | None = None
 
+    @classmethod
+    def after_crash(
+        cls, context: Context, desired: DesiredRecord, found: Record[Any] | None = None
+    ) -> Self:
+        """With no listing, nobody knows what is stored: it renews the record and writes it too."""
+        actor = cls(context, desired, found)
+        actor._stored.record = actor._stored.record or desired.record
+        return actor
+
     def on_start(self) -> None:
-        if self._up_to_date:
-            self._stored = self._record
-        if self._intent is not Intent.WITHDRAW:
-            if self._interval() is not None:
-                self._renew_at = self.now()  # The listing may be stale: only a renewal proves it.
-            elif self._up_to_date:
-                self._enter(REGISTERED)
-        self._plan_write(Lane.CHANGE)
-        self._advance()
+        if self.state is State.UNREGISTERED:
+            if self._heartbeat_interval() is not None:
+                self._heartbeat.start_at(self.now())  # A listing may be stale; a heartbeat is not.
+            elif self._stored.is_current:
+                self._enter(State.REGISTERED)
+        self._schedule_write(Lane.CHANGE)
+        self._make_next_call()
 
     def on_stop(self) -> None:
-        self._drop_call()
-        self._context.stats.registered -= self.state == REGISTERED
+        self._cancel_call()
+        self._context.stats.registered -= self.state is State.REGISTERED
 
     def on_timer(self) -> None:
-        call = self._call
-        if call is None:
-            self._advance()
-        elif call.lane is not Lane.RENEW and self._context.calls.cancel(call):
-            self._renew()  # The write is stuck in a backlog, and the lease is running out.
+        if self._call is None:
+            self._make_next_call()
+        elif self._call.lane is not Lane.RENEW and self._context.calls.cancel(self._call):
+            self._send_heartbeat()  # The write is stuck in a backlog, and the lease is running out.
 
     def receive(self, message: Any) -> None:
-        match message:
-            case Call() if message is self._call:
-                self._call = None
-                if message.lane is Lane.RENEW:
-                    self._after_renewal(message)
-                elif message.error is not None:
-                    self._after_failed_write(message)
-                elif message.lane is Lane.WITHDRAW:
-                    self._note_delay()
-                    self.terminate(None)
-                    return
-                else:
-                    self._after_registration()
-            case Order():
-                self._obey(message)
+        if isinstance(message, Call):
+            if message is not self._call:
+                return  # It was cancelled too late.
+            self._call, message = None, result_of(message)
+        match self.state:
+            case State.REGISTERED:
+                self._registered(message)
+            case State.UNREGISTERED:
+                self._unregistered(message)
+            case State.WITHDRAWING:
+                self._withdrawing(message)
+        if message is not Answer.DEREGISTERED:
+            self._make_next_call()
+
+    # A handler for each state.
+
+    def _unregistered(self, event: Event) -> None:
+        match event:
+            case Answer.WRITTEN:
+                self._note_written()
+                self._postpone_first_heartbeat()
+                self._enter(State.REGISTERED)
+            case Answer.HEARTBEAT_ACCEPTED:  # An earlier process registered it.
+                self._note_renewed()
+                self._enter(State.REGISTERED, self._write_error)
+            case _:
+                self._unless_withdrawing(event)
+
+    def _registered(self, event: Event) -> None:
+        match event:
+            case Answer.HEARTBEAT_ACCEPTED:
+                self._note_renewed()
+                self._enter(State.REGISTERED, self._write_error)
+            case Answer.WRITTEN:
+                self.log(logging.INFO, "record updated")
+                self._note_written()
+                self._enter(State.REGISTERED)
+            case _:
+                self._unless_withdrawing(event)
+
+    def _unless_withdrawing(self, event: Event) -> None:
+        """The events that mean the same when unregistered and when registered."""
+        match event:
+            case Answer.RECORD_NOT_FOUND:
+                self._stored.record = None
+                self._heartbeat.cancel()
+                self._enter(State.UNREGISTERED)
+                self._write_again()
+            case HeartbeatFailed(call):
+                self._retry_heartbeat(call)
+            case WriteFailed(call):
+                self._retry_write(call)
+            case DesiredRecord(Intent.WITHDRAW):
+                self._stored.is_current = False
+                self._heartbeat.cancel()
+                self._enter(State.WITHDRAWING)
+                self._set_desired(event)
+            case DesiredRecord():
+                self._update(event)
             case Drifted():
-                self._repair(message)
-            case Refill(_, until) if self._intent is not Intent.WITHDRAW:
-                self._refill_until, self._up_to_date = until, False
-                self._plan_write(Lane.REFILL)
-        self._advance()
+                self._repair(event)
+            case Refill(until=until):
+                self._refill_until = until
+                self._write_again()
 
-    def _obey(self, order: Order) -> None:
-        if order.intent is Intent.WITHDRAW:
-            if self.state == WITHDRAWING:
-                return
-            self._up_to_date, self._renew_at = False, NEVER
-            self._enter(WITHDRAWING)
-        elif self.state == WITHDRAWING:  # The deregistration may be on its way, or may never be.
-            self._enter(UNREGISTERED)
-            self._renew_at = NEVER if self._interval() is None else self.now()
-        elif self._is_same(order.record):
-            if order.intent is self._intent:
-                self._record = order.record
-                return
+    def _withdrawing(self, event: Event) -> None:
+        match event:
+            case Answer.DEREGISTERED:
+                self._observe_change_delay()
+                self.terminate(None)
+            case WriteFailed(call):
+                self._retry_write(call)
+            case DesiredRecord(Intent.WANT | Intent.KEEP):
+                self._enter(State.UNREGISTERED)
+                if self._heartbeat_interval() is not None:  # It may not have gone yet.
+                    self._heartbeat.start_at(self.now())
+                self._set_desired(event)
+
+    def _enter(self, state: State, error: str | None = None) -> None:
+        is_registered = state is State.REGISTERED
+        gained = is_registered - (self.state is State.REGISTERED)
+        self._context.stats.registered += gained
+        if gained or (self.error and not error):
+            self.tell_parent(InstanceStatus(self.key, is_registered))
+        self.set_state(state, error)
+
+    # Writes.
+
+    def _update(self, desired: DesiredRecord) -> None:
+        if self._intent is Intent.KEEP:  # Ours may have come from a listing, in the target's form.
+            is_same = self._matches(desired.record, self._record)
         else:
-            self._up_to_date = False
-        self._intent, self._record, self._changed_at = order
-        if self._up_to_date:
-            self._stored, self._changed_at = self._record, None
-        self._plan_write(Lane.CHANGE)
+            is_same = desired.record == self._record
+        if is_same and desired.intent is self._intent:
+            self._record = desired.record
+        else:
+            self._stored.is_current &= is_same
+            self._set_desired(desired)
 
-    def _is_same(self, record: Record[Any]) -> bool:
-        if self._intent is Intent.KEEP:  # What we have may have come from a listing.
-            return self._matches(record, self._record)
-        return record == self._record
+    def _set_desired(self, desired: DesiredRecord) -> None:
+        self._intent, self._record, self._changed_at = desired
+        if self._stored.is_current:
+            self._stored.record, self._changed_at = self._record, None
+        self._schedule_write(Lane.CHANGE)
+
+    def _repair(self, drift: Drifted) -> None:
+        stored = self._stored
+        is_outdated_news = not stored.is_current or stored.written_at >= drift.as_of
+        if self._intent is not Intent.WANT or is_outdated_news:
+            return
+        if drift.missing and self._heartbeat.due_at != NEVER and not stored.was_unlisted:
+            # Trust a heartbeat over one listing, but not over two: it succeeds even if somebody
+            # has stripped our mark from the record, which is then never listed.
+            stored.was_unlisted = True
+            self._heartbeat.start_at(self.now())
+            return
+        self.log(logging.INFO, "record drifted", missing=drift.missing)
+        if drift.missing:
+            self._enter(State.UNREGISTERED)
+        self._write_again()
+
+    def _write_again(self) -> None:
+        self._stored.is_current = False
+        self._schedule_write(Lane.REFILL)
+
+    def _schedule_write(self, lane: Lane) -> None:
+        """Replaces any write that was scheduled before."""
+        withdraws = self._intent is Intent.WITHDRAW
+        may_register = self._intent is Intent.WANT or self.now() < self._refill_until
+        is_needed = withdraws or (may_register and not self._stored.is_current)
+        if is_needed or (self._call and self._call.lane is not Lane.RENEW):
+            self._cancel_call()
+        self._write_lane = Lane.WITHDRAW if withdraws else lane
+        self._write.start_at(self.now() if is_needed else NEVER)
+
+    def _note_written(self) -> None:
+        self._stored = _Stored(self._record, is_current=True, written_at=self.now())
+        self._write.cancel()
+        self._refill_until = -NEVER
+        self._observe_change_delay()
+        self._schedule_heartbeat()
+
+    def _retry_write(self, call: Call) -> None:
+        max_delay = self._context.timing.retry_interval
+        if isinstance(call.error, Fenced):
+            max_delay = min(max_delay, _MAX_FENCED_RETRY_DELAY)
+        elif call.lane is Lane.CHANGE:
+            self._write_lane = Lane.REFILL  # Retries are paced, and give way to fresh changes.
+        self._write.back_off(self.now(), max_delay)
+        if self._intent is Intent.KEEP and self._write.due_at >= self._refill_until:
+            self._write.cancel()
+        self._report_failure(call)
+
+    @property
+    def _write_error(self) -> str | None:
+        """A heartbeat that succeeds does not clear the error of a write that still fails."""
+        return self.error if self._write.failures else None
 
     def _matches(self, wanted: Record[Any], stored: Record[Any]) -> bool:
         return wanted is stored or self._context.flow.target.matches(wanted, stored)
 
-    def _interval(self) -> float | None:
-        """Between renewals. None if nothing is stored, or it has no lease."""
-        return None if self._stored is None else self._context.renewal_interval(self._stored)
-
-    def _repair(self, drift: Drifted) -> None:
-        if self._intent is not Intent.WANT or not self._up_to_date:
-            return
-        if self._written_at >= drift.as_of:
-            return
-        if drift.missing and self._renew_at != NEVER and not self._was_missed:
-            # A renewal is a better witness than one listing, but cannot see that our mark is gone.
-            self._renew_at, self._was_missed = self.now(), True
-            return
-        self.log(logging.INFO, "record drifted", missing=drift.missing)
-        if drift.missing:
-            self._enter(UNREGISTERED)
-        self._up_to_date = False
-        self._plan_write(Lane.REFILL)
-
-    def _plan_write(self, lane: Lane) -> None:
-        """Whatever write was planned before is out of date."""
-        may_write = self._intent is Intent.WANT or self.now() < self._refill_until
-        needed = self._intent is Intent.WITHDRAW or (may_write and not self._up_to_date)
-        if needed or (self._call and self._call.lane is not Lane.RENEW):
-            self._drop_call()
-        self._write_lane = Lane.WITHDRAW if self._intent is Intent.WITHDRAW else lane
-        self._write_at = self.now() if needed else NEVER
-        self._write_failures = 0
-
-    def _after_registration(self) -> None:
-        now, is_new = self.now(), self.state != REGISTERED
-        if not is_new:
-            self.log(logging.INFO, "record updated")
-        self._stored, self._up_to_date, self._written_at = self._record, True, now
-        self._write_at, self._write_failures, self._was_missed = NEVER, 0, False
-        self._refill_until = -NEVER
-        self._note_delay()
-        self._confirm(now)
-        # A new record's lease is fresh, and the calls are better spent on those yet to be written.
-        if is_new and self._renew_at < now + (half := (self._interval() or 0) / 2):
-            self._renew_at += half
-
-    def _after_failed_write(self, call: Call) -> None:
-        longest = self._context.timing.retry_interval
-        if isinstance(call.error, Fenced):
-            longest = min(longest, _LONGEST_FENCED_WAIT)
-        elif call.lane is Lane.CHANGE:
-            self._write_lane = Lane.REFILL
-        self._write_failures += 1
-        self._write_at = self.now() + backoff.delay(self._write_failures, longest)
-        if self._intent is Intent.KEEP and self._write_at >= self._refill_until:
-            self._write_at, self._write_failures = NEVER, 0
-        self._note_failure(call)
-
-    def _after_renewal(self, call: Call) -> None:
-        now = self.now()
-        if call.error is None:
-            self.log(logging.DEBUG, "heartbeat")
-            self._confirm(now)
-        elif isinstance(call.error, Forgotten):
-            self._stored, self._up_to_date, self._renew_at = None, False, NEVER
-            self._enter(UNREGISTERED)
-            self._plan_write(Lane.REFILL)
-        else:
-            interval = self._interval() or NEVER
-            longest = min(self._context.timing.retry_interval, interval)
-            self._renew_failures += 1
-            self._renew_at = now + backoff.delay(self._renew_failures, longest)
-            self._note_failure(call)
-
-    def _confirm(self, now: float) -> None:
-        """The target has just shown that it holds the record."""
-        interval = self._interval()
-        self._renew_at = NEVER if interval is None else next_heartbeat(self.key, now, interval)
-        self._renew_failures = 0
-        self._enter(REGISTERED, self.error if self._write_failures else None)
-
-    def _enter(self, state: str, error: str | None = None) -> None:
-        registered = state == REGISTERED
-        gained = registered - (self.state == REGISTERED)
-        self._context.stats.registered += gained
-        if gained or (self.error and not error):
-            self.tell_parent(Standing(self.key, registered))
-        self.set_state(state, error)
-
-    def _note_failure(self, call: Call) -> None:
-        if isinstance(call.error, Rejected) and str(call.error) != self.error:
-            self.tell_parent(Standing(self.key, self.state == REGISTERED, call.error.problem))
-        # An outage or a lost Lease is reported once, not by every instance.
-        if not call.in_outage and not isinstance(call.error, Fenced):
-            self.set_state(self.state, str(call.error))
-
-    def _note_delay(self) -> None:
+    def _observe_change_delay(self) -> None:
         if self._changed_at is not None:
             self._context.stats.change_delay.observe(self.now() - self._changed_at)
             self._changed_at = None
 
-    def _advance(self) -> None:
-        """Make the call that is due, or wait for the next."""
+    # Heartbeats.
+
+    def _heartbeat_interval(self) -> float | None:
+        """None if nothing is stored, or it has no lease."""
+        stored = self._stored.record
+        return None if stored is None else self._context.renewal_interval(stored)
+
+    def _schedule_heartbeat(self) -> None:
+        interval = self._heartbeat_interval()
+        self._heartbeat.start_at(
+            NEVER if interval is None else next_heartbeat(self.key, self.now(), interval)
+        )
+
+    def _note_renewed(self) -> None:
+        self.log(logging.DEBUG, "heartbeat")
+        self._schedule_heartbeat()
+
+    def _postpone_first_heartbeat(self) -> None:
+        """A new record's lease is fresh, and calls are better spent on those yet to be written."""
+        half = (self._heartbeat_interval() or 0) / 2
+        if self._heartbeat.due_at < self.now() + half:
+            self._heartbeat.due_at += half
+
+    def _retry_heartbeat(self, call: Call) -> None:
+        max_delay = min(self._context.timing.retry_interval, self._heartbeat_interval() or NEVER)
+        self._heartbeat.back_off(self.now(), max_delay)
+        self._report_failure(call)
+
+    # Calls.
+
+    def _make_next_call(self) -> None:
+        """Submits the call that is due, or sets the timer for the next."""
         if self._call is not None:
             return
-        due = min(self._write_at, self._renew_at)
-        if due > (now := self.now()):
-            self.set_timer(due)
-        elif self._write_at <= now and (self._write_at == due or not self._write_failures):
-            self._submit(self._write_lane, self._record, due, self._write_failures)
-            self.set_timer(self._renew_at + (self._interval() or 0) / 2)
+        write, heartbeat, now = self._write, self._heartbeat, self.now()
+        if (due_at := min(write.due_at, heartbeat.due_at)) > now:
+            self.set_timer(due_at)
+        elif write.due_at <= now and (write.due_at == due_at or not write.failures):
+            self._submit(self._write_lane, self._record, due_at, write.failures)
+            self.set_timer(heartbeat.due_at + (self._heartbeat_interval() or 0) / 2)
         else:
-            self._renew()
+            self._send_heartbeat()
 
-    def _renew(self) -> None:
-        self._submit(Lane.RENEW, self._stored or self._record, self._renew_at, self._renew_failures)
+    def _send_heartbeat(self) -> None:
+        record = self._stored.record or self._record
+        self._submit(Lane.RENEW, record, self._heartbeat.due_at, self._heartbeat.failures)
 
     def _submit(self, lane: Lane, record: Record[Any], due: float, failures: int) -> None:
         self._call = Call(lane, record, self.actor_ref, due, not failures, self._refill_until)
         self._context.calls.submit(self._call)
 
-    def _drop_call(self) -> None:
+    def _cancel_call(self) -> None:
         if self._call is not None:
             self._context.calls.cancel(self._call)
             self._call = None
+
+    def _report_failure(self, call: Call) -> None:
+        if isinstance(call.error, Rejected) and str(call.error) != self.error:
+            is_registered = self.state is State.REGISTERED
+            self.tell_parent(InstanceStatus(self.key, is_registered, call.error.problem))
+        # An outage or a lost Lease is reported once, not by every instance.
+        if not call.in_outage and not isinstance(call.error, Fenced):
+            self.set_state(self.state, str(call.error))

@@ -1,4 +1,8 @@
-"""What the actors of the tree say to one another."""
+"""What the actors of the tree say to one another.
+
+Messages downwards carry the whole of what is wanted, so a repeat is harmless and the next one
+repairs a lost one.
+"""
 
 import enum
 from collections.abc import Mapping, Sequence, Set
@@ -6,64 +10,67 @@ from typing import Any, NamedTuple
 
 from adapters.model import ObjectRef, Problem, Record, Subject
 
-Records = Mapping[str, Record[Any]]
+Records = Mapping[str, Record[Any]]  # By id.
 
 
 # To the root, and from it to the mirrors.
 
 
 class Lead(NamedTuple):
+    """This replica has become the leader, or has stopped being it."""
+
     leading: bool
 
 
-class Sweep(enum.Enum):
-    """Which records a stop deregisters."""
-
-    NONE = enum.auto()
-    ALL = enum.auto()
-
-
 class Shutdown(NamedTuple):
-    sweep: Sweep
+    """Stop. With `deregister`, remove every record first."""
+
+    deregister: bool
 
 
 class Signal(enum.Enum):
+    """A message with no content."""
+
     WRITE_SNAPSHOT = enum.auto()
     RELEASE_HOLDS = enum.auto()
     SOURCE_CHANGED = enum.auto()
     TARGET_CHANGED = enum.auto()
-    CARRY_ON = enum.auto()  # From a mirror to itself, between two turns of a long job.
+    CONTINUE = enum.auto()  # From a mirror to itself, between two turns of a long job.
 
 
 # From a mirror to an endpoint.
 
 
-class Leaving(NamedTuple):
+class Withdrawal(NamedTuple):
+    """A record that is to be deregistered."""
+
     record: Record[Any]
     since: float  # Tells this withdrawal from an earlier one of the same id.
     replaced: bool = False  # It goes only once its object's wanted records are registered.
 
 
-class Assignment(NamedTuple):
-    """All that an endpoint answers for. An id in none of the three groups is let go as it is."""
+class DesiredRecords(NamedTuple):
+    """All the records of one source object. The actor of any other id just stops."""
 
     wanted: Records
-    kept: Records  # In doubt: renewed, but neither written nor removed.
-    leaving: Mapping[str, Leaving]
+    kept: Records  # Missing from the source, but not yet deletable: renewed, and not written.
+    leaving: Mapping[str, Withdrawal]
     found: Records  # What the target holds under the ids that are new to the endpoint.
-    serving: Set[str]
+    serving: Set[str]  # As in `Desired.serving`.
     problems: tuple[Problem, ...]
     subject: Subject | None
-    changed_at: float | None  # When the source announced the change behind this, if it did.
+    changed_at: float | None  # When the watch event behind this came, if there was one.
 
 
-class Audit(NamedTuple):
+class Resync(NamedTuple):
+    """A listing of the target, to be compared with the wanted records."""
+
     stored: Records
     as_of: float  # Later writes may be missing from `stored`.
 
 
 class Refill(NamedTuple):
-    """Write these again, fenced or not. The endpoint passes it on to their instances."""
+    """Write these again, even if fenced. The endpoint passes it on to their instances."""
 
     ids: Set[str]
     until: float
@@ -73,18 +80,24 @@ class Refill(NamedTuple):
 
 
 class Intent(enum.Enum):
-    WANT = enum.auto()
-    KEEP = enum.auto()
+    """What an instance is to do with its record."""
+
+    WANT = enum.auto()  # Register it, keep it up to date, and send its heartbeats.
+    KEEP = enum.auto()  # Only send its heartbeats.
     WITHDRAW = enum.auto()
 
 
-class Order(NamedTuple):
+class DesiredRecord(NamedTuple):
+    """An instance's record, and what to do with it."""
+
     intent: Intent
     record: Record[Any]
     changed_at: float | None = None
 
 
 class Drifted(NamedTuple):
+    """A listing, current `as_of` then, lacks the record or shows it with other content."""
+
     missing: bool
     as_of: float
 
@@ -92,7 +105,7 @@ class Drifted(NamedTuple):
 # Upwards.
 
 
-class Standing(NamedTuple):
+class InstanceStatus(NamedTuple):
     """Whether the target holds an instance's record, and if it refused the record, why."""
 
     id: str
@@ -113,6 +126,8 @@ class Accepted(NamedTuple):
     ref: ObjectRef
 
 
-class Departed(NamedTuple):
+class Withdrawn(NamedTuple):
+    """The target no longer holds the record."""
+
     ref: ObjectRef
-    leaving: Leaving
+    withdrawal: Withdrawal

@@ -1,214 +1,284 @@
-"""Receives one flow's watch events, and drives its endpoint actors."""
+"""One flow's controller loop.
 
+In: wake-ups from the source's informers, listings of the target, and leadership from the root.
+Each changed object goes from the work queue to the planner, and from there, as `DesiredRecords`,
+to its endpoint actor. docs/architecture.md has the mirror's states as a table.
+"""
+
+import enum
 import functools
 import logging
+from collections.abc import Iterable
 from typing import Any
 
-from actors.audits import AuditSchedule
 from actors.context import Context
 from actors.endpoint import EndpointActor
 from actors.freshness import Freshness
 from actors.holds import HoldReporter
-from actors.ledger import Ledger
-from actors.messages import (
-    Accepted,
-    Audit,
-    Departed,
-    Lead,
-    Refill,
-    Refused,
-    Shutdown,
-    Signal,
-    Sweep,
-)
+from actors.messages import Accepted, Lead, Refill, Refused, Resync, Shutdown, Signal, Withdrawn
+from actors.planner import Planner
 from actors.refill import RefillPolicy
+from actors.resync import ResyncSchedule
 from actors.runtime.calls import Listing, ListRequest, outcome
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from actors.runtime.supervised import Supervisor
-from actors.tracker import Tracker
+from actors.tracker import Tracker, Update
 from adapters.model import ObjectRef
 
-SYNCING = "syncing"
-STANDBY = "standby"
-ACTIVE = "active"
-STOPPING = "stopping"
-
-_PULSE = 1.0
+_TICK_INTERVAL = 1.0
 _RECORDS_PER_TURN = 100  # A withdrawal waits for about three turns of a cold sync.
-# Then a target whose listing fails, or hangs, is written to all the same: leases are running out.
-_FAILED_LISTING_PATIENCE, _SLOW_LISTING_PATIENCE = 10.0, 30.0
-_LISTING_FAILURES_TO_REPORT = 3
-_MAX_REVIEW_DELAY = 3.0
-_STANDBY_MEMORY = 120.0  # Longer than any takeover.
+# A target whose listing fails, or hangs, is written to after this long: leases are running out.
+_FAILED_LISTING_TIMEOUT, _SLOW_LISTING_TIMEOUT = 10.0, 30.0
+_MAX_GUARD_DELAY = 3.0
+_STANDBY_WITHDRAWAL_TTL = 120.0  # Longer than any takeover.
+
+
+class State(enum.StrEnum):
+    """A mirror's state. The log shows SYNCING also until the source has been read once."""
+
+    STANDBY = "standby"  # Plans like a leader, but has no endpoint actors.
+    SYNCING = "syncing"  # Leads, and is listing the target so as to adopt its records.
+    ACTIVE = "active"
+    STOPPING = "stopping"
+
+
+class _Tick:
+    """The event that a running mirror gets once a second."""
 
 
 class MirrorActor(Supervisor):
-    """A standby keeps its ledger like a leader, but has no endpoint actors."""
+    """Receives one flow's watch events, and drives its endpoint actors."""
 
     role = "mirror"
 
     def __init__(self, context: Context, *, leading: bool) -> None:
-        super().__init__(context.flow.name, SYNCING)
+        super().__init__(context.flow.name, State.SYNCING)
         self._context = context
         self._flow = context.flow
-        self._leading = leading
-        self._leading_since = -NEVER
-        self._driving = False  # Leading, and the target has been read or given up on.
-        self._listing_since = NEVER
-        self._stopping = False
-        self._carrying_on = False
-        self._pulse_at = 0.0
-        self._review_by = NEVER
-        self._listing_error: str | None = None
+        self._state = State.SYNCING if leading else State.STANDBY
         self._freshness = Freshness(context.flow.source.feeds)
+        self._tick_due = 0.0
+        self._guard_due = NEVER
+        self._will_continue = False  # A CONTINUE is in the mailbox.
         self._earlier_translation_errors = context.stats.translation_errors
 
     def on_start(self) -> None:
         wake = functools.partial(tell, self.actor_ref, Signal.SOURCE_CHANGED)
-        self._tracker = Tracker(self._flow.source, self._flow.covers, wake)
-        self._ledger = Ledger(
+        self._queue = Tracker(self._flow.source, self._flow.covers, wake)
+        self._planner = Planner(
             self._context.timing.removal_hold,
-            self._assign,
             is_current=self._freshness.is_current,
-            source_doubts=bool(self._tracker.guards),
+            source_has_guard=bool(self._queue.guards),
         )
-        self._holds = HoldReporter({self._flow.name: self._ledger.guard, **self._tracker.guards})
-        self._lead(self._leading)
+        self._holds = HoldReporter({self._flow.name: self._planner.guard, **self._queue.guards})
+        self._begin_term(self._state, self.now())
         self.receive(Signal.SOURCE_CHANGED)
 
     def on_stop(self) -> None:
-        self._tracker.close()
+        self._queue.close()
 
     def on_timer(self) -> None:
-        self._work()
+        self._take_turn()
 
     def receive(self, message: Any) -> None:
-        now = self.now()
-        match message:
-            case Departed(ref, leaving):
-                self._ledger.departed(ref, leaving, now)
-                if not self._stopping:
-                    return
-            case _ if self._stopping:
-                return
-            case Signal.SOURCE_CHANGED:
-                self._tracker.read(now)
-            case Refused(ref, leaving):
-                self._tracker.refused(ref, leaving)
-            case Accepted(ref):
-                self._tracker.accepted(ref)
-            case Signal.TARGET_CHANGED:
-                self._audits.target_changed(now)
-            case Signal.CARRY_ON:
-                self._carrying_on = False
-            case Signal.RELEASE_HOLDS:
-                self._release_holds()
-            case Listing() if self._leading and message.started_at >= self._leading_since:
-                self._take_listing(message, now)
-            case Lead(leading) if leading != self._leading:
-                self._leading_since = now
-                self._lead(leading)
-                if leading:  # The old leader may have written what our feeds have yet to tell us.
-                    self._freshness.refresh(now)
-            case Shutdown(sweep):
-                self._begin_stop(sweep, now)
-        self._work()
+        if isinstance(message, Withdrawn):
+            self._send(self._planner.withdrawn(*message, self.now()))
+            if self._state is not State.STOPPING:
+                return  # There are many of these, and none leads to more work.
+        else:
+            self._handle(message, self.now())
+        self._take_turn()
 
     def replacement(self, key: ObjectRef) -> EndpointActor:
         self._context.stats.restarts[EndpointActor.role] += 1
-        return EndpointActor(self._context, key, self._ledger.accounts[key].assignment())
+        return EndpointActor(self._context, key, self._planner.objects[key].take_message())
 
     def on_child_finished(self, key: ObjectRef) -> None:
-        self._assign(key, None)
+        self._send([key])
 
-    def _lead(self, leading: bool) -> None:
-        now = self.now()
-        self._leading = self._context.stats.leading = leading
-        self._driving, self._was_fenced, self._listing_error = False, False, None
-        self._listing_since = now
-        self._audits = AuditSchedule(self._context.timing, self._flow.target.listing_lag, now)
+    # A handler for each state. A stopping mirror only waits for its withdrawals.
+
+    def _handle(self, event: object, now: float) -> None:
+        match self._state:
+            case State.STANDBY:
+                self._standby(event, now)
+            case State.SYNCING:
+                self._syncing(event, now)
+            case State.ACTIVE:
+                self._active(event, now)
+
+    def _standby(self, event: object, now: float) -> None:
+        match event:
+            case Lead(True):
+                self._begin_term(State.SYNCING, now)
+                self._freshness.refresh(now)  # The old leader may know more than our informers.
+            case _Tick():
+                self._planner.assume_withdrawn(before=now - _STANDBY_WITHDRAWAL_TTL)
+            case _:
+                self._while_running(event, now)
+
+    def _syncing(self, event: object, now: float) -> None:
+        waited = now - self._term_began_at
+        match event:
+            case Listing() if event.started_at >= self._term_began_at:
+                self._take_listing(event, now, adopt=True)
+                if event.error is None or waited >= _FAILED_LISTING_TIMEOUT:
+                    self._activate()
+            case _Tick():
+                self._follow_fence(now)
+                if waited >= _SLOW_LISTING_TIMEOUT:
+                    self._activate()
+            case Lead(False):
+                self._begin_term(State.STANDBY, now)
+            case _:
+                self._while_running(event, now)
+
+    def _active(self, event: object, now: float) -> None:
+        match event:
+            case Listing() if event.started_at >= self._term_began_at:
+                self._take_listing(event, now, adopt=False)
+            case _Tick():
+                self._follow_fence(now)
+            case Lead(False):
+                self._begin_term(State.STANDBY, now)
+            case _:
+                self._while_running(event, now)
+
+    def _while_running(self, event: object, now: float) -> None:
+        """The events that mean the same in the three states above."""
+        match event:
+            case Signal.SOURCE_CHANGED:
+                self._queue.read(now)
+            case Signal.TARGET_CHANGED:
+                self._resync.target_changed(now)
+            case Signal.CONTINUE:
+                self._will_continue = False
+            case Refused(ref, leaving):
+                self._queue.refused(ref, leaving)
+            case Accepted(ref):
+                self._queue.accepted(ref)
+            case Signal.RELEASE_HOLDS:
+                self._holds.release()
+                if self._queue.guards:
+                    self._queue.revisit(self._planner.objects)
+            case Shutdown(deregister):
+                self.set_state(State.STOPPING)
+                self._send(self._planner.stop(now, deregister=deregister))
+                self._state = State.STOPPING
+
+    def _begin_term(self, state: State, now: float) -> None:
+        """Starts afresh as a leader or as a standby."""
+        self._state, self._term_began_at = state, now
+        self._context.stats.leading = state is not State.STANDBY
+        self._resync = ResyncSchedule(self._context.timing, self._flow.target.listing_lag, now)
         self._refill: RefillPolicy | None = None  # While we lead, but cannot know the cluster.
-        self._check_feeds()
+        self._was_fenced = False
+        self._check_informers()
         for ref in list(self.children):
             self.stop_child(ref)
 
-    def _work(self) -> None:
-        """One short turn of whatever is due."""
-        if self._stopping:
+    def _activate(self) -> None:
+        self._state = State.ACTIVE
+        self._queue.revisit(self._planner.objects)
+
+    # From the source to the endpoints.
+
+    def _take_turn(self) -> None:
+        """Does a little of whatever is due, so that other actors get their turns."""
+        if self._state is State.STOPPING:
             if not self.children:
                 self.terminate(None)
             return
-        now = self.now()
-        if now >= self._pulse_at:
-            self._pulse(now)
-        if self._leading and self._audits.begin(now, self._has_unleased):
-            expected = self._ledger.expected_records() if self._refill else ()
+        now, leads = self.now(), self._state is not State.STANDBY
+        if now >= self._tick_due:
+            self._tick_due = now + _TICK_INTERVAL
+            self._check_informers()
+            self._handle(_Tick(), now)
+        if leads and self._resync.begin(now, self._has_unleased_records):
+            expected = self._planner.expected_records() if self._refill else ()
             self._context.calls.list_records(ListRequest(self.actor_ref, expected))
-        self._settle_some(now)
-        if self._tracker.busy:
-            if not self._carrying_on:
-                self._carrying_on = True
-                tell(self.actor_ref, Signal.CARRY_ON)
-        else:
-            self._apply_guard(now)
-        self._show_state()
-        audit_at = self._audits.due_at if self._leading else NEVER
-        self.set_timer(min(self._pulse_at, self._tracker.due_at, audit_at))
-
-    def _settle_some(self, now: float) -> None:
         budget = _RECORDS_PER_TURN
-        while budget > 0 and (update := self._tracker.next_update(now)):
-            self._ledger.settle(update, now)
+        while budget > 0 and (update := self._queue.next_update(now)):
+            self._reconcile(update, now)
             budget -= 1 + len(update.desired.records)
+        if not self._queue.busy:
+            self._apply_guard(now)
+        elif not self._will_continue:
+            self._will_continue = True
+            tell(self.actor_ref, Signal.CONTINUE)
+        self._report()
+        resync_due = self._resync.due_at if leads else NEVER
+        self.set_timer(min(self._tick_due, self._queue.due_at, resync_due))
+
+    def _reconcile(self, update: Update, now: float) -> None:
+        changes = self._planner.reconcile(update, now)
+        self._send(changes.objects, update.changed_at)
+        for unblocked in changes.unblocked:
+            self._reconcile(unblocked, now)
 
     def _apply_guard(self, now: float) -> None:
-        """A mass removal must be seen whole, or its parts would each look small."""
-        if self._ledger.shrunk_at > self._freshness.refreshed_at:
-            self._freshness.refresh(now)  # The other feeds may be about to relist too.
-        self._review_by = min(self._review_by, now + _MAX_REVIEW_DELAY)
-        more_to_come = self._tracker.has_unannounced_work(now + _MAX_REVIEW_DELAY)
-        if now >= self._review_by or not more_to_come:
-            self._review_by = NEVER
-            self._ledger.apply_guard(now)
+        """Waits for the rest of a relist: the parts of a mass removal would each look small."""
+        if self._planner.unexplained_at > self._freshness.refreshed_at:
+            self._freshness.refresh(now)  # The other informers may be about to relist too.
+        self._guard_due = min(self._guard_due, now + _MAX_GUARD_DELAY)
+        if now >= self._guard_due or not self._queue.has_unannounced_work(now + _MAX_GUARD_DELAY):
+            self._guard_due = NEVER
+            self._send(self._planner.apply_guard(now))
 
-    def _assign(self, ref: ObjectRef, changed_at: float | None) -> None:
-        if not self._driving:
+    def _send(self, refs: Iterable[ObjectRef], changed_at: float | None = None) -> None:
+        """Tells these objects' endpoint actors their records, starting or stopping the actors."""
+        if self._state in (State.STANDBY, State.SYNCING):
             return
-        account = self._ledger.accounts.get(ref)
-        if account is None:
-            if ref in self.children:
+        for ref in refs:
+            if records := self._planner.objects.get(ref):
+                if ref not in self.children:
+                    self.spawn(ref, EndpointActor(self._context, ref))
+                self.tell_child(ref, records.take_message(changed_at))
+            elif ref in self.children:
                 self.stop_child(ref)
-            return
-        if ref not in self.children:
-            self.spawn(ref, EndpointActor(self._context, ref))
-        self.tell_child(ref, account.assignment(changed_at))
 
-    def _take_listing(self, listing: Listing, now: float) -> None:
+    def _check_informers(self) -> None:
+        if self._freshness.update(self.now()):  # One has caught up, so its orphans can be judged.
+            self._guard_due = NEVER
+            self._queue.revisit(ref for ref, each in self._planner.objects.items() if each.kept)
+
+    # From the target to the planner.
+
+    def _take_listing(self, listing: Listing, now: float, *, adopt: bool) -> None:
         self._context.stats.calls["list", outcome(listing.error)] += 1
-        self._audits.finish(now, failed=listing.error is not None)
+        if self._resync.finish(now, listing.error):
+            self.log(logging.WARNING, "listing failed", error=str(listing.error))
         as_of = listing.started_at - self._flow.target.listing_lag
-        if listing.error is None:
-            self._listing_error = None
-            covers, adopt = self._flow.covers, not self._driving
-            with_strays = self._ledger.take_stock(listing.records, as_of, covers, adopt=adopt)
-            if with_strays and not adopt:  # Their writer may know more than our feeds.
-                self._freshness.refresh(now)
-            self._check_feeds()
-            self._tracker.observe(listing.records)
-            self._tracker.revisit(with_strays)
-            for ref in self.children:
-                self.tell_child(ref, Audit(listing.records, as_of))
-            if self._refill:
-                self._refill_if_emptied(self._refill, listing)
-        else:
-            self._ledger.forget_departures(as_of)
-            if self._audits.failures >= _LISTING_FAILURES_TO_REPORT:
-                if self._listing_error is None:
-                    self.log(logging.WARNING, "listing failed", error=str(listing.error))
-                self._listing_error = str(listing.error)
-        if listing.error is None or now >= self._listing_since + _FAILED_LISTING_PATIENCE:
-            self._drive()
+        if listing.error is not None:
+            self._planner.forget_withdrawals(before=as_of)
+            return
+        with_orphans = self._planner.observe(listing.records, as_of, self._flow.covers, adopt=adopt)
+        if with_orphans and not adopt:  # Their writer may know more than our informers.
+            self._freshness.refresh(now)
+        self._check_informers()
+        self._queue.observe(listing.records)
+        self._queue.revisit(with_orphans)
+        self.tell_children(Resync(listing.records, as_of))
+        if self._refill:
+            self._refill_if_emptied(self._refill, listing)
+
+    def _has_unleased_records(self) -> bool:
+        interval = self._context.renewal_interval
+        return any(interval(record) is None for record in self._planner.wanted_records())
+
+    def _follow_fence(self, now: float) -> None:
+        is_open = self._context.gate.is_open
+        if is_open and self._queue.synced:
+            self._refill = None
+        elif self._refill is None:
+            lag = self._flow.target.listing_lag
+            self._refill = RefillPolicy(self._context.timing, lag, self._context.stats)
+            self._resync.list_by(now + self._refill.next_listing_in)
+        if self._was_fenced and is_open:  # Another replica may have led meanwhile.
+            self._freshness.refresh(now)
+            self._resync.target_changed(now)
+        self._was_fenced = not is_open
 
     def _refill_if_emptied(self, policy: RefillPolicy, listing: Listing) -> None:
         lost = policy.observe(
@@ -217,71 +287,18 @@ class MirrorActor(Supervisor):
             listing.deregistered,
             now=listing.started_at,
         )
-        self._audits.list_by(self.now() + policy.next_listing_in)
-        self._ledger.forget_orphans(policy.withdrawn)
+        self._resync.list_by(self.now() + policy.next_listing_in)
+        self._send(self._planner.forget_orphans(policy.withdrawn))
         if lost:
             self.log(logging.WARNING, "refilling an emptied target", records=len(lost))
-            for ref in self.children:
-                self.tell_child(ref, Refill(lost, policy.refill_until))
+            self.tell_children(Refill(lost, policy.refill_until))
 
-    def _follow_fence(self, now: float) -> None:
-        is_cut_off = not (self._context.gate.is_open and self._tracker.synced)
-        if is_cut_off and not self._refill:
-            self._refill = RefillPolicy(
-                self._context.timing, self._flow.target.listing_lag, self._context.stats
-            )
-            self._audits.list_by(now + self._refill.next_listing_in)
-        elif self._refill and not is_cut_off:
-            self._refill = None
-        if self._was_fenced and self._context.gate.is_open:  # Another may have led meanwhile.
-            self._freshness.refresh(now)
-            self._audits.target_changed(now)
-        self._was_fenced = not self._context.gate.is_open
-
-    def _drive(self) -> None:
-        if not self._driving:
-            self._driving = True
-            self._tracker.revisit(self._ledger.accounts)
-
-    def _pulse(self, now: float) -> None:
-        self._pulse_at = now + _PULSE
-        self._check_feeds()
-        if not self._leading:
-            self._ledger.presume_departed(now - _STANDBY_MEMORY)
-            return
-        self._follow_fence(now)
-        if now >= self._listing_since + _SLOW_LISTING_PATIENCE:
-            self._drive()
-
-    def _check_feeds(self) -> None:
-        if self._freshness.update(self.now()):
-            self._review_by = NEVER
-            self._tracker.revisit(ref for ref, a in self._ledger.accounts.items() if a.kept)
-
-    def _release_holds(self) -> None:
-        for guard in self._holds.guards.values():
-            guard.release()
-        if self._tracker.guards:
-            self._tracker.revisit(self._ledger.accounts)
-
-    def _begin_stop(self, sweep: Sweep, now: float) -> None:
-        self._stopping = True
-        self.set_state(STOPPING)
-        self._ledger.stop(now, deregister=sweep is Sweep.ALL)
-
-    def _has_unleased(self) -> bool:
-        interval = self._context.renewal_interval
-        return any(interval(record) is None for record in self._ledger.wanted_records())
-
-    def _show_state(self) -> None:
-        stats = self._context.stats
-        stats.wanted, stats.held = self._ledger.wanted_count, self._holds.report()
-        stats.translation_errors = self._earlier_translation_errors + self._tracker.failures
-        stats.synced = self._tracker.synced and (stats.synced or not self._tracker.busy)
-        if not stats.synced or (self._leading and not self._driving):
-            state = SYNCING
-        else:
-            state = ACTIVE if self._leading else STANDBY
-        target_error = self._context.calls.outage or self._listing_error
-        stats.target_up = target_error is None
-        self.set_state(state, target_error or self._tracker.error)
+    def _report(self) -> None:
+        """Brings the metrics and the logged state up to date."""
+        stats, has_synced = self._context.stats, self._queue.has_drained
+        target_error = self._context.calls.outage or self._resync.error
+        stats.wanted, stats.held = self._planner.wanted_count, self._holds.report()
+        stats.translation_errors = self._earlier_translation_errors + self._queue.failures
+        stats.synced, stats.target_up = has_synced, target_error is None
+        shown = self._state if has_synced else State.SYNCING
+        self.set_state(shown, target_error or self._queue.error)

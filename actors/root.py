@@ -4,17 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from actors.context import Context
-from actors.messages import Lead, Shutdown, Signal, Sweep
+from actors.messages import Lead, Shutdown, Signal
 from actors.mirror import MirrorActor
 from actors.runtime.snapshot import write_snapshot
 from actors.runtime.supervised import ROOT_PATH, Supervisor
 
 # How long a stop waits for deregistrations: those under way, or those that it starts.
 _GRACE = 1.0
-_SWEEP_GRACE = 20.0
+_DEREGISTER_GRACE = 20.0
 
 
 class TargetChanged(NamedTuple):
+    """Somebody else has changed a flow's target, so it is worth listing again."""
+
     flow: str
 
 
@@ -25,6 +27,8 @@ class StandIn(NamedTuple):
 
 
 class RootActor(Supervisor):
+    """Supervises the mirrors, and passes on leadership, signals and the stop."""
+
     role = "root"
 
     def __init__(
@@ -64,7 +68,7 @@ class RootActor(Supervisor):
             case Signal.WRITE_SNAPSHOT:
                 self._write_snapshot()
             case Signal.RELEASE_HOLDS:
-                self._tell_mirrors(message)
+                self.tell_children(message)
             case TargetChanged(flow) if flow in self.children:
                 self.tell_child(flow, Signal.TARGET_CHANGED)
             case Lead(leading):
@@ -75,14 +79,13 @@ class RootActor(Supervisor):
                 self._assign_leads()
             case Shutdown() if self._shutdown:  # Asked twice: somebody is in a hurry.
                 self.terminate(None)
-            case Shutdown(sweep):
+            case Shutdown(deregister):
                 self._shutdown = message
                 self.set_state("stopping")
-                self.set_timer(self.now() + (_GRACE if sweep is Sweep.NONE else _SWEEP_GRACE))
-                self.receive(
-                    StandIn(frozenset())
-                )  # It could remove nothing, however long it tried.
-                self._tell_mirrors(message)
+                self.set_timer(self.now() + (_DEREGISTER_GRACE if deregister else _GRACE))
+                # A standby is fenced, so it would wait in vain for its deregistrations.
+                self.receive(StandIn(frozenset()))
+                self.tell_children(message)
 
     def replacement(self, key: str) -> MirrorActor:
         self._contexts[key].stats.restarts[MirrorActor.role] += 1
@@ -98,10 +101,6 @@ class RootActor(Supervisor):
     def _assign_leads(self) -> None:
         for name in self.children:
             self.tell_child(name, Lead(self._drives(name)))
-
-    def _tell_mirrors(self, message: object) -> None:
-        for name in self.children:
-            self.tell_child(name, message)
 
     def _write_snapshot(self) -> None:
         self._snapshots += 1

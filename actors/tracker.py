@@ -31,6 +31,7 @@ class Tracker:
         self.guards = self._view.guards
         self.failures = 0  # Translations that raised.
         self._failed = Failures()
+        self.has_drained = False  # Every object of the first listings has come out.
         feeds = dict.fromkeys([*source.feeds, *source.optional_feeds, *source.lazy_feeds])
         self._subscriptions = [feed.subscribe(wake) for feed in feeds]
         self._listed: set[Feed[Any]] = set()
@@ -121,6 +122,7 @@ class Tracker:
         elif self._routine:
             ref, _ = self._routine.popitem(last=False)
         else:
+            self.has_drained = self.synced
             return None
         announced = changed_at is not None and ref not in self._unannounced
         desired = self._desired(ref, now)

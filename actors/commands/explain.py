@@ -56,11 +56,11 @@ def _survey(flow: Flow, refs: list[ObjectRef], *, compares: bool) -> tuple[Surve
 
 
 def _explain(flow: Flow, ref: ObjectRef, found: Survey, opened: Session, *, compared: bool) -> None:
-    desired, account = found.desired[ref], found.ledger.accounts.get(ref)
-    wanted = account.wanted if account else {}
+    desired, records = found.desired[ref], found.planner.objects.get(ref)
+    wanted = records.wanted if records else {}
     stored = {key: record for key, record in found.stored.items() if record.source == ref}
     say(f"{flow.name}: {ref} {_verdict(desired, len(wanted))}")
-    problems = dict.fromkeys([*desired.problems, *(account.problems if account else ())])
+    problems = dict.fromkeys([*desired.problems, *(records.problems if records else ())])
     _print_problems(problems)
 
     standings = {key: _standing(flow, record, stored.get(key)) for key, record in wanted.items()}

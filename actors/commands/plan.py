@@ -60,7 +60,7 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
 
 def _plan_for(flow: Flow, found: Survey) -> Json:
     add, change, unchanged = [], [], 0
-    for record in _in_order(found.ledger.wanted_records()):
+    for record in _in_order(found.planner.wanted_records()):
         stored = found.stored.get(record.id)
         if stored is None:
             add.append(_entry(record))
@@ -68,9 +68,9 @@ def _plan_for(flow: Flow, found: Survey) -> Json:
             unchanged += 1
         else:
             change.append({**_entry(record), "stored": _plain(stored.content)})
-    accounts = found.ledger.accounts
-    leaving = (each.record for account in accounts.values() for each in account.leaving.values())
-    kept = (record for account in accounts.values() for record in account.kept.values())
+    objects = found.planner.objects
+    leaving = (each.record for records in objects.values() for each in records.leaving.values())
+    kept = (record for records in objects.values() for record in records.kept.values())
     return {
         "flow": flow.name,
         "add": add,
@@ -78,11 +78,11 @@ def _plan_for(flow: Flow, found: Survey) -> Json:
         "remove": [_entry(record) for record in _in_order(leaving) if record.id in found.stored],
         "hold": [_entry(record) for record in _in_order(kept)],
         "unchanged": unchanged,
-        "objects": [str(ref) for ref in sorted(accounts) if accounts[ref].desired.present],
+        "objects": [str(ref) for ref in sorted(objects) if objects[ref].desired.present],
         "problems": [
             {"source": str(ref), **problem._asdict(), "severity": problem.severity.value}
-            for ref in sorted(accounts)
-            for problem in accounts[ref].problems
+            for ref in sorted(objects)
+            for problem in objects[ref].problems
         ],
         "unread": found.unread,
     }

@@ -1,4 +1,4 @@
-"""One look at a flow's source and target, decided by the daemon's own tracker and ledger."""
+"""One look at a flow's source and target, decided by the daemon's own tracker and planner."""
 
 import contextlib
 import dataclasses
@@ -14,8 +14,8 @@ import tenacity
 from actors.flow import Flow
 from actors.flows import assembly
 from actors.flows.eureka import EurekaSettings
-from actors.ledger import Ledger
 from actors.messages import Records
+from actors.planner import Planner
 from actors.settings import Settings
 from actors.tracker import Tracker
 from adapters import backoff
@@ -40,7 +40,7 @@ class Session(NamedTuple):
 class Survey(NamedTuple):
     stored: Records
     desired: dict[ObjectRef, Desired]
-    ledger: Ledger
+    planner: Planner
     unread: list[str]  # Why each optional source, or node of the target, could not be read.
 
 
@@ -86,11 +86,11 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
     unread = _wait_for_listings(flow, assembly.eager_feeds(flow))
     stored = read_target(flow) if compares else {}
     missed = [f"a node was left out: {error}" for error in flow.target.flush()]
-    ledger = Ledger(math.inf, source_doubts=bool(tracker.guards))
+    planner = Planner(math.inf, source_has_guard=bool(tracker.guards))
     asked = list(only)
     tracker.read(time.monotonic())
     tracker.observe(stored)
-    tracker.revisit([*ledger.take_stock(stored, 0.0, flow.covers, adopt=False), *asked])
+    tracker.revisit([*planner.observe(stored, 0.0, flow.covers, adopt=False), *asked])
     desired: dict[ObjectRef, Desired] = {}
     deadline = time.monotonic() + _WAITING_LIMIT
     while True:
@@ -98,13 +98,13 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
         tracker.read(now := time.monotonic())
         while update := tracker.next_update(now):
             desired[update.ref] = update.desired
-            ledger.settle(update, now)
+            tracker.revisit(each.ref for each in planner.reconcile(update, now).unblocked)
         answers = [desired[ref] for ref in asked or desired]
         if now > deadline or unread or not any(a.waiting and not a.problems for a in answers):
             break
         woken.wait(1.0)
-    ledger.apply_guard(now)
-    return Survey(stored, desired, ledger, unread + missed)
+    planner.apply_guard(now)
+    return Survey(stored, desired, planner, unread + missed)
 
 
 def _wait_for_listings(flow: Flow, feeds: Sequence[Feed[Any]]) -> list[str]:

@@ -87,4 +87,7 @@ class PooledActor(pykka.Actor):
 
 def tell(ref: pykka.ActorRef[Any], message: object) -> None:
     """Drops a message to a dead actor: its parent gives the replacement all that it needs."""
-    ref.actor_inbox.put(Envelope(message))
+    try:  # noqa: SIM105 - `suppress` would cost more than the message.
+        ref.tell(message)
+    except pykka.ActorDeadError:
+        pass

@@ -156,6 +156,10 @@ class Supervisor(SupervisedActor):
     def tell_child(self, key: Hashable, message: object) -> None:
         tell(self.children[key].actor_ref, message)
 
+    def tell_children(self, message: object) -> None:
+        for child in self.children.values():
+            tell(child.actor_ref, message)
+
     def stop_child(self, key: Hashable) -> None:
         """At once: whatever is in its mailbox is dropped."""
         child = self.children.pop(key)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.messages import Shutdown, Signal, Sweep
+from actors.messages import Shutdown, Signal
 from adapters.ports import Debounce
 from tests.actors.toys import TYPO
 from tests.actors.world import World, addresses
@@ -325,18 +325,18 @@ def test_a_leader_that_sees_its_successor_lets_go_of_everything(web):
 
 
 @pytest.mark.parametrize(
-    ("sweep", "leased", "left"),
+    ("deregister", "leased", "left"),
     [
-        (Sweep.NONE, True, 3),
-        (Sweep.NONE, False, 3),
-        (Sweep.ALL, True, 0),
-        (Sweep.ALL, False, 0),
+        (False, True, 3),
+        (False, False, 3),
+        (True, True, 0),
+        (True, False, 0),
     ],
 )
-def test_a_stop_removes_only_what_it_is_told_to(sweep, leased, left):
+def test_a_stop_removes_only_what_it_is_told_to(deregister, leased, left):
     world = World(leased=leased).start()
     world.put("web", ready=addresses(3))
-    world.run().tell(Shutdown(sweep))
+    world.run().tell(Shutdown(deregister))
     assert len(world.run(0.5).store.records) == left
     roles = [event["role"] for event in world.events("actor stopped")]
     assert roles == [*["instance"] * 3, "endpoint", "mirror", "root"]
@@ -345,13 +345,13 @@ def test_a_stop_removes_only_what_it_is_told_to(sweep, leased, left):
 def test_a_stop_leaves_an_old_id_whose_successor_is_not_registered_yet(web):
     web.store.down = {"register"}
     web.put("web", alias="shop", ready=addresses(2), unready=addresses(1, first=2))
-    web.run(0).tell(Shutdown(Sweep.NONE))
+    web.run(0).tell(Shutdown(deregister=False))
     assert sorted(web.run(2).store.records) == [FIRST, "web-10.0.0.2"]
 
 
 def test_a_stop_does_not_wait_forever_for_a_dead_target(web):
     web.store.down = {"deregister"}
-    web.tell(Shutdown(Sweep.ALL))
+    web.tell(Shutdown(deregister=True))
     assert web.run(21).actors() == []
 
 

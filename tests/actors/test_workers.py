@@ -22,7 +22,7 @@ def test_workers_pause_only_for_a_dispatcher_that_is_behind_and_never_stop(monke
     pool = workers.Workers("toy", target, calls, lambda: next(backlogs))
     for name in "abcd":
         record = Record(name, ObjectRef("Service", "shop", "cart"), None)
-        pool.submit(Call(Lane.RENEW, record, SimpleNamespace(actor_inbox=answers), due=0))
+        pool.submit(Call(Lane.RENEW, record, SimpleNamespace(tell=answers.put), due=0))
 
     pool.start()
     for _ in range(4):

@@ -98,7 +98,7 @@ def test_an_ordinary_option_wins_over_a_tools_default():
 
 
 def test_a_value_that_looks_like_a_flag_follows_an_equals_sign():
-    assert parsed("--lease-identity=-url")["lease_identity"] == "-url"
+    assert parsed("--leader-elect --lease-identity=-url")["lease_identity"] == "-url"
 
 
 @pytest.mark.parametrize(("text", "on"), [("True", True), (' "yes" ', True), ("off", False)])

@@ -1,4 +1,4 @@
-"""When to compare the target with what is wanted."""
+"""When the mirror lists its target, to repair drift and find orphans."""
 
 from collections.abc import Callable
 
@@ -7,13 +7,15 @@ from actors.settings import TimingSettings
 from adapters import backoff
 
 _AFTER_A_CHANGE = 0.5
+_FAILURES_TO_REPORT = 3
 
 
-class AuditSchedule:
+class ResyncSchedule:
     """One listing at a time: at once, then every resync, and soon after the target changes."""
 
     def __init__(self, timing: TimingSettings, listing_lag: float, now: float) -> None:
         self.failures = 0
+        self.error: str | None = None  # The latest, once listings keep failing.
         self.in_flight = False
         self._timing = timing
         self._lag = listing_lag
@@ -39,12 +41,14 @@ class AuditSchedule:
             self._after_lag = NEVER
         return True
 
-    def finish(self, now: float, *, failed: bool) -> None:
+    def finish(self, now: float, error: Exception | None) -> bool:
+        """True for the one failure of a run that is worth a warning."""
         self.in_flight = False
-        self.failures = self.failures + 1 if failed else 0
-        if failed:
-            wait = backoff.delay(self.failures, self._timing.retry_interval)
-            self._soon = min(self._soon, now + wait)
+        self.failures = self.failures + 1 if error else 0
+        self.error = str(error) if self.failures >= _FAILURES_TO_REPORT else None
+        if error:
+            self.list_by(now + backoff.delay(self.failures, self._timing.retry_interval))
+        return self.failures == _FAILURES_TO_REPORT
 
     def list_by(self, when: float) -> None:
         self._soon = min(self._soon, when)

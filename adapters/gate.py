@@ -44,9 +44,12 @@ class Gate:
         self.read_only = read_only
         self._clock = clock
         self._open_until = math.inf
+        self._opened_at = -math.inf
 
     def open_until(self, deadline: float) -> None:
         """A Lease gives no fencing token, so a leader's right to change records runs out."""
+        if not self.is_open:
+            self._opened_at = self._clock()
         self._open_until = deadline
 
     def close(self) -> None:
@@ -55,6 +58,11 @@ class Gate:
     @property
     def is_open(self) -> bool:
         return not self.read_only and self._clock() < self._open_until
+
+    @property
+    def open_for(self) -> float:
+        """Seconds since it last opened; 0 while it is closed."""
+        return self._clock() - self._opened_at if self.is_open else 0.0
 
     def require(self, access: Access) -> None:
         if access is Access.READ:

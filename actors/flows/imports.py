@@ -126,7 +126,7 @@ class ImportSettings(FlowSection):
                 [feed.kind for feed in feeds],
                 shard,
                 Retention(self.import_retain),
-                is_writing=lambda: wiring.gate.is_open,
+                writing_for=lambda: wiring.gate.open_for,
                 removal_hold=hold_for,
                 poll_interval=self.import_interval,
             ),

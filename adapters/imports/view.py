@@ -22,10 +22,14 @@ from adapters.ports import Unapplied, View
 from adapters.scope import Shard
 
 _LONGEST_USUAL_POLL = 5.0
+_MAX_WATCH_LAG = 5.0
 
 
 class ImportView(View):
-    """Takes the changes of the registries' feeds, and of the stored objects' own."""
+    """Takes the changes of the registries' feeds, and of the stored objects' own.
+
+    `writing_for` gives the seconds for which this replica has been the writer, or 0.
+    """
 
     def __init__(
         self,
@@ -34,13 +38,13 @@ class ImportView(View):
         shard: Shard,
         retention: Retention,
         *,
-        is_writing: Callable[[], bool],
+        writing_for: Callable[[], float],
         removal_hold: float,
         poll_interval: float,
     ) -> None:
         self._rules = rules
         self._retention = retention
-        self._is_writing = is_writing
+        self._writing_for = writing_for
         self._stored = StoredHosts(rules)
         self._guards: dict[str, Guard] = {}
         self._ledgers: dict[str, Ledger] = {}
@@ -72,7 +76,7 @@ class ImportView(View):
             names = self._store(change, now)
             if self._follows_stored():
                 self._unrecalled.update(names)
-            elif self._is_writing():
+            elif not self._may_hear_other_writer():
                 return ()
         elif isinstance(change.item, Evidence):
             sockets = {
@@ -163,7 +167,7 @@ class ImportView(View):
     def _store(self, change: Change, now: float) -> set[str]:
         """Returns the names that the changed object had or has."""
         names = self._stored.names_in(change)
-        is_standby = self._has_settled and not self._is_writing()
+        is_standby = self._has_settled and self._may_hear_other_writer()
         before = {name: self._stored.offers(name) for name in names if is_standby}
         self._stored.put(change)
         for name in names:
@@ -185,13 +189,17 @@ class ImportView(View):
         )
         return list(filter(None, heard))
 
+    def _may_hear_other_writer(self) -> bool:
+        """The watch may tell of a former leader's last writes after this replica has taken over."""
+        return self._writing_for() < _MAX_WATCH_LAG
+
     def _follows_stored(self) -> bool:
         """A standby follows what the leader writes. The writer must not follow itself: between two
         of its writes, an endpoint on its way from one object to another may be in neither.
         """
         if all(ledger.is_current for ledger in self._ledgers.values()):
             return False
-        return not (self._has_settled and self._is_writing())
+        return not (self._has_settled and self._writing_for())
 
     def _settle(self, now: float) -> None:
         if self._unlisted_kinds:

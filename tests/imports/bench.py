@@ -1,5 +1,6 @@
 """Drives the import view by hand, with a dictionary for the cluster and a number for the clock."""
 
+import math
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -55,7 +56,7 @@ class Bench:
         self.shard = Shard(*shard)
         self.stored = {}
         self.writing = True
-        self.now = 0.0
+        self.now, self._took_over_at = 0.0, -math.inf
         self.restart()
 
     def restart(self):
@@ -64,7 +65,7 @@ class Bench:
             REGISTRIES,
             self.shard,
             Retention(self.retain, lambda: EPOCH + self.now),
-            is_writing=lambda: self.writing,
+            writing_for=lambda: self.now - self._took_over_at if self.writing else 0.0,
             removal_hold=HOLD,
             poll_interval=POLL,
         )
@@ -112,7 +113,7 @@ class Bench:
         self._ask(refs | {ref for record in gone for ref in self.store(record, gone=True)})
 
     def take_over(self):
-        self.writing = True
+        self.writing, self._took_over_at = True, self.now - 0.001
         self._ask({*self.answers, *(record.source for record in self.stored.values())})
         return self
 

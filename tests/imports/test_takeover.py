@@ -4,7 +4,7 @@ import pytest
 
 from tests.imports.bench import POLL, Bench, instance, service
 
-OLD, NEW, OTHER = "10.0.0.1", "10.0.0.2", "10.0.0.3"
+OLD, NEW, OTHER, LATE = (f"10.0.0.{n}" for n in range(1, 5))
 
 
 @pytest.fixture(params=["entries", "services"])
@@ -26,6 +26,12 @@ def test_instances_and_services_that_the_leader_added_are_kept(standby):
     assert standby.take_over().addresses() == {OLD, NEW, OTHER}
     standby.lists("eureka", service("web", OLD, NEW), service("db", OTHER)).wait(10 * POLL)
     assert standby.addresses() == {OLD, NEW, OTHER}
+
+
+def test_so_are_those_that_the_watch_tells_of_only_after_the_takeover(leader, standby):
+    standby.take_over()
+    standby.follow(leader.lists("eureka", service("web", OLD, NEW, LATE), service("db", OTHER)))
+    assert standby.take_over().addresses() == {OLD, NEW, OTHER, LATE}
 
 
 def test_they_go_if_the_registry_never_speaks_of_them(standby):

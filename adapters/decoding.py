@@ -1,7 +1,7 @@
 """Takes typed values out of a registry's JSON, so that garbage fails instead of looking empty."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -14,12 +14,12 @@ _one_large_reply = threading.RLock()
 
 
 @contextmanager
-def decoding(reply: Reply, expected: str) -> Iterator[Any]:
-    """The body of a 200. A lookup or conversion that fails in the block raises Unavailable.
+def decoding(reply: Reply, expected: str, statuses: Container[int] = (200,)) -> Iterator[Any]:
+    """The body. Another status raises Unavailable, as does a failed lookup or conversion in it.
 
     Large replies take turns, so the block must not wait for anything.
     """
-    if reply.status != 200:
+    if reply.status not in statuses:
         raise reply.unexpected()
     with _one_large_reply if len(reply.body) > MIB else nullcontext():
         body = reply.json()

@@ -34,6 +34,15 @@ class ForeignService(NamedTuple):
     name: str  # In lower case if the registry ignores case.
     instances: tuple[ForeignInstance, ...]
     app: str = ""  # What the registry groups services by; empty if it has no such thing.
+    is_alias: bool = False  # Another name for a service, kept only if it is imported already.
+    is_partial: bool = False  # An ACL hides instances. Those seen earlier are here as they were.
+
+
+class Hidden(NamedTuple):
+    """What an ACL may be keeping out of a listing, beyond the services marked as partial."""
+
+    services: bool = False
+    instances: bool = False
 
 
 class Reader(abc.ABC):
@@ -49,6 +58,8 @@ class Reader(abc.ABC):
 
         self.deregistered: tuple[ForeignService, ...] = ()
         """The instances that the registry, at the last read, said it had lately removed."""
+
+        self.hidden = Hidden()
 
     @abc.abstractmethod
     def read(self) -> Sequence[ForeignService]:

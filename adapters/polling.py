@@ -50,8 +50,15 @@ class PollingReader(Reader):
 
 
 def service_of(
-    name: str, instances: Iterable[ForeignInstance], before: ForeignService | None, app: str = ""
+    name: str,
+    instances: Iterable[ForeignInstance],
+    before: ForeignService | None,
+    app: str = "",
+    *,
+    is_alias: bool = False,
+    is_partial: bool = False,
 ) -> ForeignService:
     """`before` itself if nothing differs, whatever order the registry answered in."""
-    service = ForeignService(name, tuple(sorted(instances, key=lambda found: found.id)), app)
+    in_order = tuple(sorted(instances, key=lambda found: found.id))
+    service = ForeignService(name, in_order, app, is_alias, is_partial)
     return before if before is not None and before == service else service

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
-from adapters.consul import meta, transaction
+from adapters.consul import acl, meta, transaction
 from adapters.consul.client import ConsulClient, decoded
 from adapters.consul.rejections import check_identity, check_name, dns_problems
 from adapters.consul.transaction import Operation, Write
@@ -142,8 +142,11 @@ class ConsulCatalog(Registry[CatalogService]):
         self._has_node()
 
     def deregistered(self, missing: Sequence[CatalogRecord]) -> Set[str]:
-        """Our node outlives its services, and is lost with Consul's data."""
-        return {record.id for record in missing} if self._has_node() else set()
+        """Our node outlives its services, and is lost with Consul's data. An ACL may hide some."""
+        if not self._has_node():
+            return set()
+        keys = {acl.InstanceKey(self.node, record.id) for record in missing}
+        return {key.id for key in keys - acl.still_registered(self._client, keys)}
 
     def close(self) -> None:
         self._client.close()

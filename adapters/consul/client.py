@@ -1,7 +1,7 @@
 """Calls to Consul's HTTP API, with the credentials that its own command would use."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -157,13 +157,15 @@ class ConsulClient:
             raise reply.unexpected()
         return reply
 
-    def require_sight_of_services(self) -> None:
+    def require_sight_of_services(self) -> Collection[str]:
         """Call this before trusting an empty list: that is also how Consul denies a read.
 
         Every catalog holds the service `consul`, so a token that sees no service may not see.
+        Returns the names that it sees.
         """
-        if not decoded(self.get("/catalog/services"), dict):
+        if not (names := decoded(self.get("/catalog/services"), dict)):
             raise self.hidden('every service: grant service_prefix "" (or service "consul" too)')
+        return names.keys()
 
     def hidden(self, what: str) -> Unavailable:
         return Unavailable(f"Consul at {self.url} hides from the token in {_TOKEN_HINT} {what}")

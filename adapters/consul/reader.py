@@ -9,17 +9,19 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from adapters.consul.acl import InstanceKey, is_filtered
 from adapters.consul.client import ConsulClient
 from adapters.consul.health import Check, checks_in, instance_of
+from adapters.consul.hidden import Lookup, TokenSight
 from adapters.decoding import Json, decoding, objects, text, texts
 from adapters.errors import Unavailable, describe
 from adapters.foreign import ForeignService
 from adapters.http import Reply
-from adapters.polling import PollingReader, service_of
+from adapters.polling import PollingReader
 from adapters.text import path_segment
 
 _SERVICES, _NODES, _CHECKS = _WATCHED = ("/catalog/services", "/catalog/nodes", "/health/state/any")
@@ -61,6 +63,8 @@ class ConsulReader(PollingReader):
         self._sweep_owed = False
         self._next_sweep = -math.inf
         self._services: dict[str, ForeignService] = {}
+        self._sight = TokenSight(client)
+        self._has_listed = False
 
     def poll(self, *, full: bool) -> Sequence[ForeignService]:
         outages = self.outages
@@ -70,22 +74,32 @@ class ConsulReader(PollingReader):
                 self.outages += isinstance(answer.outcome, Unavailable)
             for path in _WATCHED:
                 self._take(path, self._client.get(path, query=_CONSISTENT))
+            self._sight.refresh()
         else:
             self._await_change()
         sweep = full or (self._sweep_owed and time.monotonic() >= self._next_sweep)
-        self._refresh(self._names if sweep else self._stale & self._names)
+        self._refresh(sweep=sweep)
         if self.outages > outages and not full:
             return self.poll(full=True)  # All that a restart has lost must show in one listing.
         self._stale.clear()
         if sweep:
             self._sweep_owed = False
             self._next_sweep = time.monotonic() + len(self._names) / _SWEPT_PER_SECOND
+        self._require_some_instance()
+        self.hidden = self._sight.hidden
         self._watch()
         return list(self._services.values())
 
     def stop(self) -> None:
         super().stop()
         self._answers.put(None)
+
+    def _require_some_instance(self) -> None:
+        """A token that has never been shown an instance is a mistake, not an empty registry."""
+        found = self._services.values()
+        if found and not (self._has_listed or any(service.instances for service in found)):
+            raise self._client.hidden('every node that has a service: grant node_prefix ""')
+        self._has_listed = True
 
     # Learning what is stale.
 
@@ -135,8 +149,10 @@ class ConsulReader(PollingReader):
                 self._take_checks(checks_in(body))
             elif path == _SERVICES:
                 self._take_names(body)
+                self._sight.names_filtered = is_filtered(reply)
             else:
                 self._take_nodes(objects(body))
+                self._sight.nodes_filtered = is_filtered(reply)
         if index < self._indexes.get(path, 0):
             self.outages += 1
         if path != _CHECKS and index != self._indexes.get(path):
@@ -159,6 +175,7 @@ class ConsulReader(PollingReader):
             raise self._client.hidden('every node, and so every instance: grant node_prefix ""')
         if self._nodes and self._nodes.isdisjoint(nodes):
             self.outages += 1
+        self._sweep_owed |= nodes != self._nodes  # A change of rights moves no index.
         self._nodes = nodes
 
     def _take_checks(self, checks: Set[Check]) -> None:
@@ -175,38 +192,46 @@ class ConsulReader(PollingReader):
 
     # Reading it again.
 
-    def _refresh(self, names: Iterable[str]) -> None:
+    def _refresh(self, *, sweep: bool) -> None:
+        names = self._names if sweep else self._stale & self._names
         with ThreadPoolExecutor(_FETCHERS, "consul-reader") as fetchers:
             fetched = list(fetchers.map(self._fetch, names))
-        if any(self._has_shrunk(service) for service, _ in fetched):
+        lookups = [lookup for lookup, _ in fetched if lookup]
+        if any(map(self._has_shrunk, lookups)):
             # That is also what we see if the token has just lost its rights, or Consul its data.
-            self._client.require_sight_of_services()
+            listed = self._client.require_sight_of_services()
             with decoding(self._client.get(_NODES, query=_CONSISTENT), "a list of nodes") as body:
                 self._take_nodes(objects(body))
-        for service, checks in fetched:
-            self._services[service.name] = service
-            self._unlisted_checks |= checks
+            # A name is listed only while it has an instance, on whichever node.
+            emptied = {name.lower() for name in listed} - {one.name for one in lookups if one.keys}
+            lookups = [
+                one._replace(is_filtered=True) if one.name in emptied else one for one in lookups
+            ]
+        lookups += map(Lookup, self._services.keys() - self._names)
+        services = self._services | self._sight.completed(lookups, self._services)
         self._services = {
             name: service
-            for name, service in self._services.items()
-            if name in self._names and service.instances
+            for name, service in services.items()
+            if service.instances or service.is_partial
         }
+        self._unlisted_checks.update(*(checks for _, checks in fetched))
 
-    def _has_shrunk(self, service: ForeignService) -> bool:
-        before = self._services.get(service.name, service)
-        ids = {instance.id for instance in service.instances}
-        return not ids or any(instance.id not in ids for instance in before.instances)
+    def _has_shrunk(self, lookup: Lookup) -> bool:
+        before = self._services[lookup.name].instances if lookup.name in self._services else ()
+        ids = {instance.id for instance in lookup.instances}
+        return not lookup.keys or any(instance.id not in ids for instance in before)
 
-    def _fetch(self, name: str) -> tuple[ForeignService, set[Check]]:
+    def _fetch(self, name: str) -> tuple[Lookup | None, set[Check]]:
         """The service, and those of its checks that the last listing did not have."""
         self.check_running()
         path = f"/health/service/{path_segment(name)}"
         reply = self._client.request("GET", path, query=_CONSISTENT, timeout=30)
         if reply.status in (301, 307, 400) and not _PLAIN_NAME.fullmatch(name):
-            return ForeignService(name, ()), set()  # Consul stores names that it cannot look up.
+            return None, set()  # Consul stores names that it cannot look up.
         with decoding(reply, "a list of instances") as body:
             entries = objects(body)
-            instances = filter(None, map(instance_of, entries))
+            instances = tuple(filter(None, map(instance_of, entries)))
+            keys = {InstanceKey(one["Node"]["Node"], one["Service"]["ID"]) for one in entries}
             checks = {check for entry in entries for check in checks_in(entry["Checks"] or [])}
-            service = service_of(name, instances, self._services.get(name))
-        return service, {check for check in checks if check not in self._checks}
+        lookup = Lookup(name, instances, keys, is_filtered(reply))
+        return lookup, {check for check in checks if check not in self._checks}

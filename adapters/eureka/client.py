@@ -46,6 +46,11 @@ class EurekaClient:
         self._current = self.nodes[0]
         self._straggler_timeout = timeout / 5
 
+    @property
+    def current(self) -> Node:
+        """The node that answered last."""
+        return self._current
+
     def request(self, method: str, path: str, *, expect: Container[int]) -> Reply:
         """`path` follows the base path, as in `/apps/CART`.
 

@@ -1,6 +1,7 @@
 """One Eureka server: where its API is, and what its refusals mean."""
 
 import contextlib
+import re
 from collections.abc import Container, Iterable
 from typing import Any
 
@@ -21,6 +22,7 @@ _LISTING_SILENCE, _LISTING_DEADLINE = 30.0, 120.0
 _MIB = 1024 * 1024
 _MAX_BYTES = {"/apps": 128 * _MIB, "/apps/delta": 32 * _MIB}
 _MAX_OTHER_BYTES = _MIB
+_UPTIME = re.compile(rb"<server-uptime>(?:(\d{1,5}) days? )?(\d\d):(\d\d)<")
 
 
 class Node:
@@ -68,6 +70,20 @@ class Node:
         reply = self.request("GET", _PROBE, (200,))
         if not _is_listing(reply):
             raise self._explain(reply)
+
+    def uptime(self) -> float:
+        """In seconds, rounded down to the minute. Zero if it does not say."""
+        # Asked for JSON, Spring Cloud's server fails to write its status.
+        headers = {**(self._login() or {}), "Accept": "application/xml"}
+        path = f"{self._base or ''}/status"
+        try:
+            reply = self._http.request("GET", path, headers=headers, max_bytes=_MAX_OTHER_BYTES)
+        except Unavailable:
+            return 0
+        if not (found := _UPTIME.search(reply.body)):
+            return 0
+        days, hours, minutes = map(int, found.groups(b"0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60
 
     def close(self) -> None:
         self._http.close()

@@ -13,8 +13,11 @@ from adapters.decoding import Json, text_map
 from adapters.errors import Unavailable
 from adapters.eureka.client import EurekaClient
 from adapters.eureka.listing import parse_listing
+from adapters.eureka.node import Node
 from adapters.eureka.registration import Port, id_of, metadata_of, whole_number
+from adapters.eureka.vips import Member, VipGrouping, parse_vips
 from adapters.foreign import ForeignInstance, ForeignPort, ForeignService
+from adapters.model import OWNER_KEY
 from adapters.polling import PollingReader, service_of
 
 _OWN_APPS = frozenset({"eureka", "eureka-server"})
@@ -31,6 +34,7 @@ class _Entry(NamedTuple):
     is_server: bool
     registered_at: int
     instance: ForeignInstance
+    vips: tuple[str, ...]
 
 
 class EurekaReader(PollingReader):
@@ -40,30 +44,35 @@ class EurekaReader(PollingReader):
         super().__init__(interval)
         self._client = client
         self._apps: dict[str, dict[str, _Entry]] = {}
-        self._services: dict[str, ForeignService] = {}
+        self._grouping = VipGrouping()
         self._applied_delta: bytes | None = None
         self._polled_at = -math.inf
 
     def poll(self, *, full: bool) -> Sequence[ForeignService]:
-        gap, self._polled_at = time.monotonic() - self._polled_at, time.monotonic()
-        has_delta = gap <= _LONGEST_GAP and self._follow_delta()
+        node, last_poll, self._polled_at = self._client.current, self._polled_at, time.monotonic()
+        has_delta = self._polled_at - last_poll <= _LONGEST_GAP and self._follow_delta()
         if full or not has_delta or self._applied_delta is None:
             expected = self._registrations()
             self._read_everything()
             found = self._registrations()
-            # A running server names each removal in its delta, and keeps registration times.
-            if expected.keys() - found.keys() and (
-                has_delta or expected.items().isdisjoint(found.items())
-            ):
-                self.outages += 1
-        return list(self._services.values())
+            if expected.keys() - found.keys():
+                # A running server names each removal in its delta, and keeps registration times.
+                self.outages += has_delta or (
+                    expected.items().isdisjoint(found.items())
+                    and not self._has_run_since(node, last_poll)
+                )
+        return list(self._grouping.services.values())
+
+    def _has_run_since(self, node: Node, moment: float) -> bool:
+        return node is self._client.current and node.uptime() > time.monotonic() - moment
 
     def _read_everything(self) -> None:
         self.check_running()
         entries = self._client.instances(_entry)
-        self._apps, self._applied_delta = {}, None
+        before, self._apps, self._applied_delta = self._apps, {}, None
         self._apply(entry._replace(deleted=False) for entry in entries)
-        self._publish(self._apps.keys() | self._services.keys())
+        self._grouping.forget_all_but({*before, *self._apps})
+        self._publish()
 
     def _registrations(self) -> dict[tuple[str, str], int]:
         """When each instance was registered, by its app and id."""
@@ -86,17 +95,15 @@ class EurekaReader(PollingReader):
             self.deregistered, self._applied_delta = (), None
             return False
         self.deregistered, self._applied_delta = _deleted(entries), None
-        touched = self._apply(entries)
+        self._apply(entries)
         promised = _HASH_CODE.search(reply.body)
         if promised and promised[1].decode() == self._hash_code():
             self._applied_delta = digest
-            self._publish(touched)
+            self._publish()
         return True
 
-    def _apply(self, entries: Iterable[_Entry]) -> set[str]:
-        touched = set()
+    def _apply(self, entries: Iterable[_Entry]) -> None:
         for entry in entries:
-            touched.add(entry.app)
             app = self._apps.setdefault(entry.app, {})
             if entry.deleted:
                 app.pop(entry.instance.id, None)
@@ -104,28 +111,27 @@ class EurekaReader(PollingReader):
                 app[entry.instance.id] = entry
             if not app:
                 del self._apps[entry.app]
-        return touched
 
     def _hash_code(self) -> str:
         counts = Counter(entry.status for app in self._apps.values() for entry in app.values())
         return "".join(f"{status}_{count}_" for status, count in sorted(counts.items()))
 
-    def _publish(self, names: Iterable[str]) -> None:
-        for name in names:
-            entries = self._apps.get(name, {}).values()
-            if not entries or name in _OWN_APPS or any(entry.is_server for entry in entries):
-                self._services.pop(name, None)
-            else:
-                instances = (entry.instance for entry in entries)
-                self._services[name] = service_of(name, instances, self._services.get(name))
+    def _publish(self) -> None:
+        self._grouping.regroup(
+            {
+                name: [Member(entry.instance, entry.vips) for entry in app.values()]
+                for name, app in self._apps.items()
+                if name not in _OWN_APPS and not any(entry.is_server for entry in app.values())
+            }
+        )
 
 
 def _deleted(delta: Iterable[_Entry]) -> tuple[ForeignService, ...]:
     """An instance may be in a delta several times, and its last entry counts."""
     apps: dict[str, list[ForeignInstance]] = defaultdict(list)
     for entry in {(entry.app, entry.instance.id): entry for entry in delta}.values():
-        if entry.deleted:
-            apps[entry.app].append(entry.instance)
+        for name in {entry.app, *entry.vips} if entry.deleted else ():
+            apps[name].append(entry.instance)
     return tuple(service_of(name, instances, None) for name, instances in sorted(apps.items()))
 
 
@@ -163,6 +169,8 @@ def _entry(stored: Json) -> _Entry:
         is_server=field("isCoordinatingDiscoveryServer").lower() == "true",
         registered_at=whole_number(lease.get("registrationTimestamp")),
         instance=instance,
+        # An export's vip only repeats its app, and says nothing of how the others are called.
+        vips=() if OWNER_KEY in metadata else parse_vips(field("vipAddress")),
     )
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from adapters.feed import Feed
-from adapters.foreign import ForeignService, Reader
+from adapters.foreign import ForeignService, Hidden, Reader
 from adapters.imports.names import ServiceKey
 
 
@@ -12,6 +12,7 @@ class Evidence(NamedTuple):
 
     outages: int = 0
     deregistered: tuple[ForeignService, ...] = ()
+    hidden: Hidden = Hidden()
 
 
 class RegistryFeed(Feed[ForeignService | Evidence]):
@@ -23,7 +24,7 @@ class RegistryFeed(Feed[ForeignService | Evidence]):
 
     def read(self) -> None:
         services = {ServiceKey(found.app, found.name): found for found in self._reader.read()}
-        evidence = Evidence(self._reader.outages, self._reader.deregistered)
+        evidence = Evidence(self._reader.outages, self._reader.deregistered, self._reader.hidden)
         self.replace({**services, Evidence: evidence})
 
     def stop(self) -> None:

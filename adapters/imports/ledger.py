@@ -5,6 +5,7 @@ from typing import Any
 
 from adapters.deletion_guard import Absence, DeletionGuard
 from adapters.feed import Feed
+from adapters.foreign import Hidden
 from adapters.imports.names import Naming, ServiceKey
 from adapters.imports.offer import Endpoint, Offer, Socket
 from adapters.model import Problem, Severity
@@ -12,6 +13,7 @@ from adapters.model import Problem, Severity
 Guard = DeletionGuard[tuple[ServiceKey, Endpoint]]
 
 _MIN_REVIEW_DELAY = 1.0
+_UNANNOUNCED = (Absence.UNEXPLAINED, Absence.AFTER_OUTAGE)
 
 
 class Ledger:
@@ -42,6 +44,8 @@ class Ledger:
         self._held: dict[ServiceKey, Offer] = {}  # The endpoints that the guard has yet to let go.
         self._outages = self._settled_outages = 0
         self._deregistered: Mapping[ServiceKey, Set[Socket]] = {}
+        self._hidden = Hidden()
+        self._unseen: set[tuple[ServiceKey, Endpoint]] = set()  # Held, and perhaps only hidden.
         self._names: dict[ServiceKey, str] = {}
         self._holders: dict[str, ServiceKey] = {}
 
@@ -64,9 +68,11 @@ class Ledger:
         else:
             self._listed[key] = offer
 
-    def explain(self, outages: int, deregistered: Mapping[ServiceKey, Set[Socket]]) -> list[str]:
+    def explain(
+        self, outages: int, deregistered: Mapping[ServiceKey, Set[Socket]], hidden: Hidden
+    ) -> list[str]:
         """Take the evidence that came with a listing. Returns the names that it may affect."""
-        self._outages, self._deregistered = outages, deregistered
+        self._outages, self._deregistered, self._hidden = outages, deregistered, hidden
         for key in self._held:
             self._touch(key)
         return [self._names[key] for key in self._held]
@@ -75,6 +81,15 @@ class Ledger:
         """A name that only its stored objects kept may now be free."""
         key = self._holders.get(name)
         if key is not None and self.is_current and not self._is_imported(key):
+            self._touch(key)
+
+    def written(self, name: str, stored: Offer | None) -> None:
+        """A standby must not bring back what its leader, who saw it go, has removed."""
+        key = self._holders.get(name)
+        if key is not None and key in self._held and self._unseen:
+            sockets = _sockets(stored) if stored else set()
+            unseen = (e for e in self._held[key].endpoints if (key, e) in self._unseen)
+            self._let_go(key, {endpoint for endpoint in unseen if not endpoint.is_among(sockets)})
             self._touch(key)
 
     def listed(self, feed: Feed[Any]) -> None:
@@ -97,6 +112,7 @@ class Ledger:
         before, self._before = self._before, {}
         if not self.is_current:
             before = dict.fromkeys(self._listed) | before
+        self._drop_new_aliases(before)
         losses = {
             key: lost
             for key, offer in before.items()
@@ -153,10 +169,19 @@ class Ledger:
                 f"{service} is imported as {name}: another service had {wanted} first",
                 "call it by that name, or rename one of the two in the registry",
             )
-        if held := self._held.get(key):
+        held = self._held[key].endpoints if key in self._held else ()
+        if unseen := sum(self._may_be_hidden((key, endpoint)) for endpoint in held):
             yield Problem(
                 "RemovalHeld",
-                f"{len(held.endpoints)} instance(s) of {service} are no longer listed, and stay "
+                f"{unseen} stored instance(s) of {service} are not listed, and stay for as long "
+                "as an ACL may be hiding them",
+                "let the token read every service and node; if they are gone, send the daemon "
+                "SIGUSR2",
+            )
+        elif held:
+            yield Problem(
+                "RemovalHeld",
+                f"{len(held)} instance(s) of {service} are no longer listed, and stay "
                 "for --removal-hold in case they register again",
                 "if they are gone, send the daemon SIGUSR2",
                 Severity.NOTE,
@@ -170,9 +195,17 @@ class Ledger:
 
     # Missing endpoints.
 
-    def _confirms(self, _: object) -> bool:
-        """Only a registry that still says so can confirm a removal."""
-        return not self.is_failing
+    def _confirms(self, missing: tuple[ServiceKey, Endpoint]) -> bool:
+        """Only a registry that still says so, and hides nothing, can confirm a removal."""
+        return not (self.is_failing or self._may_be_hidden(missing))
+
+    def _may_be_hidden(self, missing: tuple[ServiceKey, Endpoint]) -> bool:
+        return missing in self._unseen and self._hides(missing[0])
+
+    def _hides(self, key: ServiceKey) -> bool:
+        if (listed := self._listed.get(key)) is None:
+            return self._hidden.services
+        return listed.is_partial or self._hidden.instances
 
     def _count_endpoints(self, before: Mapping[ServiceKey, Offer | None]) -> int:
         """Those in place before this listing: newcomers must not make a removal look small."""
@@ -211,10 +244,15 @@ class Ledger:
             for endpoint in lost.endpoints:
                 is_announced = endpoint.is_among(self._deregistered.get(key, frozenset()))
                 absences[key, endpoint] = Absence.ANNOUNCED if is_announced else absence
-        unexplained = [each for each, why in absences.items() if why is Absence.UNEXPLAINED]
-        if not self.is_current and 2 * len(unexplained) > total:
-            # We were not there to see a restart, and this is what one leaves.
-            absences |= dict.fromkeys(unexplained, Absence.AFTER_OUTAGE)
+        if not self.is_current:
+            unexplained = [each for each, why in absences.items() if why is Absence.UNEXPLAINED]
+            # The reader checks what it loses sight of, but it has never seen these.
+            doubted = (each for each, why in absences.items() if why in _UNANNOUNCED)
+            self._unseen = {each for each in doubted if self._hides(each[0])}
+            absences |= dict.fromkeys(self._unseen, Absence.AFTER_OUTAGE)
+            if 2 * len(unexplained) > total:
+                # We were not there to see a restart, and this is what one leaves.
+                absences |= dict.fromkeys(unexplained, Absence.AFTER_OUTAGE)
 
         for key, lost in losses.items():
             if kept := tuple(
@@ -230,11 +268,18 @@ class Ledger:
     def _let_go(self, key: ServiceKey, endpoints: Set[Endpoint]) -> None:
         for endpoint in endpoints:
             self._guard.forget((key, endpoint))
+            self._unseen.discard((key, endpoint))
         held = self._held.pop(key)
         if rest := tuple(endpoint for endpoint in held.endpoints if endpoint not in endpoints):
             self._held[key] = held._replace(endpoints=rest)
 
     # Names.
+
+    def _drop_new_aliases(self, before: Mapping[ServiceKey, Offer | None]) -> None:
+        for key, earlier in before.items():
+            is_known = earlier or self._needs_stored_name(key)
+            if key in self._listed and self._listed[key].is_alias and not is_known:
+                del self._listed[key]
 
     def _rename(self, changed: Set[ServiceKey]) -> None:
         """A service keeps its name for life, so that a name never passes to another unnoticed."""
@@ -258,18 +303,23 @@ class Ledger:
         return key in self._held or (key in self._listed and self._listed[key].wanted)
 
     def _needs_name(self, key: ServiceKey) -> bool:
-        return self._is_imported(key) or (
-            key in self._names and self._is_stored(self._names[key], key)
-        )
+        return self._is_imported(key) or self._needs_stored_name(key)
+
+    def _needs_stored_name(self, key: ServiceKey) -> bool:
+        return key in self._names and self._is_stored(self._names[key], key)
 
     def _unname(self, key: ServiceKey) -> None:
         if (name := self._names.pop(key, None)) is not None:
             del self._holders[name]
 
 
+def _sockets(offer: Offer) -> set[Socket]:
+    return {(e.address, port.number) for e in offer.endpoints for port in e.ports}
+
+
 def _count_new(before: Offer | None, after: Offer | None) -> int:
     """Healthy endpoints at new addresses. A restarted registry gets back only the old ones."""
     if before is None or after is None:
         return 0
-    known = before.listed.union((e.address, p.number) for e in before.endpoints for p in e.ports)
+    known = before.listed | _sockets(before)
     return sum(not endpoint.is_among(known) for endpoint in after.endpoints)

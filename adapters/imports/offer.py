@@ -62,6 +62,8 @@ class Offer(NamedTuple):
 
     problems: tuple[Problem, ...] = ()
     wanted: bool = True  # False if the service is not to be imported at all.
+    is_alias: bool = False  # These two are those of `ForeignService`.
+    is_partial: bool = False
 
     def missing_from(self, later: "Offer | None") -> "Offer | None":
         """The part of this offer that a later one passes over in silence."""
@@ -98,6 +100,12 @@ class Intake:
     unknown_protocol: str = UNKNOWN
 
     def offer(self, registry: str, service: ForeignService) -> Offer:
+        offer = self._offer(registry, service)
+        if offer.wanted and service.is_partial:
+            offer = offer._replace(problems=(*offer.problems, _hidden(offer)))
+        return offer._replace(is_alias=service.is_alias, is_partial=service.is_partial)
+
+    def _offer(self, registry: str, service: ForeignService) -> Offer:
         key = ServiceKey(service.app, service.name)
         located = [(instance, self._address(instance)) for instance in service.instances]
         listed = frozenset(
@@ -165,6 +173,15 @@ class Intake:
             f"ports {[port.number for port in first.ports[:5]]}",
             f"register it with {needed} that other machines can reach, and a port",
         )
+
+
+def _hidden(offer: Offer) -> Problem:
+    return Problem(
+        "InstancesHidden",
+        f"an ACL hides instances of {offer.key} in {offer.registry}: new ones are not imported, "
+        "and the health of those that were is not followed",
+        "let the token read the service and all its nodes",
+    )
 
 
 def distinct(endpoints: Iterable[Endpoint]) -> tuple[Endpoint, ...]:

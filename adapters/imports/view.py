@@ -83,7 +83,7 @@ class ImportView(View):
                 ServiceKey(found.app, found.name): self._rules.intake.sockets(found.instances)
                 for found in change.item.deregistered
             }
-            names = ledger.explain(change.item.outages, sockets)
+            names = ledger.explain(change.item.outages, sockets, change.item.hidden)
         else:
             names = self._rules.naming.candidates(ledger.registry, change.key)
             try:
@@ -178,6 +178,7 @@ class ImportView(View):
         for name, earlier in before.items():
             stored = self._stored.offers(name)
             for registry, ledger in self._ledgers.items():
+                ledger.written(name, stored.get(registry))
                 unlisted = ledger.unlisted(stored.get(registry)) if ledger.is_current else None
                 self._hearsay[registry].written(name, earlier.get(registry), unlisted, now)
         return names

@@ -170,10 +170,40 @@ def test_a_loss_is_an_outage_unless_the_delta_explains_it(changes, outages):
         assert reader.outages == outages
 
 
+def test_a_delta_that_empties_the_registry_announces_its_last_instance():
+    only, deleted = (
+        listing("UP_1_", instance("a")),
+        listing("", instance("a", actionType="DELETED")),
+    )
+    with ScriptedServer(only, deleted) as server:
+        follower = Follower(reader_of(server.url))
+        assert follower.until(follower.deregistered) == {"cart": ["a"]}
+        assert (follower.services, follower.reader.outages) == ({}, 0)
+
+
+@pytest.mark.parametrize(
+    ("status", "outages"),
+    [
+        (answer(200, b"<server-uptime>00:02</server-uptime>"), 0),
+        (answer(200, b"<server-uptime>3 days 00:00</server-uptime>"), 0),
+        (answer(200, b"<server-uptime>00:00</server-uptime>"), 1),
+        (answer(404), 1),
+    ],
+    ids=["minutes", "days", "just started", "no status"],
+)
+def test_without_deltas_uptime_tells_the_last_instance_leaving_from_a_restart(status, outages):
+    with ScriptedServer(
+        listing("UP_1_", instance("a")), answer(403), listing(""), status
+    ) as server:
+        reader = reader_of(server.url)
+        assert [len(reader.read()) for _ in range(2)] == [1, 0]
+        assert reader.outages == outages
+
+
 def test_after_a_gap_longer_than_deltas_are_kept_everything_is_read(monkeypatch):
     monkeypatch.setattr("adapters.eureka.reader._LONGEST_GAP", 0)
     ids, asked = reads(listing("UP_1_", instance("a")), listing("UP_1_", instance("b")), count=2)
-    assert (ids, asked) == ([["a"], ["b"]], ["/apps", "/apps"])
+    assert (ids, asked) == ([["a"], ["b"]], ["/apps", "/apps", "/status"])
 
 
 def read_one(*instances):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from adapters.feed import Change, Feed
-from adapters.foreign import ForeignInstance, ForeignPort, ForeignService
+from adapters.foreign import ForeignInstance, ForeignPort, ForeignService, Hidden
 from adapters.imports.feed import Evidence
 from adapters.imports.names import ServiceKey
 from adapters.imports.offer import Selection
@@ -83,11 +83,12 @@ class Bench:
         self.feeds[registry].error = "connection refused"
         return self
 
-    def lists(self, registry, *services, deregistered=()):
+    def lists(self, registry, *services, deregistered=(), hidden=()):
         feed = self.feeds[registry]
         first = not feed.listed.is_set()
         items = {ServiceKey(found.app, found.name): found for found in services}
-        feed.replace(items | {Evidence: Evidence(self._outages[registry], tuple(deregistered))})
+        evidence = Evidence(self._outages[registry], tuple(deregistered), Hidden(*hidden))
+        feed.replace(items | {Evidence: evidence})
         changes, _ = feed.drain(self._subscriptions[registry])
         refs = {ref for change in changes for ref in self.view.apply(change, self.now)}
         self._ask(refs | set(self.view.listed(feed) if first else ()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import click
 
@@ -15,16 +16,20 @@ from actors.settings import DNS_LABEL, TimingSettings
 from adapters.consul.reader import CONNECTIONS, ConsulReader
 from adapters.errors import BadSetting
 from adapters.eureka.reader import EurekaReader
+from adapters.feed import Feed
 from adapters.foreign import Reader
+from adapters.imports.address_pool import DEFAULT_RANGES, AddressRanges, Range, parse_range
+from adapters.imports.addresses import claims
 from adapters.imports.feed import RegistryFeed
+from adapters.imports.labels import label_value
 from adapters.imports.names import check_host_template
 from adapters.imports.offer import Port, Selection
 from adapters.imports.retention import Retention
-from adapters.imports.rules import KIND, Rules
+from adapters.imports.rules import KIND, EntryOptions, Rules
 from adapters.imports.target import ImportTarget
 from adapters.imports.view import ImportView
 from adapters.kube.applied import AppliedObjects
-from adapters.model import Mark, ObjectRef
+from adapters.model import ObjectRef
 from adapters.ports import Debounce, Source
 from adapters.servicecomb.reader import ServiceCombReader
 from adapters.text import parse_duration
@@ -33,6 +38,21 @@ _FLOW = "import"
 _BRIDGE = "servicecomb-bridge"
 _DEFAULT_HOST = "{name}.svcmirror.internal"
 _MOST_FIXED_PORTS = 8
+_ENTRY_OPTIONS = ("import_address_range", "import_export_to", "import_region")
+
+
+def _visibility(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    return [name if name in (".", "*") else DNS_LABEL.convert(name, None, None) for name in names]
+
+
+def _region(text: str) -> str:
+    if not text or label_value(text) != text:
+        raise ValueError(
+            f"{text!r} is not a region: write the value of the Nodes' label "
+            "topology.kubernetes.io/region, such as us-east-1"
+        )
+    return text
 
 
 @dataclass(frozen=True)
@@ -56,6 +76,21 @@ class ImportSettings(FlowSection):
         "A ServiceEntry's host, from {name}, {registry} and {namespace}. "
         f"Default: {_DEFAULT_HOST}.",
         type=Parsed("template", check_host_template),
+    )
+    import_address_range: tuple[Range, ...] = option(
+        "Unused addresses, of which each ServiceEntry's host gets one; once for each IP family. "
+        f"Default: {DEFAULT_RANGES[0]}.",
+        type=Parsed("CIDR", parse_range),
+        multiple=True,
+    )
+    import_export_to: tuple[list[str], ...] = option(
+        "Only this namespace sees the ServiceEntries; '.' is their own, '*' is all; repeatable.",
+        type=Parsed("namespace", _visibility),
+        multiple=True,
+    )
+    import_region: str | None = option(
+        "The region of instances that state none. Without one, an endpoint has no locality.",
+        type=Parsed("region", _region),
     )
     import_include: tuple[str, ...] = option(
         "Import only names that match, such as 'pay-*'; repeatable.",
@@ -98,17 +133,32 @@ class ImportSettings(FlowSection):
                 "a Service's host is given by the cluster: "
                 "drop --import-host-template or --import-as service"
             )
+        for name in _ENTRY_OPTIONS:
+            if self.import_as == "service" and getattr(self, name):
+                flag = f"--{name.replace('_', '-')}"
+                raise BadSetting(f"{flag} is for ServiceEntries: drop it or --import-as service")
+        ranges = set(self.import_address_range)
+        if len({network.version for network in ranges}) < len(ranges):
+            raise BadSetting("--import-address-range takes one range for each IP family")
+        if "*" in self._export_to and len(self._export_to) > 1:
+            raise BadSetting("--import-export-to '*' means every namespace: give it alone")
         ports = set(self.import_port)
         if len({port.number for port in ports}) < len(ports):
             raise BadSetting("--import-port gives one number two protocols: give each its own")
         if len(ports) > _MOST_FIXED_PORTS:
             raise BadSetting(f"--import-port may be given {_MOST_FIXED_PORTS} times at most")
 
+    @property
+    def _export_to(self) -> tuple[str, ...]:
+        """Istio refuses a namespace that is named twice, even if once as `.`."""
+        names = {name for listed in self.import_export_to for name in listed}
+        return tuple(sorted({"." if name == self.import_namespace else name for name in names}))
+
     def flows(self, wiring: Wiring) -> Iterable[Flow]:
         feeds = [RegistryFeed(reader) for reader in self._readers(wiring)]
         if not feeds:
             return []
-        rules = self._rules(wiring.mark(_FLOW))
+        rules = self._rules(wiring)
         objects = AppliedObjects(
             wiring.kube,
             wiring.watches,
@@ -117,6 +167,10 @@ class ImportSettings(FlowSection):
             [self.import_namespace],
             take_over=rules.form.takes_over,
         )
+        cluster_feeds: list[Feed[Any]] = [*objects.feeds]
+        if rules.address_ranges.networks:
+            resource = claims(rules.mark, rules.form.takes_over)
+            cluster_feeds += wiring.watches.feeds(resource, [self.import_namespace])
         hold_for = wiring.settings[TimingSettings].removal_hold
         shard = wiring.settings.scope.shard
         source = Source(
@@ -130,7 +184,7 @@ class ImportSettings(FlowSection):
                 removal_hold=hold_for,
                 poll_interval=self.import_interval,
             ),
-            feeds=objects.feeds,
+            feeds=cluster_feeds,
             optional_feeds=feeds,  # One that is down must not hold up the others.
             debounce=Debounce(self.import_debounce, 10 * self.import_debounce, burst=1000),
         )
@@ -155,11 +209,15 @@ class ImportSettings(FlowSection):
             center = section.client(self.from_servicecomb, "--from-servicecomb", gate)
             yield ServiceCombReader(center, interval, section.servicecomb_environment)
 
-    def _rules(self, mark: Mark) -> Rules:
+    def _rules(self, wiring: Wiring) -> Rules:
         selection = Selection(self.import_include, self.import_exclude)
-        common = (mark, self.import_namespace, selection, frozenset(self.import_port))
+        common = (wiring.mark(_FLOW), self.import_namespace, selection, frozenset(self.import_port))
         if self.import_as == "service":
             return Rules.for_services(*common)
-        if self.import_shape == _BRIDGE:
-            return Rules.for_bridge(*common, self.import_host_template or "{name}")
-        return Rules.for_entries(*common, self.import_host_template or _DEFAULT_HOST)
+        ranges = AddressRanges.default(wiring.kube.server if wiring.kube else "")
+        if self.import_address_range:
+            ranges = AddressRanges.of(self.import_address_range)
+        is_bridge = self.import_shape == _BRIDGE
+        host = self.import_host_template or ("{name}" if is_bridge else _DEFAULT_HOST)
+        options = EntryOptions(host, ranges, self._export_to, self.import_region or "")
+        return (Rules.for_bridge if is_bridge else Rules.for_entries)(*common, options)

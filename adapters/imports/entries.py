@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from adapters.conventions import PROTOCOLS, ip_of
 from adapters.imports.form import REGISTRY_LABEL, Form, Host, manifest, part_name, parts
@@ -9,9 +10,12 @@ from adapters.imports.offer import Endpoint, Port
 from adapters.imports.routing import Route
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json
+from adapters.model import Problem, Severity
 
 # Every Istio release since 1.5 serves this version; v1 came only with 1.22.
 SERVICE_ENTRY = Kind("networking.istio.io/v1beta1", "ServiceEntry", "serviceentries")
+
+INHERITED_ANNOTATION = "svcmirror/istiod-addresses"
 
 # Well within the CRD's 4,096 endpoints, its budget for rules, and etcd's 1.5 MiB.
 MOST_ENDPOINTS = 1000
@@ -20,10 +24,16 @@ _MOST_BYTES = 512 * 1024
 _SPELLINGS = {"grpc-web": "GRPC-Web", "mongo": "Mongo", "mysql": "MySQL", "redis": "Redis"}
 
 
+@dataclass(frozen=True)
 class Entries(Form):
-    """Istio sends every port of an entry to every endpoint of it, whether that lists the port or
-    not. So instances that answer different ports get different entries, which share the host.
+    """A host as ServiceEntries, all with the same host, addresses and visibility.
+
+    Istio sends every port of an entry to every endpoint of it, whether that lists the port or
+    not. So instances that answer different ports get different entries.
     """
+
+    export_to: tuple[str, ...] = ()  # Empty: the mesh's default.
+    region: str = ""  # Of instances that state none.
 
     kinds = (SERVICE_ENTRY,)
     capacity = 2 * MOST_ENDPOINTS
@@ -46,6 +56,21 @@ class Entries(Form):
                 entries.append(self._entry(host, name, resolution, ports, part))
         return entries
 
+    def problems(self, host: Host, manifests: Sequence[Json]) -> Iterable[Problem]:
+        if len(manifests) == 1:
+            return
+        reason, mend = "its endpoints do not fit into one", "register fewer under one name"
+        if len({tuple(self.ports(entry)) for entry in manifests}) > 1:
+            reason = "its instances do not all speak the same protocols"
+            mend = "register those that differ under a name of their own"
+        yield Problem(
+            "HostSplit",
+            f"{host.host} is {len(manifests)} ServiceEntries, since {reason}; sidecars join "
+            "them, but ambient mode uses only the oldest",
+            f"in ambient mode, {mend}",
+            Severity.NORMAL,
+        )
+
     def ports(self, stored: Json) -> Iterable[Port]:
         return _ports_by_name(stored).values()
 
@@ -62,7 +87,8 @@ class Entries(Form):
             region, _, zone = found.get("locality", "").partition("/")
             if address := found.get("address"):
                 pairs = tuple(sorted(labels.items()))
-                yield Endpoint(address, tuple(sorted(own)), registry, pairs, region, zone)
+                weight = found.get("weight") or 1
+                yield Endpoint(address, tuple(sorted(own)), registry, pairs, region, zone, weight)
 
     def written(self, stored: Json) -> list[Json]:
         return stored.get("spec", {}).get("endpoints") or []
@@ -74,21 +100,30 @@ class Entries(Form):
         self, host: Host, name: str, resolution: str, ports: Sequence[Port], routes: Sequence[Route]
     ) -> Json:
         spec: Json = {"hosts": [host.host], "location": self.location, "resolution": resolution}
+        if host.addresses.all:
+            spec["addresses"] = [str(address) for address in host.addresses.all]
+        if self.export_to:
+            spec["exportTo"] = list(self.export_to)
         if ports:
             spec["ports"] = [self._port(port) for port in ports]
         if routes:
             spec["endpoints"] = [self._endpoint(route) for route in routes]
-        return manifest(SERVICE_ENTRY, host, name, spec=spec)
+        entry = manifest(SERVICE_ENTRY, host, name, spec=spec)
+        if inherited := ",".join(map(str, host.addresses.inherited)):
+            entry["metadata"]["annotations"][INHERITED_ANNOTATION] = inherited
+        return entry
 
     def _endpoint(self, route: Route) -> Json:
         endpoint = route.endpoint
-        written = {
+        written: Json = {
             "address": endpoint.address,
             "ports": {self._port_name(port): number for port, number in route.port_map},
             "labels": {**dict(endpoint.labels), REGISTRY_LABEL: endpoint.registry},
         }
-        if endpoint.region or endpoint.zone:
-            written["locality"] = f"{endpoint.region}/{endpoint.zone}".rstrip("/")
+        if region := endpoint.region or self.region:  # Istio compares zones only within a region.
+            written["locality"] = f"{region}/{endpoint.zone}".rstrip("/")
+        if endpoint.weight != 1:
+            written["weight"] = endpoint.weight
         return written
 
     def _port(self, port: Port) -> Json:

@@ -8,17 +8,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from adapters.imports.names import ServiceKey, digest
-from adapters.imports.offer import Endpoint, Offer, Port, Socket, distinct
+from adapters.imports.offer import Endpoint, IpAddress, Offer, Port, Socket, distinct
 from adapters.imports.retention import RETAINED_ANNOTATION, retained_since, timestamp
 from adapters.imports.routing import Route, Routing
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json
+from adapters.model import Problem
 
 REGISTRY_LABEL = "svcmirror/registry"
 ORIGINS_ANNOTATION = "svcmirror/origins"
 
 
+class Addresses(NamedTuple):
+    """What callers of a host dial, where the cluster does not allocate that."""
+
+    all: tuple[IpAddress, ...] = ()
+    inherited: tuple[IpAddress, ...] = ()  # Those of them that istiod had given it.
+
+
 class Host(NamedTuple):
+    """All that the objects of one imported name are made from."""
+
     namespace: str
     name: str
     host: str
@@ -26,9 +36,12 @@ class Host(NamedTuple):
     routing: Routing
     stored: Json | None = None  # Its main object, if it has one yet.
     retained_since: int | None = None
+    addresses: Addresses = Addresses()
 
 
 class Form(abc.ABC):
+    """One way to write a host as Kubernetes objects."""
+
     kinds: tuple[Kind, ...]
     """The first is that of the main object, which bears the host's own name."""
 
@@ -53,6 +66,14 @@ class Form(abc.ABC):
     @abc.abstractmethod
     def rewritten(self, stored: Json, endpoints: list[Json]) -> Json:
         """The object with these in place of its own."""
+
+    def problems(self, host: Host, manifests: Sequence[Json]) -> Iterable[Problem]:
+        """Where calls may not go as the registry says."""
+        return ()
+
+    def must_recreate(self, stored: Json, wanted: Json) -> bool:
+        """Whether the main object serves nobody, and cannot be changed into the wanted one."""
+        return False
 
     def sockets(self, stored: Json) -> set[Socket]:
         return {(e.address, port.number) for e in self.endpoints(stored) for port in e.ports}
@@ -119,6 +140,11 @@ def parts(
         if all(map(fits, found.values())) or len(found) == len(set(hashes)):
             break
     return dict(sorted(found.items()))
+
+
+def ip_families(stored: Json | None) -> list[str]:
+    """Those of a Service's cluster IPs. The first can never change."""
+    return list((stored or {}).get("spec", {}).get("ipFamilies") or ())
 
 
 def origins_of(stored: Json) -> dict[str, ServiceKey]:

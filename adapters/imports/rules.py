@@ -1,8 +1,9 @@
 """The three ways to import: how services are named, read and written in each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
+from adapters.imports.address_pool import AddressRanges
 from adapters.imports.entries import BridgeEntries, Entries
 from adapters.imports.form import Form
 from adapters.imports.labels import bridge_labels, instance_labels
@@ -15,26 +16,53 @@ KIND = "Import"
 
 
 @dataclass(frozen=True)
+class EntryOptions:
+    """The options that only ServiceEntries have."""
+
+    host_template: str
+    address_ranges: AddressRanges
+    export_to: tuple[str, ...] = ()
+    region: str = ""
+
+
+@dataclass(frozen=True)
 class Rules:
+    """All that the options decide about an import."""
+
     mark: Mark
     naming: Naming
     intake: Intake
     form: Form
     fixed_ports: frozenset[Port]
+    address_ranges: AddressRanges = field(default_factory=AddressRanges)
 
     @classmethod
     def for_entries(
-        cls, mark: Mark, namespace: str, selection: Selection, ports: frozenset[Port], host: str
+        cls,
+        mark: Mark,
+        namespace: str,
+        selection: Selection,
+        ports: frozenset[Port],
+        options: EntryOptions,
     ) -> Self:
         intake = Intake(mark.owner, selection, instance_labels)
-        return cls(mark, Naming(namespace, host), intake, Entries(), ports)
+        naming = Naming(namespace, options.host_template)
+        form = Entries(options.export_to, options.region)
+        return cls(mark, naming, intake, form, ports, options.address_ranges)
 
     @classmethod
     def for_bridge(
-        cls, mark: Mark, namespace: str, selection: Selection, ports: frozenset[Port], host: str
+        cls,
+        mark: Mark,
+        namespace: str,
+        selection: Selection,
+        ports: frozenset[Port],
+        options: EntryOptions,
     ) -> Self:
         intake = Intake(mark.owner, selection, bridge_labels, unknown_protocol="http")
-        return cls(mark, Naming(namespace, host, bridge=True), intake, BridgeEntries(), ports)
+        naming = Naming(namespace, options.host_template, bridge=True)
+        form = BridgeEntries(options.export_to, options.region)
+        return cls(mark, naming, intake, form, ports, options.address_ranges)
 
     @classmethod
     def for_services(

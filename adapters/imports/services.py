@@ -4,11 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from adapters.conventions import PROTOCOLS
-from adapters.imports.form import REGISTRY_LABEL, Form, Host, manifest, part_name, parts
+from adapters.imports.form import (
+    REGISTRY_LABEL,
+    Form,
+    Host,
+    ip_families,
+    manifest,
+    part_name,
+    parts,
+)
 from adapters.imports.offer import Endpoint, Port
 from adapters.imports.routing import Route
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json
+from adapters.model import Problem
 
 SERVICE = Kind("v1", "Service", "services")
 ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
@@ -25,16 +34,12 @@ class Services(Form):
     def manifests(self, host: Host) -> list[Json]:
         groups: dict[tuple[str, str, tuple[Port, ...]], list[Route]] = defaultdict(list)
         for route in host.routing.routes:
-            family = "IPv6" if ":" in route.endpoint.address else "IPv4"
-            groups[route.endpoint.registry, family, route.endpoint.ports].append(route)
+            groups[route.endpoint.registry, _family(route), route.endpoint.ports].append(route)
 
         ports = [
             _port(port, port.number) | {"targetPort": port.number} for port in host.routing.ports
         ]
-        spec: Json = {"type": "ClusterIP", "ports": ports}
-        # With no endpoint left it keeps both of its cluster IPs.
-        if any(family == "IPv6" for _, family, _ in groups) or (not groups and _is_dual(host)):
-            spec["ipFamilyPolicy"] = "PreferDualStack"
+        spec: Json = {"type": "ClusterIP", "ports": ports, **_stack(host)}
         slices = [
             # Named for its instances' ports, so that a new port of the host changes it in place.
             _slice(host, part_name(host, registry, family, own, index), family, part)
@@ -42,6 +47,27 @@ class Services(Form):
             for index, part in parts(routes, lambda part: len(part) <= MOST_ENDPOINTS).items()
         ]
         return [manifest(SERVICE, host, host.name, spec=spec), *slices]
+
+    def problems(self, host: Host, manifests: Sequence[Json]) -> Iterable[Problem]:
+        routes = host.routing.routes
+        if len({route.endpoint.weight for route in routes}) > 1:
+            yield Problem(
+                "WeightsIgnored",
+                "its instances have different weights, but a Service gives each the same share",
+                "to obey weights, import it with --import-as service-entry",
+            )
+        served, allocated = set(map(_family, routes)), ip_families(host.stored)
+        if served and allocated and allocated[0] not in served and _is_dual(host.stored):
+            yield Problem(
+                "ClusterIPUnserved",
+                f"its first cluster IP is {allocated[0]}, and no healthy instance is; calls to "
+                "that address are refused",
+                f"if no {allocated[0]} instance will return, delete the Service: it is made anew",
+            )
+
+    def must_recreate(self, stored: Json, wanted: Json) -> bool:
+        allocated, needed = ip_families(stored), ip_families(wanted)
+        return bool(allocated and needed) and needed != allocated and not _is_dual(stored)
 
     def ports(self, stored: Json) -> Iterable[Port]:
         return _ports(stored.get("spec", {}).get("ports"))
@@ -59,8 +85,24 @@ class Services(Form):
         return stored | {"endpoints": endpoints}
 
 
-def _is_dual(host: Host) -> bool:
-    return bool((host.stored or {}).get("spec", {}).get("ipFamilyPolicy") == "PreferDualStack")
+def _family(route: Route) -> str:
+    return "IPv6" if ":" in route.endpoint.address else "IPv4"
+
+
+def _stack(host: Host) -> Json:
+    """The families of its cluster IPs: kube-proxy leads each only to endpoints of its own."""
+    served, allocated = sorted(set(map(_family, host.routing.routes))), ip_families(host.stored)
+    # Only the second cluster IP can be given up, and with no endpoint left both stay.
+    is_first_enough = bool(served) and served == allocated[:1]
+    if len(served) > 1 or (_is_dual(host.stored) and not is_first_enough):
+        return {"ipFamilyPolicy": "PreferDualStack"}
+    if families := served or allocated[:1]:
+        return {"ipFamilyPolicy": "SingleStack", "ipFamilies": families}
+    return {}
+
+
+def _is_dual(stored: Json | None) -> bool:
+    return bool((stored or {}).get("spec", {}).get("ipFamilyPolicy") == "PreferDualStack")
 
 
 def _slice(host: Host, name: str, family: str, routes: Sequence[Route]) -> Json:

@@ -15,6 +15,8 @@ from adapters.table import Table
 
 
 class StoredHosts:
+    """What the watch of our own objects has reported."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._table: Table[str, Stored] = Table(lambda one: [one.record.source.name])
@@ -42,6 +44,9 @@ class StoredHosts:
     def manifests(self, name: str) -> list[Json]:
         return list(self.objects(name).values())
 
+    def main(self, name: str) -> Json | None:
+        return main.record.content if (main := self._main(name)) else None
+
     def offers(self, name: str) -> dict[str, Offer]:
         """By registry, without those that today's options would not import under that name."""
         return {
@@ -52,7 +57,7 @@ class StoredHosts:
 
     def origins(self, name: str) -> dict[str, ServiceKey]:
         """The services that its main object stands for, by registry."""
-        return origins_of(main.record.content) if (main := self._main(name)) else {}
+        return origins_of(self.main(name) or {})
 
     def stands_for(self, registry: str, name: str, key: ServiceKey) -> bool:
         is_origin = self.origins(name).get(registry) == key

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 
-from adapters.imports.form import Host
+from adapters.imports.form import Addresses, Host
 from adapters.imports.names import ServiceKey
 from adapters.imports.offer import Offer, Port, Socket
 from adapters.imports.routing import route
@@ -13,7 +13,9 @@ from adapters.kube.resource import Json
 from adapters.model import Desired, ObjectRef, Problem, Record, Severity
 
 
-def offered(rules: Rules, name: str, offers: Sequence[Offer], stored: Sequence[Json]) -> Desired:
+def offered(
+    rules: Rules, name: str, offers: Sequence[Offer], stored: Sequence[Json], addresses: Addresses
+) -> Desired:
     """Here and below, the main object is the first that is `stored`."""
     endpoints = [endpoint for offer in offers for endpoint in offer.endpoints]
     # With no instance left it keeps its ports, so that callers are refused, not sent elsewhere.
@@ -25,16 +27,23 @@ def offered(rules: Rules, name: str, offers: Sequence[Offer], stored: Sequence[J
     routing = route(endpoints, ports, rules.fixed_ports)
     main = stored[0] if stored else None
     host = Host(rules.naming.namespace, name, rules.naming.host(name), origins, routing, main)
-    return _desired(rules, host)
+    return _desired(rules, host._replace(addresses=addresses))
 
 
 def retained(
-    rules: Rules, name: str, origins: Mapping[str, ServiceKey], since: int, stored: Sequence[Json]
+    rules: Rules,
+    name: str,
+    origins: Mapping[str, ServiceKey],
+    since: int,
+    stored: Sequence[Json],
+    addresses: Addresses,
 ) -> Desired:
-    """The main object alone, with its ports and no endpoint."""
+    """The main object alone, with its ports, its addresses and no endpoint."""
     routing = route((), _ports(rules, stored), rules.fixed_ports)
     namespace, host = rules.naming.namespace, rules.naming.host(name)
-    return _desired(rules, Host(namespace, name, host, origins, routing, stored[0], since))
+    return _desired(
+        rules, Host(namespace, name, host, origins, routing, stored[0], since, addresses)
+    )
 
 
 def pruned(rules: Rules, ref: ObjectRef, objects: Objects, live: Set[Socket]) -> Desired:
@@ -55,6 +64,7 @@ def _ports(rules: Rules, stored: Iterable[Json]) -> set[Port]:
 
 def _desired(rules: Rules, host: Host) -> Desired:
     ref = rules.ref(host.name)
-    objects = (object_record(rules.mark, ref, found) for found in rules.form.manifests(host))
-    record = host_record(ref, objects)
-    return Desired({record.id: record}, problems=host.routing.problems)
+    manifests = rules.form.manifests(host)
+    record = host_record(ref, (object_record(rules.mark, ref, found) for found in manifests))
+    problems = (*host.routing.problems, *rules.form.problems(host, manifests))
+    return Desired({record.id: record}, problems=problems)

@@ -40,6 +40,7 @@ class HostUpdate:
 
     def run(self) -> None:
         try:
+            self._clear_the_way()
             if self._main.id in self._stored or self._create_main():
                 self._write_in_safe_order()
         except Unavailable:  # A webhook may fail for one object. A second failure ends the attempt.
@@ -50,6 +51,14 @@ class HostUpdate:
             for id in list(self._stored):
                 self._make_do(id)
             raise self._rejections[0]
+
+    def _clear_the_way(self) -> None:
+        """Delete a main object that must be made anew, once a refusal confirms what we saw."""
+        stored = self._stored.get(self._main.id)
+        is_in_the_way = stored and self._form.must_recreate(stored.content, self._main.content)
+        if is_in_the_way and not self._write(self._main):
+            self._rejections.clear()
+            self._delete(self._main.id)
 
     def _create_main(self) -> bool:
         if self._write(self._main):

@@ -9,6 +9,8 @@ from adapters.deletion_guard import DeletionGuard
 from adapters.feed import Change, Feed
 from adapters.foreign import ForeignService
 from adapters.imports import translation
+from adapters.imports.address_pool import AddressPool
+from adapters.imports.addresses import CLAIMS, AddressAllocator
 from adapters.imports.feed import Evidence
 from adapters.imports.hearsay import Hearsay, Rumour
 from adapters.imports.ledger import Guard, Ledger
@@ -17,6 +19,7 @@ from adapters.imports.offer import Offer
 from adapters.imports.retention import Retention, next_review, timestamp
 from adapters.imports.rules import Rules
 from adapters.imports.stored import StoredHosts
+from adapters.imports.translator import Translator
 from adapters.model import ABSENT, WAITING, Desired, ObjectRef, Problem, Severity
 from adapters.ports import Unapplied, View
 from adapters.scope import Shard
@@ -26,7 +29,7 @@ _MAX_WATCH_LAG = 5.0
 
 
 class ImportView(View):
-    """Takes the changes of the registries' feeds, and of the stored objects' own.
+    """Takes the changes of the registries' feeds, of the stored objects and of address claims.
 
     `writing_for` gives the seconds for which this replica has been the writer, or 0.
     """
@@ -46,6 +49,9 @@ class ImportView(View):
         self._retention = retention
         self._writing_for = writing_for
         self._stored = StoredHosts(rules)
+        pool = AddressPool(rules.address_ranges, rules.mark, rules.naming.namespace, shard)
+        self._allocator = AddressAllocator(pool)
+        self._translator = Translator(rules, self._stored, self._allocator)
         self._guards: dict[str, Guard] = {}
         self._ledgers: dict[str, Ledger] = {}
         owns = functools.partial(shard.owns, rules.naming.namespace)
@@ -59,7 +65,6 @@ class ImportView(View):
         self._unlisted_kinds = {kind.kind for kind in rules.form.kinds}
         self._has_settled = False
         self._read_at: float | None = None
-        self._answers: dict[str, tuple[list[Offer], Desired]] = {}
         self._unreadable: dict[tuple[str, ServiceKey], ForeignService] = {}  # Intake raised.
 
     @property
@@ -72,12 +77,14 @@ class ImportView(View):
             self._settle(now)
             self._read_at = now
         names: Iterable[str]
-        if (ledger := self._ledgers.get(change.kind)) is None:
+        if change.kind == CLAIMS:
+            names = self._allocator.put(change)
+        elif (ledger := self._ledgers.get(change.kind)) is None:
             names = self._store(change, now)
             if self._follows_stored():
                 self._unrecalled.update(names)
             elif not self._may_hear_other_writer():
-                return ()
+                names = list(filter(self._translator.is_outdated, names))
         elif isinstance(change.item, Evidence):
             sockets = {
                 ServiceKey(found.app, found.name): self._rules.intake.sockets(found.instances)
@@ -111,14 +118,11 @@ class ImportView(View):
         offers = self._offers(ref.name, now)
         if wanted := [offer for offer in offers if offer.wanted]:
             self._retention.forget(ref.name)
-            if ref.name not in self._answers or self._answers[ref.name][0] != wanted:
-                stored = self._stored.manifests(ref.name)
-                answer = translation.offered(self._rules, ref.name, wanted, stored)
-                self._answers[ref.name] = wanted, answer
-            answer = self._answers[ref.name][1]
+            answer = self._translator.offered(ref.name, wanted, now)
         else:
-            self._answers.pop(ref.name, None)
             answer = self._unwanted(ref.name, now)
+            if not answer.records:
+                self._translator.forget(ref.name)
         if not (offers or answer.records):
             return answer
         return self._completed(ref, answer, offers, now)
@@ -128,9 +132,7 @@ class ImportView(View):
         offers = self._offers(ref.name, now)
         endpoints = (endpoint for offer in offers for endpoint in offer.endpoints)
         live = {(e.address, port.number) for e in endpoints for port in e.ports}
-        _, last_good = self._answers.get(ref.name, ((), ABSENT))
-        record = last_good.records.get(ref.name)
-        objects = record.content if record else self._stored.objects(ref.name)
+        objects = self._translator.last_good(ref.name)
         return self._completed(
             ref, translation.pruned(self._rules, ref, objects, live), offers, now
         )
@@ -242,8 +244,9 @@ class ImportView(View):
             "to delete it sooner, shorten --import-retain or name it in --import-exclude",
             Severity.NOTE,
         )
-        answer = translation.retained(rules, name, origins, since, stored)
-        return replace(answer, problems=(note,), review_at=next_review(seconds_left, now))
+        answer = self._translator.retained(name, origins, since, now)
+        problems = (note, *answer.problems)
+        return replace(answer, problems=problems, review_at=next_review(seconds_left, now))
 
     def _completed(
         self, ref: ObjectRef, answer: Desired, offers: Sequence[Offer], now: float

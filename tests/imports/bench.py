@@ -6,11 +6,13 @@ from types import SimpleNamespace
 
 from adapters.feed import Change, Feed
 from adapters.foreign import ForeignInstance, ForeignPort, ForeignService, Hidden
+from adapters.imports.address_pool import AddressRanges, parse_range
+from adapters.imports.addresses import CLAIMS, claims
 from adapters.imports.feed import Evidence
 from adapters.imports.names import ServiceKey
 from adapters.imports.offer import Selection
-from adapters.imports.retention import Retention
-from adapters.imports.rules import Rules
+from adapters.imports.retention import Retention, timestamp
+from adapters.imports.rules import EntryOptions, Rules
 from adapters.imports.view import ImportView
 from adapters.model import Mark, Problem, Record
 from adapters.scope import Shard
@@ -38,13 +40,23 @@ def service(name, *instances, app=""):
     return ForeignService(name, tuple(found), app)
 
 
-def rules(shape="entries", *, host="{name}.internal", include=(), exclude=(), ports=()):
+def rules(
+    shape="entries",
+    *,
+    host="{name}.internal",
+    include=(),
+    exclude=(),
+    ports=(),
+    ranges=(),
+    **options,
+):
+    ranges = AddressRanges.of(map(parse_range, ranges)) if ranges else AddressRanges.default("")
     common = (MARK, "mesh", Selection(include, exclude), frozenset(ports))
     if shape == "services":
         return Rules.for_services(*common)
     if shape == "bridge":
-        return Rules.for_bridge(*common, "{name}")
-    return Rules.for_entries(*common, host)
+        return Rules.for_bridge(*common, EntryOptions("{name}", ranges, **options))
+    return Rules.for_entries(*common, EntryOptions(host, ranges, **options))
 
 
 class Bench:
@@ -55,6 +67,7 @@ class Bench:
         self.rules = rules(*shape, **options)
         self.shard = Shard(*shard)
         self.stored = {}
+        self.entries = {}  # Every ServiceEntry by its name, as the API server has it.
         self.writing = True
         self.now, self._took_over_at = 0.0, -math.inf
         self.restart()
@@ -73,7 +86,10 @@ class Bench:
         self.feeds = {registry: Feed(registry) for registry in REGISTRIES}
         self.answers, self.writes = {}, []
         self._subscriptions = {r: feed.subscribe(lambda: None) for r, feed in self.feeds.items()}
+        entries = dict(self.entries)
         refs = {ref for record in list(self.stored.values()) for ref in self.store(record)}
+        for name, entry in entries.items():
+            self._claim(name, entry)
         for kind in self.rules.form.kinds:
             self.view.listed(Feed(kind.kind))
         self._ask(refs)
@@ -125,7 +141,25 @@ class Bench:
             del self.stored[record.id]
         kind, namespace, name = record.id.split("/")
         item = None if gone else SimpleNamespace(record=record, uid="uid")
-        return list(self.view.apply(Change(kind, (namespace, name), item, True), self.now))
+        refs = list(self.view.apply(Change(kind, (namespace, name), item, True), self.now))
+        if kind == "ServiceEntry":
+            refs += self._claim(name, None if gone else record.content)
+        return refs
+
+    def sees(self, *entries):
+        """ServiceEntries that somebody else has written, or added to."""
+        claimed = [self._claim(entry["metadata"]["name"], entry) for entry in entries]
+        self._ask({ref for refs in claimed for ref in refs})
+        return self
+
+    def _claim(self, name, entry):
+        before, claim = self.entries.pop(name, {}), None
+        if entry:
+            created = before.get("metadata", {}).get("creationTimestamp")
+            stamp = {"creationTimestamp": created or timestamp(EPOCH + self.now)}
+            self.entries[name] = entry = entry | {"metadata": stamp | entry["metadata"]}
+            claim = claims(self.rules.mark, self.rules.form.takes_over).decode(entry)
+        return list(self.view.apply(Change(CLAIMS, ("mesh", name), claim, True), self.now))
 
     def objects(self, name=None, kind=None):
         return [

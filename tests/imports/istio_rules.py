@@ -29,6 +29,7 @@ def check_entry(entry):
     assert len(json.dumps(entry)) < 1024 * 1024
     [host] = spec["hosts"]
     assert is_domain(host)
+    assert all(map(is_ip, spec.get("addresses", [])))
 
     ports = spec.get("ports", [])
     assert len({p["name"] for p in ports}) == len({p["number"] for p in ports}) == len(ports) <= 128

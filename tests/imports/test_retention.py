@@ -73,7 +73,7 @@ def test_its_name_does_not_pass_to_a_lookalike_until_it_is_deleted(bench):
 
 
 def test_a_dual_stack_service_keeps_both_addresses():
-    bench = Bench("services", retain=RETAIN).lists("eureka", service("web", "fd00::1"))
+    bench = Bench("services", retain=RETAIN).lists("eureka", service("web", "10.0.0.1", "fd00::1"))
     assert bench.lists("eureka").spec("web")["ipFamilyPolicy"] == "PreferDualStack"
 
 

@@ -20,6 +20,7 @@ def test_a_service_becomes_an_entry_with_labels_and_locality():
     one = instance("10.0.0.1", version="1.2", metadata={"tier": "gold"}, region="eu", zone="eu-1")
     assert Bench().lists("eureka", service("orders", one)).spec("orders") == {
         "hosts": ["orders.internal"],
+        "addresses": ["244.85.28.110"],
         "location": "MESH_EXTERNAL",
         "resolution": "STATIC",
         "ports": [{"name": "http-8080", "number": 8080, "protocol": "HTTP"}],
@@ -158,7 +159,7 @@ def test_two_protocols_on_one_port_are_reported_and_a_fixed_port_mends_it(shape)
 
     mended = Bench(shape, ports=[Port(9000, "grpc")]).lists("eureka", mixed)
     assert (9000, "grpc", "10.0.0.3", 8080) in calls(mended.objects())
-    assert not mended.problems("pay")
+    assert list(mended.problems("pay")) == (["HostSplit"] if shape == "entries" else [])
 
 
 def test_instances_on_random_ports_are_all_reached_on_a_fixed_one():
@@ -243,6 +244,7 @@ def test_the_bridges_shape_has_its_names_port_names_and_labels():
     bench = Bench("bridge").lists("servicecomb", service("Shop.Orders", one, app="shop"))
     assert bench.spec("shop.orders") == {
         "hosts": ["shop.orders"],
+        "addresses": ["244.85.113.202"],
         "location": "MESH_INTERNAL",
         "resolution": "STATIC",
         "ports": [{"name": "HTTP-8080", "number": 8080, "protocol": "HTTP", "targetPort": 8080}],

@@ -1,0 +1,66 @@
+"""An imported Service's cluster IPs are of the families that its instances have."""
+
+import pytest
+
+from tests.imports.conftest import Imports
+from tests.imports.registries import InServiceComb
+from tests.servers.kubernetes import ControlPlane
+from tests.support.cluster import Cluster
+from tests.support.waiting import eventually, eventually_equal
+
+V4, V6 = "10.0.0.1", "[fd00::1]"
+
+
+def families(imports, name):
+    cluster_ips = (imports.main(name) or {}).get("spec", {}).get("clusterIPs", ())
+    return ["IPv6" if ":" in ip else "IPv4" for ip in cluster_ips]
+
+
+@pytest.fixture
+def ipv6_first(real_server):
+    with ControlPlane(controllers=(), service_cidr="fd00:96::/112,10.96.0.0/16") as plane:
+        yield Cluster(plane)
+
+
+def test_on_a_cluster_whose_first_family_is_ipv6(ipv6_first, servicecomb, svcmirror, owner):
+    def mirror(*args, on, env):
+        return svcmirror.start("--kubeconfig", on.kubeconfig, "--owner", owner, *args, env=env)
+
+    imports, registry = Imports(ipv6_first, mirror, svcmirror, owner), InServiceComb(servicecomb)
+    imports.form = "service"
+    wanted = {"four": ["IPv4"], "six": ["IPv6"], "both": ["IPv6", "IPv4"], "old": ["IPv4"]}
+    for name, address in [("four", V4), ("six", V6), ("both", V4), ("both", V6), ("old", V4)]:
+        registry.add(name, address)
+    daemon = imports.start(*registry.option())
+    eventually_equal(lambda: {name: families(imports, name) for name in wanted}, wanted)
+    eventually(lambda: all(map(imports.addresses, wanted)))
+    daemon.stop()
+
+    # As the release wrote it: with no family, so that the cluster gave it its first.
+    old = imports.main("old")
+    ipv6_first.delete("Service", "old")
+    metadata = {key: old["metadata"][key] for key in ("name", "namespace", "labels", "annotations")}
+    manifest = {"apiVersion": "v1", "kind": "Service", "metadata": metadata}
+    spec = {"type": "ClusterIP", "ports": old["spec"]["ports"]}
+    ipv6_first.api.apply(manifest | {"spec": spec}, manager="svcmirror")
+    assert families(imports, "old") == ["IPv6"]
+    before = imports.versions()
+    daemon = imports.start(*registry.option())
+    eventually_equal(lambda: families(imports, "old"), ["IPv4"])
+    assert {name for name, _ in imports.versions().items() ^ before.items()} == {"old"}
+
+    # A cluster IP that callers use never changes.
+
+    four, both = (imports.main(name)["spec"]["clusterIPs"] for name in ("four", "both"))
+    registry.add("four", V6)
+    registry.make_unhealthy("both", V6)
+    eventually_equal(lambda: families(imports, "four"), ["IPv4", "IPv6"])
+    assert "IPv6" in daemon.wait_for(reason="ClusterIPUnserved")["cause"]
+    registry.make_unhealthy("four", V6)
+    eventually_equal(lambda: imports.main("four")["spec"]["clusterIPs"], four)
+    assert imports.main("both")["spec"]["clusterIPs"] == both
+
+    registry.make_unhealthy("four", V4)
+    eventually_equal(lambda: imports.addresses("four"), set())
+    assert imports.main("four")["spec"]["clusterIPs"] == four
+    assert daemon.events(reason="ObjectRefused") == []

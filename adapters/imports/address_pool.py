@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 from urllib.parse import urlsplit
 
+from adapters.conventions import IpAddress
 from adapters.imports.names import digest
-from adapters.imports.offer import IpAddress
 from adapters.model import Mark
 from adapters.scope import Shard
 

@@ -8,11 +8,11 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from adapters.conventions import IpAddress, ip_of
 from adapters.feed import Change
 from adapters.imports.address_pool import AddressPool
 from adapters.imports.entries import INHERITED_ANNOTATION, SERVICE_ENTRY
 from adapters.imports.form import Addresses
-from adapters.imports.offer import IpAddress, ip_of
 from adapters.kube.applied import SOURCE_ANNOTATION
 from adapters.kube.fields import was_edited
 from adapters.kube.resource import Json, Resource

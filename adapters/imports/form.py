@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
+from adapters.conventions import IpAddress
 from adapters.imports.names import ServiceKey, digest
-from adapters.imports.offer import Endpoint, IpAddress, Offer, Port, Socket, distinct
+from adapters.imports.offer import Endpoint, Offer, Port, Socket, distinct
 from adapters.imports.retention import RETAINED_ANNOTATION, retained_since, timestamp
 from adapters.imports.routing import Route, Routing
 from adapters.kube.applied import Kind

@@ -193,6 +193,11 @@ class Settings:
         return [section for section in self._sections.values() if isinstance(section, base)]
 
     @property
+    def lease_name(self) -> str:
+        replicas, installation = self[ReplicaSettings], self[ClusterSettings].installation
+        return replicas.lease_name or f"svcmirror-{installation}-{replicas.shard}"
+
+    @property
     def scope(self) -> Scope:
         cluster, replicas = self[ClusterSettings], self[ReplicaSettings]
         return Scope(

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from actors.app.pings import pings_for
 from actors.flow import Flow
-from actors.settings import ClusterSettings, ReplicaSettings, Settings
+from actors.flows.names import holder_memories
+from actors.settings import ReplicaSettings, Settings
 from adapters.gate import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.lease import Elector, pace_of
@@ -26,18 +27,19 @@ class Election:
         on_change: Callable[[bool], None],
         drain: Callable[[float], None],
     ) -> None:
-        replicas, installation = settings[ReplicaSettings], settings[ClusterSettings].installation
+        replicas = settings[ReplicaSettings]
         self._pinger = Pinger(pings_for(settings, flows), pace_of(replicas.lease_duration))
         self._elector = Elector(
             kube,
             gate,
             namespace=replicas.lease_namespace or kube.namespace,
-            name=replicas.lease_name or f"svcmirror-{installation}-{replicas.shard}",
+            name=settings.lease_name,
             identity=replicas.lease_identity or f"{socket.gethostname()}_{secrets.token_hex(4)}",
             duration=replicas.lease_duration,
             on_change=on_change,
             routes=self._pinger.routes,
             drain=drain,
+            memories=holder_memories(flows),
         )
 
     @property

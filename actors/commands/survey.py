@@ -11,18 +11,21 @@ from typing import Any, NamedTuple
 
 import tenacity
 
+from actors.commands.output import say
 from actors.flow import Flow
 from actors.flows import assembly
 from actors.flows.eureka import EurekaSettings
+from actors.flows.names import holder_memories
 from actors.messages import Records
 from actors.planner import Planner
-from actors.settings import Settings
+from actors.settings import ReplicaSettings, Settings
 from actors.tracker import Tracker
 from adapters import backoff
 from adapters.errors import Unavailable
 from adapters.feed import Feed
 from adapters.gate import Gate
 from adapters.kube.client import KubeClient
+from adapters.kube.lease import recall_from
 from adapters.kube.resource import Watches
 from adapters.model import Desired, ObjectRef
 
@@ -54,9 +57,23 @@ def session(settings: Settings, gate: Gate, manifests: Watches | None = None) ->
         kube = assembly.connect(settings, gate)
         flows = assembly.cluster_flows(settings, gate, kube, assembly.find_owner(settings, kube))
     try:
+        if kube and settings[ReplicaSettings].leader_elect:
+            _recall_holders(settings, kube, flows)
         yield Session(flows, kube)
     finally:
         assembly.close_flows(flows)
+
+
+def _recall_holders(settings: Settings, kube: KubeClient, flows: Sequence[Flow]) -> None:
+    namespace = settings[ReplicaSettings].lease_namespace or kube.namespace
+    try:
+        if memories := holder_memories(flows):
+            recall_from(kube, namespace, settings.lease_name, memories)
+    except Unavailable as error:
+        say(
+            f"warning: the Lease cannot be read, so a held name may look contested: {error}",
+            err=True,
+        )
 
 
 def with_some_flow(settings: Settings, gate: Gate) -> Settings:

@@ -6,6 +6,7 @@ from actors.flows.consul_access import ConsulSettings
 from actors.flows.eureka import EurekaSettings
 from actors.flows.export import ExportSettings
 from actors.flows.imports import ImportSettings
+from actors.flows.names import NameSettings, holder_memories
 from actors.flows.servicecomb import ServiceCombSettings
 from actors.flows.transcoding import TranscodingSettings
 from actors.flows.wiring import FlowSection, Wiring
@@ -23,6 +24,7 @@ SECTIONS: tuple[type[Section], ...] = (
     TranscodingSettings,
     ClusterSettings,
     ExportSettings,
+    NameSettings,
     TimingSettings,
     ReplicaSettings,
     OutputSettings,
@@ -43,5 +45,10 @@ def build_flows(wiring: Wiring) -> list[Flow]:
         raise BadSetting(
             f"{given[0]} would limit none of these flows: it "
             "is for --to-eureka, --to-consul and --to-servicecomb. Drop it"
+        )
+    if flows and wiring.settings[NameSettings].name_owner and not holder_memories(flows):
+        raise BadSetting(
+            "--name-owner would decide nothing in these flows: it is for --to-eureka, --to-consul, "
+            "--to-servicecomb and --consul-agent. Drop it"
         )
     return flows

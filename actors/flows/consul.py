@@ -10,6 +10,7 @@ from actors.flow import Flow
 from actors.flows.consul_access import ConsulSettings
 from actors.flows.export import export_flow
 from actors.flows.imports import ImportSettings
+from actors.flows.names import name_policy
 from actors.flows.wiring import FlowSection, Wiring
 from actors.options import option, switch
 from actors.settings import TimingSettings
@@ -71,11 +72,13 @@ class ConsulFlowSettings(FlowSection):
         settings, mark = wiring.settings, wiring.mark("consul-agent")
         scope, timing = settings.scope, settings[TimingSettings]
 
-        def covers(ref: ObjectRef) -> bool:
+        def is_watched(namespace: str) -> bool:
             # A declaration is an explicit wish, so kube-system's count too.
-            named = not scope.namespaces or ref.namespace in scope.namespaces
-            in_shard = scope.shard.owns(ref.namespace, ref.name)
-            return named and in_shard and ref.namespace not in scope.excluded
+            named = not scope.namespaces or namespace in scope.namespaces
+            return named and namespace not in scope.excluded
+
+        def covers(ref: ObjectRef) -> bool:
+            return is_watched(ref.namespace) and scope.shard.owns(ref.namespace, ref.name)
 
         def metrics(_: FlowStats) -> Iterator[Metric]:
             yield GaugeMetricFamily(
@@ -92,6 +95,9 @@ class ConsulFlowSettings(FlowSection):
             ServiceRules(mark, self.consul_service_checks),
             PodRules(mark, self.allow_script_checks),
             self._planes(wiring),
+            name_policy=name_policy(settings, mark.flow),
+            is_watched=is_watched,
+            covers=covers,
         )
         agent = ConsulAgent(client, mark, allow_scripts=self.allow_script_checks, stranded=stranded)
         return Flow(mark.flow, source, agent, covers, metrics)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from actors.flow import Flow
+from actors.flows.names import name_policy
 from actors.flows.wiring import Wiring
 from actors.options import Parsed, Section, option, switch
 from adapters.export.annotations import AddressMode
@@ -63,20 +64,21 @@ def export_flow(
         address_mode=AddressMode(settings.address_mode),
         every_port=every_port,
         consul_annotations=consul_annotations,
+        names=name_policy(wiring.settings, name),
         metadata_filter=MetadataFilter(settings.metadata_exclude),
     )
     watches = wiring.watches
-    nodes = watches.feeds(NODES)
+    nodes, services = watches.feeds(NODES), watches.feeds(SERVICES, scope.namespaces)
     always_on_nodes = policy.address_mode is AddressMode.NODE_PORT
     source = Source(
         kinds=(SERVICES.kind,),
-        new_view=partial(ExportView, policy, registry, nodes),
+        new_view=partial(ExportView, policy, registry, nodes, services),
         feeds=[
-            *watches.feeds(SERVICES, scope.namespaces),
+            *services,
             *watches.feeds(slices_within(scope), scope.namespaces),
             *watches.feeds(PODS, scope.namespaces),
             *(nodes if always_on_nodes else ()),
         ],
-        lazy_feeds=() if always_on_nodes else nodes,
+        lazy_feeds=[policy.names.memory, *(() if always_on_nodes else nodes)],
     )
     return Flow(name, source, registry, scope.covers)

@@ -1,6 +1,6 @@
 """The records that a Pod declares in its containers' environment."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from adapters.declarations.keys import (
 from adapters.errors import Rejected
 from adapters.kube.resource import Json, Resource
 from adapters.model import Desired, Mark, Problem, Severity, Subject
+from adapters.names.problems import ALLOW_ANNOTATION
 
 
 class Container(NamedTuple):
@@ -33,6 +34,7 @@ class DeclaringPod(NamedTuple):
     ready: bool
     containers: tuple[Container, ...]
     too_large: bool = False  # Its declarations are over the limit, so `containers` is left empty.
+    allowed_namespaces: str = ""  # The annotation, as written.
 
 
 def decode_pod(raw: Json) -> DeclaringPod | None:
@@ -64,10 +66,22 @@ def decode_pod(raw: Json) -> DeclaringPod | None:
         ready=bool(ip) and conditions.get("Ready") == "True" and not ending,
         containers=() if too_large else tuple(containers),
         too_large=too_large,
+        allowed_namespaces=(metadata.get("annotations") or {}).get(ALLOW_ANNOTATION, ""),
     )
 
 
 DECLARING_PODS = Resource("v1", "Pod", "pods", decode_pod)
+
+
+def pod_names(pod: DeclaringPod) -> Iterator[str]:
+    """The names that it asks for, whether or not it is ready."""
+    for container in pod.containers:
+        declarations, _ = read_declarations(container.variables, container.ports, POD_ATTRIBUTES)
+        yield from map(_name_of, declarations)
+
+
+def _name_of(declaration: Declaration) -> str:
+    return "-".join(filter(None, (declaration.name, declaration["NAMESPACE"])))
 
 
 @dataclass(frozen=True)
@@ -116,7 +130,7 @@ class PodRules:
             checks = [check for check in checks if check.kind != "Script"]
             problems += _skipped_scripts(declaration)
         problems += _dropped_items(declaration)
-        name = "-".join(filter(None, (declaration.name, declaration["NAMESPACE"])))
+        name = _name_of(declaration)
         service = AgentService(
             id=f"{pod.subject.name}-{declaration.port}-{name}",
             name=name,

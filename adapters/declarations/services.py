@@ -1,7 +1,7 @@
 """The records that a Service declares in its annotations."""
 
 import contextlib
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from adapters.consul.agent_service import AgentService, Check
@@ -100,8 +100,7 @@ class ServiceRules:
         hosts: Mapping[str, str],
         problems: list[Problem],
     ) -> list[AgentService]:
-        is_ui = declaration.tag_values("protocol")[:1] == ["UI"]
-        name = UI_PREFIX + declaration.name if is_ui else declaration.name
+        name = _name_of(declaration)
         port = [port for port in service.ports if port.port == declaration.port][-1]
         number = port.node_port if service.has_node_ports else port.port
         # No typo, so no reason to keep records. A manifest has neither Nodes nor node ports yet.
@@ -130,6 +129,20 @@ class ServiceRules:
             )
             for prefix, address in hosts.items()
         ]
+
+
+def service_names(service: Service) -> Iterator[str]:
+    """The names that it asks for, whether or not it has an address for them yet."""
+    if _why_not(service) or is_too_large(service.annotations.items()):
+        return
+    for declaration in _read(service, {port.port for port in service.ports}, (), []).values():
+        with contextlib.suppress(Rejected):
+            yield _name_of(declaration)
+
+
+def _name_of(declaration: Declaration) -> str:
+    is_ui = declaration.tag_values("protocol")[:1] == ["UI"]
+    return UI_PREFIX + declaration.name if is_ui else declaration.name
 
 
 def _read(

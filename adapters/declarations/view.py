@@ -1,12 +1,13 @@
 """Declaring Services and Pods, as a source."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from adapters.declarations.faults import stored_declarations
 from adapters.declarations.keys import Declaration
+from adapters.declarations.names import DeclaredNames
 from adapters.declarations.pdm import Answer, Planes
 from adapters.declarations.pods import DECLARING_PODS, DeclaringPod, PodRules
 from adapters.declarations.services import LastGood, ServiceRules, declares, hosts_of
@@ -14,6 +15,8 @@ from adapters.feed import Change, Feed
 from adapters.kube.objects import NODES, SERVICES, Node, Service
 from adapters.kube.resource import Watches
 from adapters.model import ABSENT, Desired, ObjectRef, Problem, Record, Severity
+from adapters.names.index import NamePolicy
+from adapters.names.memory import HolderMemory
 from adapters.ports import Source, Unapplied, View
 
 _NODES_REVIEW = 2.0  # A feed that fails tells nobody, so it must be asked.
@@ -35,15 +38,29 @@ def declarations_source(
     namespaces: tuple[str, ...],
     service_rules: ServiceRules,
     pod_rules: PodRules,
-    planes: Planes | None = None,
+    planes: Planes | None,
+    *,
+    name_policy: NamePolicy,
+    is_watched: Callable[[str], bool],
+    covers: Callable[[ObjectRef], bool],
 ) -> Source:
     (nodes,) = watches.feeds(NODES)
+    feeds: list[Feed[Any]] = [
+        *watches.feeds(SERVICES, namespaces),
+        *watches.feeds(DECLARING_PODS, namespaces),
+    ]
+
+    def new_view() -> View:
+        names = DeclaredNames(name_policy, feeds, is_watched, covers)
+        return DeclarationsView(service_rules, pod_rules, nodes, planes, names)
+
     return Source(
         kinds=("Service", "Pod"),
-        new_view=lambda: DeclarationsView(service_rules, pod_rules, nodes, planes),
-        feeds=[*watches.feeds(SERVICES, namespaces), *watches.feeds(DECLARING_PODS, namespaces)],
+        new_view=new_view,
+        feeds=feeds,
         optional_feeds=[planes] if planes else [],
-        lazy_feeds=[nodes],  # So a namespace without node ports needs only a Role.
+        # The Nodes are lazy so that a namespace without node ports needs only a Role.
+        lazy_feeds=[nodes, name_policy.memory],
     )
 
 
@@ -54,7 +71,9 @@ class DeclarationsView(View):
         pod_rules: PodRules,
         node_feed: Feed[Node],
         planes: Planes | None,
+        names: DeclaredNames,
     ) -> None:
+        self._names = names
         self._service_rules = service_rules
         self._pod_rules = pod_rules
         self._node_feed = node_feed
@@ -74,6 +93,8 @@ class DeclarationsView(View):
         if change.kind == "Node":
             _store(self._nodes, change.key[1], change.item)
             return tuple(self._on_nodes)
+        if change.kind == HolderMemory.KIND:
+            return self._names.index.recall()
         ref = _ref_of(change)
         if change.kind == "Service":
             self._apply_service(ref, change.item)
@@ -81,11 +102,12 @@ class DeclarationsView(View):
             _store(self._pods, ref, change.item)
         else:
             _store(self._answers, ref, change.item)
-        return (ref,)
+            return (ref,)
+        return {ref, *self._names.put(ref, change.item, now, is_new=change.announced)}
 
     def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
         if feed is not self._node_feed:
-            return ()
+            return self._names.index.listed(feed)
         self._nodes_listed = True
         return tuple(self._on_nodes)
 
@@ -95,9 +117,12 @@ class DeclarationsView(View):
             if record.source.kind == "Service" and record.source not in self._complete:
                 found[record.source].append(record)
         self._stored = {ref: stored_declarations(records) for ref, records in found.items()}
-        return [ref for ref in found if ref in self._services]
+        return [*(ref for ref in found if ref in self._services), *self._names.observe(stored)]
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
+        return self._names.apply(ref, self._declared_by(ref, now), now)
+
+    def _declared_by(self, ref: ObjectRef, now: float) -> Desired:
         if ref.kind == "Service":
             return self._desired_of_service(ref, now)
         if self._planes:
@@ -106,6 +131,8 @@ class DeclarationsView(View):
         return self._pod_rules.desired(pod) if pod else ABSENT
 
     def affected_by(self, change: Change) -> Iterable[ObjectRef]:
+        if change.kind == HolderMemory.KIND:
+            return ()
         return tuple(self._on_nodes) if change.kind == "Node" else (_ref_of(change),)
 
     def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:

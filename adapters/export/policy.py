@@ -7,6 +7,7 @@ from adapters.export.metadata import MetadataFilter
 from adapters.kube.objects import Service
 from adapters.kube.selector import Selector
 from adapters.model import FLOW_LABEL, OWNER_LABEL, ObjectRef, Problem, Severity
+from adapters.names.index import NamePolicy
 from adapters.scope import Scope, shard_of
 from adapters.text import unquoted
 
@@ -46,6 +47,7 @@ class Policy:
     address_mode: AddressMode = AddressMode.POD
     every_port: bool = False
     consul_annotations: bool = False
+    names: NamePolicy = field(default_factory=NamePolicy)
     metadata_filter: MetadataFilter = field(default_factory=MetadataFilter)
 
     def name_of(self, service: Service, annotations: Annotations) -> str:

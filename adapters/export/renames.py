@@ -1,11 +1,19 @@
 """Keeps a Service under its former name for as long as the registry refuses its new one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from adapters.model import Desired, Problem, Record
 from adapters.ports import RecordFormat
+
+
+def renamed(
+    records: Mapping[str, Record[Any]], name: str, record_format: RecordFormat[Any]
+) -> dict[str, Record[Any]]:
+    instances = map(record_format.instance_of, records.values())
+    twins = (record_format.shape(each._replace(name=name)) for each in instances)
+    return {twin.id: twin for twin in twins}
 
 
 class RefusedRename(NamedTuple):
@@ -24,8 +32,6 @@ class RefusedRename(NamedTuple):
 
     def apply(self, desired: Desired, record_format: RecordFormat[Any]) -> Desired:
         """Each record gets a twin under the former name."""
-        instances = map(record_format.instance_of, desired.records.values())
-        twins = (record_format.shape(each._replace(name=self.former)) for each in instances)
         problem = Problem(
             "RenameRefused",
             f"the registry refuses the name {self.name!r}",
@@ -33,6 +39,6 @@ class RefusedRename(NamedTuple):
         ).with_effect(f"the Service stays registered as {self.former!r}")
         return replace(
             desired,
-            records={twin.id: twin for twin in twins} | dict(desired.records),
+            records=renamed(desired.records, self.former, record_format) | dict(desired.records),
             problems=(*desired.problems, problem),
         )

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from adapters.export.backends import Pods
 from adapters.export.export import Export
 from adapters.export.fallback import fallback
-from adapters.export.names import Names
+from adapters.export.names import ServiceNames
 from adapters.export.nodes import Nodes
 from adapters.export.policy import Policy
 from adapters.export.recovery import Recovery
@@ -25,18 +24,23 @@ from adapters.kube.objects import (
     Service,
 )
 from adapters.model import ABSENT, Desired, ObjectRef, Record
+from adapters.names.memory import HolderMemory
 from adapters.ports import RecordFormat, Unapplied, View
 
 
 class ExportView(View):
     def __init__(
-        self, policy: Policy, record_format: RecordFormat[Any], node_feeds: Sequence[Feed[Node]]
+        self,
+        policy: Policy,
+        record_format: RecordFormat[Any],
+        node_feeds: Sequence[Feed[Node]],
+        service_feeds: Sequence[Feed[Service]] = (),
     ) -> None:
         self._policy = policy
         self._format = record_format
         self._pods = Pods()
         self._nodes = Nodes(node_feeds)
-        self._names = Names()
+        self._names = ServiceNames(policy, record_format, service_feeds)
         self._exports: dict[ObjectRef, Export] = {}
         self._slice_owners: dict[Any, ObjectRef] = {}
         self._on_nodes: set[ObjectRef] = set()
@@ -47,7 +51,9 @@ class ExportView(View):
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         match change.kind:
             case SERVICES.kind:
-                return self._put_service(ObjectRef(SERVICES.kind, *change.key), change.item)
+                return self._put_service(change, now)
+            case HolderMemory.KIND:
+                return self._names.index.recall()
             case ENDPOINT_SLICES.kind:
                 return self._put_slice(change.key, change.item, now)
             case PODS.kind:
@@ -61,7 +67,7 @@ class ExportView(View):
 
     def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
         if feed.kind != NODES.kind:
-            return ()
+            return self._names.index.listed(feed)
         self._nodes.listed = True
         return list(self._on_nodes)
 
@@ -75,7 +81,7 @@ class ExportView(View):
         # Records that have gone with their Pods still show the shape for the next ones.
         earlier = {ref: each for ref, each in self._stored.items() if self._is_undecided(ref)}
         self._stored = earlier | found
-        return list(filter(self._is_undecided, found))
+        return [*filter(self._is_undecided, found), *self._ours(self._names.observe(stored))]
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
         translation = self._exports[ref].verdict.translation if ref in self._exports else None
@@ -91,14 +97,13 @@ class ExportView(View):
             reason = self._policy.why_out_of_scope(ref)
             return Desired(problems=(reason,)) if reason else ABSENT
         if export.service and export.verdict.undecided and ref in self._stored:
-            self._recover(export, export.service)
+            self._recover(export, export.service, now)
         desired = export.desired(now, has_stored=ref in self._stored)
         if export.service is None and not export.backends:
             del self._exports[ref]
+        desired = self._names.apply(ref, desired, now)
         if rename := self._renames.get(ref):
             desired = rename.apply(desired, self._format)
-        if clash := self._names.clash(ref):
-            return replace(desired, problems=(*desired.problems, clash))
         return desired
 
     def affected_by(self, change: Change) -> Iterable[ObjectRef]:
@@ -117,10 +122,13 @@ class ExportView(View):
         export = self._exports.get(ref) or Export(self._format, self._pods, self._nodes)
         return fallback(ref, export, self._pods, self._nodes, unapplied, now)
 
+    def _ours(self, refs: Iterable[ObjectRef]) -> list[ObjectRef]:
+        return [ref for ref in refs if ref in self._exports]
+
     def _is_undecided(self, ref: ObjectRef) -> bool:
         return ref in self._exports and self._exports[ref].verdict.undecided
 
-    def _recover(self, export: Export, service: Service) -> None:
+    def _recover(self, export: Export, service: Service, now: float) -> None:
         """Lets what the stored records show stand in for the last good annotations."""
         ref = service.ref
         recovery = Recovery(service, self._policy, self._format, export.backends, self._nodes)
@@ -129,7 +137,7 @@ class ExportView(View):
         elif good := recovery.annotations(self._stored[ref]):
             verdict = judge(service, self._policy, self._format.shape, good)
             if verdict.translation:
-                self._names.put(ref, verdict)
+                self._names.put(ref, service, verdict, now, is_new=False)
                 self._set_verdict(ref, verdict)
 
     def _set_verdict(self, ref: ObjectRef, verdict: Verdict) -> None:
@@ -144,7 +152,8 @@ class ExportView(View):
         else:
             self._on_nodes.discard(ref)
 
-    def _put_service(self, ref: ObjectRef, service: Service | None) -> Iterable[ObjectRef]:
+    def _put_service(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        ref, service = ObjectRef(SERVICES.kind, *change.key), change.item
         scope = self._policy.scope
         if not scope.has_namespace(ref.namespace):
             return ()
@@ -155,7 +164,7 @@ class ExportView(View):
             same = export and export.service and export.service.uid == service.uid
             good = export.verdict.good if export and same else None
             verdict = judge(service, self._policy, self._format.shape, good)
-        namesakes = [each for each in self._names.put(ref, verdict) if each in self._exports]
+        namesakes = self._ours(self._names.put(ref, service, verdict, now, is_new=change.announced))
         if export is None:
             return namesakes
         # Its last good annotations no longer fit, but its Pods may serve on the same port still.
@@ -163,7 +172,7 @@ class ExportView(View):
             self._stored[ref] = records
         export.service = service
         self._set_verdict(ref, verdict)
-        return {ref, *namesakes}
+        return [ref, *namesakes]
 
     def _put_slice(self, key: Any, new: EndpointSlice | None, now: float) -> Iterable[ObjectRef]:
         affected = []

@@ -5,7 +5,7 @@ import math
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -14,6 +14,7 @@ from adapters.gate import Access, Gate
 from adapters.kube.client import ApiError, KubeClient
 from adapters.kube.handover import Annotations, Handover
 from adapters.kube.resource import Json, Resource
+from adapters.names.memory import HolderMemory
 from adapters.reach import Route
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ class Elector:
 
     With `routes`, the Lease moves to a replica that reaches more of them: see handover.py. Before
     it does, `drain` is given a number of seconds in which to see the calls in flight end.
+
+    The leader stores `memories` in the Lease with each renewal, and the others read them from it.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class Elector:
         on_change: Callable[[bool], None],
         routes: Mapping[str, Route] | None = None,
         drain: Callable[[float], None] = lambda _: None,
+        memories: Sequence[HolderMemory] = (),
     ) -> None:
         self.holder: str | None = None  # As last seen.
         self.error: str | None = None  # Why the latest round failed, until one succeeds.
@@ -71,6 +75,7 @@ class Elector:
         self._on_change = on_change
         self._handover = Handover(identity, routes or {}, self._pace)
         self._drain = drain
+        self._memories = memories
         self._failing_since = time.monotonic()  # Infinite between a good round and the next.
         self._leader_in_doubt = False
         self._leading = False
@@ -165,7 +170,7 @@ class Elector:
         claim = self._claim(self._identity, self._duration)
         # Rivals count from when they see the write, which cannot be before it was sent.
         sent, self._has_bid = time.monotonic(), True
-        if not self._write(claim, self._handover.as_leader(sent)):
+        if not self._write(claim, {**self._handover.as_leader(sent), **self._remembered()}):
             return False
         with self._gate_lock:
             if self._stopping.is_set():
@@ -177,6 +182,9 @@ class Elector:
             self._on_change(True)
         self._leader_in_doubt = False
         return True
+
+    def _remembered(self) -> Annotations:
+        return dict(memory.annotation() for memory in self._memories)
 
     def _claim(self, holder: str, duration: float) -> Json:
         spec = self._lease["spec"] if self._lease else {}
@@ -211,7 +219,7 @@ class Elector:
                 self._read(_RELEASE_TIMEOUT)
                 if self._lease is None or self.holder != self._identity:
                     return
-                if self._write(vacancy, {}, _RELEASE_TIMEOUT):
+                if self._write(vacancy, self._remembered(), _RELEASE_TIMEOUT):
                     log.info("lease released", extra=self._fields())
                     return
             except MirrorError as error:  # Giving up costs a whole duration with no leader.
@@ -262,6 +270,8 @@ class Elector:
             if self._lease and self.error is None and holder != self._identity:
                 self._leader_in_doubt = False
         self._handover.observe(lease, time.monotonic())
+        if not (self._leading and holder == self._identity):
+            _recall(lease, self._memories)
         previous, self.holder, self._lease = self.holder, holder, lease
         if holder == self._identity:
             return
@@ -280,6 +290,22 @@ class Elector:
 
     def _fields(self, **more: str) -> dict[str, str]:
         return {"lease": f"{self._namespace}/{self._name}", "identity": self._identity, **more}
+
+
+def recall_from(
+    client: KubeClient, namespace: str, name: str, memories: Sequence[HolderMemory]
+) -> None:
+    """For a command that takes no part in the election. Raises Unavailable."""
+    try:
+        _recall(client.request("GET", _LEASES.path(namespace, name)), memories)
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+
+
+def _recall(lease: Json, memories: Sequence[HolderMemory]) -> None:
+    for memory in memories:
+        memory.recall(lease["metadata"].get("annotations") or {})
 
 
 def _timestamp() -> str:

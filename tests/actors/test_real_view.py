@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from actors.messages import Signal
-from adapters.export.policy import Policy
+from adapters.export.policy import NameTemplate, Policy
 from adapters.export.view import ExportView
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
 from adapters.ports import Source
@@ -19,13 +19,14 @@ class Cluster(World):
 
     def __init__(self, *namespaces):
         super().__init__()
+        self.template = NameTemplate("{name}-{namespace}" if namespaces[1:] else "{name}")
         kinds = (SERVICES.kind, ENDPOINT_SLICES.kind)
         self.objects = {(kind, namespace): {} for namespace in namespaces for kind in kinds}
 
     def new_source(self):
         self.feeds = {key: AppFeed(self.clock, *key) for key in self.objects}
         nodes = [AppFeed(self.clock, NODES.kind)]
-        view = partial(ExportView, Policy("toy"), PlainFormat(), nodes)
+        view = partial(ExportView, Policy("toy", name_template=self.template), PlainFormat(), nodes)
         return Source((SERVICES.kind,), view, list(self.feeds.values()), lazy_feeds=nodes)
 
     def relist(self, *, pause=None):

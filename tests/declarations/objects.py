@@ -1,11 +1,13 @@
 """Objects as the API server gives them, and a view to show them to."""
 
+from adapters.declarations.names import DeclaredNames
 from adapters.declarations.pods import PodRules, decode_pod
 from adapters.declarations.services import ServiceRules
 from adapters.declarations.view import DeclarationsView
 from adapters.feed import Change, Feed
 from adapters.kube.objects import decode_node, decode_service
 from adapters.model import Mark, ObjectRef
+from adapters.names.index import NamePolicy
 
 MARK = Mark("east", "default", "consul-agent")
 
@@ -33,17 +35,18 @@ class World:
     def __init__(self, *, tcp_checks=False, allow_scripts=False, planes=None, nodes_listed=True):
         nodes = Feed("Node")
         rules = ServiceRules(MARK, tcp_checks), PodRules(MARK, allow_scripts)
-        self.view = DeclarationsView(*rules, nodes, planes)
+        self.view = DeclarationsView(*rules, nodes, planes, DeclaredNames(NamePolicy()))
         self.list_nodes = lambda: self.view.listed(nodes)
         if nodes_listed:
             self.list_nodes()
 
-    def desired(self, kind, name):
-        return self.view.desired(ObjectRef(kind, "shop", name), 0)
+    def desired(self, kind, name, namespace="shop"):
+        return self.view.desired(ObjectRef(kind, namespace, name), 0)
 
     def put(self, kind, name, item):
-        self.view.apply(Change(kind, ("shop", name), item, True), 0)
-        return self.desired(kind, name)
+        namespace = item.subject.namespace if hasattr(item, "subject") else "shop"
+        self.view.apply(Change(kind, (namespace, name), item, True), 0)
+        return self.desired(kind, name, namespace)
 
     def service(self, name, annotations, ports=({"port": 80},), metadata=None, **spec):
         own = {"namespace": "shop", "name": name, "annotations": annotations, **(metadata or {})}

@@ -130,12 +130,11 @@ def test_a_deleted_pod_goes_though_a_slice_without_a_selector_still_lists_it(
 
 def test_deleting_one_of_two_namesakes_leaves_the_others_records(cluster, registry, start):
     other = cluster.another()
-    for each in (cluster, other):
-        each.service("web")
+    for each, guest in ((cluster, other), (other, cluster)):
+        each.service("web", annotations={"svcmirror/allow-namespaces": guest.namespace})
     staying, _ = cluster.pod(app="web"), other.pod(app="web")
-    daemon = start("--namespace", other.namespace)
+    start("--namespace", other.namespace)
     eventually(lambda: len(registry.addresses("web")) == 2)
-    daemon.wait_for("object has a problem", reason="NameShared")
     other.delete("Service", "web")
     eventually_equal(lambda: registry.addresses("web"), [staying.ip])
 

@@ -143,30 +143,6 @@ class TestContent:
         with pytest.raises(ValueError, match=r"\{name\}"):
             NameTemplate.parse(text)
 
-    def test_a_shared_name_is_warned_of_and_deleting_one_service_leaves_the_other(self):
-        scene = serving()
-        scene.service(namespace="blog")
-        scene.slice("10.0.0.2", namespace="blog")
-        [warning] = scene.desired().problems
-        assert "blog/web" in warning.cause
-        assert scene.reasons("web", "blog") == ["NameShared"]
-        scene.delete("Service", "web", "blog")
-        assert (scene.dialled(), scene.reasons()) == (["10.0.0.1:3000"], [])
-        assert not scene.desired("web", "blog").present
-
-    def test_a_warning_never_names_a_service_that_is_gone(self):
-        scene = serving()
-        for namespace in ("a", "b", "c"):
-            scene.service(namespace=namespace)
-        scene.delete("Service", "web", "shop")
-        named = [scene.desired("web", each).problems[-1].cause.split()[0] for each in "abc"]
-        assert named == ["b/web", "a/web", "a/web"]
-
-    def test_a_name_shared_on_purpose_is_no_problem(self):
-        scene = serving(say={"name": "web"})
-        scene.service(namespace="blog", say={"name": "web"})
-        assert scene.reasons() == []
-
 
 class TestFamilies:
     @pytest.mark.parametrize(

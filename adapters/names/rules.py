@@ -1,0 +1,136 @@
+"""Decides which namespaces may have records under one name. No state, no clock, no I/O."""
+
+import math
+from collections.abc import Mapping, Set
+from types import MappingProxyType
+from typing import NamedTuple
+
+NOBODY: frozenset[str] = frozenset()
+
+
+class Claim(NamedTuple):
+    """A namespace's wish for a name."""
+
+    allows: frozenset[str] = NOBODY
+    """The namespaces with which it would share the name."""
+
+    may_have_records: bool = False
+    """Now or earlier: it was there before we were, or another shard writes its records."""
+
+    faulty: bool = False
+    """It could register nothing. It keeps a name that it holds, but contests none."""
+
+
+class Holding(NamedTuple):
+    """A namespace's right to a name."""
+
+    allows: frozenset[str] = NOBODY
+    expires_at: float = math.inf  # Finite once it has given the name up.
+    presumed: bool = False  # Neither the registry nor the Lease has borne it out yet.
+
+
+class Title(NamedTuple):
+    """Who holds a name, and who may therefore register under it."""
+
+    holders: Mapping[str, Holding] = MappingProxyType({})
+    admitted: frozenset[str] = NOBODY
+
+    evicted: frozenset[str] = NOBODY
+    """These have lost the name, so the records that they have yet to lose prove nothing."""
+
+    @property
+    def expires_at(self) -> float:
+        """When to decide again, though nothing has changed."""
+        return min((each.expires_at for each in self.holders.values()), default=math.inf)
+
+
+class Facts(NamedTuple):
+    """What is known about a name now. Each collection is of namespaces."""
+
+    claims: Mapping[str, Claim]
+    recorded: Set[str] = NOBODY  # A listing of the registry has just shown their records.
+    owners: Set[str] | None = None  # From --name-owner.
+    unread: Set[str] = NOBODY  # They may have claims that we have not seen.
+
+
+def decide(before: Title, facts: Facts, now: float, reserve_for: float) -> Title:
+    """The title to a name, from the one before. The first row that fits decides.
+
+    | The name                      | Holders                   | May register                  |
+    |-------------------------------|---------------------------|-------------------------------|
+    | matches --name-owner          | the owners                | the owners                    |
+    | has records that we never     | those namespaces too, but | the holders, and whom they    |
+    | refused, as at an upgrade     | not a holder's guests     | allow                         |
+    | is wanted by its holder, with | the same                  | the same                      |
+    | or without records            |                           |                               |
+    | was given up by its holder    | the same, for a while     | the same                      |
+    | is no longer reserved         | the guests that remain    | the same                      |
+    | is wanted by one namespace    | it, once it has records   | it                            |
+    | is wanted by several, which   | all of them               | all of them                   |
+    | all allow one another         |                           |                               |
+    | is wanted by several          | none                      | none                          |
+    """
+    claims = facts.claims
+    if facts.owners is not None:
+        owners = frozenset(claims.keys() & facts.owners)
+        return Title(dict.fromkeys(owners, Holding()), owners)
+
+    holders = _remaining(before.holders, facts, now, reserve_for)
+    if before.holders and not holders:
+        holders = {
+            guest: Holding(claims[guest].allows) for guest in claims.keys() & before.admitted
+        }
+    insiders = {*before.holders, *before.admitted} if before.holders else NOBODY
+    evicted = before.evicted.union(insiders) - _entitled(holders)
+
+    if found := _without_guests(facts.recorded - _entitled(holders) - evicted, claims):
+        proven = {namespace: each for namespace, each in holders.items() if not each.presumed}
+        holders = proven | _remaining(dict.fromkeys(found, Holding()), facts, now, reserve_for)
+    if not holders:
+        return _vacant(claims)._replace(evicted=evicted)
+    admitted = frozenset(claims.keys() & _entitled(holders))
+    return Title(holders, admitted, evicted - admitted)
+
+
+def _remaining(
+    holders: Mapping[str, Holding], facts: Facts, now: float, reserve_for: float
+) -> dict[str, Holding]:
+    """A reservation runs from when the holder was last seen to have a claim or a record."""
+    remaining = {}
+    for namespace, (allows, expires_at, presumed) in holders.items():
+        has_records = namespace in facts.recorded
+        if namespace in facts.claims:
+            allows, expires_at = facts.claims[namespace].allows, math.inf
+        elif namespace not in facts.unread and (has_records or expires_at == math.inf):
+            expires_at = now + reserve_for
+        if now < expires_at:
+            remaining[namespace] = Holding(allows, expires_at, presumed and not has_records)
+    return remaining
+
+
+def _entitled(holders: Mapping[str, Holding]) -> set[str]:
+    """The holders and their guests. A guest cannot invite another."""
+    return set(holders).union(*(each.allows for each in holders.values()))
+
+
+def _without_guests(namespaces: Set[str], claims: Mapping[str, Claim]) -> Set[str]:
+    """Records do not say who was a guest, but consent that goes only one way does."""
+    allows = {each: claims.get(each, Claim()).allows & namespaces for each in namespaces}
+    invited = [
+        (host, guest) for host in allows for guest in allows[host] if host not in allows[guest]
+    ]
+    guests = {guest for _, guest in invited}
+    return namespaces - {guest for host, guest in invited if host not in guests}
+
+
+def _vacant(claims: Mapping[str, Claim]) -> Title:
+    """Consent counts only if it is mutual: any namespace could claim to be the host."""
+    rivals = {namespace: claim for namespace, claim in claims.items() if not claim.faulty}
+    if not all(rivals.keys() <= claim.allows | {each} for each, claim in rivals.items()):
+        return Title()
+    holders = {
+        namespace: Holding(claim.allows, presumed=True)
+        for namespace, claim in rivals.items()
+        if claim.may_have_records or claim.allows
+    }
+    return Title(holders, frozenset(rivals))

@@ -1,0 +1,77 @@
+"""The real tree and the real view of Services over a toy registry, in virtual time."""
+
+from functools import partial
+
+from adapters.export.policy import Policy
+from adapters.export.view import ExportView
+from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
+from adapters.names.index import NamePolicy
+from adapters.names.memory import HolderMemory
+from adapters.names.owners import NameOwners, OwnerRule
+from adapters.ports import Source
+from adapters.scope import Scope, Shard
+from tests.actors.test_real_view import Cluster
+from tests.actors.toys import AppFeed
+from tests.export.scene import PlainFormat
+
+NAMESPACES = ("prod", "dev", "canary")
+
+
+class Site(Cluster):
+    """`lease` holds the annotations that outlive a process."""
+
+    def __init__(self, *owners, shard=None):
+        super().__init__(*NAMESPACES)
+        self.owners = owners
+        self.scope = Scope(NAMESPACES, shard=shard or Shard())
+        self.covers = self.scope.covers
+        self.lease = {}
+
+    def new_source(self):
+        self.feeds = {key: AppFeed(self.clock, *key) for key in self.objects}
+        self.memory = HolderMemory("toy")
+        self.memory.recall(self.lease)
+        names = NamePolicy(NameOwners(map(OwnerRule.parse, self.owners)), 300, self.memory)
+        nodes = [AppFeed(self.clock, NODES.kind)]
+        services = [feed for feed in self.feeds.values() if feed.kind == SERVICES.kind]
+        policy = Policy("toy", self.scope, names=names)
+        view = partial(ExportView, policy, PlainFormat(), nodes, services)
+        lazy = [*nodes, self.memory]
+        return Source((SERVICES.kind,), view, list(self.feeds.values()), lazy_feeds=lazy)
+
+    def renew_lease(self):
+        key, text = self.memory.annotation()
+        self.lease = {key: text} if text else {}
+        return self
+
+    def deploy(self, namespace, service="web", pods=1, **say):
+        annotations = {f"svcmirror/{key.replace('_', '-')}": text for key, text in say.items()}
+        self.service(namespace, service, annotations=annotations)
+        return self.scale(namespace, pods, service)
+
+    def scale(self, namespace, pods, service="web"):
+        network = NAMESPACES.index(namespace)
+        self.slice(namespace, service, [f"10.{network}.0.{n + 1}" for n in range(pods)])
+        return self
+
+    def undeploy(self, namespace, service="web"):
+        for kind in (SERVICES.kind, ENDPOINT_SLICES.kind):
+            del self.objects[kind, namespace][namespace, service]
+            self.feeds[kind, namespace].put((namespace, service), None)
+        return self
+
+    def under(self, name="web"):
+        """The namespace of each record under that name."""
+        records = self.store.records.values()
+        return sorted(r.source.namespace for r in records if r.content.name.lower() == name)
+
+    def told(self, namespace, service="web"):
+        """The reasons about names that the Service's Events now repeat."""
+        self.published.clear()
+        self.run(self.timing.resync_interval + 1)
+        return {
+            problem.reason
+            for subject, problem in self.published
+            if (subject.namespace, subject.name) == (namespace, service)
+            and problem.reason.startswith("Name")
+        }

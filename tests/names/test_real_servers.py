@@ -1,0 +1,165 @@
+"""Two namespaces that want one name, with the daemon between a real cluster and real registries."""
+
+import json
+
+import pytest
+
+from adapters.scope import shard_of
+from tests.declarations.objects import container
+from tests.support.cluster import pod_address
+from tests.support.waiting import eventually, eventually_equal
+
+ALLOW = "svcmirror/allow-namespaces"
+
+
+@pytest.fixture
+def prod(cluster):
+    return cluster
+
+
+@pytest.fixture
+def dev(cluster):
+    return cluster.another()
+
+
+@pytest.fixture
+def name(owner):
+    """The registries are shared between tests."""
+    return f"pay-{owner}"
+
+
+def deploy(cluster, service, **annotations):
+    cluster.service(service, selector=None, annotations=annotations)
+    cluster.slice(service, [address := pod_address()])
+    return address
+
+
+def wait_for_event(cluster, service, reason):
+    eventually(lambda: reason in {event["reason"] for event in cluster.events(service)})
+
+
+def in_consul(consul, name):
+    return {address for address, _ in consul.addresses(name)}
+
+
+def test_every_registry_keeps_the_name_to_its_holder(
+    prod, dev, name, mirror, eureka, consul, service_center
+):
+    def serves(*addresses):
+        def found():
+            endpoints = service_center.endpoints(name)
+            in_servicecomb = {each.split("//")[1].split(":")[0] for each in endpoints}
+            return set(eureka.addresses(name)), in_consul(consul, name), in_servicecomb
+
+        eventually_equal(found, (set(addresses),) * 3)
+
+    def start():
+        return mirror(
+            *("--namespace", dev.namespace, "--removal-hold", "3s"),
+            *("--to-eureka", eureka.url, "--to-consul", consul.url),
+            *("--to-servicecomb", service_center.url),
+            *("--servicecomb-project", service_center.project),
+        )
+
+    ours, first = deploy(prod, name), start()
+    serves(ours)
+    theirs = deploy(dev, "test", **{"svcmirror/name": name})
+    wait_for_event(dev, "test", "NameTaken")
+    wait_for_event(prod, name, "NameWanted")
+
+    first.kill()
+    second = start()
+    eventually(lambda: len(second.events("object has a problem", reason="NameTaken")) == 3)
+    serves(ours)
+
+    prod.annotate("Service", name, {ALLOW: dev.namespace})
+    serves(ours, theirs)
+    prod.annotate("Service", name, {ALLOW: None})
+    serves(ours)
+    prod.delete("Service", name)
+    second.wait_for("object has a problem", reason="NameReserved")
+    serves(theirs)
+
+
+def test_the_lease_outlives_the_registry_and_both_replicas(
+    prod, dev, name, mirror, svcmirror, owner, own_consul
+):
+    options = ["--namespace", dev.namespace, "--to-consul", own_consul.url, "--leader-elect"]
+    options += ["--lease-duration", "3s"]
+
+    def remembered():
+        annotations = prod.get("Lease", "svcmirror-default-0")["metadata"].get("annotations", {})
+        return json.loads(annotations.get("svcmirror/name-holders.consul", "{}"))
+
+    def ask(*command):
+        scope = "--kubeconfig", prod.kubeconfig, "--namespace", prod.namespace, "--owner", owner
+        return svcmirror.run(*command, *scope, *options).stdout
+
+    ours, replicas = deploy(prod, name), [mirror(*options), mirror(*options)]
+    eventually_equal(lambda: in_consul(own_consul, name), {ours})
+    deploy(dev, name)
+    eventually_equal(remembered, {name: [prod.namespace]})
+    for replica in replicas:
+        replica.kill()
+    own_consul.restart_empty()
+
+    assert "consul: 1 to add" in ask("plan")
+    explained = ask("explain", f"{dev.namespace}/{name}")
+    assert f"belongs to namespace {prod.namespace}; the Service is not registered" in explained
+    mirror(*options).wait_for("object has a problem", reason="NameTaken")
+    eventually_equal(lambda: in_consul(own_consul, name), {ours})
+
+
+def test_shards_agree_on_the_holder(prod, dev, name, mirror, consul):
+    def is_apart(service):
+        return len({shard_of(f"{each.namespace}/{service}", 2) for each in (prod, dev)}) == 2
+
+    def start():
+        options = "--namespace", dev.namespace, "--to-consul", consul.url, "--shards", 2
+        return [mirror(*options, "--shard", number) for number in range(2)]
+
+    def reasons(shards):
+        return {e["reason"] for shard in shards for e in shard.events("object has a problem")}
+
+    service = next(filter(is_apart, (f"{name}-{number}" for number in range(100))))
+    ours, shards = deploy(prod, service), start()
+    eventually_equal(lambda: in_consul(consul, service), {ours})
+    deploy(dev, service)
+    eventually(lambda: reasons(shards) >= {"NameTaken", "NameWanted"})
+    for shard in shards:
+        shard.kill()
+    shards = start()
+    eventually_equal(lambda: reasons(shards), {"NameTaken", "NameWanted"})
+    assert in_consul(consul, service) == {ours}
+
+
+def test_a_shared_name_is_kept_until_the_operator_decides(prod, dev, name, mirror, consul):
+    def start(rules=""):
+        options = "--namespace", dev.namespace, "--to-consul", consul.url
+        return mirror(*options, env={"SVCMIRROR_NAME_OWNER": rules})
+
+    ours, theirs = deploy(prod, name), deploy(dev, name)
+    daemon = start(f"other=a,*={prod.namespace},{dev.namespace}")
+    eventually_equal(lambda: in_consul(consul, name), {ours, theirs})
+    daemon.kill()
+
+    daemon = start()
+    wait_for_event(prod, name, "NameShared")
+    wait_for_event(dev, name, "NameShared")
+    assert in_consul(consul, name) == {ours, theirs}
+    daemon.kill()
+
+    start(f"pay-*={prod.namespace}")
+    eventually_equal(lambda: in_consul(consul, name), {ours})
+
+
+def test_a_declared_name_belongs_to_one_namespace(prod, dev, name, mirror, consul):
+    containers = [container(80, NAME=name, TAGS="protocol:REST")]
+    ours = prod.pod("pay-0", containers=containers)
+    mirror("--namespace", dev.namespace, "--consul-agent", consul.url)
+    eventually_equal(lambda: in_consul(consul, name), {ours.ip})
+    theirs = dev.pod("test", containers=containers)
+    wait_for_event(dev, "test", "NameTaken")
+    assert in_consul(consul, name) == {ours.ip}
+    prod.annotate("Pod", ours.name, {ALLOW: dev.namespace})
+    eventually_equal(lambda: in_consul(consul, name), {ours.ip, theirs.ip})

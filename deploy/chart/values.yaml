@@ -3,6 +3,7 @@
 options: {}
 #  to-eureka: http://eureka.example.com:8761/eureka
 #  namespace: [shop]
+#  name-owner: ["payment-*=prod", "web=prod,canary"]
 
 # Credentials, from a Secret that exists already. Each entry of `files` gives an option one of the
 # Secret's keys as its file.

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from actors import VERSION
+from adapters.names.owners import OwnerRule
 from tests.deploy import rendering
 from tests.deploy.rendering import CHART, helm, render
 from tests.servers.tools import tool
@@ -28,6 +29,14 @@ def test_the_derived_files_are_up_to_date():
     assert rendering.SCHEMA.read_text() == rendering.values_schema(), "run scripts/render-deploy"
     assert rendering.PLAIN.read_text() == rendering.plain_manifests(), "run scripts/render-deploy"
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == VERSION
+
+
+def test_name_owners_reach_the_daemon_as_separate_rules():
+    rules = ["payment-*=prod", "web=prod,canary", "db=data"]
+    (deployment,) = of_kind(render({"options": EUREKA | {"name-owner": rules}}), "Deployment")
+    variables = deployment["spec"]["template"]["spec"]["containers"][0]["env"]
+    (value,) = (each["value"] for each in variables if each["name"] == "SVCMIRROR_NAME_OWNER")
+    assert OwnerRule.split(value) == rules
 
 
 def test_kustomize_builds_the_plain_manifests():

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from actors.flows.imports import ImportSettings
+from actors.flows.names import NameSettings
 from actors.settings import ClusterSettings, ReplicaSettings, Settings
 from adapters.kube.client import ApiError, KubeClient
 
@@ -36,6 +37,9 @@ def _named(settings: Settings, kube: KubeClient) -> Iterator[MissingNamespace]:
         yield MissingNamespace("--namespace", name, "nothing is mirrored from it")
     for name in dict.fromkeys(cluster.exclude_namespace):
         yield MissingNamespace("--exclude-namespace", name, "this excludes nothing")
+    rules = settings[NameSettings].name_owner
+    for name in sorted({name for rule in rules for name in rule.namespaces}):
+        yield MissingNamespace("--name-owner", name, "the names kept for it are not used")
     if imports.from_eureka or imports.from_consul or imports.from_servicecomb:
         yield MissingNamespace(
             "--import-namespace", imports.import_namespace, "nothing can be imported"

@@ -150,6 +150,7 @@ def test_take_over_crash_and_restart_leave_no_gap_and_harm_no_stranger(
     before = created()
     other.service("web", {"http": 80}, annotations=annotations(80, NAME=name))
     args = ("--consul-agent", agent.url, "--namespace", other.namespace)
+    args += ("--name-owner", f"{name}={cluster.namespace},{other.namespace}")
     daemon = mirror(*args)
     eventually(lambda: len(ours(agent, owner)) == 2)
     assert ours(agent, owner)[left["ID"]][1] == left["Address"]

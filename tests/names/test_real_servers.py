@@ -153,6 +153,12 @@ def test_a_shared_name_is_kept_until_the_operator_decides(prod, dev, name, mirro
     eventually_equal(lambda: in_consul(consul, name), {ours})
 
 
+def test_plan_reports_an_owner_that_does_not_exist(prod, svcmirror, consul, owner):
+    scope = "--kubeconfig", prod.kubeconfig, "--namespace", prod.namespace, "--owner", owner
+    result = svcmirror.run("plan", *scope, "--to-consul", consul.url, "--name-owner", "web=prdo")
+    assert "--name-owner prdo: the cluster has no such namespace" in result.stderr
+
+
 def test_a_declared_name_belongs_to_one_namespace(prod, dev, name, mirror, consul):
     containers = [container(80, NAME=name, TAGS="protocol:REST")]
     ours = prod.pod("pay-0", containers=containers)

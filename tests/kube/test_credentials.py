@@ -74,7 +74,7 @@ def test_a_bad_certificate_or_token_is_found_before_any_request(config, user, ca
 
 
 def test_a_path_that_is_no_file_is_refused(config, tmp_path):
-    assert f"--kubeconfig {config} does not exist" in refusal(config)
+    assert f"--kubeconfig '{config}' does not exist" in refusal(config)
     assert "directory" in refusal(tmp_path)
 
 
@@ -294,4 +294,6 @@ def test_an_absurd_file_is_refused(config):
     assert "not valid YAML" in refusal(config)
     config.write_bytes(b"#" * (MAX_FILE_BYTES + 1))
     assert "larger than 16 MiB" in refusal(config)
-    assert "content" in refusal("users:\n- user: {token: unregistered}")
+    pasted = refusal("users:\n- user: {token: unregistered}")
+    assert "must be a file's path" in pasted
+    assert "unregistered" not in pasted

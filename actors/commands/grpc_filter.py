@@ -13,16 +13,18 @@ from actors.commands.strict import StrictCommand
 from actors.options import DURATION, Parsed
 from actors.settings import DNS_LABEL
 from adapters.errors import BadSetting, Rejected
+from adapters.kube.resource import Json
 from adapters.transcoding import envoy, require_extra
-from adapters.transcoding.annotations import Exposure, parse_prefix, parse_services
+from adapters.transcoding.annotations import Exposure, parse_prefix, parse_services, parse_types
 from adapters.transcoding.dial import Address, Dial, Security
 
 _ADDRESS = Parsed("HOST:PORT", Address.parse)
 _SERVICES = Parsed("names", parse_services)
 _FORMATS_THAT_USE = {
-    **dict.fromkeys(("app", "namespace", "selector", "port"), ("istio",)),
+    **dict.fromkeys(("app", "namespace", "selector", "port", "deployment", "grpc_web"), ("istio",)),
     **dict.fromkeys(
-        ("output", "json_errors", "ignore_unknown_query_parameters"), ("istio", "envoy")
+        ("output", "json_errors", "ignore_unknown_query_parameters", "query_param_unescape_plus"),
+        ("istio", "envoy"),
     ),
     "listen": ("envoy",),
 }
@@ -63,7 +65,14 @@ def _switch(*names: str, help: str) -> Callable[[Any], Any]:
 @click.option("--include-grpc-services", type=_SERVICES, default="", help="Expose only these.")
 @click.option("--exclude-grpc-services", type=_SERVICES, default="", help="Expose all but these.")
 @_switch("--json-errors", help="Give a failed call a JSON body.")
+@click.option(
+    "--any-types",
+    type=Parsed("names", parse_types),
+    default="",
+    help="Further messages that an Any may hold.",
+)
 @_switch("--ignore-unknown-query-parameters", help="Transcode a request that has some.")
+@_switch("--query-param-unescape-plus", help="Read + in a query value as a space.")
 @_switch("-p", "--plaintext", "--grpc-plaintext", help="Never try TLS.")
 @_switch("--grpc-tls", help="Never try plaintext.")
 @click.option("--grpc-ca-file", metavar="FILE", help="Trust these authorities; implies --grpc-tls.")
@@ -77,6 +86,8 @@ def _switch(*names: str, help: str) -> Callable[[Any], Any]:
 @click.option(
     "--selector", type=Parsed("labels", _parse_labels), help="istio: its Pods. Default: app=<app>."
 )
+@_switch("--deployment", help="istio: <app> is a Deployment; leave out other owners' Pods.")
+@_switch("--grpc-web", help="istio: their Service's port is named grpc-web.")
 @click.option(
     "--port", type=click.IntRange(1, 65535), help="istio: their port. Default: the address's."
 )
@@ -108,6 +119,8 @@ def _render(address: Address, shape: str, output: str, given: dict[str, Any]) ->
 
     if given["include_grpc_services"] and given["exclude_grpc_services"]:
         raise BadSetting("give --include-grpc-services or --exclude-grpc-services, not both")
+    if given["deployment"] and not given["namespace"]:
+        raise BadSetting("--deployment needs --namespace: a sidecar's owner is named by both")
     security = Security.of(
         plaintext=given["plaintext"], tls=given["grpc_tls"], ca_file=given["grpc_ca_file"]
     )
@@ -122,6 +135,8 @@ def _render(address: Address, shape: str, output: str, given: dict[str, Any]) ->
         exclude=given["exclude_grpc_services"],
         json_errors=given["json_errors"],
         ignore_unknown_query_parameters=given["ignore_unknown_query_parameters"],
+        query_param_unescape_plus=given["query_param_unescape_plus"],
+        any_types=given["any_types"],
     )
     dial = Dial(address, security, given["authority"], given["grpc_server_name"])
     api = describe_api(dial, exposure, given["grpc_timeout"])
@@ -136,9 +151,15 @@ def _render(address: Address, shape: str, output: str, given: dict[str, Any]) ->
             "apiVersion": envoy.API_VERSION,
             "kind": envoy.KIND,
             "metadata": {key: value for key, value in metadata.items() if value},
-            "spec": envoy.filter_spec(api, exposure, given["selector"] or {"app": given["app"]}),
+            "spec": _filter_spec(api, exposure, given),
         }
     document = without_secrets(document)
     if output == "json":
         return json.dumps(document, indent=2) + "\n"
     return yaml.safe_dump(document, sort_keys=False)
+
+
+def _filter_spec(api: envoy.Api, exposure: Exposure, given: dict[str, Any]) -> Json:
+    selector = given["selector"] or {"app": given["app"]}
+    owner = envoy.sidecar_owner(given["namespace"], given["app"]) if given["deployment"] else ""
+    return envoy.filter_spec(api, exposure, selector, envoy.Sidecars(owner, given["grpc_web"]))

@@ -26,6 +26,8 @@ from adapters.transcoding.filters import Recipe, filter_record
 from adapters.transcoding.objects import DEPLOYMENTS, KIND, REPLICA_SETS
 from adapters.transcoding.reflector import Reflector
 from adapters.transcoding.routes import Routes
+from adapters.transcoding.service_feed import ServiceFeed
+from adapters.transcoding.services import SERVICES
 from adapters.transcoding.target import EnvoyFilters
 from adapters.transcoding.temporary import TemporaryObjects
 from adapters.transcoding.view import Tally, TranscodingView
@@ -123,6 +125,7 @@ class TranscodingSettings(FlowSection):
             feeds=[
                 *wiring.watches.feeds(DEPLOYMENTS, scope.namespaces),
                 *wiring.watches.feeds(REPLICA_SETS, scope.namespaces),
+                ServiceFeed(wiring.watches.feeds(SERVICES, scope.namespaces)),
                 *target.feeds,
             ],
             optional_feeds=[reflector],

@@ -1,6 +1,6 @@
 """gRPC reflection into Istio EnvoyFilters.
 
-Only `reflection`, `descriptors` and `rules` need the `grpc` extra.
+Only `reflection`, `descriptors`, `any_types` and `rules` need the `grpc` extra.
 """
 
 import importlib

@@ -20,11 +20,14 @@ _NAMES = (
     "include-grpc-services",
     "exclude-grpc-services",
     "json-errors",
+    "any-types",
     "ignore-unknown-query-parameters",
+    "query-param-unescape-plus",
 )
 _MAX_PORT = 65535
+_MAX_TYPES = 200  # Each is a question to the server.
 _PATH_SEGMENT = re.compile(r"(?!\.\.?$)[A-Za-z0-9._~-]+")
-_SERVICE_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+_FULL_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 
 
 class Exposure(NamedTuple):
@@ -36,6 +39,8 @@ class Exposure(NamedTuple):
     exclude: tuple[str, ...] = ()
     json_errors: bool = False
     ignore_unknown_query_parameters: bool = False
+    query_param_unescape_plus: bool = False
+    any_types: tuple[str, ...] = ()
 
 
 def relevant(annotations: Mapping[str, object]) -> dict[str, str]:
@@ -69,6 +74,8 @@ def read_exposure(annotations: Mapping[str, str], default_prefix: str) -> Exposu
         exclude=exclude,
         json_errors=read("json-errors", parse_bool, False),
         ignore_unknown_query_parameters=read("ignore-unknown-query-parameters", parse_bool, False),
+        query_param_unescape_plus=read("query-param-unescape-plus", parse_bool, False),
+        any_types=read("any-types", parse_types, ()),
     )
 
 
@@ -119,8 +126,21 @@ def parse_prefix(text: str) -> str:
 
 
 def parse_services(text: str) -> tuple[str, ...]:
+    return _full_names(text, "a service's full name, like shop.v1.Cart")
+
+
+def parse_types(text: str) -> tuple[str, ...]:
+    """Takes a type's URL too, since that is what Envoy's error and `@type` show."""
+    bare = text.replace("type.googleapis.com/", "")
+    names = _full_names(bare, "a message's full name, like shop.v1.Coupon")
+    if len(names) > _MAX_TYPES:
+        raise ValueError(f"{len(names)} types are over the limit of {_MAX_TYPES}: name one a file")
+    return names
+
+
+def _full_names(text: str, what: str) -> tuple[str, ...]:
     names = sorted(set(text.replace(",", " ").split()))
     for name in names:
-        if not _SERVICE_NAME.fullmatch(name):
-            raise ValueError(f"{name!r} is not a service's full name, like shop.v1.Cart")
+        if not _FULL_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is not {what}")
     return tuple(names)

@@ -12,7 +12,7 @@ from google.protobuf.descriptor_pb2 import (
 from google.protobuf.descriptor_pool import DescriptorPool
 
 from adapters.errors import Rejected
-from adapters.transcoding import reflection, rules
+from adapters.transcoding import any_types, reflection, rules
 from adapters.transcoding.annotations import Exposure
 from adapters.transcoding.dial import REFLECTION_SERVICES, Dial
 from adapters.transcoding.envoy import Api
@@ -26,7 +26,8 @@ def describe_api(dial: Dial, exposure: Exposure, timeout: float) -> Api:
     with reflection.connect(dial, timeout) as (server, offered):
         services = _choose(offered, exposure)
         homes = {service: _home(server, service) for service in services}
-        files = _with_imports(server, homes.values())
+        extras = filter(None, map(server.file_of_message, exposure.any_types))
+        files = _with_imports(server, [*homes.values(), *extras])
     methods = {
         f"{service}/{method.name}": method
         for service, file in homes.items()
@@ -40,6 +41,7 @@ def describe_api(dial: Dial, exposure: Exposure, timeout: float) -> Api:
         file.ClearField("source_code_info")  # Comments, which can outweigh all the rest.
 
     pool = _load(files)
+    files += _bundled_types(pool, exposure)
     for path, method in methods.items():
         rule = method.options.Extensions[annotations_pb2.http]
         service, _, name = path.partition("/")
@@ -119,6 +121,24 @@ def _load(files: Iterable[FileDescriptorProto]) -> DescriptorPool:
         except (TypeError, KeyError, ValueError) as error:
             raise _unloadable(f"{file.name}: {error}") from None
     return pool
+
+
+def _bundled_types(pool: DescriptorPool, exposure: Exposure) -> list[FileDescriptorProto]:
+    """What an `Any` may hold and the server did not supply. Envoy cannot print an unknown type."""
+    details = [any_types.ERROR_DETAILS] if exposure.json_errors else []
+    files = []
+    for message in (*details, *exposure.any_types):
+        files += any_types.add_bundled(pool, message)
+    for message in exposure.any_types:
+        try:
+            pool.FindMessageTypeByName(message)
+        except KeyError:
+            raise Rejected(
+                f"any-types names {message}, which is no message that reflection can supply",
+                "correct the name, or register its file with reflection",
+                "UnknownMessageType",
+            ) from None
+    return files
 
 
 def _unloadable(cause: str) -> Rejected:

@@ -14,7 +14,6 @@ from adapters.transcoding.objects import KIND, REVISION, Deployment, Revision
 APP = "transflect"  # Every filter's `app` label.
 
 _DEPLOYMENT = f"{TRANSFLECT}deployment"
-_TEMPLATE_HASH = "pod-template-hash"
 
 
 class Recipe(NamedTuple):
@@ -22,10 +21,11 @@ class Recipe(NamedTuple):
 
     revision: Revision
     exposure: Exposure
+    grpc_web: bool = False
 
     @classmethod
     def of(cls, deployment: Deployment, revision: Revision, exposure: Exposure) -> "Recipe":
-        if not revision.pod_labels.keys() - {_TEMPLATE_HASH}:
+        if not revision.selector:
             raise Rejected(
                 "its Pods have no label, so a filter would apply to the whole namespace",
                 "label the Pod template",
@@ -37,7 +37,7 @@ class Recipe(NamedTuple):
 
 def filter_record(mark: Mark, recipe: Recipe, api: envoy.Api) -> Record[Json]:
     """Raises Rejected if it is too large."""
-    revision, exposure = recipe
+    revision, exposure, grpc_web = recipe
     source = revision.deployment
     owner = {
         "apiVersion": "apps/v1",
@@ -56,7 +56,7 @@ def filter_record(mark: Mark, recipe: Recipe, api: envoy.Api) -> Record[Json]:
         REVISION: str(revision.number),
         f"{OURS}made-from": json.dumps({"replica_set_uid": revision.uid, **exposure._asdict()}),
     }
-    selector = {key: value for key, value in revision.pod_labels.items() if key != _TEMPLATE_HASH}
+    sidecars = envoy.Sidecars(revision.sidecar_owner, grpc_web)
     manifest = {
         "apiVersion": envoy.API_VERSION,
         "kind": envoy.KIND,
@@ -67,7 +67,7 @@ def filter_record(mark: Mark, recipe: Recipe, api: envoy.Api) -> Record[Json]:
             "annotations": annotations,
             "ownerReferences": [owner],
         },
-        "spec": envoy.filter_spec(api, exposure, selector),
+        "spec": envoy.filter_spec(api, exposure, revision.selector, sidecars),
     }
     return object_record(mark, source, manifest)
 
@@ -84,6 +84,14 @@ def recovered(mark: Mark, recipe: Recipe, stored: Record[Json]) -> Record[Json] 
     except Rejected:
         return None
     return record if _digest(record) == _digest(stored) else None
+
+
+def moved_first(
+    mark: Mark, stored: Record[Json], port: int, sidecars: envoy.Sidecars
+) -> Record[Json]:
+    """A stored filter, placed before authorization with the descriptors that it has."""
+    spec = envoy.moved_first(stored.content["spec"], port, sidecars)
+    return object_record(mark, stored.source, stored.content | {"spec": spec})
 
 
 def owner_uid(record: Record[Json]) -> str | None:

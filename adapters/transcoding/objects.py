@@ -1,17 +1,22 @@
 """The few fields of Deployments, ReplicaSets and Pods that transcoding reads."""
 
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from adapters.kube.resource import Json, Resource
 from adapters.model import ObjectRef, Subject
 from adapters.transcoding.annotations import relevant
+from adapters.transcoding.envoy import sidecar_owner
 
 KIND = "Deployment"
 REVISION = "deployment.kubernetes.io/revision"
+TEMPLATE_HASH = "pod-template-hash"
 
 
 class Deployment(NamedTuple):
+    """A Deployment's identity, and its transcoding annotations."""
+
     ref: ObjectRef
     uid: str
     annotations: Mapping[str, str]
@@ -31,6 +36,14 @@ class Revision(NamedTuple):
     number: int
     pod_labels: Mapping[str, str]
     annotations: Mapping[str, str]
+    match_labels: Mapping[str, str] = MappingProxyType({})
+    named_ports: Mapping[str, int] = MappingProxyType({})
+    sidecar_owner: str = ""
+
+    @property
+    def selector(self) -> dict[str, str]:
+        """The Deployment's own, which no rollout can change; failing that, the template's."""
+        return _without_hash(self.match_labels) or _without_hash(self.pod_labels)
 
 
 def newest(deployment: Deployment, revisions: Iterable[Revision]) -> Revision | None:
@@ -76,15 +89,49 @@ def _revision(raw: Json) -> Revision | None:
     number = annotations.get(REVISION, "")
     if not (owner and number.isdecimal() and (raw.get("status") or {}).get("readyReplicas")):
         return None
+    template = raw["spec"]["template"]
+    labels = template.get("metadata", {}).get("labels") or {}
+    containers = _running_containers(template.get("spec") or {})
     return Revision(
         deployment=ObjectRef(KIND, metadata["namespace"], owner["name"]),
         deployment_uid=owner["uid"],
         name=metadata["name"],
         uid=metadata["uid"],
         number=int(number),
-        pod_labels=raw["spec"]["template"].get("metadata", {}).get("labels") or {},
+        pod_labels=labels,
         annotations=relevant(annotations),
+        match_labels=(raw["spec"].get("selector") or {}).get("matchLabels") or {},
+        named_ports={
+            port["name"]: port["containerPort"]
+            for container in reversed(containers)  # The first of a name wins.
+            for port in container.get("ports") or ()
+            if port.get("name")
+        },
+        sidecar_owner=_injected_owner(containers) or _future_owner(metadata, labels),
     )
+
+
+def _running_containers(pod_spec: Json) -> list[Json]:
+    init = pod_spec.get("initContainers") or ()
+    sidecars = (each for each in init if each.get("restartPolicy") == "Always")
+    return [*(pod_spec.get("containers") or ()), *sidecars]
+
+
+def _injected_owner(containers: Iterable[Json]) -> str | None:
+    """`istioctl kube-inject` writes it in the template, and may have guessed the namespace."""
+    variables = (each for container in containers for each in container.get("env") or ())
+    return next((each.get("value") for each in variables if each["name"] == "ISTIO_META_OWNER"), "")
+
+
+def _future_owner(replica_set: Json, pod_labels: Mapping[str, str]) -> str:
+    """Istio's webhook sees only the ReplicaSet's name, and takes the hash off it."""
+    namespace, name = replica_set["namespace"], replica_set["name"]
+    stem = name.removesuffix(f"-{pod_labels.get(TEMPLATE_HASH, '')}")
+    return sidecar_owner(namespace, stem, "replicasets" if stem == name else "deployments")
+
+
+def _without_hash(labels: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if key != TEMPLATE_HASH}
 
 
 DEPLOYMENTS = Resource("apps/v1", KIND, "deployments", _deployment, metadata_only=True)

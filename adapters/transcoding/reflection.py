@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from grpc_reflection.v1alpha import reflection_pb2
 
 from adapters.errors import Rejected
+from adapters.transcoding.any_types import declares
 from adapters.transcoding.dial import REFLECTION_SERVICES, Dial, NoReflection, Unreachable
 
 # Far above what a filter can hold, since comments count here. It bounds what a server costs us.
@@ -59,6 +60,10 @@ class Reflection:
             if file.package == package and any(each.name == name for each in file.service):
                 return file
         return None
+
+    def file_of_message(self, message: str) -> FileDescriptorProto | None:
+        self._ask(file_containing_symbol=message)
+        return next((file for file in self._files.values() if declares(file, message)), None)
 
     def file_named(self, name: str) -> FileDescriptorProto | None:
         # Servers send imports unasked, and some send each file only once on a stream.

@@ -9,11 +9,12 @@ from adapters.kube.resource import Json
 from adapters.model import ABSENT, WAITING, Desired, Mark, ObjectRef, Problem, Record, Severity
 from adapters.ports import Unapplied, View
 from adapters.table import Table
-from adapters.transcoding import envoy, filters
+from adapters.transcoding import envoy, filters, services
 from adapters.transcoding.annotations import OURS, read_exposure
 from adapters.transcoding.filters import Recipe
 from adapters.transcoding.objects import DEPLOYMENTS, REPLICA_SETS, Deployment, Revision, newest
 from adapters.transcoding.reflector import Reflector
+from adapters.transcoding.services import SERVICES, Service
 
 _NOT_ASKED = Problem(
     "NotTranscoded",
@@ -38,6 +39,8 @@ class Tally:
 
 
 class TranscodingView(View):
+    """Joins Deployments with their ReplicaSets, Services, reflections and stored filters."""
+
     def __init__(
         self,
         mark: Mark,
@@ -54,13 +57,25 @@ class TranscodingView(View):
         self._deployments: Table[ObjectRef, Deployment] = Table(lambda each: [each.ref])
         self._revisions: Table[ObjectRef, Revision] = Table(lambda each: [each.deployment])
         self._owners: dict[ObjectRef, str | None] = {}  # Of each filter, as it was last seen.
+        self._services: Table[str, Service] = Table(lambda each: [each.namespace])
+        self._service_errors: dict[str | None, str | None] = {}  # By their watch's namespace.
+        self._annotated: Table[str, ObjectRef] = Table(lambda ref: [ref.namespace])
+        self._placed: set[ObjectRef] = set()  # Their filter was seen before authorization.
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         match change.kind:
             case DEPLOYMENTS.kind:
+                annotated = change.item and change.item.annotations
+                self._annotated.put(change.key, change.item.ref if annotated else None)
                 return self._deployments.put(change.key, change.item)
             case REPLICA_SETS.kind:
                 return self._revisions.put(change.key, change.item)
+            case SERVICES.kind if isinstance(change.key, tuple):
+                return self._apply_service(change.key, change.item)
+            case SERVICES.kind:
+                self._service_errors[change.key] = change.item
+                refs = self._annotated.items.values()
+                return [ref for ref in refs if change.key in (None, ref.namespace)]
             case envoy.KIND:
                 return [filters.source_by_name(*change.key)]
             case _:
@@ -71,6 +86,7 @@ class TranscodingView(View):
         if deployment is None or deployment.ref != ref:
             self._reflector.forget(ref)
             self._owners.pop(ref, None)
+            self._placed.discard(ref)
             return ABSENT
         if stored := self._filter_of(ref):
             self._owners[ref] = filters.owner_uid(stored)
@@ -84,6 +100,8 @@ class TranscodingView(View):
         if self._owners.get(ref) not in (None, deployment.uid):
             # A deleted namesake's filter: the garbage collector would undo each repair of it.
             desired = replace(desired, incomplete=False)
+        if stored:
+            desired = self._before_authorization(deployment, stored, desired)
         return replace(desired, subject=deployment.subject)
 
     def affected_by(self, change: Change) -> Iterable[ObjectRef]:
@@ -109,12 +127,58 @@ class TranscodingView(View):
         if (revision := newest(deployment, self._revisions.group(ref).values())) is None:
             return self._without_reflection(ref, _NONE_READY, keep_filter=True)
         recipe = Recipe.of(deployment, revision, exposure)
+        grpc_web, problems = self._check_port(revision, recipe.exposure.port)
+        recipe = recipe._replace(grpc_web=grpc_web)
         self._recover(ref, recipe)
         if (outcome := self._reflector.want(ref, recipe)) is None:
             return WAITING
         if isinstance(outcome.result, Problem):
-            return Desired(incomplete=True, problems=(outcome.result,))
-        return Desired(records={outcome.result.id: outcome.result})
+            return Desired(incomplete=True, problems=(outcome.result, *problems))
+        return Desired(records={outcome.result.id: outcome.result}, problems=problems)
+
+    def _apply_service(self, key: tuple[str, str], service: Service | None) -> list[ObjectRef]:
+        selectors = [each.selector for each in (self._services.items.get(key), service) if each]
+        self._services.put(key, service)
+        return [
+            ref
+            for ref in self._annotated.group(key[0]).values()
+            for revision in self._revisions.group(ref).values()
+            if any(selector <= revision.pod_labels.items() for selector in selectors)
+        ]
+
+    def _check_port(self, revision: Revision, port: int) -> tuple[bool, tuple[Problem, ...]]:
+        """Whether Istio serves gRPC-Web on it, and what keeps JSON calls from working."""
+        ref = revision.deployment
+        deciding = services.deciding_port(
+            self._services.group(ref.namespace).values(), revision, port
+        )
+        grpc_web = bool(deciding and deciding.is_grpc_web)
+        if error := self._service_errors.get(None) or self._service_errors.get(ref.namespace):
+            stored = self._filter_of(ref)
+            had_it = bool(stored and envoy.has_grpc_web(stored.content.get("spec", {})))
+            cause = f"its Service's port is not checked: {error}"
+            note = Problem(
+                "ServicesUnread", cause, "grant list and watch on services", Severity.NOTE
+            )
+            return grpc_web or had_it, (note,)
+        problem = services.problem_with(deciding, port)
+        return grpc_web, (problem,) if problem else ()
+
+    def _before_authorization(
+        self, deployment: Deployment, stored: Record[Json], desired: Desired
+    ) -> Desired:
+        """A filter that cannot be made anew must still not let calls bypass a policy."""
+        ref = deployment.ref
+        if (port := envoy.port_behind_authorization(stored.content.get("spec", {}))) is None:
+            self._placed.add(ref)  # If it moves back, that is an edit, which the tree undoes.
+        if port is None or ref in self._placed or not desired.incomplete:
+            return desired
+        sidecars = envoy.Sidecars(envoy.sidecar_owner(ref.namespace, ref.name))
+        if revision := newest(deployment, self._revisions.group(ref).values()):
+            grpc_web, _ = self._check_port(revision, port)
+            sidecars = envoy.Sidecars(revision.sidecar_owner, grpc_web)
+        record = filters.moved_first(self._mark, stored, port, sidecars)
+        return replace(desired, records={record.id: record})
 
     def _recover(self, ref: ObjectRef, recipe: Recipe) -> None:
         """Spare the server a reflection if the stored filter was made from this very recipe."""

@@ -55,7 +55,7 @@ def test_kustomize_builds_the_plain_manifests():
         ({"from-consul": "http://consul:8500", "import-as": "service"}, "services endpointslices"),
         (
             {"transcode-grpc": True, "grpc-route": "direct"},
-            "deployments deployments/finalizers replicasets envoyfilters pods",
+            "deployments deployments/finalizers replicasets envoyfilters pods services",
         ),
     ],
 )

@@ -21,6 +21,11 @@ def _command(config_file):
     return [program, "-c", config_file, "--disable-hot-restart", "--concurrency", "1"]
 
 
+def _manager(config):
+    chain = config["static_resources"]["listeners"][0]["filter_chains"][0]
+    return chain["filters"][0]["typed_config"]
+
+
 def refusal(http_filter, folder):
     """What Envoy says against a filter; empty if it loads."""
     config_file, nowhere = folder / "envoy.json", Address(LOOPBACK, 1)
@@ -40,18 +45,32 @@ class Envoy(Server):
         (self.directory / "envoy.json").write_text(json.dumps(config))
 
     @classmethod
-    def sidecar(cls, envoy_filter, pod_ip):
-        """Does Istio's part: puts the patch before the router, on the way to the matched port."""
-        (patch,) = envoy_filter["spec"]["configPatches"]
-        server = Address(pod_ip, patch["match"]["listener"]["portNumber"])
-        return cls(bootstrap(patch["patch"]["value"], Address(LOOPBACK, free_port()), server))
+    def sidecar(cls, envoy_filter, pod_ip, istios_filters=(), *, http2=True):
+        """Does Istio's part: patches the chain of its own filters, on the way to the matched port.
+
+        This follows `patchHTTPFilters` in Istio's listener_patch.go.
+        """
+        patches = envoy_filter["spec"]["configPatches"]
+        (port,) = {patch["match"]["listener"]["portNumber"] for patch in patches}
+        config = bootstrap({}, Address(LOOPBACK, free_port()), Address(pod_ip, port))
+        chain = _manager(config)["http_filters"]
+        chain[:1] = istios_filters
+        for patch in patches:
+            place = 0
+            if patch["patch"]["operation"] != "INSERT_FIRST":
+                assert patch["patch"]["operation"] == "INSERT_BEFORE"
+                successor = patch["match"]["listener"]["filterChain"]["filter"]["subFilter"]
+                place = [each["name"] for each in chain].index(successor["name"])
+            chain.insert(place, patch["patch"]["value"])
+        if not http2:
+            del config["static_resources"]["clusters"][0]["typed_extension_protocol_options"]
+        return cls(config)
 
     @classmethod
     def gateway(cls, port, host, server):
         """Does an ingress gateway's part: passes on the calls for one host, and no others."""
         config = bootstrap({}, Address(LOOPBACK, port), Address(server.host, server.port))
-        chain = config["static_resources"]["listeners"][0]["filter_chains"][0]
-        manager = chain["filters"][0]["typed_config"]
+        manager = _manager(config)
         del manager["http_filters"][0]
         manager["route_config"]["virtual_hosts"][0]["domains"] = [host]
         return cls(config)

@@ -9,6 +9,7 @@ from pathlib import Path
 import grpc
 from google.api import annotations_pb2
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.rpc import error_details_pb2, status_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 from grpc_tools import protoc
 
@@ -75,6 +76,8 @@ def _compile(sources):
 class GrpcServer:
     """Every method answers `<method> <user_name> <id>`; the user `nobody` is NOT_FOUND.
 
+    The user `invalid` gets an error with details: a BadRequest, and whatever is in `details`.
+
     Reflection is grpcio's own. `alter` may change each file that it sends, or withhold it by
     returning None. While `answering` is clear, reflection hangs.
     """
@@ -83,6 +86,7 @@ class GrpcServer:
         self.host, self.port = host, port or free_port()
         self.address = f"{host}:{self.port}"
         self.reflections = 0
+        self.details = []
         self.alter = lambda file: file
         self.answering = threading.Event()
         self.answering.set()
@@ -98,7 +102,9 @@ class GrpcServer:
         )
         methods = {version: {"ServerReflectionInfo": reflect} for version in versions}
         for service in services:
-            methods[service.full_name] = {each.name: _handler(each) for each in service.methods}
+            methods[service.full_name] = {
+                each.name: _handler(each, self.details) for each in service.methods
+            }
         self._server = grpc.server(
             ThreadPoolExecutor(32),
             [grpc.method_handlers_generic_handler(*each) for each in methods.items()],
@@ -146,12 +152,27 @@ class GrpcServer:
             yield reply
 
 
-def _handler(method):
+def _abort_with_details(context, details):
+    status = status_pb2.Status(code=grpc.StatusCode.INVALID_ARGUMENT.value[0], message="bad name")
+    violation = error_details_pb2.BadRequest(field_violations=[{"field": "user_name"}])
+    for detail in (violation, *details):
+        status.details.add().Pack(detail)
+    context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])
+    context.abort(grpc.StatusCode.INVALID_ARGUMENT, status.message)
+
+
+def _handler(method, details):
     query, answer = map(message_factory.GetMessageClass, (method.input_type, method.output_type))
 
     def once(request, context):
         if request.user_name == "nobody":
             context.abort(grpc.StatusCode.NOT_FOUND, "no such user")
+        if request.user_name == "invalid":
+            _abort_with_details(context, details)
+        if "extra" in answer.DESCRIPTOR.fields_by_name:
+            reply = answer()
+            reply.extra.Pack(details[0])
+            return reply
         return answer(reply_text=f"{method.name} {request.user_name} {request.id}")
 
     def stream(request, _):

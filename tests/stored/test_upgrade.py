@@ -111,4 +111,10 @@ def test_an_upgrade_removes_only_what_was_retired_meanwhile(
     assert identities(targets) == {key: kept for key, kept in before.items() if key not in retired}
     machines = {"10.2.0.1", "10.2.0.2", "10.2.0.3"}
     assert imported(cluster, "upgraded-vm") == (machines, machines)
+    # The same transcoder for the same Pods, now before authorization and kept to their owner.
+    [patch] = old_filter["spec"]["configPatches"]
+    patch["patch"]["operation"] = "INSERT_FIRST"
+    del patch["match"]["listener"]["filterChain"]["filter"]["subFilter"]
+    owner = "kubernetes://apis/apps/v1/namespaces/shop/deployments/orders"
+    patch["match"]["proxy"] = {"metadata": {"OWNER": owner}}
     assert orders.spec() == old_filter["spec"]

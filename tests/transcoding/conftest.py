@@ -60,3 +60,15 @@ def transcode(mirror, route):
         return mirror("--transcode-grpc", *args, env=settings, **options)
 
     return start
+
+
+@pytest.fixture
+def command(cluster, owner, svcmirror):
+    """Runs a subcommand with the daemon's scope."""
+
+    def run(name, *args, kubeconfig=cluster.kubeconfig, **options):
+        scope = ["--kubeconfig", kubeconfig, "--namespace", cluster.namespace]
+        flow = ["--transcode-grpc", "--grpc-timeout", "5m"]
+        return svcmirror.run(name, *args, *scope, "--owner", owner, *flow, **options)
+
+    return run

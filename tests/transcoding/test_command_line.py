@@ -23,16 +23,6 @@ def holder(cluster):
     return lease and lease["spec"].get("holderIdentity")
 
 
-@pytest.fixture
-def command(cluster, owner, svcmirror):
-    def run(name, *args, **options):
-        scope = ["--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace]
-        flow = ["--transcode-grpc", "--grpc-timeout", "5m"]
-        return svcmirror.run(name, *args, *scope, "--owner", owner, *flow, **options)
-
-    return run
-
-
 def test_transflects_flags_and_variables_work(cluster, workload, transcode):
     cart = workload("cart", prefix=TRANSFLECT)
     cart.start()
@@ -47,6 +37,7 @@ def test_transflects_flags_and_variables_work(cluster, workload, transcode):
     transcode("--plaintext", "--log-format", "json", "--metrics-port", metrics, env=variables)
 
     eventually_equal(lambda: cart.paths()["Hello"], "/api/shop.Cart/Hello")
+    assert cart.spec()["configPatches"][0]["patch"]["operation"] == "INSERT_FIRST"
     eventually_equal(lambda: holder(cluster), "transflect-0")
     for path in ("/_liveness", "/_readiness"):
         eventually_equal(lambda path=path: get(probes, path).strip(), "OK")

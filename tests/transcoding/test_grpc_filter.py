@@ -25,6 +25,14 @@ def test_filter_is_for_the_named_workload(grpc_server):
     assert config_of(printed)["services"] == ["shop.Cart"]
 
 
+def test_filter_can_be_kept_to_one_deployments_pods(grpc_server):
+    options = "--app cart --namespace shop --deployment --grpc-web"
+    printed = yaml.safe_load(run(grpc_server().address, *options.split()).stdout)
+    owner = "kubernetes://apis/apps/v1/namespaces/shop/deployments/cart"
+    proxies = [patch["match"]["proxy"] for patch in printed["spec"]["configPatches"]]
+    assert proxies == [{"metadata": {"OWNER": owner}}] * 2
+
+
 def test_api_server_accepts_the_printed_filter(grpc_server, cluster):
     printed = json.loads(run(grpc_server().address, "--selector", "a=b,c=d", "-o", "json").stdout)
     assert cluster.apply(printed)["spec"] == printed["spec"]
@@ -60,6 +68,8 @@ def test_server_without_reflection_fails_with_the_mend(grpc_server):
         ("127.0.0.1:1 --grpc-ca-file missing.pem", "--grpc-ca-file 'missing.pem' cannot be used"),
         ("127.0.0.1:1 --format envoy --grpc-tls", "proxies in plaintext"),
         ("127.0.0.1:1 --include-grpc-services A --exclude-grpc-services B", "not both"),
+        ("127.0.0.1:1 --deployment", "--deployment needs --namespace"),
+        ("127.0.0.1:1 --any-types shop/Coupon", "is not a message's full name"),
         ("127.0.0.1:1 --selector app", "is not a list of labels"),
     ],
 )

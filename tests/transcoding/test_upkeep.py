@@ -101,7 +101,8 @@ def test_transflects_filters_are_taken_over_in_place_or_removed(cluster, workloa
     eventually(lambda: dropped.filter() is None)
     assert cart.filter()["metadata"]["uid"] == left["cart"]["metadata"]["uid"]
     assert cart.filter()["spec"]["workloadSelector"] == {"labels": {"app": "cart"}}
-    assert idle.filter() == left["idle"]
+    eventually(lambda: "INSERT_FIRST" in str(idle.spec()))
+    assert config_of(idle.filter()) == config_of(left["idle"])
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ DOCUMENTED_RIGHTS = [
     rule("list watch", "deployments replicasets", "apps"),
     rule("list", "pods"),
     rule("get list watch create patch delete", "envoyfilters", "networking.istio.io"),
-    rule("list create delete", "services"),
+    rule("list watch create delete", "services"),
     rule("create patch", "events"),
 ]
 
@@ -81,10 +81,8 @@ def test_filter_has_transflects_shape_and_goes_with_its_deployment(cluster, work
         (f"{TRANSFLECT}port", str(cart.port)),
         (REVISION, "1"),
     }
-    manager = {
-        "name": "envoy.filters.network.http_connection_manager",
-        "subFilter": {"name": "envoy.filters.http.router"},
-    }
+    manager = {"name": "envoy.filters.network.http_connection_manager"}
+    owner = f"kubernetes://apis/apps/v1/namespaces/{cluster.namespace}/deployments/cart"
     config = {
         "@type": "type.googleapis.com/"
         "envoy.extensions.filters.http.grpc_json_transcoder.v3.GrpcJsonTranscoder",
@@ -106,8 +104,9 @@ def test_filter_has_transflects_shape_and_goes_with_its_deployment(cluster, work
                 "match": {
                     "context": "SIDECAR_INBOUND",
                     "listener": {"portNumber": cart.port, "filterChain": {"filter": manager}},
+                    "proxy": {"metadata": {"OWNER": owner}},
                 },
-                "patch": {"operation": "INSERT_BEFORE", "value": value},
+                "patch": {"operation": "INSERT_FIRST", "value": value},
             }
         ],
     }

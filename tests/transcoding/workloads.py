@@ -17,6 +17,26 @@ def config_of(envoy_filter):
     return envoy_filter["spec"]["configPatches"][0]["patch"]["value"]["typed_config"]
 
 
+def by_the_router(http_filter, port):
+    """The patch that transflect and earlier releases wrote."""
+    manager = {
+        "name": "envoy.filters.network.http_connection_manager",
+        "subFilter": {"name": "envoy.filters.http.router"},
+    }
+    listener = {"portNumber": port, "filterChain": {"filter": manager}}
+    return {
+        "applyTo": "HTTP_FILTER",
+        "match": {"context": "SIDECAR_INBOUND", "listener": listener},
+        "patch": {"operation": "INSERT_BEFORE", "value": http_filter},
+    }
+
+
+def deployment_of(pod):
+    """As Istio's `GetDeployMetaFromPod` finds it."""
+    (owner,) = pod["metadata"]["ownerReferences"]
+    return owner["name"].removesuffix(f"-{pod['metadata']['labels']['pod-template-hash']}")
+
+
 def routes_in(descriptors):
     """By method name: its verb, its path and its body."""
     return {
@@ -31,10 +51,13 @@ def routes_in(descriptors):
 class Workload:
     """A Deployment of one Pod. Each release runs at a loopback address of its own."""
 
-    def __init__(self, cluster, grpc_server, name, annotations=None, *, port=None, prefix=None):
+    def __init__(
+        self, cluster, grpc_server, name, annotations=None, *, port=None, prefix=None, labels=None
+    ):
         self.cluster, self.name, self.port = cluster, name, port or free_port()
         self.filter_name = f"{name}-transflect"
         self._grpc_server = grpc_server
+        labels = labels or {"app": name}
         self._hosts = (f"127.0.0.{number}" for number in itertools.count(2))
         settings = {"port": str(self.port), **(annotations or {})}
         prefixed = {(prefix or "svcmirror/") + key: value for key, value in settings.items()}
@@ -44,8 +67,8 @@ class Workload:
                 "kind": "Deployment",
                 "metadata": {"name": name, "annotations": prefixed},
                 "spec": {
-                    "selector": {"matchLabels": {"app": name}},
-                    "template": {"metadata": {"labels": {"app": name}}, "spec": _pod_spec("v1")},
+                    "selector": {"matchLabels": labels},
+                    "template": {"metadata": {"labels": labels}, "spec": _pod_spec("v1")},
                 },
             }
         )["metadata"]["uid"]
@@ -59,8 +82,18 @@ class Workload:
         self.run_pod(server.host, image)
         return server
 
-    def release(self, image, annotations=None):
-        changes = {"spec": {"template": {"spec": _pod_spec(image)}}}
+    def expose(self, port_name="grpc", name=None, **fields):
+        """Makes the Service without which Istio would not use the filter."""
+        port = {"name": port_name, "port": 80, "targetPort": self.port, **fields}
+        spec = {"selector": {"app": self.name}, "ports": [port]}
+        metadata = {"name": name or self.name}
+        self.cluster.apply(
+            {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+        )
+
+    def release(self, image, annotations=None, labels=None):
+        template = {"metadata": {"labels": labels or {}}, "spec": _pod_spec(image)}
+        changes = {"spec": {"template": template}}
         metadata = {"metadata": {"annotations": annotations or {}}}
         self.cluster.patch("Deployment", self.name, changes | metadata)
 
@@ -72,7 +105,7 @@ class Workload:
         self.cluster.patch("Pod", f"{name}/status", {"status": status})
 
     def pods(self, image):
-        pods = self.cluster.list("Pod", f"app={self.name}")
+        pods = [pod for pod in self.cluster.list("Pod") if deployment_of(pod) == self.name]
         return [pod for pod in pods if pod["spec"]["containers"][0]["image"] == image]
 
     def wait_until_ready_pods(self, count):
@@ -118,11 +151,11 @@ class Workload:
 
         return eventually(messages, what=f"the Event {reason} saying {saying!r}")[0]
 
-    def filter_by_transflect(self):
-        """Stores one as transflect would, with descriptors that we would never write."""
-        config = {"proto_descriptor_bin": "", "services": ["old.Service"]}
+    def filter_by_transflect(self, config=None):
+        """Stores one as transflect would, by default with descriptors that we would never write."""
+        config = config or {"proto_descriptor_bin": "", "services": ["old.Service"]}
         value = {"name": "envoy.filters.http.grpc_json_transcoder", "typed_config": config}
-        patch = {"applyTo": "HTTP_FILTER", "patch": {"operation": "INSERT_BEFORE", "value": value}}
+        patch = by_the_router(value, self.port)
         owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": self.name, "uid": self.uid}
         annotations = {
             f"{TRANSFLECT}version": "transflect-v0.0.20",

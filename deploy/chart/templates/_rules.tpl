@@ -21,8 +21,9 @@
 {{- if ne $route "indirect" }}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 {{- end }}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
 {{- if ne $route "direct" }}
-- {apiGroups: [""], resources: [services], verbs: [list, create, delete]}
+- {apiGroups: [""], resources: [services], verbs: [create, delete]}
 {{- end }}
 {{- if index $options "use-ingress" }}
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, create, delete]}

@@ -105,7 +105,8 @@ class Workload:
         self.cluster.patch("Pod", f"{name}/status", {"status": status})
 
     def pods(self, image):
-        pods = [pod for pod in self.cluster.list("Pod") if deployment_of(pod) == self.name]
+        deployed = self.cluster.list("Pod", "pod-template-hash")
+        pods = [pod for pod in deployed if deployment_of(pod) == self.name]
         return [pod for pod in pods if pod["spec"]["containers"][0]["image"] == image]
 
     def wait_until_ready_pods(self, count):

@@ -169,8 +169,7 @@ class ImportSettings(FlowSection):
         )
         cluster_feeds: list[Feed[Any]] = [*objects.feeds]
         if rules.address_ranges.networks:
-            resource = claims(rules.mark, rules.form.takes_over)
-            cluster_feeds += wiring.watches.feeds(resource, [self.import_namespace])
+            cluster_feeds += wiring.watches.feeds(claims(rules), [self.import_namespace])
         hold_for = wiring.settings[TimingSettings].removal_hold
         shard = wiring.settings.scope.shard
         source = Source(

@@ -5,7 +5,7 @@ all traffic on that port that nothing else claims.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from adapters.conventions import IpAddress, ip_of
@@ -13,40 +13,44 @@ from adapters.feed import Change
 from adapters.imports.address_pool import AddressPool
 from adapters.imports.entries import INHERITED_ANNOTATION, SERVICE_ENTRY
 from adapters.imports.form import Addresses
+from adapters.imports.rules import Rules
 from adapters.kube.applied import SOURCE_ANNOTATION
 from adapters.kube.fields import was_edited
 from adapters.kube.resource import Json, Resource
-from adapters.model import Mark, Problem
+from adapters.model import FLOW_LABEL, Problem
 from adapters.table import Table
 
 CLAIMS = "ServiceEntryAddresses"  # The kind of their feed.
 
 
 class Claim(NamedTuple):
-    """The addresses of one ServiceEntry in the import namespace, whoever wrote it."""
+    """The addresses of one ServiceEntry, whoever wrote it."""
 
-    seniority: tuple[str, str]  # When it was created, and its name. The least keeps an address.
+    seniority: tuple[str, ...]  # When it was created, and its name. The least keeps an address.
     owner: str  # The name of the import that it is part of; empty if it is someone else's.
+    may_displace: bool  # Other namespaces' tenants must not be able to move our hosts.
     written: tuple[IpAddress, ...]  # In its spec.
     allocated: tuple[IpAddress, ...]  # In its status, by istiod.
     inherited: tuple[IpAddress, ...]  # Moved from its status to its spec, by us.
     was_edited: bool
 
 
-def claims(mark: Mark, takes_over: Callable[[Json], bool]) -> Resource[Claim]:
-    return Resource(*SERVICE_ENTRY, functools.partial(_claim, mark, takes_over), alias=CLAIMS)
+def claims(rules: Rules) -> Resource[Claim]:
+    return Resource(*SERVICE_ENTRY, functools.partial(_claim, rules), alias=CLAIMS, widens=True)
 
 
-def _claim(mark: Mark, takes_over: Callable[[Json], bool], entry: Json) -> Claim:
+def _claim(rules: Rules, entry: Json) -> Claim:
     metadata, status = entry["metadata"], entry.get("status") or {}
-    annotations = metadata.get("annotations") or {}
-    if mark.labels().items() <= (metadata.get("labels") or {}).items():
+    labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    is_here, owner = metadata["namespace"] == rules.naming.namespace, ""
+    if is_here and rules.mark.labels().items() <= labels.items():
         owner = annotations.get(SOURCE_ANNOTATION, "").rpartition("/")[2]
-    else:
-        owner = metadata["name"] if takes_over(entry) else ""
+    elif is_here and rules.form.takes_over(entry):
+        owner = metadata["name"]
     return Claim(
-        (metadata.get("creationTimestamp") or "", metadata["name"]),
+        (metadata.get("creationTimestamp") or "", metadata["namespace"], metadata["name"]),
         owner,
+        is_here or labels.get(FLOW_LABEL) == rules.mark.flow,
         _ips(entry.get("spec", {}).get("addresses") or ()),
         _ips(found.get("value", "") for found in status.get("addresses") or ()),
         _ips(annotations.get(INHERITED_ANNOTATION, "").split(",")),
@@ -119,7 +123,8 @@ class AddressAllocator:
 
     def _is_lost(self, name: str, address: IpAddress) -> bool:
         """Istio, too, prefers the oldest entry. istiod withdraws an address that a spec has."""
-        holders = [c for c in self._by_address.group(address).values() if address in c.written]
+        claimants = self._by_address.group(address).values()
+        holders = [claim for claim in claimants if claim.may_displace and address in claim.written]
         return bool(holders) and min(holders, key=lambda claim: claim.seniority).owner != name
 
     def _free(self, name: str, version: int) -> Iterator[IpAddress]:

@@ -23,6 +23,7 @@ class Resource(Generic[ItemT]):
     label_selector: str = ""
     metadata_only: bool = False
     alias: str = ""  # What its feeds call the kind, where one view reads a kind twice.
+    widens: bool = False  # A namespace's feed covers all namespaces, if the rights allow.
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
         root = "/apis" if "/" in self.api_version else "/api"

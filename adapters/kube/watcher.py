@@ -62,7 +62,7 @@ class WatchFeed(Feed[ItemT]):
         super().__init__(resource.alias or resource.kind, namespace)
         self._client = client
         self._resource = resource
-        self._path = resource.path(namespace)
+        self._path = self._widest_path = resource.path(None if resource.widens else namespace)
         self._selector = (
             {"labelSelector": resource.label_selector} if resource.label_selector else {}
         )
@@ -83,6 +83,8 @@ class WatchFeed(Feed[ItemT]):
                 self._list()
             self._watch(just_listed=must_list)
         except ApiError as error:
+            if error.status == HTTPStatus.FORBIDDEN and self._resource.widens and self._narrow():
+                return
             self.stopping.wait(min(error.retry_after, _LONGEST_RETRY_AFTER))
             raise
 
@@ -95,6 +97,13 @@ class WatchFeed(Feed[ItemT]):
         super().stop()
         if reply := self._reply:
             reply.interrupt()
+
+    def _narrow(self) -> bool:
+        """False if even the namespace is forbidden. Then both rights may be yet to come."""
+        was_wide = self._path == self._widest_path
+        self._path = self._resource.path(self.namespace) if was_wide else self._widest_path
+        self._relist_at = -math.inf
+        return was_wide
 
     def _can_resume(self) -> bool:
         """A cluster restored from a backup accepts a version from its future, and says nothing."""

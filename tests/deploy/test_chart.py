@@ -63,6 +63,15 @@ def test_only_what_the_flows_need_is_granted(options, resources):
     assert granted(options) == {*resources.split(), "events", "leases", "namespaces"}
 
 
+@pytest.mark.parametrize(
+    ("options", "is_granted"),
+    [({}, True), ({"owner": "east"}, False), ({"import-as": "service"}, False)],
+)
+def test_an_import_reads_all_entries_if_it_has_a_cluster_role_anyway(options, is_granted):
+    resources = granted({"from-eureka": "http://eureka:8761"} | options, "ClusterRole")
+    assert ("serviceentries" in resources) == is_granted
+
+
 def test_one_namespace_needs_no_cluster_role():
     assert granted(EUREKA | {"namespace": ["shop"], "owner": "east"}, "ClusterRole") == set()
 

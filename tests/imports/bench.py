@@ -158,7 +158,7 @@ class Bench:
             created = before.get("metadata", {}).get("creationTimestamp")
             stamp = {"creationTimestamp": created or timestamp(EPOCH + self.now)}
             self.entries[name] = entry = entry | {"metadata": stamp | entry["metadata"]}
-            claim = claims(self.rules.mark, self.rules.form.takes_over).decode(entry)
+            claim = claims(self.rules).decode(entry)
         return list(self.view.apply(Change(CLAIMS, ("mesh", name), claim, True), self.now))
 
     def objects(self, name=None, kind=None):

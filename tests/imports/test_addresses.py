@@ -6,7 +6,8 @@ import ipaddress
 import pytest
 
 from adapters.imports.address_pool import AddressRanges
-from tests.imports.bench import RETAIN, Bench, instance, service
+from tests.imports.bench import MARK, RETAIN, Bench, instance, service
+from tests.imports.conftest import Imports
 from tests.imports.istio_rules import check_entry
 from tests.support.waiting import eventually, eventually_equal
 
@@ -127,6 +128,16 @@ def test_of_two_entries_with_one_address_the_older_keeps_it():
     assert bench.spec("db-0")["addresses"] not in ([], [address])
 
 
+def test_only_an_import_can_displace_a_host_from_another_namespace():
+    bench = Bench().lists("consul", *databases(1))
+    [address] = bench.spec("db-0")["addresses"]
+    other = by_hand("other", address)
+    other["metadata"]["namespace"] = "tenant"
+    assert bench.sees(other).spec("db-0")["addresses"] == [address]
+    other["metadata"]["labels"] = MARK.labels()
+    assert bench.sees(other).spec("db-0")["addresses"] not in ([], [address])
+
+
 def test_a_host_that_finds_the_range_full_waits_for_a_free_address():
     bench = Bench(ranges=[SMALL]).lists("consul", *databases(7))
     before = addresses(bench.objects())
@@ -185,17 +196,34 @@ def test_by_default_only_an_ipv6_cluster_gets_ipv6_addresses(server, versions):
 # On a real API server.
 
 
-def test_shards_and_installations_fill_one_range_without_a_collision(imports, servicecomb):
-    network = "198.18.0.0/27"
-    for name in (f"{team}-{n}" for team in "ab" for n in range(9)):
+def test_shards_and_installations_fill_one_range_without_a_collision(
+    imports, servicecomb, cluster, mirror, svcmirror, owner
+):
+    network, elsewhere = "198.18.0.0/27", Imports(cluster.another(), mirror, svcmirror, owner)
+    for name in (f"{team}-{n}" for team in "abc" for n in range(5)):
         servicecomb.add(name, "highway://10.0.0.1:5432")
     common = ["--from-servicecomb", servicecomb.url, "--import-address-range", network]
-    sharded = [*common, "--import-include", "a-*", "--shards", "2", "--shard"]
-    imports.start(*sharded, "0")
-    imports.start(*sharded, "1")
+    for shard in "01":
+        imports.start(*common, "--import-include", "a-*", "--shards", "2", "--shard", shard)
     imports.start(*common, "--import-include", "b-*", "--installation", "b")
-    eventually(lambda: len({ip for [ip] in addresses(imports.objects()).values()}) == 18)
-    assert_distinct(addresses(imports.objects()), 18, network)
+    elsewhere.start(*common, "--import-include", "c-*", "--installation", "c")
+
+    def found():
+        return addresses(imports.objects() + elsewhere.objects())
+
+    eventually(lambda: len({ip for [ip] in found().values()}) == 15)
+    assert_distinct(found(), 15, network)
+
+
+def test_an_address_in_use_in_another_namespace_is_not_given(imports, servicecomb, cluster):
+    entry = {"apiVersion": "networking.istio.io/v1beta1", "kind": "ServiceEntry"}
+    spec = {"hosts": ["db.test"], "addresses": ["198.19.0.1"]}
+    tenant = cluster.another()
+    tenant.apply(entry | {"metadata": {"name": "db"}, "spec": spec})
+    servicecomb.add("db", "highway://10.0.0.1:5432")
+    options = ["--from-servicecomb", servicecomb.url, "--import-address-range", "198.19.0.0/31"]
+    imports.start(*options).wait_for(reason="AddressRangeFull")
+    assert imports.objects() == []
 
 
 def test_istiods_address_is_kept_through_edits_and_restarts(imports, servicecomb, cluster):

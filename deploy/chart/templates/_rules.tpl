@@ -53,6 +53,10 @@
 {{- end }}
 {{- if not $options.namespace }}
 {{- include "svcmirror.watchRules" . }}
+{{- /* To keep clear of other namespaces' addresses. Nor is that worth a ClusterRole. */}}
+{{- if and $named (contains "serviceentries" (include "svcmirror.importRules" .)) }}
+- {apiGroups: [networking.istio.io], resources: [serviceentries], verbs: [list, watch]}
+{{- end }}
 {{- end }}
 {{- end }}
 

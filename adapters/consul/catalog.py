@@ -52,6 +52,7 @@ class ConsulCatalog(Registry[CatalogService]):
         self._client = client
         self._mark = mark
         self._listing = _Listing()
+        self._is_filtered = False
         # A listed record that equals one of these is that one, so that it is in memory once.
         self._known: dict[str, CatalogRecord] = {}
 
@@ -118,6 +119,7 @@ class ConsulCatalog(Registry[CatalogService]):
 
     def records(self) -> Sequence[CatalogRecord]:
         reply = self._client.get(f"/catalog/node-services/{path_segment(self.node)}")
+        self._is_filtered = acl.is_filtered(reply)
         # Not Consul's index: that moves with every change to any node, and not with an ACL.
         last, digest = self._listing, _digest(reply)
         checks = self._checks() if last.checks_digest else None
@@ -147,6 +149,10 @@ class ConsulCatalog(Registry[CatalogService]):
             return set()
         keys = {acl.InstanceKey(self.node, record.id) for record in missing}
         return {key.id for key in keys - acl.still_registered(self._client, keys)}
+
+    def flush(self) -> Sequence[str]:
+        what = f'some services of the node {self.node}: grant write on service_prefix ""'
+        return [str(self._client.hidden(what))] if self._is_filtered else []
 
     def close(self) -> None:
         self._client.close()

@@ -6,6 +6,7 @@ from typing import Any
 from adapters.deletion_guard import Absence, DeletionGuard
 from adapters.feed import Feed
 from adapters.foreign import Hidden
+from adapters.imports.claims import NameClaims
 from adapters.imports.names import Naming, ServiceKey
 from adapters.imports.offer import Endpoint, Offer, Socket
 from adapters.model import Problem, Severity
@@ -35,7 +36,6 @@ class Ledger:
         self.registry = registry
         self.is_current = False  # Its first listing has been judged.
         self._feed: Feed[Any] | None = None  # Once it has listed.
-        self._naming = naming
         self._guard = guard
         self._owns = owns
         self._is_stored = is_stored
@@ -46,20 +46,18 @@ class Ledger:
         self._deregistered: Mapping[ServiceKey, Set[Socket]] = {}
         self._hidden = Hidden()
         self._unseen: set[tuple[ServiceKey, Endpoint]] = set()  # Held, and perhaps only hidden.
-        self._names: dict[ServiceKey, str] = {}
-        self._holders: dict[str, ServiceKey] = {}
+        self._claims = NameClaims(registry, naming)
 
     def remember(self, name: str, offer: Offer | None) -> None:
         """Take what the stored objects of that name hold from this registry."""
         if self.is_current:
             return
-        if (previous := self._holders.get(name)) is not None:
+        if (previous := self._claims.holders.get(name)) is not None:
             self._before.pop(previous, None)
-            self._unname(previous)
+            self._claims.release(previous)
         if offer is not None:
-            self._unname(offer.key)
             self._before[offer.key] = offer
-            self._names[offer.key], self._holders[name] = name, offer.key
+            self._claims.put(offer.key, name)
 
     def put(self, key: ServiceKey, offer: Offer | None) -> None:
         self._touch(key)
@@ -75,17 +73,17 @@ class Ledger:
         self._outages, self._deregistered, self._hidden = outages, deregistered, hidden
         for key in self._held:
             self._touch(key)
-        return [self._names[key] for key in self._held]
+        return [self._claims.names[key] for key in self._held]
 
     def stored_changed(self, name: str) -> None:
         """A name that only its stored objects kept may now be free."""
-        key = self._holders.get(name)
+        key = self._claims.holders.get(name)
         if key is not None and self.is_current and not self._is_imported(key):
             self._touch(key)
 
     def written(self, name: str, stored: Offer | None) -> None:
         """A standby must not bring back what its leader, who saw it go, has removed."""
-        key = self._holders.get(name)
+        key = self._claims.holders.get(name)
         if key is not None and key in self._held and self._unseen:
             sockets = _sockets(stored) if stored else set()
             unseen = (e for e in self._held[key].endpoints if (key, e) in self._unseen)
@@ -103,7 +101,7 @@ class Ledger:
         return stored and stored.missing_from(self._listed.get(stored.key))
 
     def names(self) -> Iterable[str]:
-        return self._holders.keys()
+        return self._claims.holders.keys()
 
     def settle(self, now: float) -> None:
         """Judge the changes since the last call as one: only together do they show their size."""
@@ -133,12 +131,12 @@ class Ledger:
             self._let_go(key, endpoints)
         for key in losses.keys() & self._held.keys():
             # Every shard counts the whole registry, but holds only its own names.
-            if not self._owns(self._names[key]):
+            if not self._owns(self._claims.names[key]):
                 self._let_go(key, set(self._held[key].endpoints))
         self._rename({*before, *allowed})
 
     def holder(self, name: str) -> ServiceKey | None:
-        return self._holders.get(name)
+        return self._claims.holders.get(name)
 
     def known(self, key: ServiceKey) -> Offer:
         """Every endpoint of that service that is in place."""
@@ -147,28 +145,26 @@ class Ledger:
         return offer._replace(endpoints=offer.endpoints + held)
 
     def offers(self, name: str) -> list[Offer]:
-        key = self._holders.get(name)
+        key = self._claims.holders.get(name)
         if key is None:
             return []
         return [offer for offer in (self._current(key), self._held.get(key)) if offer]
 
     def review_at(self, name: str, now: float) -> float | None:
         """When a hold on that name may next run out."""
-        if name not in self._holders or (held := self._held.get(self._holders[name])) is None:
+        if (
+            name not in self._claims.holders
+            or (held := self._held.get(self._claims.holders[name])) is None
+        ):
             return None
         until = min(self._guard.held_until((held.key, e)) or now for e in held.endpoints)
         return until if until > now else now + max(self._guard.hold, _MIN_REVIEW_DELAY)
 
     def problems(self, name: str) -> Iterator[Problem]:
-        if (key := self._holders.get(name)) is None:
+        if (key := self._claims.holders.get(name)) is None:
             return
         service = f"{key} in {self.registry}"
-        if name != (wanted := self._naming.candidates(self.registry, key)[0]):
-            yield Problem(
-                "NameTaken",
-                f"{service} is imported as {name}: another service had {wanted} first",
-                "call it by that name, or rename one of the two in the registry",
-            )
+        yield from self._claims.problems(key)
         held = self._held[key].endpoints if key in self._held else ()
         if unseen := sum(self._may_be_hidden((key, endpoint)) for endpoint in held):
             yield Problem(
@@ -285,19 +281,10 @@ class Ledger:
         """A service keeps its name for life, so that a name never passes to another unnoticed."""
         for key in changed:
             if not self._needs_name(key):
-                self._unname(key)
-        unnamed = [key for key in changed if key in self._listed and key not in self._names]
+                self._claims.release(key)
+        unnamed = [key for key in changed if key in self._listed and key not in self._claims.names]
         for key in sorted(unnamed, key=lambda key: (not self._is_imported(key), key.precedence)):
-            self._name(key)
-
-    def _name(self, key: ServiceKey) -> None:
-        wanted, spare = self._naming.candidates(self.registry, key)
-        holder = self._holders.get(wanted)
-        if holder is not None and not self._needs_name(holder):
-            # It had the name only so that `explain` could find it.
-            self._unname(holder)
-        name = spare if wanted in self._holders else wanted
-        self._names[key], self._holders[name] = name, key
+            self._claims.claim(key, self._needs_name)
 
     def _is_imported(self, key: ServiceKey) -> bool:
         return key in self._held or (key in self._listed and self._listed[key].wanted)
@@ -306,11 +293,7 @@ class Ledger:
         return self._is_imported(key) or self._needs_stored_name(key)
 
     def _needs_stored_name(self, key: ServiceKey) -> bool:
-        return key in self._names and self._is_stored(self._names[key], key)
-
-    def _unname(self, key: ServiceKey) -> None:
-        if (name := self._names.pop(key, None)) is not None:
-            del self._holders[name]
+        return key in self._claims.names and self._is_stored(self._claims.names[key], key)
 
 
 def _sockets(offer: Offer) -> set[Socket]:

@@ -6,6 +6,7 @@ import pytest
 
 from adapters.consul import acl
 from adapters.consul.catalog import ConsulCatalog
+from adapters.consul.client import ConsulClient
 from adapters.errors import Unavailable
 from adapters.foreign import Hidden
 from adapters.model import Instance, Mark, ObjectRef
@@ -107,6 +108,20 @@ def test_a_narrow_token_imports_what_it_sees_and_tells_what_it_may_not(
     assert follower.services[till].is_partial
     assert follower.reader.hidden.services
     assert follower.reader.hidden.instances or follower.services[cart].is_partial
+
+
+def test_a_newer_consuls_mark_on_a_trimmed_list_is_heeded(cart, follower, monkeypatch):
+    request = ConsulClient.request
+
+    def marking(client, method, path, **options):
+        reply = request(client, method, path, **options)
+        if path in ("/catalog/services", f"/health/service/{cart}"):
+            reply.headers["X-Consul-Results-Filtered-By-ACLs"] = "true"
+        return reply
+
+    monkeypatch.setattr(ConsulClient, "request", marking)
+    assert follower.read()[cart].is_partial
+    assert follower.reader.hidden == Hidden(services=True)
 
 
 def test_the_documented_policy_hides_nothing(cart, follower):

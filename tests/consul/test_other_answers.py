@@ -91,6 +91,15 @@ def test_a_list_that_acls_emptied_is_not_an_empty_registry(answering):
         ConsulCatalog(client, MARK).records()
 
 
+@pytest.mark.parametrize("trimmed", [True, False])
+def test_a_list_that_acls_trimmed_is_reported_to_plan_and_purge(answering, trimmed):
+    listing = {"Node": {"Node": "svcmirror-east"}, "Services": [{"ID": "a", "Service": "web"}]}
+    headers = {"X_Consul_Results_Filtered_By_ACLs": "true"} if trimmed else {}
+    catalog = ConsulCatalog(answering(reply(listing, **headers)), MARK)
+    catalog.records()
+    assert ["hides" in reason for reason in catalog.flush()] == ([True] if trimmed else [])
+
+
 def test_a_record_that_no_transaction_holds_is_refused_without_being_sent(answering):
     """Consul hangs up on such a body, which could pass for an outage."""
     catalog = ConsulCatalog(answering(lambda connection: None), MARK)

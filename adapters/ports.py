@@ -9,6 +9,7 @@ from adapters.deletion_guard import DeletionGuard
 from adapters.errors import MirrorError, Rejected
 from adapters.feed import Change, Feed
 from adapters.model import WAITING, ContentT, Desired, Instance, ObjectRef, Problem, Record
+from adapters.neighbours import NeighbourFeed
 
 
 class Unapplied(NamedTuple):
@@ -179,6 +180,15 @@ class RecordFormat(abc.ABC, Generic[ContentT]):
 
 class Registry(Target[ContentT], RecordFormat[ContentT]):
     """A target for Kubernetes endpoints."""
+
+    neighbours: NeighbourFeed
+    """Other writers' instances under the names that the view watches."""
+
+    def open(self, changed: Callable[[], None]) -> None:
+        self.neighbours.open()
+
+    def close(self) -> None:
+        self.neighbours.stop()
 
 
 def _attempt(verb: Callable[[Record[Any]], None], record: Record[Any]) -> Rejected | None:

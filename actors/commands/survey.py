@@ -28,6 +28,7 @@ from adapters.kube.client import KubeClient
 from adapters.kube.lease import recall_from
 from adapters.kube.resource import Watches
 from adapters.model import Desired, ObjectRef
+from adapters.ports import Registry
 
 _RETRY_FOR = 3.0
 _WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.
@@ -110,16 +111,24 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
     tracker.revisit([*planner.observe(stored, 0.0, flow.covers, adopt=False), *asked])
     desired: dict[ObjectRef, Desired] = {}
     deadline = time.monotonic() + _WAITING_LIMIT
-    while True:
-        woken.clear()
+
+    def settle() -> float:
         tracker.read(now := time.monotonic())
         while update := tracker.next_update(now):
             desired[update.ref] = update.desired
             tracker.revisit(each.ref for each in planner.reconcile(update, now).unblocked)
+        return now
+
+    while True:
+        woken.clear()
+        now = settle()
         answers = [desired[ref] for ref in asked or desired]
         if now > deadline or unread or not any(a.waiting and not a.problems for a in answers):
             break
         woken.wait(1.0)
+    if compares and isinstance(flow.target, Registry):  # Only now are the names known.
+        missed += flow.target.neighbours.catch_up(asked)
+        now = settle()
     planner.apply_guard(now)
     return Survey(stored, desired, planner, unread + missed)
 

@@ -65,7 +65,8 @@ class ConsulFlowSettings(FlowSection):
 
     def _catalog_flow(self, wiring: Wiring, url: str) -> Flow:
         client = wiring.settings[ConsulSettings].client(url, "--to-consul", wiring.gate)
-        catalog = ConsulCatalog(client, wiring.mark("consul"))
+        resync = wiring.settings[TimingSettings].resync_interval
+        catalog = ConsulCatalog(client, wiring.mark("consul"), resync)
         return export_flow(wiring, "consul", catalog, consul_annotations=True)
 
     def _agent_flow(self, wiring: Wiring, url: str) -> Flow:

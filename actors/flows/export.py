@@ -72,13 +72,13 @@ def export_flow(
     always_on_nodes = policy.address_mode is AddressMode.NODE_PORT
     source = Source(
         kinds=(SERVICES.kind,),
-        new_view=partial(ExportView, policy, registry, nodes, services),
+        new_view=partial(ExportView, policy, registry, nodes, services, registry.neighbours),
         feeds=[
             *services,
             *watches.feeds(slices_within(scope), scope.namespaces),
             *watches.feeds(PODS, scope.namespaces),
             *(nodes if always_on_nodes else ()),
         ],
-        lazy_feeds=[policy.names.memory, *(() if always_on_nodes else nodes)],
+        lazy_feeds=[policy.names.memory, registry.neighbours, *(() if always_on_nodes else nodes)],
     )
     return Flow(name, source, registry, scope.covers)

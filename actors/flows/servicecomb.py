@@ -85,6 +85,7 @@ class ServiceCombSettings(FlowSection):
             environment=self.servicecomb_environment,
             version=self.servicecomb_version,
             heartbeat=wiring.settings[TimingSettings].heartbeat_interval,
+            resync=wiring.settings[TimingSettings].resync_interval,
         )
         return [export_flow(wiring, _FLOW, registry)]
 

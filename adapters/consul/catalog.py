@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
-from adapters.consul import acl, meta, transaction
+from adapters.consul import acl, meta, neighbours, transaction
 from adapters.consul.client import ConsulClient, decoded
 from adapters.consul.rejections import check_identity, check_name, dns_problems
 from adapters.consul.transaction import Operation, Write
@@ -16,6 +16,7 @@ from adapters.errors import Rejected
 from adapters.gate import Access
 from adapters.http import Reply
 from adapters.model import PROTOCOL_KEY, Instance, Mark, Problem, Record, record_id, unmarked
+from adapters.neighbours import NeighbourFeed
 from adapters.ports import Registry
 from adapters.text import path_segment
 
@@ -47,7 +48,7 @@ class _Listing(NamedTuple):
 class ConsulCatalog(Registry[CatalogService]):
     batch_size = transaction.MAX_OPERATIONS - 1  # The node takes one.
 
-    def __init__(self, client: ConsulClient, mark: Mark) -> None:
+    def __init__(self, client: ConsulClient, mark: Mark, resync: float = 60.0) -> None:
         self.node = f"svcmirror-{mark.owner}"
         self._client = client
         self._mark = mark
@@ -55,6 +56,9 @@ class ConsulCatalog(Registry[CatalogService]):
         self._is_filtered = False
         # A listed record that equals one of these is that one, so that it is in memory once.
         self._known: dict[str, CatalogRecord] = {}
+        self.neighbours = NeighbourFeed(
+            lambda name, _: neighbours.look_up(client, mark, self.node, name), resync, str.lower
+        )
 
     def shape(self, instance: Instance) -> CatalogRecord:
         fixed = self._mark.metadata(instance.source)
@@ -155,6 +159,7 @@ class ConsulCatalog(Registry[CatalogService]):
         return [str(self._client.hidden(what))] if self._is_filtered else []
 
     def close(self) -> None:
+        super().close()
         self._client.close()
 
     def _commit(

@@ -29,12 +29,25 @@ def parse_listing(
 
     Each instance is converted and dropped as soon as it is parsed; None leaves one out.
     """
-    budget = budget or Budget()
+    return _parse(reply, _instances, convert, budget or Budget())
+
+
+def parse_application(reply: Reply, convert: Callable[[dict[str, Any]], T | None]) -> list[T]:
+    """The same for the listing of one application."""
+    return _parse(reply, _instances_of_one, convert, Budget())
+
+
+def _parse(
+    reply: Reply,
+    instances: Callable[[JsonCursor], Iterator[dict[str, Any]]],
+    convert: Callable[[dict[str, Any]], T | None],
+    budget: Budget,
+) -> list[T]:
     found: list[T] = []
     left = budget.left
     previous: dict[int, int] = {}
     try:
-        for instance in _instances(JsonCursor(reply.body)):
+        for instance in instances(JsonCursor(reply.body)):
             if (converted := convert(instance)) is None:
                 continue
             found.append(converted)
@@ -69,6 +82,19 @@ def _instances(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
                 yield from _instances_of_app(cursor)
     cursor.end()
     if not is_listing:
+        raise TypeError
+
+
+def _instances_of_one(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+    is_application = False
+    for key in cursor.members():
+        if key == "application":
+            is_application = True
+            yield from _instances_of_app(cursor)
+        else:
+            cursor.value()
+    cursor.end()
+    if not is_application:
         raise TypeError
 
 

@@ -9,7 +9,7 @@ from adapters.errors import Unavailable
 from adapters.gate import Gate
 from adapters.http import HttpClient, Reply, SecretFile, ServerUrl, Tls, basic_auth
 from adapters.redaction import redacted
-from adapters.text import printable
+from adapters.text import path_segment, printable
 
 _SPRING_BASE, _NETFLIX_BASE = "/eureka", "/eureka/v2"
 # A small answer that only Eureka gives: the empty list of an address that nobody has.
@@ -21,6 +21,7 @@ _LISTING_SILENCE, _LISTING_DEADLINE = 30.0, 120.0
 # As unpacked. An instance takes 1 to 2 KB.
 _MIB = 1024 * 1024
 _MAX_BYTES = {"/apps": 128 * _MIB, "/apps/delta": 32 * _MIB}
+_MAX_APPLICATION_BYTES = 32 * _MIB
 _MAX_OTHER_BYTES = _MIB
 _UPTIME = re.compile(rb"<server-uptime>(?:(\d{1,5}) days? )?(\d\d):(\d\d)<")
 
@@ -50,7 +51,7 @@ class Node:
     def request(self, method: str, path: str, expect: Container[int], **options: Any) -> Reply:
         if self._base is None:
             self._base = self._discover()
-        max_bytes = _MAX_BYTES.get(path, _MAX_OTHER_BYTES)
+        max_bytes = options.pop("max_bytes", _MAX_BYTES.get(path, _MAX_OTHER_BYTES))
         reply = self._send(method, self._base + path, max_bytes, **options)
         # An error page may come from Eureka's own container, but a success is never a web page.
         if reply.status in expect and not (reply.status == 200 and _is_page(reply)):
@@ -61,6 +62,11 @@ class Node:
         return self.request(
             "GET", "/apps", (200,), timeout=_LISTING_SILENCE, deadline=_LISTING_DEADLINE
         )
+
+    def application(self, app: str) -> Reply:
+        """404 if it has no instances."""
+        path = f"/apps/{path_segment(app)}"
+        return self.request("GET", path, (200, 404), max_bytes=_MAX_APPLICATION_BYTES)
 
     def contact(self) -> None:
         """Any answer will do: a gateway may pass the listing and refuse the ping."""

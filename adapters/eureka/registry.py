@@ -10,9 +10,11 @@ from adapters.eureka import shapes, verbs
 from adapters.eureka.client import EurekaClient
 from adapters.eureka.follower import Follower, Step
 from adapters.eureka.listing import Budget, parse_listing
+from adapters.eureka.neighbours import ListedNeighbours, NeighbourReader
 from adapters.eureka.node import Node
 from adapters.eureka.registration import Lease, Registration, id_of
 from adapters.model import Instance, Mark, Record
+from adapters.neighbours import Neighbour, NeighbourFeed
 from adapters.ports import Registry
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,8 @@ class EurekaRegistry(Registry[Registration]):
         self._followers = {node: Follower(node, workers) for node in client.nodes}
         self._unlisted: dict[Node, str] = {}
         self._canary = _Canary(lease)
+        self._others = NeighbourReader(client, mark, time.time)
+        self.neighbours = NeighbourFeed(self._others.look_up, None, str.upper)
 
     def shape(self, instance: Instance) -> Record[Registration]:
         return self._shape(instance, self._mark, self._lease)
@@ -93,23 +97,28 @@ class EurekaRegistry(Registry[Registration]):
         merged: dict[str, Record[Registration]] = {}
         listed: set[int] = set()
         budget = Budget()
+        others: list[ListedNeighbours] = []
 
         def read(node: Node) -> set[str]:
             """The ids that this node has as `merged` does."""
             ids: set[int] = set()
             agreed: set[str] = set()
+            theirs = ListedNeighbours(self._others, self.neighbours.wants)
 
-            def if_new(stored: dict[str, Any]) -> Record[Registration] | None:
+            def if_new(stored: dict[str, Any]) -> Record[Registration] | Neighbour | None:
                 ids.add(hash(id_of(stored)))
-                record = self._if_ours(stored)
-                if record is None or (known := merged.get(record.id)) is None:
+                if (record := self._if_ours(stored)) is None:
+                    return None if others else theirs.add(stored)  # Returned for the budget.
+                if (known := merged.get(record.id)) is None:
                     return record
                 if known == record:
                     agreed.add(known.id)
                 return None
 
-            new = {record.id: record for record in parse_listing(node.listing(), if_new, budget)}
+            kept = parse_listing(node.listing(), if_new, budget)
+            new = {each.id: each for each in kept if not isinstance(each, Neighbour)}
             merged.update(new)
+            others.append(theirs)
             if not listed:  # The node that takes our calls.
                 listed.update(ids)
             return agreed | new.keys()
@@ -121,6 +130,7 @@ class EurekaRegistry(Registry[Registration]):
             fields = {"url": node.origin, "error": failures[node]}
             log.warning("eureka node not listed", extra=fields)
         self._listed, self._unlisted = listed | set(map(hash, merged)), failures
+        self.neighbours.take_listing(others[0].by_app, others[0].doubled(merged.values()))
         return list(merged.values())
 
     def ping(self) -> None:
@@ -149,10 +159,12 @@ class EurekaRegistry(Registry[Registration]):
         return list(filter(None, errors))
 
     def open(self, changed: Callable[[], None]) -> None:
+        super().open(changed)
         for follower in self._followers.values():
             follower.recovered = changed
 
     def close(self) -> None:
+        super().close()
         for follower in self._followers.values():
             follower.close()
         self._client.close()

@@ -8,6 +8,7 @@ from adapters.export.backends import Pods
 from adapters.export.export import Export
 from adapters.export.fallback import fallback
 from adapters.export.names import ServiceNames
+from adapters.export.neighbourhood import Neighbourhood
 from adapters.export.nodes import Nodes
 from adapters.export.policy import Policy
 from adapters.export.recovery import Recovery
@@ -25,6 +26,7 @@ from adapters.kube.objects import (
 )
 from adapters.model import ABSENT, Desired, ObjectRef, Record
 from adapters.names.memory import HolderMemory
+from adapters.neighbours import NEIGHBOURS, NeighbourFeed
 from adapters.ports import RecordFormat, Unapplied, View
 
 
@@ -35,12 +37,15 @@ class ExportView(View):
         record_format: RecordFormat[Any],
         node_feeds: Sequence[Feed[Node]],
         service_feeds: Sequence[Feed[Service]] = (),
+        neighbours: NeighbourFeed | None = None,
     ) -> None:
         self._policy = policy
         self._format = record_format
         self._pods = Pods()
         self._nodes = Nodes(node_feeds)
         self._names = ServiceNames(policy, record_format, service_feeds)
+        self._neighbours = neighbours or NeighbourFeed(lambda *_: (), None)
+        self._neighbourhood = Neighbourhood(self._neighbours, record_format, policy)
         self._exports: dict[ObjectRef, Export] = {}
         self._slice_owners: dict[Any, ObjectRef] = {}
         self._on_nodes: set[ObjectRef] = set()
@@ -61,6 +66,8 @@ class ExportView(View):
                 for backend in backends:
                     self._exports[backend.service].backends.changed.add(backend.endpoint.address)
                 return [backend.service for backend in backends]
+            case _ if change.kind == NEIGHBOURS:
+                return self._neighbours.watchers(change.key)
             case _:
                 self._nodes.put(change.key[1], change.item)
                 return list(self._on_nodes) if self._nodes.listed else ()
@@ -92,6 +99,11 @@ class ExportView(View):
         self._renames.pop(ref, None)
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
+        desired = self._desired(ref, now)
+        translation = self._exports[ref].verdict.translation if ref in self._exports else None
+        return self._neighbourhood.apply(ref, translation.name if translation else None, desired)
+
+    def _desired(self, ref: ObjectRef, now: float) -> Desired:
         export = self._exports.get(ref)
         if export is None:
             reason = self._policy.why_out_of_scope(ref)

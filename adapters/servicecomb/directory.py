@@ -68,6 +68,10 @@ class Directory(Generic[EntryT]):
         self._known = found
         return {key: known.entry for key, known in found.items()}
 
+    def read_one(self, key: ServiceKey) -> EntryT | None:
+        """Converted without its versions, and not kept. None if there is no such service."""
+        return next((known.entry for _, known in list(self._query([(key, {})], {}))), None)
+
     def _services(self) -> Mapping[ServiceKey, Versions]:
         reply = self._client.request("GET", "/microservices")
         # The list has no revision, but it seldom changes.

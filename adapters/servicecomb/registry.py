@@ -12,10 +12,12 @@ from adapters.errors import MirrorError, Rejected
 from adapters.gate import Access
 from adapters.http import Reply
 from adapters.model import Instance, Mark, Record, record_id
+from adapters.neighbours import NeighbourFeed
 from adapters.ports import Registry
 from adapters.servicecomb.client import ErrorCode, ServiceCombClient, error_code
 from adapters.servicecomb.directory import CREATED_BY, Directory, ServiceKey, Versions
 from adapters.servicecomb.endpoints import endpoint_of, instance_at, parse_endpoint
+from adapters.servicecomb.neighbours import neighbours_among
 from adapters.servicecomb.properties import metadata_in, properties_of
 from adapters.text import path_segment
 
@@ -62,6 +64,7 @@ class ServiceCombRegistry(Registry[Registration]):
         environment: str = "",
         version: str = DEFAULT_VERSION,
         heartbeat: float = 30.0,
+        resync: float = 60.0,
     ) -> None:
         self._client = client
         self._mark = mark
@@ -73,6 +76,10 @@ class ServiceCombRegistry(Registry[Registration]):
         # Of all apps and environments, to find what we wrote under earlier settings.
         self._directory = Directory(client, self._ours)
         self._listing = threading.Lock()
+        others = Directory(client, lambda _key, _versions, stored: neighbours_among(mark, stored))
+        self.neighbours = NeighbourFeed(
+            lambda name, _: others.read_one(ServiceKey(environment, app, name)) or (), resync
+        )
 
     def shape(self, instance: Instance) -> Record[Registration]:
         if not NAME.fullmatch(instance.name):
@@ -155,6 +162,7 @@ class ServiceCombRegistry(Registry[Registration]):
         }
 
     def close(self) -> None:
+        super().close()
         self._client.close()
 
     def _call(

@@ -46,6 +46,10 @@ class Registry:
                 return 200, _listing(self.instances.values())
             case "GET", "apps", "delta":
                 return 200, _listing(self.deleted.values())
+            case "GET", "apps", app:
+                members = [each for each in self.instances.values() if each["app"] == app.upper()]
+                application = {"name": app.upper(), "instance": members}
+                return (200, {"application": application}) if members else (404, None)
             case "GET", "vips", vip:
                 return 200, _listing(
                     i for i in self.instances.values() if i.get("vipAddress") == vip

@@ -26,6 +26,7 @@ class ForeignInstance(NamedTuple):
     machine: str = ""  # The name that it gives its own host, which need not resolve.
     ip: str = ""  # Stands in where `address` is a host name and cannot be used.
     weight: int | None = None  # In a field of the registry's own. It wins over the metadata's.
+    is_own_pod: bool = False  # It is a Pod of this cluster. No reader can know that.
 
 
 class ForeignService(NamedTuple):

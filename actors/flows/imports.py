@@ -24,6 +24,7 @@ from adapters.imports.feed import RegistryFeed
 from adapters.imports.labels import label_value
 from adapters.imports.names import check_host_template
 from adapters.imports.offer import Port, Selection
+from adapters.imports.own_pods import POD_PLACES, OwnPods
 from adapters.imports.retention import Retention
 from adapters.imports.rules import KIND, EntryOptions, Rules
 from adapters.imports.target import ImportTarget
@@ -155,9 +156,10 @@ class ImportSettings(FlowSection):
         return tuple(sorted({"." if name == self.import_namespace else name for name in names}))
 
     def flows(self, wiring: Wiring) -> Iterable[Flow]:
-        feeds = [RegistryFeed(reader) for reader in self._readers(wiring)]
-        if not feeds:
+        if not (readers := list(self._readers(wiring))):
             return []
+        pods = wiring.watches.feeds(POD_PLACES, wiring.settings.scope.namespaces)
+        feeds = [RegistryFeed(reader, OwnPods(pods)) for reader in readers]
         rules = self._rules(wiring)
         objects = AppliedObjects(
             wiring.kube,

@@ -115,11 +115,15 @@ class Intake:
             for spelling in {address, canonical(instance.address)}
             for port in instance.ports
         )
-        # Whichever installation exported it, it is a Pod of this cluster.
-        foreign = [pair for pair in located if pair[0].metadata.get(OWNER_KEY) != self.owner]
+        # What any installation of ours exported leads to a Pod of this cluster too.
+        foreign = [
+            (instance, address)
+            for instance, address in located
+            if not instance.is_own_pod and instance.metadata.get(OWNER_KEY) != self.owner
+        ]
         objection = self.selection.objection(key)
         if located and not foreign:
-            objection = objection or ("has only instances that this cluster exported", "")
+            objection = objection or ("has only instances that this cluster exported or runs", "")
         if objection:
             cause, mend = objection
             note = Problem("NotImported", f"{key} in {registry} {cause}", mend, Severity.NOTE)

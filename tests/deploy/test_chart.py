@@ -51,8 +51,11 @@ def test_kustomize_builds_the_plain_manifests():
         (EUREKA, "services pods endpointslices"),
         (EUREKA | {"address-mode": "node-port"}, "services pods endpointslices nodes"),
         ({"consul-agent": "http://consul:8500"}, "services pods nodes"),
-        ({"from-eureka": "http://eureka:8761"}, "serviceentries"),
-        ({"from-consul": "http://consul:8500", "import-as": "service"}, "services endpointslices"),
+        ({"from-eureka": "http://eureka:8761"}, "serviceentries pods"),
+        (
+            {"from-consul": "http://consul:8500", "import-as": "service"},
+            "services endpointslices pods",
+        ),
         (
             {"transcode-grpc": True, "grpc-route": "direct"},
             "deployments deployments/finalizers replicasets envoyfilters pods services",
@@ -83,7 +86,8 @@ def test_one_namespace_needs_no_cluster_role():
         (EUREKA | {"owner": "east"}, []),
         (EUREKA | {"owner": "east", "exclude-namespace": ["dev", "2024"]}, ["dev", "2024"]),
         ({"from-eureka": "http://eureka:8761"}, ["kube-system", "istio-system"]),
-        ({"from-eureka": "http://eureka:8761", "owner": "east"}, []),
+        ({"from-eureka": "http://eureka:8761", "owner": "east"}, ["istio-system"]),
+        ({"from-eureka": "http://eureka:8761", "owner": "east", "namespace": ["shop"]}, []),
     ],
 )
 def test_only_the_namespaces_that_are_named_may_be_read(options, names):

@@ -9,6 +9,9 @@
 {{- $exports := pick $options "to-eureka" "to-consul" "to-servicecomb" | values | compact }}
 {{- if or $exports (index $options "consul-agent") }}
 - {apiGroups: [""], resources: [services, pods], verbs: [list, watch]}
+{{- else if include "svcmirror.importRules" . }}
+{{- /* To tell this cluster's Pods from the instances to import. */}}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 {{- end }}
 {{- if $exports }}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}

@@ -19,8 +19,6 @@ from adapters.table import Table
 
 log = logging.getLogger(__name__)
 
-NEIGHBOURS = "Neighbours"
-
 _TICK = 0.5
 _LOOKUPS_PER_TICK = 10
 
@@ -70,10 +68,12 @@ class NeighbourFeed(Feed[Neighbours]):
     one key to all spellings of a name.
     """
 
+    KIND = "Neighbours"
+
     def __init__(
         self, look_up: LookUp, max_age: float | None, fold: Callable[[str], str] = str
     ) -> None:
-        super().__init__(NEIGHBOURS)
+        super().__init__(self.KIND)
         self._look_up = look_up
         self._usual_max_age = max_age or math.inf
         self._fold = fold

@@ -33,7 +33,9 @@ class Neighbourhood:
 
     def apply(self, ref: ObjectRef, name: str | None, desired: Desired) -> Desired:
         """`name` is None for a Service that is not mirrored."""
-        neighbours = self._feed.of(name) if name and desired.records else ()
+        neighbours = self._feed.of(name) if name else ()
+        if neighbours and not self._is_registered_as(name, desired):
+            neighbours = ()
         if self._policy.every_port:  # eurekamirror's records are not for the same callers.
             neighbours = tuple(each._replace(stands_in=False) for each in neighbours)
         stand_ins = self._stand_ins(name, neighbours, desired) if name and neighbours else {}
@@ -52,6 +54,11 @@ class Neighbourhood:
             dead=desired.dead | vacated,
             problems=(*desired.problems, *problems),
         )
+
+    def _is_registered_as(self, name: str | None, desired: Desired) -> bool:
+        """While a rename is refused, its records bear the former name."""
+        record = next(iter(desired.records.values()), None)
+        return record is not None and self._format.instance_of(record).name == name
 
     def _stand_ins(
         self, name: str, neighbours: Sequence[Neighbour], desired: Desired

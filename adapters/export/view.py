@@ -26,7 +26,7 @@ from adapters.kube.objects import (
 )
 from adapters.model import ABSENT, Desired, ObjectRef, Record
 from adapters.names.memory import HolderMemory
-from adapters.neighbours import NEIGHBOURS, NeighbourFeed
+from adapters.neighbours import NeighbourFeed
 from adapters.ports import RecordFormat, Unapplied, View
 
 
@@ -66,7 +66,7 @@ class ExportView(View):
                 for backend in backends:
                     self._exports[backend.service].backends.changed.add(backend.endpoint.address)
                 return [backend.service for backend in backends]
-            case _ if change.kind == NEIGHBOURS:
+            case NeighbourFeed.KIND:
                 return self._neighbours.watchers(change.key)
             case _:
                 self._nodes.put(change.key[1], change.item)

@@ -16,6 +16,15 @@ def families(imports, name):
     return ["IPv6" if ":" in ip else "IPv4" for ip in cluster_ips]
 
 
+def services_on(cluster, svcmirror, owner):
+    def mirror(*args, on, env):
+        return svcmirror.start("--kubeconfig", on.kubeconfig, "--owner", owner, *args, env=env)
+
+    imports = Imports(cluster, mirror, svcmirror, owner)
+    imports.form = "service"
+    return imports
+
+
 @pytest.fixture
 def ipv6_first(real_server):
     with ControlPlane(controllers=(), service_cidr="fd00:96::/112,10.96.0.0/16") as plane:
@@ -23,11 +32,7 @@ def ipv6_first(real_server):
 
 
 def test_on_a_cluster_whose_first_family_is_ipv6(ipv6_first, servicecomb, svcmirror, owner):
-    def mirror(*args, on, env):
-        return svcmirror.start("--kubeconfig", on.kubeconfig, "--owner", owner, *args, env=env)
-
-    imports, registry = Imports(ipv6_first, mirror, svcmirror, owner), InServiceComb(servicecomb)
-    imports.form = "service"
+    imports, registry = services_on(ipv6_first, svcmirror, owner), InServiceComb(servicecomb)
     wanted = {"four": ["IPv4"], "six": ["IPv6"], "both": ["IPv6", "IPv4"], "old": ["IPv4"]}
     for name, address in [("four", V4), ("six", V6), ("both", V4), ("both", V6), ("old", V4)]:
         registry.add(name, address)
@@ -64,3 +69,22 @@ def test_on_a_cluster_whose_first_family_is_ipv6(ipv6_first, servicecomb, svcmir
     eventually_equal(lambda: imports.addresses("four"), set())
     assert imports.main("four")["spec"]["clusterIPs"] == four
     assert daemon.events(reason="ObjectRefused") == []
+
+
+def test_on_a_cluster_without_ipv6(real_server, servicecomb, svcmirror, owner):
+    with ControlPlane(controllers=(), service_cidr="10.96.0.0/16") as plane:
+        imports, registry = (
+            services_on(Cluster(plane), svcmirror, owner),
+            InServiceComb(servicecomb),
+        )
+        for name, address in [("six", V6), ("both", V4), ("both", V6)]:
+            registry.add(name, address)
+        daemon = imports.start(*registry.option())
+        assert "not configured on this cluster" in daemon.wait_for(reason="ObjectRefused")["cause"]
+        assert (imports.main("six"), imports.addresses("six")) == (None, set())
+
+        both = eventually(lambda: imports.main("both"))
+        registry.make_unhealthy("both", V4)
+        daemon.wait_for(reason="ClusterIPUnserved")
+        eventually_equal(lambda: imports.addresses("both"), {"fd00::1"})
+        assert imports.main("both")["spec"]["clusterIPs"] == both["spec"]["clusterIPs"]

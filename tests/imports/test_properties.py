@@ -81,7 +81,8 @@ def test_entries_are_valid_and_only_healthy_instances_are_dialled_where_they_ser
     for entry in bench.objects(kind="ServiceEntry"):
         check_entry(entry)
 
-    healthy = [one for listed in listing.values() for one in listed if one.healthy]
+    foreign = [one for listed in listing.values() for one in listed if not one.is_own_pod]
+    healthy = [one for one in foreign if one.healthy]
     served = {(one.address, *port) for one in healthy for port in one.ports}
     found = calls(bench.objects())
     for _, protocol, address, number in found:

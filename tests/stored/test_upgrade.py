@@ -104,6 +104,8 @@ def test_an_upgrade_removes_only_what_was_retired_meanwhile(
     [replica_set] = cluster.list("ReplicaSet", "app=orders")
     orders = played.deployments["orders"]
     eventually(lambda: replica_set["metadata"]["uid"] in str(orders.filter()["metadata"]))
+    # The release wrote no check for tagged records in Consul's catalog: they get one in place.
+    eventually_equal(lambda: len(own_consul.get("health/checks/upgraded-cart")), 2)
     assert cluster.get("Lease", LEASE)["spec"]["leaseTransitions"] >= 1
     assert [daemon.stop() for daemon in daemons] == [0, 0]
 

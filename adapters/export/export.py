@@ -217,6 +217,10 @@ class Export:
             cause = f"none of its endpoints is ready, {nothing}"
             mend = "see why its Pods are unready or terminating"
             return [Problem("NoReadyEndpoints", cause, mend, Severity.NORMAL)]
+        if self.backends and not service.selector:
+            cause = f"its endpoints are in an IP family that it does not forward, {nothing}"
+            mend = f"add that family to its ipFamilies, or set {PREFIX}address-mode to pod"
+            return [Problem("FamilyMismatch", cause, mend)]
         mend = "start Pods that match its selector" if service.selector else _HAND_MADE
         return [Problem("NoEndpoints", f"it has no endpoints, {nothing}", mend, Severity.NORMAL)]
 

@@ -99,18 +99,25 @@ class Translation:
     def client_metadata(self, port: ServicePort, numbers: Numbers) -> dict[str, str]:
         """The ports that Spring Boot Admin and grpc-spring dial, for the instance on `port`."""
         entries = {}
-        if (grpc := port if speaks_grpc(port) else self.grpc_port) and grpc in numbers:
+        grpc, management = port if speaks_grpc(port) else self.grpc_port, self.management_port
+        if grpc and grpc in numbers and not self._is_annotated(GRPC_PORT_KEY):
             entries[GRPC_PORT_KEY] = str(numbers[grpc])
-        if (management := self.management_port) and management != port and management in numbers:
+        is_apart = management != port and management in numbers
+        if management and is_apart and not self._is_annotated(MANAGEMENT_PORT_KEY):
             entries[MANAGEMENT_PORT_KEY] = str(numbers[management])
             protocol = protocol_of(management)
-            if protocol in HTTP | SECURE and (protocol in SECURE) != (protocol_of(port) in SECURE):
+            differs = (protocol in SECURE) != (protocol_of(port) in SECURE)
+            if (
+                protocol in HTTP | SECURE
+                and differs
+                and not self._is_annotated(MANAGEMENT_SCHEME_KEY)
+            ):
                 entries[MANAGEMENT_SCHEME_KEY] = "https" if protocol in SECURE else "http"
-        if not entries:
-            return entries
-        # Those clients also read `gRPC.port` and `management-port`. The owner's word must win.
-        annotated = [_SEPARATOR.split(key) for key in self.meta]
-        return {k: v for k, v in entries.items() if _SEPARATOR.split(k) not in annotated}
+        return entries
+
+    def _is_annotated(self, key: str) -> bool:
+        """In any spelling: those clients also read `gRPC.port` and `management-port`."""
+        return _SEPARATOR.split(key) in map(_SEPARATOR.split, self.meta)
 
     def instances(
         self, address: str, numbers: Numbers, labels: Mapping[str, str], zone: str = ""

@@ -110,6 +110,10 @@ class TestOtherPorts:
         assert metadata.keys().isdisjoint({"gRPC_port", "management.port"})
         assert (metadata["gRPC.port"], metadata["management-port"]) == ("1", "2")
 
+    def test_the_owners_management_port_does_not_get_another_ports_scheme(self):
+        scene = named("https", "http-mgmt", say={"meta.management.port": "8000"})
+        assert "management.scheme" not in scene.only().metadata
+
 
 class TestFamilies:
     def dual_stack(self, mode, families, **spec):
@@ -165,6 +169,12 @@ class TestFamilies:
     )
     def test_hand_made_endpoints_are_reached_only_in_their_family(self, mode, families, addresses):
         assert self.dual_stack(mode, families, selector=None) == addresses
+
+    def test_endpoints_that_the_service_cannot_forward_to_are_reported(self):
+        scene = Scene()
+        scene.service(selector=None, say={"address-mode": "cluster-ip"})
+        scene.slice("fd00::1", family="IPv6")
+        assert scene.reasons() == ["FamilyMismatch"]
 
 
 class TestConsul:

@@ -100,6 +100,8 @@ class Translation:
         """The ports that Spring Boot Admin and grpc-spring dial, for the instance on `port`."""
         entries = {}
         grpc, management = port if speaks_grpc(port) else self.grpc_port, self.management_port
+        if grpc and grpc != port and numbers.get(grpc) == numbers[port]:
+            grpc = None  # grpc-spring dials that anyway, and importers would take it for gRPC only.
         if grpc and grpc in numbers and not self._is_annotated(GRPC_PORT_KEY):
             entries[GRPC_PORT_KEY] = str(numbers[grpc])
         is_apart = management != port and management in numbers

@@ -100,6 +100,11 @@ class TestOtherPorts:
         metadata = named(*names).only().metadata
         assert {k: v for k, v in metadata.items() if k.startswith(("manage", "gRPC"))} == expected
 
+    def test_a_number_that_serves_http_too_is_not_called_the_grpc_port(self):
+        assert (
+            "gRPC_port" not in with_ports(HTTP, port("grpc", 90, targetPort=3000)).only().metadata
+        )
+
     def test_a_port_that_the_pod_lacks_is_not_named(self):
         metadata = serving(ports=THREE_PORTS, served={"http": 3000}).only().metadata
         assert metadata == {"istio.protocol": "http"}

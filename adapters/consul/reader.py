@@ -26,11 +26,12 @@ from adapters.text import path_segment
 
 _SERVICES, _NODES, _CHECKS = _WATCHED = ("/catalog/services", "/catalog/nodes", "/health/state/any")
 _FETCHERS = 4
-CONNECTIONS = len(_WATCHED) + _FETCHERS
+CONNECTIONS = 2 * len(_WATCHED) + _FETCHERS
 
 _BLOCK_SECONDS = 45
 _BLOCK_TIMEOUT = 60.0  # Consul adds up to a sixteenth to the wait, and then has to encode.
 _ECHO_SECONDS = 0.02
+_INDEX_CHECK_DELAY = 2.0
 _SWEPT_PER_SECOND = 200  # On average, while the catalog keeps changing.
 _OWN_SERVICE = "consul"
 _PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -53,7 +54,7 @@ class ConsulReader(PollingReader):
         super().__init__(interval)
         self._client = client
         self._indexes: dict[str, int] = {}
-        self._blocked: set[str] = set()
+        self._blocked: dict[str, int] = {}  # The index on which each path's query waits.
         self._answers: queue.SimpleQueue[_Answer | None] = queue.SimpleQueue()
         self._names: Set[str] = frozenset()
         self._nodes: Set[tuple[object, ...]] = frozenset()
@@ -105,20 +106,34 @@ class ConsulReader(PollingReader):
 
     def _watch(self) -> None:
         """Also between rounds: a restart that turns the index back shows only as a broken query."""
-        for path in set(_WATCHED) - self._blocked:
-            self._blocked.add(path)
+        for path in _WATCHED:
+            if self._blocked.get(path, math.inf) <= self._indexes[path]:
+                continue  # A query on a higher index is from before a restart, and is abandoned.
+            self._blocked[path] = self._indexes[path]
             # A daemon thread, since nothing can interrupt the query when the process ends.
             arguments = (path, self._indexes[path])
             threading.Thread(target=self._block, args=arguments, name=path, daemon=True).start()
 
     def _await_change(self) -> None:
-        timeout = max(0, self._next_sweep - time.monotonic()) if self._sweep_owed else None
-        for path, asked_index, outcome in self._finished_queries(timeout):
+        answers = list(self._finished_queries(self._until_sweep(_INDEX_CHECK_DELAY)))
+        if not (answers or self._sweep_owed or self._has_turned_back()):
+            answers = list(self._finished_queries(None))
+        for path, asked_index, outcome in answers:
             if asked_index != self._indexes[path]:
                 continue  # A full read overtook it.
             if isinstance(outcome, Unavailable):
                 raise outcome
             self._take(path, outcome)
+
+    def _until_sweep(self, otherwise: float) -> float:
+        return max(0, self._next_sweep - time.monotonic()) if self._sweep_owed else otherwise
+
+    def _has_turned_back(self) -> bool:
+        """A restart just before the queries were sent breaks none, and leaves them all waiting."""
+        with decoding(reply := self._client.get(_SERVICES, query=_CONSISTENT), "Consul's answer"):
+            has_turned_back = _index_of(reply) < self._indexes[_SERVICES]
+        self.outages += has_turned_back
+        return has_turned_back
 
     def _block(self, path: str, index: int) -> None:
         outcome: Reply | Unavailable
@@ -138,13 +153,13 @@ class ConsulReader(PollingReader):
             except queue.Empty:
                 return
             timeout = _ECHO_SECONDS
-            if answer:
-                self._blocked.remove(answer.path)
+            if answer and self._blocked.get(answer.path) == answer.asked_index:
+                del self._blocked[answer.path]
                 yield answer
 
     def _take(self, path: str, reply: Reply) -> None:
         with decoding(reply, "Consul's answer") as body:
-            index = max(1, int(reply.headers["X-Consul-Index"]))  # At zero, nothing blocks.
+            index = _index_of(reply)
             if path == _CHECKS:
                 self._take_checks(checks_in(body))
             elif path == _SERVICES:
@@ -235,3 +250,7 @@ class ConsulReader(PollingReader):
             checks = {check for entry in entries for check in checks_in(entry["Checks"] or [])}
         lookup = Lookup(name, instances, keys, is_filtered(reply))
         return lookup, {check for check in checks if check not in self._checks}
+
+
+def _index_of(reply: Reply) -> int:
+    return max(1, int(reply.headers["X-Consul-Index"]))  # At zero, nothing blocks.

@@ -1,6 +1,7 @@
 """Reading Consul for an import."""
 
 import contextlib
+import threading
 
 import pytest
 
@@ -261,6 +262,29 @@ def test_a_restart_without_data_is_followed(own_consul, following, monkeypatch):
     machine.add("cart", "0", "10.0.0.2")
     follower.sees("cart", "10.0.0.2")
     assert follower.reader.outages
+    machine.add("till", "1", "10.0.0.3")
+    follower.sees("till", "10.0.0.3")
+
+
+def test_a_restart_between_a_read_and_its_blocking_queries_is_followed(
+    own_consul, following, monkeypatch
+):
+    monkeypatch.setattr("adapters.consul.reader._BLOCK_SECONDS", 600)
+    monkeypatch.setattr("adapters.consul.reader._BLOCK_TIMEOUT", 600)
+    restarted, block = threading.Event(), ConsulReader._block
+    monkeypatch.setattr(ConsulReader, "_block", lambda *call: restarted.wait() and block(*call))
+    machine = Machine(own_consul)
+    for number in range(20):  # So that the index will go backwards.
+        machine.add("cart", str(number), "10.0.0.1")
+    machine.check("", "passing")
+    follower = following(own_consul.url)
+    follower.sees("cart", "10.0.0.1")
+
+    own_consul.restart_empty()
+    machine.add("cart", "0", "10.0.0.2")
+    restarted.set()
+
+    follower.sees("cart", "10.0.0.2")
     machine.add("till", "1", "10.0.0.3")
     follower.sees("till", "10.0.0.3")
 

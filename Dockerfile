@@ -3,11 +3,11 @@ ARG BASE_IMAGE=python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
 WORKDIR /src
-COPY setup.cfg pyproject.toml README.md ./
+COPY constraints.txt setup.cfg pyproject.toml README.md ./
 COPY actors actors
 COPY adapters adapters
 RUN python3 -m venv /opt/svcmirror \
-    && /opt/svcmirror/bin/pip install --no-cache-dir '.[grpc]' \
+    && /opt/svcmirror/bin/pip install --no-cache-dir --constraint constraints.txt '.[grpc]' \
     && /opt/svcmirror/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE_IMAGE}

@@ -29,7 +29,7 @@ recent_python() {
 # The environment is made again when the requirements change or the checkout moves.
 make_environment() {
   local folder=$1 base=${2:-} extras=${3:-grpc,test,lint} wanted
-  wanted="$folder $(sed -n '/^\[options\]/,/^\[tool:pytest\]/p' setup.cfg | cksum)"
+  wanted="$folder $(sed -n '/^\[options\]/,/^\[tool:pytest\]/p' setup.cfg | cat - constraints.txt | cksum)"
   if [ -x "$folder/bin/python" ] && [ "$(cat "$folder/.made" 2>/dev/null)" = "$wanted" ]; then
     return
   fi
@@ -37,7 +37,7 @@ make_environment() {
   [ -n "$base" ] || base=$(recent_python)
   "$base" -m venv --clear "$folder"
   retry "$folder/bin/python" -m pip install --quiet --disable-pip-version-check \
-    --editable ".[$extras]"
+    --constraint constraints.txt --editable ".[$extras]"
   echo "$wanted" >"$folder/.made"
 }
 

@@ -14,6 +14,7 @@ import tenacity
 ROOT = Path(__file__).resolve().parents[2]
 
 CONDA_PACKAGES = {
+    "actionlint": "actionlint",
     "consul": "consul",
     "etcd": "etcd",
     "helm": "kubernetes-helm",

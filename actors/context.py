@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from actors.app.settings import TimingSettings
+from actors.calls.call import Calls
 from actors.flow import Flow
-from actors.runtime.calls import Calls
-from actors.settings import TimingSettings
-from actors.stats import FlowStats
+from actors.telemetry.stats import FlowStats
 from adapters.gate import Gate
 from adapters.model import Problem, Record, Subject
 

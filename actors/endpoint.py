@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from actors.context import Context
-from actors.create_before_delete import CreateBeforeDelete
 from actors.instance import InstanceActor
 from actors.messages import (
     Accepted,
@@ -26,7 +25,8 @@ from actors.messages import (
     Withdrawal,
     Withdrawn,
 )
-from actors.runtime.supervised import Supervisor, path_segment
+from actors.reconcile.create_before_delete import CreateBeforeDelete
+from actors.runtime.supervision import Supervisor, path_segment
 from adapters.model import ObjectRef, Problem, Severity
 
 

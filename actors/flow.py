@@ -6,7 +6,7 @@ from typing import Any
 
 from prometheus_client import Metric
 
-from actors.stats import FlowStats
+from actors.telemetry.stats import FlowStats
 from adapters.model import ObjectRef
 from adapters.ports import Source, Target
 

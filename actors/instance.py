@@ -10,13 +10,13 @@ import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
+from actors.calls.call import Call, Lane
+from actors.calls.results import Answer, HeartbeatFailed, Result, WriteFailed, result_of
+from actors.calls.schedule import Schedule, next_heartbeat
 from actors.context import Context
 from actors.messages import DesiredRecord, Drifted, InstanceStatus, Intent, Refill
-from actors.runtime.calls import Call, Lane
 from actors.runtime.dispatcher import NEVER
-from actors.runtime.results import Answer, HeartbeatFailed, Result, WriteFailed, result_of
-from actors.runtime.schedule import Schedule, next_heartbeat
-from actors.runtime.supervised import SupervisedActor, path_segment
+from actors.runtime.supervision import SupervisedActor, path_segment
 from adapters.errors import Fenced, Rejected
 from adapters.model import Record
 

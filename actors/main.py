@@ -18,7 +18,7 @@ def main() -> None:
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
 
-    from actors.cli import run
+    from actors.cli.entry import run
     from adapters.redaction import redact_tracebacks
 
     redact_tracebacks()

@@ -11,19 +11,19 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
+from actors.calls.call import Listing, ListRequest, outcome
 from actors.context import Context
 from actors.endpoint import EndpointActor
-from actors.freshness import Freshness
-from actors.holds import HoldReporter
 from actors.messages import Accepted, Lead, Refill, Refused, Resync, Shutdown, Signal, Withdrawn
-from actors.planner import Planner
-from actors.refill import RefillPolicy
-from actors.resync import ResyncSchedule
-from actors.runtime.calls import Listing, ListRequest, outcome
+from actors.reconcile.freshness import Freshness
+from actors.reconcile.holds import HoldReporter
+from actors.reconcile.planner import Planner
+from actors.reconcile.refill import RefillPolicy
+from actors.reconcile.resync import ResyncSchedule
+from actors.reconcile.work_queue import Tracker, Update
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
-from actors.runtime.supervised import Supervisor
-from actors.tracker import Tracker, Update
+from actors.runtime.supervision import Supervisor
 from adapters.model import ObjectRef
 
 _TICK_INTERVAL = 1.0

@@ -4,10 +4,10 @@ import secrets
 import socket
 from collections.abc import Callable, Sequence
 
+from actors.app.flows.names import holder_memories
 from actors.app.pings import pings_for
+from actors.app.settings import ReplicaSettings, Settings
 from actors.flow import Flow
-from actors.flows.names import holder_memories
-from actors.settings import ReplicaSettings, Settings
 from adapters.gate import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.lease import Elector, pace_of

@@ -11,8 +11,8 @@ from pathlib import Path
 import click
 import tenacity
 
-from actors.flows import assembly
-from actors.settings import OWNER, ClusterSettings, Settings, TimingSettings
+from actors.app.flows import assembly
+from actors.app.settings import OWNER, ClusterSettings, Settings, TimingSettings
 from adapters import backoff
 from adapters.errors import BadSetting, Unavailable
 from adapters.kube.client import KubeClient

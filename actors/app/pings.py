@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from actors.app.flows.consul_access import ConsulSettings
+from actors.app.flows.eureka import EurekaSettings
+from actors.app.flows.imports import ImportSettings
+from actors.app.flows.servicecomb import ServiceCombSettings
+from actors.app.settings import Settings
 from actors.flow import Flow
-from actors.flows.consul_access import ConsulSettings
-from actors.flows.eureka import EurekaSettings
-from actors.flows.imports import ImportSettings
-from actors.flows.servicecomb import ServiceCombSettings
-from actors.settings import Settings
 from adapters.errors import Unavailable
 from adapters.feed import Feed
 from adapters.gate import Gate

@@ -7,26 +7,26 @@ from functools import partial
 
 from actors import VERSION
 from actors.app.election import Election
-from actors.context import Context
-from actors.flow import Flow
-from actors.flows import assembly
-from actors.messages import Lead
-from actors.root import RootActor, StandIn, TargetChanged
-from actors.runtime.breaker import Breaker
-from actors.runtime.call_queue import CallQueue
-from actors.runtime.dispatcher import Dispatcher
-from actors.runtime.journal import Journal
-from actors.runtime.pooled import tell
-from actors.runtime.supervised import System
-from actors.runtime.workers import Workers
-from actors.settings import (
+from actors.app.flows import assembly
+from actors.app.settings import (
     ClusterSettings,
     OutputSettings,
     ReplicaSettings,
     Settings,
     TimingSettings,
 )
-from actors.stats import FlowStats
+from actors.calls.call_queue import CallQueue
+from actors.calls.circuit_breaker import Breaker
+from actors.calls.workers import Workers
+from actors.context import Context
+from actors.flow import Flow
+from actors.messages import Lead
+from actors.root import RootActor, StandIn, TargetChanged
+from actors.runtime.dispatcher import Dispatcher
+from actors.runtime.pooled import tell
+from actors.runtime.supervision import System
+from actors.telemetry.log_writer import Journal
+from actors.telemetry.stats import FlowStats
 from adapters.gate import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.events import EventWriter

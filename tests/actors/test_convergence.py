@@ -7,8 +7,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from actors.runtime.calls import Lane
-from actors.runtime.supervised import MAX_RESTARTS
+from actors.calls.call import Lane
+from actors.runtime.supervision import MAX_RESTARTS
 from adapters.model import ObjectRef, Record
 from tests.actors.toys import KIND, App
 from tests.actors.world import World, addresses

@@ -9,7 +9,7 @@ import pytest
 
 from actors.instance import InstanceActor
 from actors.messages import Signal
-from actors.runtime.supervised import MAX_RESTARTS, RESTART_WINDOW
+from actors.runtime.supervision import MAX_RESTARTS, RESTART_WINDOW
 from tests.actors.world import addresses
 
 

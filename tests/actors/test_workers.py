@@ -4,11 +4,11 @@ import queue
 import time
 from types import SimpleNamespace
 
-from actors.runtime import workers
-from actors.runtime.breaker import Breaker
-from actors.runtime.call_queue import CallQueue
-from actors.runtime.calls import Call, Lane
-from actors.stats import FlowStats
+from actors.calls import workers
+from actors.calls.call import Call, Lane
+from actors.calls.call_queue import CallQueue
+from actors.calls.circuit_breaker import Breaker
+from actors.telemetry.stats import FlowStats
 from adapters.model import ObjectRef, Record
 from tests.support.waiting import PATIENCE
 

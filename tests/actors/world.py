@@ -5,20 +5,20 @@ import json
 import random
 from dataclasses import replace
 
+from actors.app.settings import TimingSettings
+from actors.calls.call import perform, take_listing
+from actors.calls.call_queue import CallQueue
+from actors.calls.circuit_breaker import Breaker
+from actors.calls.workers import answers_ping
 from actors.context import Context
 from actors.flow import Flow
 from actors.messages import Lead
 from actors.root import RootActor
-from actors.runtime.breaker import Breaker
-from actors.runtime.call_queue import CallQueue
-from actors.runtime.calls import perform, take_listing
 from actors.runtime.dispatcher import NEVER, Dispatcher
-from actors.runtime.journal import Journal
 from actors.runtime.pooled import tell
-from actors.runtime.supervised import System
-from actors.runtime.workers import answers_ping
-from actors.settings import TimingSettings
-from actors.stats import FlowStats
+from actors.runtime.supervision import System
+from actors.telemetry.log_writer import Journal
+from actors.telemetry.stats import FlowStats
 from adapters.gate import Gate
 from adapters.ports import Source
 from tests.actors.toys import KIND, App, AppFeed, AppView, Store, ToyTarget

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from actors import cli
+from actors.cli import entry
 
 EUREKA = ["--to-eureka", "http://127.0.0.1:1/eureka"]
 NO_CLUSTER = ["--kube-server", "http://127.0.0.1:1"]
@@ -20,7 +20,7 @@ def _own_environment(monkeypatch, tmp_path):
 
 
 def complaint(capsys, *arguments):
-    assert cli.run(arguments) == 2
+    assert entry.run(arguments) == 2
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)
     return err
@@ -102,7 +102,7 @@ def test_a_misspelled_variable_gets_the_right_spelling(capsys, monkeypatch, writ
 
 
 def test_no_option_keeps_only_the_last_of_two_values(capsys):
-    for option in cli.daemon.params:
+    for option in entry.daemon.params:
         if not option.multiple and (name := option.opts[0]) != "--version":
             assert f"{name} is given twice" in complaint(capsys, f"{name}=1", f"{name}=0")
 

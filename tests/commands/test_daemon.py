@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from actors.flows.namespaces import missing_namespaces
-from actors.settings import ClusterSettings, Settings
+from actors.app.flows.namespaces import missing_namespaces
+from actors.app.settings import ClusterSettings, Settings
 from adapters.gate import Gate
 from adapters.kube.client import KubeClient
 from adapters.model import OWNER_KEY

@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from actors.runtime.journal import Journal, JournalHandler, json_line, text_line
+from actors.telemetry.log_writer import Journal, JournalHandler, json_line, text_line
 from adapters.redaction import register_secret
 
 NASTY = 'two\nlines \x1b[31m "quoted" \udc80'

@@ -6,13 +6,13 @@ from unittest import mock
 
 import pytest
 
-from actors import cli, legacy
+from actors.cli import entry, replaced_tools
 
 
 def parsed(line, **environment):
     with mock.patch.dict(os.environ, environment, clear=True):
-        expanded = legacy.expand(shlex.split(line), environment, cli.daemon.valued)
-        return cli.daemon.make_context("svcmirror", expanded.arguments, obj=expanded).params
+        expanded = replaced_tools.expand(shlex.split(line), environment, entry.daemon.valued)
+        return entry.daemon.make_context("svcmirror", expanded.arguments, obj=expanded).params
 
 
 def assert_gives(settings, **expected):

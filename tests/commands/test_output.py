@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from actors.commands.output import say, say_json
+from actors.cli.output import say, say_json
 from adapters.redaction import register_secret
 from tests.commands.test_inspection import MANIFESTS
 from tests.servers.tools import ROOT

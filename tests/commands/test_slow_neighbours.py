@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from actors.probes import MAX_CLIENTS
+from actors.telemetry.probes import MAX_CLIENTS
 from tests.servers.base import direct_session
 from tests.servers.tools import ROOT
 from tests.support.daemon import FROM_CHECKOUT

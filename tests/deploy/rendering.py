@@ -6,7 +6,7 @@ import tempfile
 
 import yaml
 
-from actors import cli
+from actors.cli import entry
 from tests.servers.tools import ROOT, tool
 
 CHART = ROOT / "deploy/chart"
@@ -44,7 +44,7 @@ def plain_manifests():
 
 def values_schema():
     """svcmirror cannot tell a mistyped variable from none, so the chart must."""
-    options = {option.opts[0].removeprefix("--"): option for option in cli.daemon.params}
+    options = {option.opts[0].removeprefix("--"): option for option in entry.daemon.params}
     names = [name for name in options if name not in _NOT_FOR_VALUES | _SET_BY_THE_CHART]
 
     def of_option(option):

@@ -1,8 +1,8 @@
 import pytest
 
-from actors.flows.eureka import EurekaSettings
-from actors.flows.wiring import Wiring
-from actors.settings import Settings, TimingSettings
+from actors.app.flows.eureka import EurekaSettings
+from actors.app.flows.wiring import Wiring
+from actors.app.settings import Settings, TimingSettings
 from adapters.errors import BadSetting
 from adapters.gate import Gate
 from adapters.kube.manifests import ManifestWatches

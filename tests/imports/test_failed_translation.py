@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.tracker import Tracker
+from actors.reconcile.work_queue import Tracker
 from adapters.imports import translation
 from adapters.imports.names import ServiceKey
 from adapters.imports.offer import Intake

@@ -1,7 +1,7 @@
 import click
 import pytest
 
-from actors.flows.imports import ImportSettings
+from actors.app.flows.imports import ImportSettings
 from adapters.errors import BadSetting
 
 SPECIAL = ("8.8.0.0/16", "10.0.0.0/7", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/8", "fe80::/64")

@@ -8,7 +8,7 @@ import click
 import pytest
 import trustme
 
-from actors.flows.servicecomb import ServiceCombSettings
+from actors.app.flows.servicecomb import ServiceCombSettings
 from adapters.errors import BadSetting, Unavailable
 from adapters.gate import Gate
 from adapters.http import SecretFile, Tls

@@ -6,8 +6,8 @@ python -m tests.soak.saboteur SABOTAGE [svcmirror's options]
 import os
 import sys
 
+from actors.calls.call_queue import CallQueue
 from actors.main import main
-from actors.runtime.call_queue import CallQueue
 from adapters.consul.catalog import ConsulCatalog
 from adapters.eureka.registry import EurekaRegistry
 from adapters.model import Mark

@@ -5,7 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from actors.commands.tree import tree
+from actors.cli.tree import tree
 from adapters.model import Instance, Mark, ObjectRef, record_id
 from adapters.scope import shard_of
 

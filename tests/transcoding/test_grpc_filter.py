@@ -6,7 +6,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from actors.commands.grpc_filter import grpc_filter
+from actors.cli.grpc_filter import grpc_filter
 from tests.servers.envoy import Envoy
 from tests.support.ports import LOOPBACK, free_port
 from tests.transcoding.workloads import config_of, routes_in

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
-from actors.commands.tree import tree
+from actors.cli.tree import tree
 from tests.servers.tools import ROOT
 from tests.support.daemon import FROM_CHECKOUT
 from tests.support.waiting import PATIENCE, eventually, eventually_equal

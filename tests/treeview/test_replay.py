@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.runtime import journal
-from actors.treeview.render import as_json, as_text
-from actors.treeview.replay import Replay
+from actors.cli.treeview.render import as_json, as_text
+from actors.cli.treeview.replay import Replay
+from actors.telemetry import log_writer
 from tests.support.properties import AWKWARD, repeatable
 from tests.treeview.puppets import Puppets, facts
 
@@ -22,7 +22,7 @@ FOREIGN = [
     "\x1b[2J\0\ufffd",
 ]
 
-formats = st.sampled_from([journal.json_line, journal.text_line])
+formats = st.sampled_from([log_writer.json_line, log_writer.text_line])
 prefixes = st.sampled_from(
     [
         "",
@@ -113,7 +113,7 @@ json_values = st.recursive(
 @given(st.integers(0, 99), st.integers(0, 99), json_values)
 def test_no_value_in_any_field_breaks_the_reader_or_reaches_the_terminal(line, field, value):
     history = [("crash", ("eureka", "shop/cart"), "boom"), ("snapshot", (), "")]
-    events = [json.loads(text) for text in play(journal.json_line, history).lines()]
+    events = [json.loads(text) for text in play(log_writer.json_line, history).lines()]
     event = events[line % len(events)]
     event[list(event)[field % len(event)]] = value
     runs = runs_of(map(json.dumps, events))
@@ -156,7 +156,7 @@ def test_a_snapshot_gives_ages_and_keeps_the_last_error():
     assert mirror["age"] >= 3600
 
 
-def event(run, second, message=journal.STARTED, path="/"):
+def event(run, second, message=log_writer.STARTED, path="/"):
     fields = {"ts": f"2026-01-01T00:00:{second:02}.000Z", "msg": message, "path": path}
     return json.dumps(fields | {"state": "running", "run": run * 8})
 
@@ -168,8 +168,8 @@ def event(run, second, message=journal.STARTED, path="/"):
         ([event("a", 1), event("a", 2)[:30] + event("b", 3)], "b"),
         ([event("a", 1), event("b", 2), event("a", 3, path="eureka")], "ab"),
         (["[pod/one] " + event("a", 1), "[pod/two] " + event("b", 2)], "ab"),
-        ([event("a", 1), event("b", 2), event("a", 3, journal.STOPPED)], "b"),
-        ([event("a", 1), event("a", 2, journal.STOPPED)], "a"),
+        ([event("a", 1), event("b", 2), event("a", 3, log_writer.STOPPED)], "b"),
+        ([event("a", 1), event("a", 2, log_writer.STOPPED)], "a"),
     ],
     ids=["restart", "killed in mid-line", "interleaved", "replicas", "handed over", "stopped"],
 )

@@ -1,0 +1,168 @@
+"""The process around the tree: its signals, its log, and the order of starting and stopping."""
+
+import contextlib
+import gc
+import logging
+import queue
+import signal
+import sys
+import threading
+import time
+
+import tenacity
+
+from actors import VERSION
+from actors.app.flows import assembly
+from actors.app.flows.namespaces import missing_namespaces
+from actors.app.owner import OwnerSearch
+from actors.app.settings import OutputSettings, Settings, TimingSettings
+from actors.app.tree import Tree
+from actors.context import Context
+from actors.messages import Shutdown, Signal
+from actors.telemetry.log_writer import Journal, JournalHandler, json_line, text_line
+from actors.telemetry.metrics import Metrics
+from actors.telemetry.probes import Pages, ProbeServer
+from adapters import backoff
+from adapters.errors import Unavailable
+from adapters.gate import Gate
+
+log = logging.getLogger(__name__)
+
+_TREE_STOP_LIMIT = 22.0  # With those of `Tree.close` and the log, inside Kubernetes' 30 s of grace.
+_LOG_STOP_LIMIT = 2.0
+_TICK = 0.2  # A signal that lands on another thread does not end our wait.
+
+# It does not repeat the command line, which may hold a password.
+_HOW_TO_REMOVE = (
+    "svcmirror: the records are kept for the next run. To remove them, "
+    "run `svcmirror purge` with the same options."
+)
+
+
+class Daemon:
+    """Making one checks the settings, and raises BadSetting."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._gate = Gate()
+        self._kube = assembly.connect(settings, self._gate)
+        self._journal = _journal(settings[OutputSettings])
+        self._keeps = settings[TimingSettings].on_exit == "keep"
+        self._stop_requests: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._tree: Tree | None = None
+        self._contexts: list[Context] = []
+        metrics = Metrics(self._contexts, self._gate, VERSION)
+        pages = Pages(self._why_not_live, self._why_not_ready, metrics.registry)
+        self._servers = [ProbeServer(address, pages) for address in settings[OutputSettings].listen]
+
+    def run(self) -> int:
+        """Returns the exit status."""
+        _take_over_logging(self._journal)
+        _tune_interpreter()
+        self._journal.start()
+        try:
+            for server in self._servers:
+                server.start()
+            status = self._serve()
+            log.log(logging.ERROR if status else logging.INFO, "stopped", extra={"status": status})
+        finally:
+            self._journal.close(_LOG_STOP_LIMIT)
+        if self._keeps and self._tree and not status and sys.stderr and sys.stderr.isatty():
+            print(_HOW_TO_REMOVE, file=sys.stderr, flush=True)
+        return status
+
+    def _serve(self) -> int:
+        search = OwnerSearch(self._settings, self._kube)
+        search.start()
+        self._handle_signals()
+        if search.guess and not search.found.done():
+            self._start_tree(search.guess)
+        while self._tree is None or self._tree.is_running:
+            if search.found.done() and not (self._tree and self._tree.is_connected):
+                self._connect(search.found.result())
+            if self._tree:
+                self._tree.stand_in()
+            with contextlib.suppress(queue.Empty):
+                self._stop_requests.get(timeout=_TICK)
+                break
+        if self._tree is None:
+            return 0
+        self._stop_tree(self._tree, Shutdown(deregister=not self._keeps))
+        return int(self._tree.has_failed)
+
+    def _handle_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self._stop_requests.put(None))
+        signal.signal(signal.SIGUSR1, lambda *_: self._tell_tree(Signal.WRITE_SNAPSHOT))
+        signal.signal(signal.SIGUSR2, lambda *_: self._tell_tree(Signal.RELEASE_HOLDS))
+
+    def _tell_tree(self, message: Signal) -> None:
+        if self._tree:
+            self._tree.tell(message)
+
+    def _start_tree(self, owner: str) -> Tree:
+        tree = Tree(self._settings, self._gate, self._kube, self._journal, owner)
+        tree.start()
+        self._tree, self._contexts[:] = tree, tree.contexts
+        return tree
+
+    def _connect(self, owner: str) -> None:
+        """The cluster has the last word on the owner."""
+        tree = self._tree
+        if tree and tree.owner != owner:
+            log.warning("owner changed", extra={"owner": owner, "previous": tree.owner})
+            self._stop_tree(tree, Shutdown(deregister=False))
+            tree = None
+        (tree or self._start_tree(owner)).connect()
+        threading.Thread(target=self._check_namespaces, name="namespaces", daemon=True).start()
+
+    def _stop_tree(self, tree: Tree, shutdown: Shutdown) -> None:
+        deadline = time.monotonic() + _TREE_STOP_LIMIT
+        tree.tell(shutdown)
+        while not tree.wait(_TICK) and time.monotonic() < deadline:
+            if not self._stop_requests.empty():
+                tree.tell(shutdown)  # The second one ends the wait for withdrawals.
+        tree.close()
+
+    def _check_namespaces(self) -> None:
+        """Only a warning: a namespace may be created later."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Unavailable),
+            wait=backoff.policy(self._settings[TimingSettings].retry_interval),
+        )
+        for missing in retrying(missing_namespaces, self._settings, self._kube):
+            log.warning(
+                "namespace not found", extra={"namespace": missing.name, "error": str(missing)}
+            )
+
+    def _why_not_live(self) -> str | None:
+        return self._tree.why_not_live() if self._tree else None
+
+    def _why_not_ready(self) -> str | None:
+        if self._tree and self._tree.is_connected:
+            return self._tree.why_not_ready()
+        return "the cluster's identity has not been read yet"
+
+
+def _journal(output: OutputSettings) -> Journal:
+    as_text = output.log_format == "text" if output.log_format else sys.stdout.isatty()
+    level = logging.getLevelNamesMapping()[output.log_level.upper()]
+    return Journal(sys.stdout.buffer, level, text_line if as_text else json_line)
+
+
+def _take_over_logging(journal: Journal) -> None:
+    """Libraries stay at warning: their debug lines show headers and URLs."""
+    logging.basicConfig(handlers=[JournalHandler(journal)], level=logging.WARNING, force=True)
+    logging.captureWarnings(capture=True)
+    # A reply that is cut short makes urllib3 log a traceback. We report the call ourselves.
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
+    for package in ("actors", "adapters"):
+        logging.getLogger(package).setLevel(journal.level)
+
+
+def _tune_interpreter() -> None:
+    # A worker back from the network waits this long for a busy dispatcher; the default is 5 ms.
+    sys.setswitchinterval(0.001)
+    # The tree is large, long-lived and almost free of cycles, so collections find little.
+    gc.freeze()
+    gc.set_threshold(5000, 10, 10)

@@ -1,0 +1,72 @@
+"""From settings to flows, for the daemon and the subcommands alike."""
+
+from collections.abc import Iterable, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from actors.app.flows.catalog import build_flows
+from actors.app.flows.wiring import Wiring
+from actors.app.settings import ClusterSettings, Settings
+from actors.flow import Flow
+from adapters.errors import BadSetting
+from adapters.feed import Feed
+from adapters.gate import Gate
+from adapters.kube.client import ApiError, KubeClient, cluster_identity
+from adapters.kube.manifests import ManifestWatches
+from adapters.kube.resource import Watches
+from adapters.kube.watcher import ClusterWatches
+
+_UNKNOWN_OWNER = "unknown"
+
+
+def offline_flows(settings: Settings, gate: Gate, manifests: Watches | None = None) -> list[Flow]:
+    """With manifests, or nothing, in place of a cluster."""
+    owner = settings[ClusterSettings].owner or _UNKNOWN_OWNER
+    return build_flows(Wiring(settings, gate, manifests or ManifestWatches(()), None, owner))
+
+
+def connect(settings: Settings, gate: Gate) -> KubeClient:
+    """Checks every setting first, so that a mistake shows even while the cluster is down."""
+    if not offline_flows(settings, gate):
+        raise BadSetting(
+            "nothing to do: name a flow, such as --to-eureka URL, --to-consul URL, "
+            "--from-eureka URL or --transcode-grpc. See --help."
+        )
+    cluster = settings[ClusterSettings]
+    return KubeClient(
+        gate, kubeconfig=cluster.kubeconfig, context=cluster.context, server=cluster.kube_server
+    )
+
+
+def find_owner(settings: Settings, kube: KubeClient) -> str:
+    """Raises Unavailable if it is worth asking again."""
+    try:
+        return settings[ClusterSettings].owner or cluster_identity(kube)
+    except ApiError as error:
+        if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+            raise
+        raise BadSetting(
+            "the cluster's identity cannot be read: give --owner NAME, unique among the clusters "
+            "that share a registry, or grant `get` on the namespace kube-system"
+        ) from None
+
+
+def cluster_flows(settings: Settings, gate: Gate, kube: KubeClient, owner: str) -> list[Flow]:
+    watches = ClusterWatches(kube, settings[ClusterSettings].watch_timeout)
+    return build_flows(Wiring(settings, gate, watches, kube, owner))
+
+
+def eager_feeds(flow: Flow) -> list[Feed[Any]]:
+    return [*flow.source.feeds, *flow.source.optional_feeds]
+
+
+def all_feeds(flows: Iterable[Flow]) -> list[Feed[Any]]:
+    feeds = (feed for flow in flows for feed in (*eager_feeds(flow), *flow.source.lazy_feeds))
+    return list(dict.fromkeys(feeds))
+
+
+def close_flows(flows: Sequence[Flow]) -> None:
+    for feed in all_feeds(flows):
+        feed.stop()
+    for flow in flows:
+        flow.target.close()

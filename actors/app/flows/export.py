@@ -1,0 +1,84 @@
+"""What every flow from Kubernetes into a registry has in common."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import click
+
+from actors.app.flows.names import name_policy
+from actors.app.flows.wiring import Wiring
+from actors.app.options import Parsed, Section, option, switch
+from actors.flow import Flow
+from adapters.export.annotations import AddressMode
+from adapters.export.metadata import MetadataFilter, parse_pattern
+from adapters.export.policy import NameTemplate, Policy
+from adapters.export.view import ExportView
+from adapters.kube.objects import NODES, PODS, SERVICES, slices_within
+from adapters.kube.selector import Selector
+from adapters.ports import Registry, Source
+
+
+@dataclass(frozen=True)
+class ExportSettings(Section):
+    title = "Which Services are mirrored, and how"
+
+    selector: Selector | None = option(  # noqa: RUF009
+        "Only Services with these labels, such as 'team=shop,tier!=db'.",
+        type=Parsed("selector", Selector.parse),
+    )
+    opt_in: bool = switch('Only Services annotated svcmirror/enabled: "true".')
+    name_template: NameTemplate = option(  # noqa: RUF009
+        "A Service's name in the registry, from {name} and {namespace}.",
+        default="{name}",
+        type=Parsed("template", NameTemplate.parse),
+    )
+    address_mode: str = option(
+        "What callers dial, unless a Service's svcmirror/address-mode says otherwise.",
+        default="pod",
+        type=click.Choice([mode.value for mode in AddressMode], case_sensitive=False),
+    )
+    metadata_exclude: tuple[str, ...] = option(
+        "Do not publish the labels and svcmirror/meta entries whose key matches, such as "
+        "'pod-template-hash' or '*.istio.io/*'. Repeatable.",
+        type=Parsed("pattern", parse_pattern),
+        multiple=True,
+    )
+
+
+def export_flow(
+    wiring: Wiring,
+    name: str,
+    registry: Registry[Any],
+    *,
+    every_port: bool = False,
+    consul_annotations: bool = False,
+) -> Flow:
+    settings, scope = wiring.settings[ExportSettings], wiring.settings.scope
+    policy = Policy(
+        target=name,
+        scope=scope,
+        selector=settings.selector or Selector(),
+        opt_in=settings.opt_in,
+        name_template=settings.name_template,
+        address_mode=AddressMode(settings.address_mode),
+        every_port=every_port,
+        consul_annotations=consul_annotations,
+        names=name_policy(wiring.settings, name),
+        metadata_filter=MetadataFilter(settings.metadata_exclude),
+    )
+    watches = wiring.watches
+    nodes, services = watches.feeds(NODES), watches.feeds(SERVICES, scope.namespaces)
+    always_on_nodes = policy.address_mode is AddressMode.NODE_PORT
+    source = Source(
+        kinds=(SERVICES.kind,),
+        new_view=partial(ExportView, policy, registry, nodes, services, registry.neighbours),
+        feeds=[
+            *services,
+            *watches.feeds(slices_within(scope), scope.namespaces),
+            *watches.feeds(PODS, scope.namespaces),
+            *(nodes if always_on_nodes else ()),
+        ],
+        lazy_feeds=[policy.names.memory, registry.neighbours, *(() if always_on_nodes else nodes)],
+    )
+    return Flow(name, source, registry, scope.covers)

@@ -1,0 +1,224 @@
+"""Eureka, Consul and ServiceComb to Istio or Kubernetes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from actors.app.flows.consul_access import ConsulSettings
+from actors.app.flows.eureka import EurekaSettings
+from actors.app.flows.servicecomb import ServiceCombSettings
+from actors.app.flows.wiring import FlowSection, Wiring
+from actors.app.options import DURATION, Parsed, option
+from actors.app.settings import DNS_LABEL, TimingSettings
+from actors.flow import Flow
+from adapters.consul.reader import CONNECTIONS, ConsulReader
+from adapters.errors import BadSetting
+from adapters.eureka.reader import EurekaReader
+from adapters.feed import Feed
+from adapters.foreign import Reader
+from adapters.imports.address_pool import DEFAULT_RANGES, AddressRanges, Range, parse_range
+from adapters.imports.addresses import claims
+from adapters.imports.feed import RegistryFeed
+from adapters.imports.labels import label_value
+from adapters.imports.names import check_host_template
+from adapters.imports.offer import Port, Selection
+from adapters.imports.own_pods import POD_PLACES, OwnPods
+from adapters.imports.retention import Retention
+from adapters.imports.rules import KIND, EntryOptions, Rules
+from adapters.imports.target import ImportTarget
+from adapters.imports.view import ImportView
+from adapters.kube.applied import AppliedObjects
+from adapters.model import ObjectRef
+from adapters.ports import Debounce, Source
+from adapters.servicecomb.reader import ServiceCombReader
+from adapters.text import parse_duration
+
+_FLOW = "import"
+_BRIDGE = "servicecomb-bridge"
+_DEFAULT_HOST = "{name}.svcmirror.internal"
+_MOST_FIXED_PORTS = 8
+_ENTRY_OPTIONS = ("import_address_range", "import_export_to", "import_region")
+
+
+def _visibility(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    return [name if name in (".", "*") else DNS_LABEL.convert(name, None, None) for name in names]
+
+
+def _region(text: str) -> str:
+    if not text or label_value(text) != text:
+        raise ValueError(
+            f"{text!r} is not a region: write the value of the Nodes' label "
+            "topology.kubernetes.io/region, such as us-east-1"
+        )
+    return text
+
+
+@dataclass(frozen=True)
+class ImportSettings(FlowSection):
+    title = "Imports"
+
+    from_eureka: str | None = option(
+        "Import this Eureka's services. Written like Spring's defaultZone.", metavar="URL"
+    )
+    from_consul: str | None = option("Import this Consul's services.", metavar="URL")
+    from_servicecomb: str | None = option("Import this service-center's services.", metavar="URL")
+    import_as: str = option(
+        "service gives a Service with EndpointSlices, for a cluster without Istio.",
+        default="service-entry",
+        type=click.Choice(["service-entry", "service"], case_sensitive=False),
+    )
+    import_namespace: str = option(
+        "Where the objects go, whatever --namespace says.", default="istio-system", type=DNS_LABEL
+    )
+    import_host_template: str | None = option(
+        "A ServiceEntry's host, from {name}, {registry} and {namespace}. "
+        f"Default: {_DEFAULT_HOST}.",
+        type=Parsed("template", check_host_template),
+    )
+    import_address_range: tuple[Range, ...] = option(
+        "Unused addresses, of which each ServiceEntry's host gets one; once for each IP family. "
+        f"Default: {DEFAULT_RANGES[0]}.",
+        type=Parsed("CIDR", parse_range),
+        multiple=True,
+    )
+    import_export_to: tuple[list[str], ...] = option(
+        "Only this namespace sees the ServiceEntries; '.' is their own, '*' is all; repeatable.",
+        type=Parsed("namespace", _visibility),
+        multiple=True,
+    )
+    import_region: str | None = option(
+        "The region of instances that state none. Without one, an endpoint has no locality.",
+        type=Parsed("region", _region),
+    )
+    import_include: tuple[str, ...] = option(
+        "Import only names that match, such as 'pay-*'; repeatable.",
+        multiple=True,
+        metavar="PATTERN",
+    )
+    import_exclude: tuple[str, ...] = option(
+        "Never import names that match; repeatable.", multiple=True, metavar="PATTERN"
+    )
+    import_port: tuple[Port, ...] = option(
+        "One more port for every service of that protocol, such as http=80; repeatable.",
+        type=Parsed("PROTOCOL=NUMBER", Port.parse),
+        multiple=True,
+    )
+    import_interval: float = option(
+        "Between polls; for Consul, the least time between two reads.", default="5s", type=DURATION
+    )
+    import_debounce: float = option(
+        "Changes are written after this much quiet, or at the latest after ten times as long.",
+        default="1s",
+        type=DURATION,
+    )
+    import_retain: float = option(
+        "An object and its cluster IP stay this long, without endpoints, after the service has "
+        "left its registry; 0s deletes it at once.",
+        default="24h",
+        type=Parsed("duration", parse_duration),
+    )
+    import_shape: str = option(
+        f"{_BRIDGE} keeps that tool's names, hosts and port names, and takes over its entries.",
+        default="standard",
+        type=click.Choice(["standard", _BRIDGE], case_sensitive=False),
+    )
+
+    def __post_init__(self) -> None:
+        if self.import_as == "service" and self.import_shape == _BRIDGE:
+            raise BadSetting(f"--import-shape {_BRIDGE} writes ServiceEntries: drop --import-as")
+        if self.import_as == "service" and self.import_host_template:
+            raise BadSetting(
+                "a Service's host is given by the cluster: "
+                "drop --import-host-template or --import-as service"
+            )
+        for name in _ENTRY_OPTIONS:
+            if self.import_as == "service" and getattr(self, name):
+                flag = f"--{name.replace('_', '-')}"
+                raise BadSetting(f"{flag} is for ServiceEntries: drop it or --import-as service")
+        ranges = set(self.import_address_range)
+        if len({network.version for network in ranges}) < len(ranges):
+            raise BadSetting("--import-address-range takes one range for each IP family")
+        if "*" in self._export_to and len(self._export_to) > 1:
+            raise BadSetting("--import-export-to '*' means every namespace: give it alone")
+        ports = set(self.import_port)
+        if len({port.number for port in ports}) < len(ports):
+            raise BadSetting("--import-port gives one number two protocols: give each its own")
+        if len(ports) > _MOST_FIXED_PORTS:
+            raise BadSetting(f"--import-port may be given {_MOST_FIXED_PORTS} times at most")
+
+    @property
+    def _export_to(self) -> tuple[str, ...]:
+        """Istio refuses a namespace that is named twice, even if once as `.`."""
+        names = {name for listed in self.import_export_to for name in listed}
+        return tuple(sorted({"." if name == self.import_namespace else name for name in names}))
+
+    def flows(self, wiring: Wiring) -> Iterable[Flow]:
+        if not (readers := list(self._readers(wiring))):
+            return []
+        pods = wiring.watches.feeds(POD_PLACES, wiring.settings.scope.namespaces)
+        feeds = [RegistryFeed(reader, OwnPods(pods)) for reader in readers]
+        rules = self._rules(wiring)
+        objects = AppliedObjects(
+            wiring.kube,
+            wiring.watches,
+            rules.mark,
+            rules.form.kinds,
+            [self.import_namespace],
+            take_over=rules.form.takes_over,
+        )
+        cluster_feeds: list[Feed[Any]] = [*objects.feeds]
+        if rules.address_ranges.networks:
+            cluster_feeds += wiring.watches.feeds(claims(rules), [self.import_namespace])
+        hold_for = wiring.settings[TimingSettings].removal_hold
+        shard = wiring.settings.scope.shard
+        source = Source(
+            kinds=(KIND,),
+            new_view=lambda: ImportView(
+                rules,
+                [feed.kind for feed in feeds],
+                shard,
+                Retention(self.import_retain),
+                writing_for=lambda: wiring.gate.open_for,
+                removal_hold=hold_for,
+                poll_interval=self.import_interval,
+            ),
+            feeds=cluster_feeds,
+            optional_feeds=feeds,  # One that is down must not hold up the others.
+            debounce=Debounce(self.import_debounce, 10 * self.import_debounce, burst=1000),
+        )
+
+        def covers(ref: ObjectRef) -> bool:
+            return ref == rules.ref(ref.name) and shard.owns(ref.namespace, ref.name)
+
+        return [Flow(_FLOW, source, ImportTarget(objects, rules.form), covers, in_cluster=True)]
+
+    def _readers(self, wiring: Wiring) -> Iterator[Reader]:
+        settings, gate, interval = wiring.settings, wiring.gate, self.import_interval
+        if self.from_eureka:
+            eureka = settings[EurekaSettings].client(self.from_eureka, "--from-eureka", gate)
+            yield EurekaReader(eureka, interval)
+        if self.from_consul:
+            consul = settings[ConsulSettings].client(
+                self.from_consul, "--from-consul", gate, connections=CONNECTIONS
+            )
+            yield ConsulReader(consul, interval)
+        if self.from_servicecomb:
+            section = settings[ServiceCombSettings]
+            center = section.client(self.from_servicecomb, "--from-servicecomb", gate)
+            yield ServiceCombReader(center, interval, section.servicecomb_environment)
+
+    def _rules(self, wiring: Wiring) -> Rules:
+        selection = Selection(self.import_include, self.import_exclude)
+        common = (wiring.mark(_FLOW), self.import_namespace, selection, frozenset(self.import_port))
+        if self.import_as == "service":
+            return Rules.for_services(*common)
+        ranges = AddressRanges.default(wiring.kube.server if wiring.kube else "")
+        if self.import_address_range:
+            ranges = AddressRanges.of(self.import_address_range)
+        is_bridge = self.import_shape == _BRIDGE
+        host = self.import_host_template or ("{name}" if is_bridge else _DEFAULT_HOST)
+        options = EntryOptions(host, ranges, self._export_to, self.import_region or "")
+        return (Rules.for_bridge if is_bridge else Rules.for_entries)(*common, options)

@@ -1,0 +1,46 @@
+"""Who may use a name in a registry: the option, and what carries it to each flow."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from actors.app.options import Parsed, Section, option
+from actors.app.settings import Settings, TimingSettings
+from actors.flow import Flow
+from adapters.errors import BadSetting
+from adapters.names.index import NamePolicy
+from adapters.names.memory import HolderMemory
+from adapters.names.owners import NameOwners, OwnerRule
+
+
+class _OwnerRules(Parsed):
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return OwnerRule.split(rv)
+
+
+@dataclass(frozen=True)
+class NameSettings(Section):
+    title = "Which namespace a name belongs to"
+
+    name_owner: tuple[OwnerRule, ...] = option(
+        "Only these namespaces may use the names that match, as in 'pay-*=prod'; repeatable.",
+        type=_OwnerRules("rule", OwnerRule.parse),
+        metavar="PATTERN=NAMESPACE[,NAMESPACE]",
+        multiple=True,
+    )
+
+    def __post_init__(self) -> None:
+        try:
+            NameOwners(self.name_owner)
+        except ValueError as error:
+            raise BadSetting(f"--name-owner {error}") from None
+
+
+def name_policy(settings: Settings, flow: str) -> NamePolicy:
+    """Give its `memory` to the flow's source as a lazy feed, which is where the Lease finds it."""
+    owners = NameOwners(settings[NameSettings].name_owner)
+    return NamePolicy(owners, settings[TimingSettings].removal_hold, HolderMemory(flow))
+
+
+def holder_memories(flows: Iterable[Flow]) -> list[HolderMemory]:
+    feeds = (feed for flow in flows for feed in flow.source.lazy_feeds)
+    return [feed for feed in feeds if isinstance(feed, HolderMemory)]

@@ -1,0 +1,111 @@
+"""Kubernetes to ServiceComb, and the connection options that importing from it shares."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from actors.app.flows.export import export_flow
+from actors.app.flows.wiring import FlowSection, Wiring
+from actors.app.options import Parsed, option
+from actors.app.settings import TimingSettings
+from actors.flow import Flow
+from adapters.errors import BadSetting
+from adapters.gate import Gate
+from adapters.http import SecretFile, Tls
+from adapters.servicecomb.client import Account, ServiceCombClient
+from adapters.servicecomb.registry import DEFAULT_VERSION, NAME, ServiceCombRegistry
+
+_FLOW = "servicecomb"
+_ENVIRONMENTS = ("development", "testing", "acceptance", "production")
+_VERSION = re.compile(r"[0-9]{1,5}(\.[0-9]{1,5}){0,3}")
+_LARGEST_VERSION_PART = 32767
+
+
+def _name(text: str) -> str:
+    if not NAME.fullmatch(text):
+        raise ValueError(
+            f"{text!r} cannot be used: write up to 128 letters, digits and inner '-', '_' or '.'"
+        )
+    return text
+
+
+def _version(text: str) -> str:
+    if not _VERSION.fullmatch(text) or max(map(int, text.split("."))) > _LARGEST_VERSION_PART:
+        raise ValueError(
+            f"{text!r} is not a version: write one to four numbers up to "
+            f"{_LARGEST_VERSION_PART}, like 1.0.0"
+        )
+    return text
+
+
+def _environment(text: str) -> str:
+    if text and text.lower() not in _ENVIRONMENTS:
+        raise ValueError(f"{text!r} is not one of {', '.join(_ENVIRONMENTS)}")
+    return text.lower()
+
+
+_NAME = Parsed("name", _name)
+
+
+@dataclass(frozen=True)
+class ServiceCombSettings(FlowSection):
+    title = "ServiceComb"
+
+    to_servicecomb: str | None = option(
+        "Mirror Kubernetes to this service-center, like http://host:30100.", metavar="URL"
+    )
+    servicecomb_project: str = option("The project in its paths.", default="default", type=_NAME)
+    servicecomb_domain: str = option("The domain, or tenant.", default="default", type=_NAME)
+    servicecomb_environment: str = option(
+        f"The one to write to and import: {', '.join(_ENVIRONMENTS)}. Default: the unnamed one.",
+        default="",
+        type=Parsed("name", _environment),
+    )
+    servicecomb_app: str = option("The app to register under.", default="default", type=_NAME)
+    servicecomb_version: str = option(
+        "The service version to register under.",
+        default=DEFAULT_VERSION,
+        type=Parsed("version", _version),
+    )
+    servicecomb_user: str | None = option("The account to log in as.", metavar="NAME")
+    servicecomb_password_file: str | None = option(
+        "Holds its password; read again at each login.", metavar="FILE"
+    )
+    servicecomb_ca_file: str | None = option("The CA of its certificate.", metavar="FILE")
+    servicecomb_cert_file: str | None = option("A client certificate.", metavar="FILE")
+    servicecomb_key_file: str | None = option("That certificate's key.", metavar="FILE")
+
+    def flows(self, wiring: Wiring) -> Iterable[Flow]:
+        if not self.to_servicecomb:
+            return []
+        registry = ServiceCombRegistry(
+            self.client(self.to_servicecomb, "--to-servicecomb", wiring.gate),
+            wiring.mark(_FLOW),
+            app=self.servicecomb_app,
+            environment=self.servicecomb_environment,
+            version=self.servicecomb_version,
+            heartbeat=wiring.settings[TimingSettings].heartbeat_interval,
+            resync=wiring.settings[TimingSettings].resync_interval,
+        )
+        return [export_flow(wiring, _FLOW, registry)]
+
+    def client(self, url: str, option: str, gate: Gate) -> ServiceCombClient:
+        """`option` is the one that gave the URL."""
+        files = (self.servicecomb_ca_file, self.servicecomb_cert_file, self.servicecomb_key_file)
+        return ServiceCombClient(
+            url,
+            option=option,
+            gate=gate,
+            project=self.servicecomb_project,
+            domain=self.servicecomb_domain,
+            account=self._account(),
+            tls=Tls("--servicecomb", *files),
+        )
+
+    def _account(self) -> Account | None:
+        user, file = self.servicecomb_user, self.servicecomb_password_file
+        if user and file:
+            return Account(user, SecretFile(file, "--servicecomb-password-file"))
+        if user or file:
+            raise BadSetting("--servicecomb-user and --servicecomb-password-file need each other")
+        return None

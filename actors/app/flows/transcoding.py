@@ -1,0 +1,187 @@
+"""gRPC reflection into Istio EnvoyFilters."""
+
+import functools
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+
+import click
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from actors.app.flows.wiring import FlowSection, Wiring
+from actors.app.options import DURATION, Parsed, option, switch
+from actors.app.settings import TimingSettings
+from actors.flow import Flow
+from actors.telemetry.stats import FlowStats
+from adapters.errors import BadSetting, Rejected
+from adapters.kube.client import KubeClient
+from adapters.kube.resource import Json
+from adapters.model import Record
+from adapters.ports import Source
+from adapters.transcoding import require_extra
+from adapters.transcoding.annotations import parse_prefix
+from adapters.transcoding.dial import Address, Security
+from adapters.transcoding.filters import Recipe, filter_record
+from adapters.transcoding.objects import DEPLOYMENTS, KIND, REPLICA_SETS
+from adapters.transcoding.reflector import Reflector
+from adapters.transcoding.routes import Routes
+from adapters.transcoding.service_feed import ServiceFeed
+from adapters.transcoding.services import SERVICES
+from adapters.transcoding.target import EnvoyFilters
+from adapters.transcoding.temporary import TemporaryObjects
+from adapters.transcoding.view import Tally, TranscodingView
+
+NAME = "transcoding"
+
+
+def _parse_server_name(text: str) -> str:
+    rest = text.replace("{name}", "").replace("{namespace}", "")
+    if "{" in rest or "}" in rest:
+        raise ValueError(f"{text!r} may hold only the fields {{name}} and {{namespace}}")
+    return text
+
+
+@dataclass(frozen=True)
+class TranscodingSettings(FlowSection):
+    title = "gRPC transcoding"
+
+    transcode_grpc: bool = switch("Give annotated Deployments an HTTP/JSON API through Istio.")
+    http_path_prefix: str = option(
+        "Put before the path of each method that has no HTTP rule, like /api.",
+        default="",
+        type=Parsed("path", parse_prefix),
+    )
+    grpc_plaintext: bool = switch("Reflect in plaintext only. Default: plaintext, then TLS.")
+    grpc_tls: bool = switch("Reflect over TLS only.")
+    grpc_ca_file: str | None = option(
+        "Trust these authorities, not the public ones; implies --grpc-tls.", metavar="FILE"
+    )
+    grpc_server_name: str = option(
+        "What a Deployment's certificate must name.",
+        default="{name}.{namespace}.svc",
+        type=Parsed("template", _parse_server_name),
+    )
+    grpc_route: str = option(
+        "Dial a Pod (direct), go through temporary objects (indirect), or try both in that order.",
+        default="auto",
+        type=click.Choice(["auto", "direct", "indirect"], case_sensitive=False),
+    )
+    use_ingress: bool = switch("Go through a temporary Ingress where a Pod cannot be dialled.")
+    address: Address | None = option(  # noqa: RUF009 (it is immutable)
+        "The ingress gateway, for --use-ingress.", type=Parsed("HOST:PORT", Address.parse)
+    )
+    grpc_timeout: float = option(
+        "For one reflection, and for a temporary route to start working.",
+        default="10s",
+        type=DURATION,
+    )
+    grpc_retry_interval: float = option(
+        "The longest wait before a failed reflection is retried.", default="2m", type=DURATION
+    )
+    grpc_workers: int = option(
+        "Deployments reflected on at once.", default=16, type=click.IntRange(min=1), metavar="N"
+    )
+
+    def __post_init__(self) -> None:
+        changed = [
+            field.name for field in fields(self) if getattr(self, field.name) != field.default
+        ]
+        if changed and not self.transcode_grpc:
+            raise BadSetting(f"--{changed[0].replace('_', '-')} needs --transcode-grpc too")
+        if self.address and not self.use_ingress:
+            raise BadSetting("--address needs --use-ingress too: add that, or drop the address")
+
+    def flows(self, wiring: Wiring) -> Iterable[Flow]:
+        if not self.transcode_grpc:
+            return ()
+        require_extra("--transcode-grpc")
+        if self.use_ingress and not self.address:
+            raise BadSetting("--use-ingress needs --address: give the ingress gateway's HOST:PORT")
+        if self.use_ingress and self.grpc_route == "direct":
+            raise BadSetting("--grpc-route direct never uses an Ingress: drop it or --use-ingress")
+        mark, scope = wiring.mark(NAME), wiring.settings.scope
+        routes = self._routes(wiring, wiring.kube) if wiring.kube else None
+
+        def make_filter(recipe: Recipe, abandoned: threading.Event) -> Record[Json]:
+            if routes is None:
+                raise Rejected("manifests have no Pod to reflect on", "use a cluster", "NoCluster")
+            return filter_record(mark, recipe, routes.reflect(recipe, abandoned))
+
+        reflector = Reflector(
+            make_filter,
+            wiring.gate,
+            workers=self.grpc_workers,
+            longest_wait=self.grpc_retry_interval,
+        )
+        temporary = routes.temporary if routes else None
+        target = EnvoyFilters(wiring.kube, wiring.watches, mark, scope.namespaces, temporary)
+        tally = Tally()
+        source = Source(
+            kinds=(KIND,),
+            new_view=lambda: TranscodingView(
+                mark, self.http_path_prefix, reflector, target.filter_of, tally
+            ),
+            feeds=[
+                *wiring.watches.feeds(DEPLOYMENTS, scope.namespaces),
+                *wiring.watches.feeds(REPLICA_SETS, scope.namespaces),
+                ServiceFeed(wiring.watches.feeds(SERVICES, scope.namespaces)),
+                *target.feeds,
+            ],
+            optional_feeds=[reflector],
+        )
+        metrics = functools.partial(_transflect_metrics, reflector, tally)
+        return [Flow(NAME, source, target, scope.covers, metrics, in_cluster=True)]
+
+    def _routes(self, wiring: Wiring, client: KubeClient) -> Routes:
+        from adapters.transcoding.descriptors import describe_api  # It needs the extra.
+
+        temporary = TemporaryObjects(
+            client,
+            wiring.gate,
+            wiring.mark(NAME),
+            wiring.settings.scope,
+            sweep_interval=wiring.settings[TimingSettings].resync_interval,
+            with_ingresses=self.use_ingress,
+        )
+        return Routes(
+            client=client,
+            describe_api=describe_api,
+            security=Security.of(
+                plaintext=self.grpc_plaintext, tls=self.grpc_tls, ca_file=self.grpc_ca_file
+            ),
+            server_name=self.grpc_server_name,
+            timeout=self.grpc_timeout,
+            direct=self.grpc_route != "indirect",
+            temporary=None if self.grpc_route == "direct" else temporary,
+            gateway=self.address if self.use_ingress else None,
+        )
+
+
+def _transflect_metrics(reflector: Reflector, tally: Tally, stats: FlowStats) -> Iterable[Metric]:
+    """Under transflect's names, so that its dashboards and alerts keep working."""
+    yield GaugeMetricFamily("transflect_envoyfilters", "EnvoyFilters in place.", stats.registered)
+    yield GaugeMetricFamily("transflect_leader", "1 while this replica leads.", stats.leading)
+    operations = CounterMetricFamily(
+        "transflect_operations",
+        "Attempts to write or delete a filter. A failed reflection is a failed upsert.",
+        labels=["status", "type"],
+    )
+    for verb, kind, failed_sooner in (
+        ("register", "upsert", reflector.failures),
+        ("deregister", "delete", 0),
+    ):
+        failed = stats.calls[verb, "rejected"] + stats.calls[verb, "unavailable"]
+        operations.add_metric(["success", kind], stats.calls[verb, "ok"])
+        operations.add_metric(["error", kind], failed + failed_sooner)
+    yield operations
+    yield CounterMetricFamily(
+        "transflect_preprocess_error",
+        "Evaluations of a Deployment that ended at a faulty annotation or template.",
+        tally.refused,
+    )
+    yield CounterMetricFamily(
+        "transflect_ignored",
+        "Evaluations of a Deployment that wants no filter, or has the right one already.",
+        tally.needless,
+    )

@@ -1,0 +1,33 @@
+"""What a flow is built from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from actors.app.options import Section
+from actors.app.settings import ClusterSettings, Settings
+from actors.flow import Flow
+from adapters.gate import Gate
+from adapters.kube.client import KubeClient
+from adapters.kube.resource import Watches
+from adapters.model import Mark
+
+
+@dataclass(frozen=True)
+class Wiring:
+    settings: Settings
+    gate: Gate
+    watches: Watches
+    kube: KubeClient | None  # None when manifests stand for the cluster.
+    owner: str
+
+    def mark(self, flow: str) -> Mark:
+        return Mark(self.owner, self.settings[ClusterSettings].installation, flow)
+
+
+@dataclass(frozen=True)
+class FlowSection(Section):
+    """Options that may ask for flows."""
+
+    def flows(self, wiring: Wiring) -> Iterable[Flow]:
+        """Those that were asked for. Starts no thread and sends nothing; raises BadSetting."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Getting calls to a target: priorities, the circuit breaker and the workers."""

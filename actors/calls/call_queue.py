@@ -1,0 +1,226 @@
+"""Decides which calls a target gets next. It has no threads and no clock of its own.
+
+Instances submit calls, and workers take them. `breaker.py` holds all of them back in an outage,
+and `quarantine.py` those of one source object that keep failing.
+"""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+
+from actors.calls.call import Call, Lane, outcome
+from actors.calls.circuit_breaker import Breaker
+from actors.calls.quarantine import Key, Quarantine, key_of
+from actors.runtime.dispatcher import NEVER
+from actors.telemetry.stats import FlowStats
+
+# A call that has waited this long shares the workers with more urgent ones.
+_PATIENCE = 1.0
+_REFILL_BURST_SECONDS = 0.1
+
+
+class CallQueue:
+    """Holds at most one call for each record id, and lets out one at a time for each."""
+
+    def __init__(
+        self, breaker: Breaker, stats: FlowStats, *, batch_size: int, refill_rate: float
+    ) -> None:
+        self.breaker = breaker
+        self.in_flight: dict[str, float] = {}  # When each was taken, by record id.
+        self._quarantine = Quarantine(breaker)
+        self._stats = stats
+        self._batch_size = batch_size
+        self._refill_rate = refill_rate
+        self._refill_at = 0.0
+        self._ping_started_at: float | None = None
+        self._queued: dict[str, Call] = {}
+        self._lanes: dict[Lane, OrderedDict[str, Call]] = {lane: OrderedDict() for lane in Lane}
+        self._busy_workers = dict.fromkeys(Lane, 0)
+        self._turns = itertools.count()
+
+    @property
+    def is_holding_back(self) -> bool:
+        return self.breaker.is_open or not self._quarantine.is_empty
+
+    def submit(self, call: Call) -> None:
+        record_id = call.record.id
+        if replaced := self._queued.get(record_id):
+            self.cancel(replaced)
+        self._queued[record_id] = call
+        if record_id not in self.in_flight:
+            self._enqueue([call])
+        self._stats.queued_calls = len(self._queued)
+
+    def cancel(self, call: Call) -> bool:
+        if self._queued.get(call.record.id) is not call:
+            return False
+        del self._queued[call.record.id]
+        self._lanes[call.lane].pop(call.record.id, None)
+        self._quarantine.discard(call)
+        self._stats.queued_calls = len(self._queued)
+        return True
+
+    def ready_at(self) -> float:
+        """When there is next something to take, if nothing is submitted or finished first."""
+        return min(self._ping_at(), self._lanes_ready_at(), self._probe_at())
+
+    def take_ping(self, now: float) -> bool:
+        """Whether to ping the target, and then call `finish_ping`. Ask before `take`."""
+        if now < self._ping_at():
+            return False
+        self._ping_started_at = now
+        return True
+
+    def finish_ping(self, now: float, *, ok: bool) -> None:
+        assert self._ping_started_at is not None
+        started_at, self._ping_started_at = self._ping_started_at, None
+        was_open = self.breaker.is_open
+        self.breaker.pinged(ok=ok, started_at=started_at, now=now)
+        if ok:
+            self._note_answer(started_at, now, was_open=was_open)
+
+    def take(self, now: float) -> list[Call]:
+        """Calls of one lane, to be performed together and then given to `finish`."""
+        # In an outage, a call that has not failed yet is the better probe.
+        batch = [] if self.breaker.reachable else self._take_from_lanes(now)
+        if not batch and now >= self._probe_at():
+            batch = [self._quarantine.take_probe()]
+        batch = batch or self._take_from_lanes(now)
+        if batch:
+            for call in batch:
+                del self._queued[call.record.id]
+                self.in_flight[call.record.id] = now
+            self._busy_workers[batch[0].lane] += 1
+            self._stats.queued_calls = len(self._queued)
+        return batch
+
+    def finish(self, batch: Sequence[Call], now: float) -> None:
+        self._busy_workers[batch[0].lane] -= 1
+        started_at = self.in_flight[batch[0].record.id]
+        self._quarantine.finished(batch[0])
+        outcomes = {outcome(call.error) for call in batch}
+        if outcomes == {"unavailable"}:
+            self._note_failure(batch, started_at, now)
+        elif "fenced" not in outcomes:
+            was_open = self.breaker.is_open
+            self.breaker.answered(now)
+            for key in _keys(batch):
+                self._enqueue(self._quarantine.answered(key))
+            self._note_answer(started_at, now, was_open=was_open)
+        for call in batch:
+            call.in_outage = self.breaker.is_open
+            self._stats.calls[call.lane.verb, outcome(call.error)] += 1
+            del self.in_flight[call.record.id]
+            if successor := self._queued.get(call.record.id):
+                self._enqueue([successor])
+
+    def _note_answer(self, started_at: float, now: float, *, was_open: bool) -> None:
+        self._quarantine.target_answered(started_at, now)
+        if was_open and not self.breaker.is_open:
+            self._quarantine.target_recovered(now)
+            self._enqueue(self._quarantine.release())
+
+    def _note_failure(self, batch: Sequence[Call], started_at: float, now: float) -> None:
+        keys = _keys(batch)
+        if len(keys) > 1:
+            self._quarantine.failed_together(keys, now)
+        elif rejection := self._quarantine.failed(batch, started_at, now):
+            for call in batch:
+                call.error = rejection
+            if not self.breaker.is_open:
+                return
+        # A batch counts for one object: its others may be innocent.
+        self.breaker.failed(str(batch[0].error), batch[0].record.source, now)
+
+    def _enqueue(self, calls: Iterable[Call]) -> None:
+        for call in calls:
+            if self._quarantine.holds(key_of(call)):
+                self._quarantine.park(call)
+            else:
+                self._lanes[call.lane][call.record.id] = call
+
+    def _ping_at(self) -> float:
+        if self._ping_started_at is not None:
+            return NEVER
+        return self.breaker.ping_at(idle=not self._queued and not self.in_flight)
+
+    def _breaker_probe_at(self) -> float:
+        """A ping in flight is this turn's probe, but one that hangs must not use up the next."""
+        if self.in_flight:
+            return NEVER
+        if self._ping_started_at is None:
+            return self.breaker.probe_at
+        return self._ping_started_at + self.breaker.longest_wait
+
+    def _probe_at(self) -> float:
+        """When the next quarantined call may go."""
+        if not self.breaker.is_open:
+            return self._quarantine.probe_at()
+        return NEVER if self._quarantine.is_empty else self._breaker_probe_at()
+
+    def _lanes_ready_at(self) -> float:
+        waiting = [lane for lane, calls in self._lanes.items() if calls]
+        if not waiting:
+            return NEVER
+        paced = self._refill_at if waiting == [Lane.REFILL] else 0.0
+        return paced if self.breaker.reachable else max(paced, self._breaker_probe_at())
+
+    def _take_from_lanes(self, now: float) -> list[Call]:
+        if not self.breaker.reachable and now < self._breaker_probe_at():
+            return []
+        while (lane := self._next_lane(now)) is not None:
+            if not (batch := self._next_batch(lane, now)):
+                continue
+            if lane is Lane.REFILL:
+                start = max(self._refill_at, now - _REFILL_BURST_SECONDS)
+                self._refill_at = start + len(batch) / self._refill_rate
+            elif lane is Lane.RENEW:
+                self._stats.heartbeat_lateness.observe(now - batch[0].due)
+            return batch
+        return []
+
+    def _next_batch(self, lane: Lane, now: float) -> list[Call]:
+        """Empty if all that the lane held had to be parked."""
+        calls = self._lanes[lane]
+        size = self._batch_size if lane is not Lane.RENEW and self.breaker.reachable else 1
+        batch: list[Call] = []
+        while calls and len(batch) < size:
+            call = next(iter(calls.values()))
+            if self._quarantine.holds(key_of(call)):
+                self._quarantine.park(call)
+            elif not batch or self._may_share_batch(batch[0], call, now):
+                batch.append(call)
+            else:
+                break
+            del calls[call.record.id]
+        return batch
+
+    def _may_share_batch(self, first: Call, other: Call, now: float) -> bool:
+        """A batch fails whole, and is fenced whole."""
+        if (first.exempt_until > now) != (other.exempt_until > now):
+            return False
+        keys = _keys([first, other])
+        return len(keys) == 1 or not any(map(self._quarantine.is_failing, keys))
+
+    def _next_lane(self, now: float) -> Lane | None:
+        lanes = [
+            lane
+            for lane, calls in self._lanes.items()
+            if calls and (lane is not Lane.REFILL or now >= self._refill_at)
+        ]
+        if len(lanes) <= 1:
+            return lanes[0] if lanes else None
+        # Probes try every lane: a server that refuses writes may still take renewals.
+        if self.breaker.reachable:
+            lanes[1:] = [lane for lane in lanes[1:] if self._has_waited(lane, now)]
+        # Workers are shared, not turns, or slow writes would set the pace of renewals.
+        fewest = min(self._busy_workers[lane] for lane in lanes)
+        lanes = [lane for lane in lanes if self._busy_workers[lane] == fewest]
+        return lanes[next(self._turns) % len(lanes)]
+
+    def _has_waited(self, lane: Lane, now: float) -> bool:
+        return now - next(iter(self._lanes[lane].values())).due >= _PATIENCE
+
+
+def _keys(batch: Sequence[Call]) -> list[Key]:
+    return list(dict.fromkeys(map(key_of, batch)))

@@ -1,0 +1,1 @@
+"""The commands, and the flags of the tools that svcmirror replaces."""

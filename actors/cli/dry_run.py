@@ -1,0 +1,148 @@
+"""One look at a flow's source and target, decided by the daemon's own tracker and planner."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import tenacity
+
+from actors.app.flows import assembly
+from actors.app.flows.eureka import EurekaSettings
+from actors.app.flows.names import holder_memories
+from actors.app.settings import ReplicaSettings, Settings
+from actors.cli.output import say
+from actors.flow import Flow
+from actors.messages import Records
+from actors.reconcile.planner import Planner
+from actors.reconcile.work_queue import Tracker
+from adapters import backoff
+from adapters.errors import Unavailable
+from adapters.feed import Feed
+from adapters.gate import Gate
+from adapters.kube.client import KubeClient
+from adapters.kube.lease import recall_from
+from adapters.kube.resource import Watches
+from adapters.model import Desired, ObjectRef
+from adapters.ports import Registry
+
+_RETRY_FOR = 3.0
+_WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.
+_POLL = 0.05
+_NEVER_CONTACTED = "http://eureka.invalid/eureka"
+
+
+class Session(NamedTuple):
+    flows: Sequence[Flow]
+    kube: KubeClient | None
+
+
+class Survey(NamedTuple):
+    stored: Records
+    desired: dict[ObjectRef, Desired]
+    planner: Planner
+    unread: list[str]  # Why each optional source, or node of the target, could not be read.
+
+
+@contextlib.contextmanager
+def session(settings: Settings, gate: Gate, manifests: Watches | None = None) -> Iterator[Session]:
+    """`manifests` stand for the cluster."""
+    logging.disable()  # Whatever matters is part of the command's own answer.
+    if manifests is not None:
+        kube, flows = None, assembly.offline_flows(settings, gate, manifests)
+    else:
+        kube = assembly.connect(settings, gate)
+        flows = assembly.cluster_flows(settings, gate, kube, assembly.find_owner(settings, kube))
+    try:
+        if kube and settings[ReplicaSettings].leader_elect:
+            _recall_holders(settings, kube, flows)
+        yield Session(flows, kube)
+    finally:
+        assembly.close_flows(flows)
+
+
+def _recall_holders(settings: Settings, kube: KubeClient, flows: Sequence[Flow]) -> None:
+    namespace = settings[ReplicaSettings].lease_namespace or kube.namespace
+    try:
+        if memories := holder_memories(flows):
+            recall_from(kube, namespace, settings.lease_name, memories)
+    except Unavailable as error:
+        say(
+            f"warning: the Lease cannot be read, so a held name may look contested: {error}",
+            err=True,
+        )
+
+
+def with_some_flow(settings: Settings, gate: Gate) -> Settings:
+    """If no flow is named, Eureka's rules stand for those of any registry."""
+    if assembly.offline_flows(settings, gate):
+        return settings
+    return settings.replacing(EurekaSettings(to_eureka=_NEVER_CONTACTED))
+
+
+def read_target(flow: Flow) -> Records:
+    flow.target.open(lambda: None)
+    if flow.in_cluster:  # Its records come from watches, which may take long to list.
+        _wait_for_listings(flow, flow.source.feeds)
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Unavailable),
+        wait=backoff.policy(1.0),
+        stop=tenacity.stop_after_delay(_RETRY_FOR) & tenacity.stop_after_attempt(6),
+        reraise=True,
+    )
+    return {record.id: record for record in retrying(flow.target.records)}
+
+
+def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Survey:
+    """`only` names the objects that are worth waiting for; by default all are."""
+    woken = threading.Event()
+    tracker = Tracker(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
+    unread = _wait_for_listings(flow, assembly.eager_feeds(flow))
+    stored = read_target(flow) if compares else {}
+    missed = [f"a node was left out: {error}" for error in flow.target.flush()]
+    planner = Planner(math.inf, source_has_guard=bool(tracker.guards))
+    asked = list(only)
+    tracker.read(time.monotonic())
+    tracker.observe(stored)
+    tracker.revisit([*planner.observe(stored, 0.0, flow.covers, adopt=False), *asked])
+    desired: dict[ObjectRef, Desired] = {}
+    deadline = time.monotonic() + _WAITING_LIMIT
+
+    def settle() -> float:
+        tracker.read(now := time.monotonic())
+        while update := tracker.next_update(now):
+            desired[update.ref] = update.desired
+            tracker.revisit(each.ref for each in planner.reconcile(update, now).unblocked)
+        return now
+
+    while True:
+        woken.clear()
+        now = settle()
+        answers = [desired[ref] for ref in asked or desired]
+        if now > deadline or unread or not any(a.waiting and not a.problems for a in answers):
+            break
+        woken.wait(1.0)
+    if compares and isinstance(flow.target, Registry):  # Only now are the names known.
+        missed += flow.target.neighbours.catch_up(asked)
+        now = settle()
+    planner.apply_guard(now)
+    return Survey(stored, desired, planner, unread + missed)
+
+
+def _wait_for_listings(flow: Flow, feeds: Sequence[Feed[Any]]) -> list[str]:
+    for feed in feeds:
+        feed.start()
+    give_up_at = time.monotonic() + _RETRY_FOR
+    unread = []
+    for feed in feeds:
+        while feed.started and not feed.listed.wait(_POLL):
+            if (error := feed.error) and time.monotonic() > give_up_at:
+                if feed in flow.source.feeds:
+                    raise Unavailable(f"{feed.name} cannot be read: {error}")
+                unread.append(f"{feed.name} cannot be read: {error}")
+                break
+    return unread

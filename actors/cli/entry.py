@@ -1,0 +1,109 @@
+"""Reads the command line, runs the daemon or a subcommand, and turns errors into one line."""
+
+import os
+import signal
+from collections.abc import Sequence
+
+import click
+
+from actors import VERSION
+from actors.app.daemon import Daemon
+from actors.app.settings import Settings
+from actors.cli import replaced_tools
+from actors.cli.explain import explain
+from actors.cli.grpc_filter import grpc_filter
+from actors.cli.output import say
+from actors.cli.plan import plan
+from actors.cli.purge import purge
+from actors.cli.sectioned import SectionedCommand
+from actors.cli.tree import tree
+from adapters.errors import BadSetting, MirrorError
+
+PROGRAM = "svcmirror"
+FAILED, BAD_SETTINGS, INTERRUPTED = 1, 2, 130
+
+SUBCOMMANDS = {str(command.name): command for command in (tree, plan, explain, purge, grpc_filter)}
+
+
+class _Main(SectionedCommand):
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["[COMMAND]", "[OPTIONS]"]
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(n, c.get_short_help_str(80)) for n, c in SUBCOMMANDS.items()])
+        super().format_options(ctx, formatter)
+
+
+@click.command(cls=_Main)
+@click.version_option(VERSION, prog_name=PROGRAM)
+def daemon(settings: Settings) -> None:
+    """Keeps Kubernetes, service registries and Istio in step.
+
+    With no command it runs the flows that its options name, any number at once:
+
+    \b
+      svcmirror --to-eureka http://eureka:8761/eureka --namespace shop
+      svcmirror --to-consul http://consul:8500 --from-eureka http://eureka:8761
+      svcmirror plan --to-eureka http://eureka:8761      # writes nothing
+
+    Each option is also SVCMIRROR_<NAME> in the environment. Durations read 500ms, 30s or 5m. The
+    command lines of eurekamirror, kube2consul, ServiceComb's Istio bridge and transflect work too.
+    """
+    status = Daemon(settings).run()
+    # A thread that is stuck in a call must not hold up the exit.
+    os._exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        return _dispatch(arguments)
+    except click.UsageError as error:
+        sentence = error.format_message().rstrip(".")
+        stop = "" if sentence.endswith(("?", "?)")) else "."
+        return _fail(f"{sentence}{stop} See --help.", BAD_SETTINGS)
+    except BadSetting as error:
+        return _fail(str(error), BAD_SETTINGS)
+    except (MirrorError, click.ClickException) as error:
+        return _fail(str(error), FAILED)
+    except OSError as error:  # Such as a full disk under standard output.
+        return _fail(str(error), FAILED)
+    except click.Abort:
+        return INTERRUPTED
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    name, rest = _split_off_subcommand(arguments, daemon.valued)
+    command, line = SUBCOMMANDS[name] if name else daemon, None
+    if isinstance(command, SectionedCommand):
+        line = replaced_tools.expand(rest, os.environ, command.valued)
+        rest = line.arguments
+    if name:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    status = command.main(
+        rest,
+        f"{PROGRAM} {name}".strip(),
+        obj=line,
+        standalone_mode=False,
+        help_option_names=["-h", "--help"],
+        max_content_width=100,
+    )
+    return status if isinstance(status, int) else 0
+
+
+def _split_off_subcommand(
+    arguments: Sequence[str], valued: dict[str, bool]
+) -> tuple[str, list[str]]:
+    """It may follow options, so that `plan` can be added to the daemon's own command line."""
+    for index, word in enumerate(arguments):
+        if word in SUBCOMMANDS and not (
+            index and replaced_tools.takes_value(arguments[index - 1], valued)
+        ):
+            return word, [*arguments[:index], *arguments[index + 1 :]]
+    return "", list(arguments)
+
+
+def _fail(message: str, status: int) -> int:
+    say(f"{PROGRAM}: {message}", err=True)
+    return status

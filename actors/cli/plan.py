@@ -1,0 +1,138 @@
+"""`svcmirror plan`: what the daemon would write and remove."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import click
+
+from actors.app.flows.namespaces import missing_namespaces
+from actors.app.settings import ClusterSettings, Settings
+from actors.cli.dry_run import Survey, session, survey, with_some_flow
+from actors.cli.output import say, say_json
+from actors.cli.sectioned import SectionedCommand
+from actors.flow import Flow
+from adapters.gate import Gate
+from adapters.kube.manifests import ManifestWatches
+from adapters.model import Record, Severity
+
+Json = dict[str, Any]
+
+_SIGNS = {"add": "+", "change": "~", "remove": "-", "hold": "?"}
+
+
+@click.command(cls=SectionedCommand)
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    multiple=True,
+    metavar="FILE",
+    help="Read these manifests, and neither a cluster nor the target; repeatable; - is stdin.",
+)
+@click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="JSON has it all."
+)
+@click.option("--strict", is_flag=True, help="Exit with status 1 if any object has a warning.")
+def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) -> int:
+    """Show what would be added, changed and removed; write nothing."""
+    gate = Gate(read_only=True)
+    manifests, doubts = None, []
+    if files:
+        settings = with_some_flow(settings, gate)
+        manifests = ManifestWatches(files, *settings[ClusterSettings].namespace[:1])
+        doubts = manifests.warnings
+    with session(settings, gate, manifests) as (flows, kube):
+        if kube:
+            doubts = [str(each) for each in missing_namespaces(settings, kube)]
+        for doubt in doubts:
+            say(f"warning: {doubt}", err=True)
+        plans = [_plan_for(flow, survey(flow, compares=not files)) for flow in flows]
+    if output == "json":
+        say_json({"flows": plans})
+    else:
+        for each in plans:
+            _print(each)
+    severities = {problem["severity"] for each in plans for problem in each["problems"]}
+    unread = any(each["unread"] for each in plans)
+    return int(unread or (strict and (bool(doubts) or Severity.WARNING.value in severities)))
+
+
+def _plan_for(flow: Flow, found: Survey) -> Json:
+    add, change, unchanged = [], [], 0
+    for record in _in_order(found.planner.wanted_records()):
+        stored = found.stored.get(record.id)
+        if stored is None:
+            add.append(_entry(record))
+        elif stored is record or flow.target.matches(record, stored):
+            unchanged += 1
+        else:
+            change.append({**_entry(record), "stored": _plain(stored.content)})
+    objects = found.planner.objects
+    leaving = (each.record for records in objects.values() for each in records.leaving.values())
+    kept = (record for records in objects.values() for record in records.kept.values())
+    return {
+        "flow": flow.name,
+        "add": add,
+        "change": change,
+        "remove": [_entry(record) for record in _in_order(leaving) if record.id in found.stored],
+        "hold": [_entry(record) for record in _in_order(kept)],
+        "unchanged": unchanged,
+        "objects": [str(ref) for ref in sorted(objects) if objects[ref].desired.present],
+        "problems": [
+            {"source": str(ref), **problem._asdict(), "severity": problem.severity.value}
+            for ref in sorted(objects)
+            for problem in objects[ref].problems
+        ],
+        "unread": found.unread,
+    }
+
+
+def _print(planned: Json) -> None:
+    counts = [f"{len(planned[action])} to {action}" for action in ("add", "change", "remove")]
+    held = [f"{len(planned['hold'])} held"] if planned["hold"] else []
+    summary = ", ".join([*counts, *held, f"{planned['unchanged']} unchanged"])
+    say(f"{planned['flow']}: {summary} (objects: {len(planned['objects'])})")
+    for action, sign in _SIGNS.items():
+        for entry in planned[action]:
+            fields = f"  ({', '.join(_differences(entry))})" if action == "change" else ""
+            say(f"  {sign} {entry['id']}  {entry['source']}{fields}")
+    for problem in planned["problems"]:
+        say(f"  ! {problem['source']}: {problem['cause']}")
+        if problem["mend"]:
+            say(f"    mend: {problem['mend']}")
+    for error in planned["unread"]:
+        say(f"  ! {error}")
+
+
+def _differences(entry: Json) -> list[str]:
+    wanted, stored = entry["content"], entry["stored"]
+    if not (isinstance(wanted, dict) and isinstance(stored, dict)):
+        return ["content"]
+    return [field for field in wanted | stored if wanted.get(field) != stored.get(field)]
+
+
+def _in_order(records: Iterable[Record[Any]]) -> list[Record[Any]]:
+    return sorted(records, key=lambda record: (record.source, record.id))
+
+
+def _entry(record: Record[Any]) -> Json:
+    return {
+        "id": record.id,
+        "source": str(record.source),
+        "address": record.address,
+        "content": _plain(record.content),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """A record's content as JSON data."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | Set):
+        return [_plain(item) for item in (sorted(value) if isinstance(value, Set) else value)]
+    return value if isinstance(value, str | int | float | None) else str(value)

@@ -1,0 +1,119 @@
+"""`svcmirror purge`: removes what an installation wrote."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import click
+
+from actors.app.flows.assembly import offline_flows
+from actors.app.settings import ClusterSettings, Settings
+from actors.cli.dry_run import read_target, session
+from actors.cli.output import say
+from actors.cli.sectioned import SectionedCommand
+from actors.flow import Flow
+from adapters.errors import MirrorError
+from adapters.gate import Gate
+from adapters.kube.manifests import ManifestWatches
+from adapters.model import Record
+from adapters.ports import Target
+from adapters.transcoding.target import EnvoyFilters
+from adapters.transcoding.temporary import TemporaryObjects
+
+_MOST_SHOWN = 20
+
+
+class _Removal(NamedTuple):
+    title: str
+    items: Sequence[str]
+    run: Callable[[], list[str]]  # Returns a line for each item that is still there.
+
+
+@click.command(cls=SectionedCommand)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+def purge(settings: Settings, yes: bool) -> int:
+    """Remove the records that this owner and installation wrote.
+
+    Stop the daemon first, or it will write them again. Give it the daemon's options: only records
+    in their scope are removed.
+    """
+    gate = Gate()
+    gate.close()  # An open target may tidy up by itself, and nothing may go before the answer.
+    no_cluster = None if _needs_cluster(settings, gate) else ManifestWatches(())
+    with session(settings, gate, no_cluster) as (flows, _):
+        removals = [removal for flow in flows for removal in _removals(flow)]
+        for title, items, _ in removals:
+            say(f"{title}: {len(items)} to remove")
+            _show(sorted(f"- {item}" for item in items))
+        if not (count := sum(len(removal.items) for removal in removals)):
+            return int(_missed_a_node(flows))
+        if not yes and not _confirmed(count):
+            raise MirrorError("nothing was removed: answer yes, or pass --yes")
+        gate.open_until(math.inf)
+        failed = False
+        for title, items, run in removals:
+            failures = run()
+            say(f"{title}: {len(items) - len(failures)} removed")
+            _show(failures)
+            failed |= bool(failures)
+        failed |= _missed_a_node(flows)
+    return int(failed)
+
+
+def _missed_a_node(flows: Sequence[Flow]) -> bool:
+    errors = [error for flow in flows for error in flow.target.flush()]
+    _show([f"! a node may still have records: {error}" for error in errors])
+    return bool(errors)
+
+
+def _removals(flow: Flow) -> Iterator[_Removal]:
+    records = [record for record in read_target(flow).values() if flow.covers(record.source)]
+    items = [f"{record.id}  {record.source}" for record in records]
+    yield _Removal(flow.name, items, partial(_remove, flow.target, records))
+    if isinstance(flow.target, EnvoyFilters) and (temporary := flow.target.temporary):
+        paths, failure = temporary.leftovers()
+        if failure:
+            say(f"warning: temporary objects cannot be listed: {failure}", err=True)
+        if paths:
+            title = f"{flow.name}'s temporary objects"
+            yield _Removal(title, paths, partial(_remove_temporary, temporary, paths))
+
+
+def _remove_temporary(temporary: TemporaryObjects, paths: Sequence[str]) -> list[str]:
+    return [f"! {path} is still there" for path in paths if not temporary.remove(path)]
+
+
+def _needs_cluster(settings: Settings, gate: Gate) -> bool:
+    """A registry must be cleaned even after its cluster is gone."""
+    flows = offline_flows(settings, gate)
+    return not (flows and settings[ClusterSettings].owner) or any(f.in_cluster for f in flows)
+
+
+def _confirmed(count: int) -> bool:
+    try:
+        return click.confirm(f"Remove {count} in all?")
+    except click.Abort:
+        return False
+
+
+def _remove(target: Target[Any], records: Sequence[Record[Any]]) -> list[str]:
+    def remove(batch: Sequence[Record[Any]]) -> Sequence[MirrorError | None]:
+        try:
+            return target.deregister_all(batch)
+        except MirrorError as error:
+            return [error] * len(batch)
+
+    size = target.batch_size
+    batches = [records[start : start + size] for start in range(0, len(records), size)]
+    with ThreadPoolExecutor(target.workers) as pool:
+        errors = [error for results in pool.map(remove, batches) for error in results]
+    return [f"! {r.id} is still there: {e}" for r, e in zip(records, errors, strict=True) if e]
+
+
+def _show(lines: Sequence[str]) -> None:
+    for line in lines[:_MOST_SHOWN]:
+        say(f"  {line}")
+    if len(lines) > _MOST_SHOWN:
+        say(f"  and {len(lines) - _MOST_SHOWN} more")

@@ -1,0 +1,144 @@
+"""A tree as rows of text, or as JSON data."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from rich.text import Text
+
+from actors.cli.treeview.replay import STOPPED, UNKNOWN, Actor, Run
+from adapters.text import printable
+
+FOLD_ABOVE = 10
+
+_WIDEST_NAMES = 80
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+_PARTIAL = "Part of the log is missing, so actors may be too. SIGUSR1 makes svcmirror log them all."
+
+
+@dataclass(frozen=True)
+class Filter:
+    paths: Sequence[str] = ()
+    unhealthy: bool = False
+
+    def apply(self, root: Actor) -> Actor:
+        """A copy with only the actors that match, and their ancestors."""
+        if not (self.paths or self.unhealthy):
+            return root
+        everything = not self.paths or any(not path.strip("/") for path in self.paths)
+        return self._narrowed(root, on_path=everything) or replace(root, children={})
+
+    def _narrowed(self, actor: Actor, *, on_path: bool) -> Actor | None:
+        on_path = on_path or any(
+            fnmatchcase(f"{actor.path}/", f"{path.strip('/')}/*") for path in self.paths
+        )
+        narrowed = (self._narrowed(child, on_path=on_path) for child in actor.children.values())
+        children = {child.name: child for child in narrowed if child}
+        if children or (on_path and not (self.unhealthy and actor.is_healthy)):
+            return replace(actor, children=children)
+        return None
+
+
+class _Row(NamedTuple):
+    guide: str
+    label: str
+    actor: Actor | None = None  # None for a folded group.
+
+
+def as_json(run: Run, root: Actor, now: float) -> dict[str, Any]:
+    def describe(actor: Actor) -> dict[str, Any]:
+        return {
+            "name": actor.name,
+            "path": actor.path,
+            "role": actor.role,
+            "state": actor.state,
+            "healthy": actor.is_healthy,
+            "age": None if actor.started_at is None else max(0, int(now - actor.started_at)),
+            "restarts": actor.restarts,
+            "error": actor.error,
+            "last_error": actor.last_error,
+            "children": [describe(actor.children[name]) for name in sorted(actor.children)],
+        }
+
+    return {
+        "run": run.id,
+        "source": run.source,
+        "as_of": _moment(now),
+        "complete": run.complete,
+        "root": describe(root),
+    }
+
+
+def as_text(run: Run, root: Actor, now: float, *, fold: bool) -> Iterator[Text]:
+    title = " ".join(filter(None, ("svcmirror", printable(run.source), f"run {run.id}")))
+    yield Text.assemble((title, "bold"), (f", as of {_moment(now)}", "dim"))
+    if not run.complete:
+        yield Text(_PARTIAL, "yellow")
+    rows = [_Row("", root.name, root), *_rows_below(root, "", fold=fold)]
+    actors = [row for row in rows if row.actor]
+    name_width = min(_WIDEST_NAMES, max(len(row.guide + row.label) for row in actors))
+    state_width = max(len(printable(row.actor.state)) for row in rows if row.actor)
+    for guide, label, actor in rows:
+        line = Text.assemble((guide, "dim"), (label, "" if actor else "dim"))
+        if actor:
+            line.append(" " * max(0, name_width - len(guide + label)))
+            line.append(f"  {printable(actor.state):{state_width}}", _colour(actor))
+            line.append(f"  {_age(actor, now):>6}", "dim")
+            if actor.restarts:
+                line.append(f"  {_counted(actor.restarts, 'restart')}", "yellow")
+            if actor.error:
+                line.append(f"  {printable(actor.error)}", "red")
+            elif actor.last_error:
+                line.append(f"  last error: {printable(actor.last_error)}", "dim")
+        yield line
+
+
+def _rows_below(parent: Actor, indent: str, *, fold: bool) -> Iterator[_Row]:
+    children = [parent.children[name] for name in sorted(parent.children)]
+    quiet = {child.name: child for child in children if fold and _is_quiet(child)}
+    folded = quiet if len(quiet) > FOLD_ABOVE else {}
+    shown = [child for child in children if child.name not in folded]
+    for child in shown:
+        last = child is shown[-1] and not folded
+        yield _Row(indent + ("└── " if last else "├── "), printable(child.name), child)
+        yield from _rows_below(child, indent + ("    " if last else "│   "), fold=fold)
+    if folded:
+        actors = (each for child in folded.values() for each in (child, *child.descendants()))
+        counts = Counter((actor.role, actor.state) for actor in actors)
+        parts = (f"{_counted(count, role)} {state}" for (role, state), count in counts.items())
+        yield _Row(f"{indent}└── ", f"… {', '.join(parts)}")
+
+
+def _is_quiet(actor: Actor) -> bool:
+    return actor.is_healthy and not actor.restarts and all(map(_is_quiet, actor.children.values()))
+
+
+def _colour(actor: Actor) -> str:
+    if actor.state in (UNKNOWN, STOPPED):
+        return "dim"
+    if actor.error:
+        return "bold red"
+    return "green" if actor.is_healthy else "yellow"
+
+
+def _age(actor: Actor, now: float) -> str:
+    """In its two largest units."""
+    if actor.started_at is None:
+        return "?"
+    rest, parts = max(0, int(now - actor.started_at)), list[str]()
+    for size, unit in _UNITS:
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count}{unit}")
+    return "".join(parts[:2]) or "0s"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

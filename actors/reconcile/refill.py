@@ -1,0 +1,57 @@
+"""Decides when a mirror that cannot know the cluster may refill a target that lost its records."""
+
+from collections.abc import Set
+
+from actors.app.settings import TimingSettings
+from actors.runtime.dispatcher import NEVER
+from actors.telemetry.stats import FlowStats
+
+
+class RefillPolicy:
+    """Tells a target that lost its data from one whose records a successor has withdrawn.
+
+    A mirror that is cut off from the API server may have been replaced, and what it wants may be
+    dead by now. So it writes a record again only if both of these hold:
+
+    - the target does not show, and never showed, that somebody removed it;
+    - the target has listed none of our records for as long as a successor needs to refill it.
+
+    Listings go in, and the ids to write again come out. No I/O.
+    """
+
+    def __init__(self, timing: TimingSettings, listing_lag: float, stats: FlowStats) -> None:
+        self.withdrawn: set[str] = set()
+        self.refill_until = -NEVER
+        self._timing = timing
+        self._lag = listing_lag
+        self._empty_since = NEVER
+        self._stats = stats
+        self._failures = stats.unavailable_calls  # As of when it last held our records.
+
+    @property
+    def next_listing_in(self) -> float:
+        """Eureka remembers a removal for three minutes. A listing with nothing of ours is cheap."""
+        heartbeat, retry = self._timing.heartbeat_interval, self._timing.retry_interval
+        return heartbeat if self._empty_since == NEVER else min(heartbeat, retry)
+
+    def observe(
+        self, expected: Set[str], listed: Set[str], deregistered: Set[str] | None, now: float
+    ) -> Set[str]:
+        """Take in a listing of our records, and name those to write again."""
+        if now < self.refill_until + self._lag:
+            return frozenset()  # The listing may show only a part of our own refill.
+        missing, failures = expected - listed, self._stats.unavailable_calls
+        # Where a removal leaves no trace, only an outage can explain an empty target.
+        if listed or (deregistered is None and failures == self._failures):
+            self.withdrawn, self._empty_since, self._failures = set(missing), NEVER, failures
+            return frozenset()
+        self.withdrawn = {*(self.withdrawn & missing), *(deregistered or ())}
+        lost = missing - self.withdrawn
+        self._empty_since = min(self._empty_since, now) if lost else NEVER
+        timing = self._timing
+        successor_needs = max(timing.heartbeat_interval, timing.retry_interval) + self._lag
+        if now <= self._empty_since + successor_needs:
+            return frozenset()
+        self._empty_since, self._failures = NEVER, failures
+        self.refill_until = now + timing.retry_interval + 2 * len(lost) / timing.refill_rate
+        return lost

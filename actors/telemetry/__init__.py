@@ -1,0 +1,1 @@
+"""What an operator sees: the log, snapshots, metrics and probes."""

@@ -8,8 +8,8 @@ from actors.app.settings import TimingSettings
 from actors.calls.call import Calls
 from actors.flow import Flow
 from actors.telemetry.stats import FlowStats
-from adapters.gate import Gate
-from adapters.model import Problem, Record, Subject
+from adapters.core.model import Problem, Record, Subject
+from adapters.core.write_fence import Gate
 
 _SHORTEST_RENEWAL = 0.25
 

@@ -27,7 +27,7 @@ from actors.messages import (
 )
 from actors.reconcile.create_before_delete import CreateBeforeDelete
 from actors.runtime.supervision import Supervisor, path_segment
-from adapters.model import ObjectRef, Problem, Severity
+from adapters.core.model import ObjectRef, Problem, Severity
 
 
 class State(enum.StrEnum):

@@ -7,8 +7,8 @@ from typing import Any
 from prometheus_client import Metric
 
 from actors.telemetry.stats import FlowStats
-from adapters.model import ObjectRef
-from adapters.ports import Source, Target
+from adapters.core.interfaces import Source, Target
+from adapters.core.model import ObjectRef
 
 
 @dataclass(frozen=True)

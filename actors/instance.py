@@ -17,8 +17,8 @@ from actors.context import Context
 from actors.messages import DesiredRecord, Drifted, InstanceStatus, Intent, Refill
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.supervision import SupervisedActor, path_segment
-from adapters.errors import Fenced, Rejected
-from adapters.model import Record
+from adapters.core.errors import Fenced, Rejected
+from adapters.core.model import Record
 
 _MAX_FENCED_RETRY_DELAY = 2.0  # The fence may open at any moment, and a fenced call sends nothing.
 

@@ -19,7 +19,7 @@ def main() -> None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
 
     from actors.cli.entry import run
-    from adapters.redaction import redact_tracebacks
+    from adapters.core.redaction import redact_tracebacks
 
     redact_tracebacks()
     sys.exit(run(sys.argv[1:]))

@@ -8,7 +8,7 @@ import enum
 from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
-from adapters.model import ObjectRef, Problem, Record, Subject
+from adapters.core.model import ObjectRef, Problem, Record, Subject
 
 Records = Mapping[str, Record[Any]]  # By id.
 

@@ -24,7 +24,7 @@ from actors.reconcile.work_queue import Tracker, Update
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from actors.runtime.supervision import Supervisor
-from adapters.model import ObjectRef
+from adapters.core.model import ObjectRef
 
 _TICK_INTERVAL = 1.0
 _RECORDS_PER_TURN = 100  # A withdrawal waits for about three turns of a cold sync.

@@ -22,9 +22,9 @@ from actors.messages import Shutdown, Signal
 from actors.telemetry.log_writer import Journal, JournalHandler, json_line, text_line
 from actors.telemetry.metrics import Metrics
 from actors.telemetry.probes import Pages, ProbeServer
-from adapters import backoff
-from adapters.errors import Unavailable
-from adapters.gate import Gate
+from adapters.core import backoff
+from adapters.core.errors import Unavailable
+from adapters.core.write_fence import Gate
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from actors.app.flows.names import holder_memories
 from actors.app.pings import pings_for
 from actors.app.settings import ReplicaSettings, Settings
 from actors.flow import Flow
-from adapters.gate import Gate
+from adapters.core.reach import Pinger
+from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
-from adapters.kube.lease import Elector, pace_of
-from adapters.reach import Pinger
+from adapters.kube.election.lease import Elector, pace_of
 
 
 class Election:

@@ -13,8 +13,8 @@ import tenacity
 
 from actors.app.flows import assembly
 from actors.app.settings import OWNER, ClusterSettings, Settings, TimingSettings
-from adapters import backoff
-from adapters.errors import BadSetting, Unavailable
+from adapters.core import backoff
+from adapters.core.errors import BadSetting, Unavailable
 from adapters.kube.client import KubeClient
 
 log = logging.getLogger(__name__)

@@ -10,13 +10,13 @@ from actors.app.flows.imports import ImportSettings
 from actors.app.flows.servicecomb import ServiceCombSettings
 from actors.app.settings import Settings
 from actors.flow import Flow
-from adapters.errors import Unavailable
-from adapters.feed import Feed
-from adapters.gate import Gate
-from adapters.imports.feed import RegistryFeed
-from adapters.model import Mark
-from adapters.reach import Ping
-from adapters.servicecomb.registry import ServiceCombRegistry
+from adapters.controllers.imports.informer import RegistryFeed
+from adapters.core.errors import Unavailable
+from adapters.core.informer import Feed
+from adapters.core.model import Mark
+from adapters.core.reach import Ping
+from adapters.core.write_fence import Gate
+from adapters.registries.servicecomb.registry import ServiceCombRegistry
 
 _NOBODY = Mark("", "", "")  # A ping reads no record.
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 import click
 
 from actors.app.options import DURATION, Parsed, Section, option, switch
-from adapters.errors import BadSetting
-from adapters.scope import Scope, Shard
+from adapters.core.errors import BadSetting
+from adapters.core.scope import Scope, Shard
 
 SectionT = TypeVar("SectionT", bound=Section)
 

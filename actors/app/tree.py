@@ -27,7 +27,7 @@ from actors.runtime.pooled import tell
 from actors.runtime.supervision import System
 from actors.telemetry.log_writer import Journal
 from actors.telemetry.stats import FlowStats
-from adapters.gate import Gate
+from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.events import EventWriter
 

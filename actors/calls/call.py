@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 import pykka
 
-from adapters.errors import Fenced, MirrorError, Rejected, Unavailable, describe
-from adapters.gate import exempt_until
-from adapters.model import Record
-from adapters.ports import Target
+from adapters.core.errors import Fenced, MirrorError, Rejected, Unavailable, describe
+from adapters.core.interfaces import Target
+from adapters.core.model import Record
+from adapters.core.write_fence import exempt_until
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ for a ping. What is particular to an object is left to `quarantine.py`.
 import logging
 
 from actors.runtime.dispatcher import NEVER
-from adapters import backoff
-from adapters.model import ObjectRef
+from adapters.core import backoff
+from adapters.core.model import ObjectRef
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from dataclasses import dataclass, field
 from actors.calls.call import Call
 from actors.calls.circuit_breaker import Breaker
 from actors.runtime.dispatcher import NEVER
-from adapters import backoff
-from adapters.errors import Rejected
-from adapters.model import ObjectRef
+from adapters.core import backoff
+from adapters.core.errors import Rejected
+from adapters.core.model import ObjectRef
 
 _RECORDS_TO_PARK = 5
 _FAILURES_TO_SUSPECT = 5

@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass
 
 from actors.runtime.dispatcher import NEVER
-from adapters import backoff
+from adapters.core import backoff
 
 # Heartbeats fall on this many moments of each interval: an even load, but few wake-ups.
 _SLOTS = 256

@@ -11,7 +11,7 @@ from actors.calls.call import Call, ListRequest, perform, take_listing
 from actors.calls.call_queue import CallQueue
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
-from adapters.ports import Target
+from adapters.core.interfaces import Target
 
 # Against several busy workers the dispatcher gets too little of the GIL to read their answers, and
 # a withdrawal would queue behind those. So while it is behind, they pause between calls.

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from adapters.errors import BadSetting
+from adapters.core.errors import BadSetting
 
 
 class CommandLine(NamedTuple):

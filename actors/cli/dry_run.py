@@ -20,15 +20,15 @@ from actors.flow import Flow
 from actors.messages import Records
 from actors.reconcile.planner import Planner
 from actors.reconcile.work_queue import Tracker
-from adapters import backoff
-from adapters.errors import Unavailable
-from adapters.feed import Feed
-from adapters.gate import Gate
+from adapters.core import backoff
+from adapters.core.errors import Unavailable
+from adapters.core.informer import Feed
+from adapters.core.interfaces import Registry
+from adapters.core.model import Desired, ObjectRef
+from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
-from adapters.kube.lease import recall_from
+from adapters.kube.election.lease import recall_from
 from adapters.kube.resource import Watches
-from adapters.model import Desired, ObjectRef
-from adapters.ports import Registry
 
 _RETRY_FOR = 3.0
 _WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.

@@ -17,7 +17,7 @@ from actors.cli.plan import plan
 from actors.cli.purge import purge
 from actors.cli.sectioned import SectionedCommand
 from actors.cli.tree import tree
-from adapters.errors import BadSetting, MirrorError
+from adapters.core.errors import BadSetting, MirrorError
 
 PROGRAM = "svcmirror"
 FAILED, BAD_SETTINGS, INTERRUPTED = 1, 2, 130

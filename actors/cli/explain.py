@@ -11,10 +11,10 @@ from actors.cli.dry_run import Session, Survey, session, survey, with_some_flow
 from actors.cli.output import say
 from actors.cli.sectioned import SectionedCommand
 from actors.flow import Flow
-from adapters.errors import Unavailable
-from adapters.gate import Gate
+from adapters.core.errors import Unavailable
+from adapters.core.model import Desired, ObjectRef, Problem, Record
+from adapters.core.write_fence import Gate
 from adapters.kube.events import read_events
-from adapters.model import Desired, ObjectRef, Problem, Record
 
 _MOST_RECORDS_SHOWN = 20
 

@@ -12,11 +12,16 @@ from actors.app.options import DURATION, Parsed
 from actors.app.settings import DNS_LABEL
 from actors.cli.output import without_secrets
 from actors.cli.strict import StrictCommand
-from adapters.errors import BadSetting, Rejected
+from adapters.controllers.transcoding import envoy, require_extra
+from adapters.controllers.transcoding.annotations import (
+    Exposure,
+    parse_prefix,
+    parse_services,
+    parse_types,
+)
+from adapters.controllers.transcoding.dial import Address, Dial, Security
+from adapters.core.errors import BadSetting, Rejected
 from adapters.kube.resource import Json
-from adapters.transcoding import envoy, require_extra
-from adapters.transcoding.annotations import Exposure, parse_prefix, parse_services, parse_types
-from adapters.transcoding.dial import Address, Dial, Security
 
 _ADDRESS = Parsed("HOST:PORT", Address.parse)
 _SERVICES = Parsed("names", parse_services)
@@ -115,7 +120,7 @@ def grpc_filter(address: Address, shape: str, output: str, **given: Any) -> None
 
 def _render(address: Address, shape: str, output: str, given: dict[str, Any]) -> str | bytes:
     require_extra("grpc-filter")
-    from adapters.transcoding.descriptors import describe_api
+    from adapters.controllers.transcoding.descriptors import describe_api
 
     if given["include_grpc_services"] and given["exclude_grpc_services"]:
         raise BadSetting("give --include-grpc-services or --exclude-grpc-services, not both")

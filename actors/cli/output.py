@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from adapters.redaction import redacted
-from adapters.text import printable
+from adapters.core.redaction import redacted
+from adapters.core.text import printable
 
 
 def say(line: str = "", *, err: bool = False) -> None:

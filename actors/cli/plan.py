@@ -12,9 +12,9 @@ from actors.cli.dry_run import Survey, session, survey, with_some_flow
 from actors.cli.output import say, say_json
 from actors.cli.sectioned import SectionedCommand
 from actors.flow import Flow
-from adapters.gate import Gate
-from adapters.kube.manifests import ManifestWatches
-from adapters.model import Record, Severity
+from adapters.core.model import Record, Severity
+from adapters.core.write_fence import Gate
+from adapters.kube.offline.manifests import ManifestWatches
 
 Json = dict[str, Any]
 

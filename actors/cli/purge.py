@@ -14,13 +14,13 @@ from actors.cli.dry_run import read_target, session
 from actors.cli.output import say
 from actors.cli.sectioned import SectionedCommand
 from actors.flow import Flow
-from adapters.errors import MirrorError
-from adapters.gate import Gate
-from adapters.kube.manifests import ManifestWatches
-from adapters.model import Record
-from adapters.ports import Target
-from adapters.transcoding.target import EnvoyFilters
-from adapters.transcoding.temporary import TemporaryObjects
+from adapters.controllers.transcoding.target import EnvoyFilters
+from adapters.controllers.transcoding.temporary import TemporaryObjects
+from adapters.core.errors import MirrorError
+from adapters.core.interfaces import Target
+from adapters.core.model import Record
+from adapters.core.write_fence import Gate
+from adapters.kube.offline.manifests import ManifestWatches
 
 _MOST_SHOWN = 20
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from actors.cli.command_line import CommandLine, repeated
 from actors.cli.variables import is_service_link
-from adapters.errors import BadSetting
-from adapters.text import parse_bool
+from adapters.core.errors import BadSetting
+from adapters.core.text import parse_bool
 
 
 class Tool(enum.Enum):

@@ -12,7 +12,7 @@ from actors.app.settings import Settings
 from actors.cli import variables
 from actors.cli.command_line import CommandLine, repeated
 from actors.cli.strict import StrictCommand
-from adapters.errors import BadSetting
+from adapters.core.errors import BadSetting
 
 _GIVEN = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import click
 
 from actors.cli.strict import StrictCommand
-from adapters.errors import BadSetting
-from adapters.text import printable
+from adapters.core.errors import BadSetting
+from adapters.core.text import printable
 
 
 @click.command(cls=StrictCommand, short_help="Show the supervision tree, from a log.")

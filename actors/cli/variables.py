@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Collection, Mapping
 
-from adapters.errors import BadSetting
+from adapters.core.errors import BadSetting
 
 _LINK_NAME = re.compile(r"\w+_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?)")
 _PREFIX = re.compile(r"SVCMIR+OR")

@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from actors.runtime.dispatcher import NEVER
-from adapters import backoff
-from adapters.errors import describe
-from adapters.model import ObjectRef, Problem
-from adapters.ports import Unapplied
-from adapters.table import Table
+from adapters.core import backoff
+from adapters.core.errors import describe
+from adapters.core.indexer import Table
+from adapters.core.interfaces import Unapplied
+from adapters.core.model import ObjectRef, Problem
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from actors.runtime.dispatcher import NEVER
-from adapters.feed import Feed
-from adapters.model import ObjectRef
+from adapters.core.informer import Feed
+from adapters.core.model import ObjectRef
 
 _CATCH_UP_TIME = 1.5  # A watch that has just been reopened is still replaying what it missed.
 

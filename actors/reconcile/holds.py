@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from adapters.deletion_guard import DeletionGuard
+from adapters.core.deletion_guard import DeletionGuard
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from actors.messages import DesiredRecords, Records, Withdrawal
-from adapters.model import WAITING, Desired, Problem, Record
+from adapters.core.model import WAITING, Desired, Problem, Record
 
 
 @dataclass(slots=True)

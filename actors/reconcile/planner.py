@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 from actors.messages import Records, Withdrawal
 from actors.reconcile.object_records import ObjectRecords
 from actors.reconcile.work_queue import Update
-from adapters.deletion_guard import Absence, DeletionGuard
-from adapters.model import WAITING, Desired, ObjectRef, Problem, Record, Severity
+from adapters.core.deletion_guard import Absence, DeletionGuard
+from adapters.core.model import WAITING, Desired, ObjectRef, Problem, Record, Severity
 
 
 class Changes(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from actors.app.settings import TimingSettings
 from actors.runtime.dispatcher import NEVER
-from adapters import backoff
+from adapters.core import backoff
 
 _AFTER_A_CHANGE = 0.5
 _FAILURES_TO_REPORT = 3

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from actors.reconcile.failures import Failures
 from actors.runtime.dispatcher import NEVER
-from adapters.feed import Change, Feed
-from adapters.model import WAITING, Desired, ObjectRef, Record
-from adapters.ports import Source, Unapplied
+from adapters.core.informer import Change, Feed
+from adapters.core.interfaces import Source, Unapplied
+from adapters.core.model import WAITING, Desired, ObjectRef, Record
 
 
 class Update(NamedTuple):

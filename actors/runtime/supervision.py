@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from actors.runtime.dispatcher import NEVER, Dispatcher
 from actors.runtime.pooled import PooledActor, tell
 from actors.telemetry import log_writer
-from adapters.errors import describe
+from adapters.core.errors import describe
 
 ROOT_PATH = "/"
 MAX_RESTARTS = 5

@@ -18,8 +18,8 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from adapters.redaction import redacted
-from adapters.text import printable
+from adapters.core.redaction import redacted
+from adapters.core.text import printable
 
 Event = dict[str, Any]
 

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from actors.app.flows.assembly import all_feeds
 from actors.context import Context
 from actors.telemetry.stats import VERBS, Histogram
-from adapters.gate import Gate
+from adapters.core.write_fence import Gate
 
 _OUTCOMES = ("ok", "unknown", "rejected", "unavailable", "fenced")
 _ROLES = ("mirror", "endpoint", "instance")

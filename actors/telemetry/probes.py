@@ -14,8 +14,8 @@ from typing import NamedTuple
 import prometheus_client
 
 from actors.app.settings import ListenAddress
-from adapters.errors import BadSetting
-from adapters.redaction import redacted
+from adapters.core.errors import BadSetting
+from adapters.core.redaction import redacted
 
 log = logging.getLogger(__name__)
 

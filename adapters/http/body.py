@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from urllib3 import BaseHTTPResponse
 
-from adapters.errors import Unavailable
+from adapters.core.errors import Unavailable
 
 MIB = 1024 * 1024
 

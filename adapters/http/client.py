@@ -17,15 +17,15 @@ from requests.adapters import HTTPAdapter
 from requests.utils import select_proxy
 from urllib3 import BaseHTTPResponse, HTTPConnectionPool, Retry, Timeout, exceptions
 
-from adapters.errors import BadSetting, Unavailable
-from adapters.gate import Access, Gate
+from adapters.core.errors import BadSetting, Unavailable
+from adapters.core.redaction import redacted
+from adapters.core.text import printable
+from adapters.core.write_fence import Access, Gate
 from adapters.http import deadline as deadlines
 from adapters.http import sending, trust
 from adapters.http.body import MIB, read_body
 from adapters.http.reply import Reply
 from adapters.http.settings import ServerUrl, Tls
-from adapters.redaction import redacted
-from adapters.text import printable
 
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "svcmirror"}
 _SCHEME = re.compile(r"^\w+://")

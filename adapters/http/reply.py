@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from adapters.errors import Unavailable
-from adapters.redaction import redacted
-from adapters.text import printable
+from adapters.core.errors import Unavailable
+from adapters.core.redaction import redacted
+from adapters.core.text import printable
 
 _EXCERPT_LENGTH = 200
 _EXCERPT_SOURCE_BYTES = 4000

@@ -4,8 +4,8 @@ import base64
 import contextlib
 from pathlib import Path
 
-from adapters.errors import BadSetting
-from adapters.redaction import register_secret, shown_path
+from adapters.core.errors import BadSetting
+from adapters.core.redaction import register_secret, shown_path
 
 _MAX_SECRET_BYTES = 64 * 1024
 

@@ -10,10 +10,10 @@ from urllib.parse import unquote, urlsplit
 
 from urllib3.util import parse_url
 
-from adapters.errors import BadSetting
+from adapters.core.errors import BadSetting
+from adapters.core.redaction import shown_path
+from adapters.core.text import unquoted
 from adapters.http.secret import basic_auth
-from adapters.redaction import shown_path
-from adapters.text import unquoted
 
 
 @dataclass(frozen=True)

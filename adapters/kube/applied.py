@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import orjson
 
-from adapters.errors import Fenced, Rejected, Unavailable
-from adapters.feed import Feed, Subscription
+from adapters.core.errors import Fenced, Rejected, Unavailable
+from adapters.core.indexer import Table
+from adapters.core.informer import Feed, Subscription
+from adapters.core.interfaces import Target
+from adapters.core.model import FLOW_LABEL, INSTALLATION_LABEL, OWNER_LABEL, Mark, ObjectRef, Record
 from adapters.kube import fields
 from adapters.kube.client import APPLY_PATCH, MERGE_PATCH, ApiError, KubeClient
 from adapters.kube.resource import Json, Resource, Watches
-from adapters.model import FLOW_LABEL, INSTALLATION_LABEL, OWNER_LABEL, Mark, ObjectRef, Record
-from adapters.ports import Target
-from adapters.table import Table
 
 SOURCE_ANNOTATION = "svcmirror/source"
 DIGEST_ANNOTATION = "svcmirror/digest"  # Shows that a field is no longer wanted.

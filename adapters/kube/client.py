@@ -10,14 +10,14 @@ from urllib.parse import urlencode
 import orjson
 import urllib3
 
-from adapters.errors import Unavailable
-from adapters.gate import Access, Gate
-from adapters.kube.credentials import Credentials
+from adapters.core.errors import Unavailable
+from adapters.core.redaction import redacted
+from adapters.core.text import printable
+from adapters.core.write_fence import Access, Gate
+from adapters.kube.auth.credentials import Credentials
 from adapters.kube.reply import Reply, ReplyTooLarge, object_in
 from adapters.kube.resource import Json
 from adapters.kube.transport import symptom
-from adapters.redaction import redacted
-from adapters.text import printable
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"

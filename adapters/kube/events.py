@@ -10,13 +10,13 @@ from http import HTTPStatus
 
 import orjson
 
-from adapters import backoff
-from adapters.errors import Fenced, MirrorError, describe
+from adapters.core import backoff
+from adapters.core.errors import Fenced, MirrorError, describe
+from adapters.core.model import Problem, Severity, Subject
+from adapters.core.redaction import redacted
+from adapters.core.text import printable
 from adapters.kube.client import MERGE_PATCH, ApiError, KubeClient
 from adapters.kube.resource import Json, Resource
-from adapters.model import Problem, Severity, Subject
-from adapters.redaction import redacted
-from adapters.text import printable
 
 log = logging.getLogger(__name__)
 

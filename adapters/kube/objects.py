@@ -9,10 +9,10 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar, cast
 
-from adapters import limits
+from adapters.core import limits
+from adapters.core.model import ObjectRef, Subject
+from adapters.core.scope import Scope
 from adapters.kube.resource import Json, Resource
-from adapters.model import ObjectRef, Subject
-from adapters.scope import Scope
 
 ValueT = TypeVar("ValueT", bound=Hashable)
 

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from urllib3.util import Url, parse_url
 
-from adapters.errors import BadSetting
-from adapters.redaction import register_secret
+from adapters.core.errors import BadSetting
+from adapters.core.redaction import register_secret
 
 _SCHEMES = ("http", "https", "socks5", "socks5h")
 

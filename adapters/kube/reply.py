@@ -7,7 +7,7 @@ from typing import Self
 import orjson
 import urllib3
 
-from adapters.errors import Unavailable
+from adapters.core.errors import Unavailable
 from adapters.kube.resource import Json
 
 # For a reply, or one event of a watch. etcd stores at most 1.5 MiB for an object, and a page of a

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol
 
-from adapters.feed import Feed, ItemT
-from adapters.text import path_segment
+from adapters.core.informer import Feed, ItemT
+from adapters.core.text import path_segment
 
 Json = dict[str, Any]
 

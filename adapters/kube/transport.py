@@ -13,11 +13,11 @@ import urllib3
 from urllib3.connection import HTTPConnection
 from urllib3.contrib.socks import SOCKSProxyManager
 
-from adapters.errors import BadSetting
-from adapters.kube.kubeconfig import Cluster
-from adapters.kube.kubeconfig_file import Pem, read_bytes
+from adapters.core.errors import BadSetting
+from adapters.core.redaction import redacted, register_secret
+from adapters.kube.auth.kubeconfig import Cluster
+from adapters.kube.auth.kubeconfig_file import Pem, read_bytes
 from adapters.kube.proxy import Proxy, proxy_for
-from adapters.redaction import redacted, register_secret
 
 _CONNECT_TIMEOUT = 5.0
 _KEPT_CONNECTIONS = 16

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from adapters.errors import Unavailable, describe
-from adapters.feed import Feed, ItemT
+from adapters.core.errors import Unavailable, describe
+from adapters.core.informer import Feed, ItemT
 from adapters.kube.client import JSON, ApiError, KubeClient, Query
 from adapters.kube.reply import Reply, ReplyTooLarge
 from adapters.kube.resource import Json, Resource

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from actors.calls.call import Lane
 from actors.runtime.supervision import MAX_RESTARTS
-from adapters.model import ObjectRef, Record
+from adapters.core.model import ObjectRef, Record
 from tests.actors.toys import KIND, App
 from tests.actors.world import World, addresses
 from tests.support.properties import repeatable

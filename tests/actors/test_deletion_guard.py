@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.deletion_guard import Absence, DeletionGuard
+from adapters.core.deletion_guard import Absence, DeletionGuard
 
 HOLD = 300.0
 

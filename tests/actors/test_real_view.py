@@ -5,10 +5,10 @@ from functools import partial
 import pytest
 
 from actors.messages import Signal
-from adapters.export.policy import NameTemplate, Policy
-from adapters.export.view import ExportView
+from adapters.controllers.services.policy import NameTemplate, Policy
+from adapters.controllers.services.view import ExportView
+from adapters.core.interfaces import Source
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
-from adapters.ports import Source
 from tests.actors.toys import AppFeed
 from tests.actors.world import World, addresses
 from tests.export.scene import PlainFormat, endpoint

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.errors import Unavailable
+from adapters.core.errors import Unavailable
 from tests.actors.toys import ToyTarget
 from tests.actors.world import World, addresses
 

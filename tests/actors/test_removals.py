@@ -3,7 +3,7 @@
 import pytest
 
 from actors.messages import Shutdown, Signal
-from adapters.ports import Debounce
+from adapters.core.interfaces import Debounce
 from tests.actors.toys import TYPO
 from tests.actors.world import World, addresses
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.export.view import ExportView
+from adapters.controllers.services.view import ExportView
 from adapters.kube.objects import ENDPOINT_SLICES, PODS, SERVICES, Pod
 from tests.actors.test_real_view import Cluster
 from tests.export.scene import PlainFormat, endpoint

@@ -9,7 +9,7 @@ from actors.calls.call import Call, Lane
 from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import Breaker
 from actors.telemetry.stats import FlowStats
-from adapters.model import ObjectRef, Record
+from adapters.core.model import ObjectRef, Record
 from tests.support.waiting import PATIENCE
 
 

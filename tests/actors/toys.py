@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from adapters.errors import Rejected, Unavailable
-from adapters.feed import Feed
-from adapters.gate import Access
-from adapters.model import ABSENT, Desired, ObjectRef, Problem, Record, Subject
-from adapters.ports import Target, View
+from adapters.core.errors import Rejected, Unavailable
+from adapters.core.informer import Feed
+from adapters.core.interfaces import Target, View
+from adapters.core.model import ABSENT, Desired, ObjectRef, Problem, Record, Subject
+from adapters.core.write_fence import Access
 
 KIND = "App"
 TYPO = Problem("BadAnnotation", "there is a typo", "mend it")

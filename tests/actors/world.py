@@ -19,8 +19,8 @@ from actors.runtime.pooled import tell
 from actors.runtime.supervision import System
 from actors.telemetry.log_writer import Journal
 from actors.telemetry.stats import FlowStats
-from adapters.gate import Gate
-from adapters.ports import Source
+from adapters.core.interfaces import Source
+from adapters.core.write_fence import Gate
 from tests.actors.toys import KIND, App, AppFeed, AppView, Store, ToyTarget
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import orjson
 
-from adapters.eureka import shapes
-from adapters.eureka.registration import Lease
-from adapters.model import Instance, Mark, ObjectRef, record_id
+from adapters.core.model import Instance, Mark, ObjectRef, record_id
+from adapters.registries.eureka import shapes
+from adapters.registries.eureka.registration import Lease
 from tests.benchmark.fleet import PORT, ZONE, Slice, pod_labels
 from tests.support.ports import LOOPBACK
 from tests.support.waiting import PATIENCE

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
-from adapters.scope import shard_of
+from adapters.core.scope import shard_of
 from tests.benchmark import bare
 from tests.benchmark.bench import Bench
 from tests.benchmark.changing import withdrawal_delay

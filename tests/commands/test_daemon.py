@@ -10,9 +10,9 @@ import pytest
 
 from actors.app.flows.namespaces import missing_namespaces
 from actors.app.settings import ClusterSettings, Settings
-from adapters.gate import Gate
+from adapters.core.model import OWNER_KEY
+from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
-from adapters.model import OWNER_KEY
 from tests.servers.tools import ROOT, tool
 from tests.support.accounts import rule
 from tests.support.daemon import FROM_CHECKOUT, Svcmirror

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from actors.telemetry.log_writer import Journal, JournalHandler, json_line, text_line
-from adapters.redaction import register_secret
+from adapters.core.redaction import register_secret
 
 NASTY = 'two\nlines \x1b[31m "quoted" \udc80'
 

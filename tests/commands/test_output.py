@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from actors.cli.output import say, say_json
-from adapters.redaction import register_secret
+from adapters.core.redaction import register_secret
 from tests.commands.test_inspection import MANIFESTS
 from tests.servers.tools import ROOT
 from tests.support.daemon import FROM_CHECKOUT

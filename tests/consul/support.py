@@ -3,9 +3,9 @@
 import contextlib
 import re
 
-from adapters.consul.client import ConsulAccess, ConsulClient
-from adapters.gate import Gate
-from adapters.text import path_segment
+from adapters.core.text import path_segment
+from adapters.core.write_fence import Gate
+from adapters.registries.consul.client import ConsulAccess, ConsulClient
 from tests.servers.tools import ROOT
 from tests.support.waiting import PATIENCE
 

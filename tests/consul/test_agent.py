@@ -3,12 +3,12 @@ import socket
 
 import pytest
 
-from adapters.consul.agent import ConsulAgent
-from adapters.consul.agent_service import AgentService, Check, agent_record, registration
-from adapters.consul.protocol_rule import ProtocolRule
-from adapters.consul.stranded import StrandedRecords
-from adapters.errors import Rejected, Unavailable
-from adapters.model import Mark, ObjectRef
+from adapters.core.errors import Rejected, Unavailable
+from adapters.core.model import Mark, ObjectRef
+from adapters.registries.consul.agent import ConsulAgent
+from adapters.registries.consul.agent_service import AgentService, Check, agent_record, registration
+from adapters.registries.consul.protocol_rule import ProtocolRule
+from adapters.registries.consul.stranded import StrandedRecords
 from tests.consul.support import client_of, smallest_token, tidied
 from tests.contracts.target import TargetContract
 from tests.servers.consul import Consul

@@ -2,10 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from adapters.consul import transaction
-from adapters.consul.catalog import ConsulCatalog
-from adapters.errors import Rejected, Unavailable
-from adapters.model import Instance, Mark, ObjectRef
+from adapters.core.errors import Rejected, Unavailable
+from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.registries.consul import transaction
+from adapters.registries.consul.catalog import ConsulCatalog
 from tests.consul.support import client_of, smallest_token
 from tests.contracts.target import RegistryContract
 

@@ -1,9 +1,9 @@
 import pytest
 import trustme
 
-from adapters.consul.client import ConsulAccess
-from adapters.errors import BadSetting, Unavailable
+from adapters.core.errors import BadSetting, Unavailable
 from adapters.http import basic_auth
+from adapters.registries.consul.client import ConsulAccess
 from tests.consul.support import client_of
 from tests.http.scripted import ScriptedServer, answer
 from tests.servers.consul import Consul

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from adapters.consul.meta import fitted
-from adapters.errors import Rejected
-from adapters.model import Mark, ObjectRef
+from adapters.core.errors import Rejected
+from adapters.core.model import Mark, ObjectRef
+from adapters.registries.consul.meta import fitted
 
 SOURCE = ObjectRef("Service", "shop", "cart")
 FIXED = Mark("east", "default", "consul").metadata(SOURCE)

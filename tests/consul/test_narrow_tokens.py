@@ -4,12 +4,12 @@ import contextlib
 
 import pytest
 
-from adapters.consul import acl
-from adapters.consul.catalog import ConsulCatalog
-from adapters.consul.client import ConsulClient
-from adapters.errors import Unavailable
-from adapters.foreign import Hidden
-from adapters.model import Instance, Mark, ObjectRef
+from adapters.core.errors import Unavailable
+from adapters.core.foreign import Hidden
+from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.registries.consul import acl
+from adapters.registries.consul.catalog import ConsulCatalog
+from adapters.registries.consul.client import ConsulClient
 from tests.consul.support import client_of
 from tests.consul.test_reader import READ_NODES, READ_SERVICES, Machine, reader_of
 from tests.contracts.reader import Follower, unique
@@ -56,7 +56,7 @@ def token(consul_acl):
 
 @pytest.fixture
 def follower(consul_acl, token, monkeypatch):
-    monkeypatch.setattr("adapters.consul.reader._BLOCK_SECONDS", 0.1)
+    monkeypatch.setattr("adapters.registries.consul.reader._BLOCK_SECONDS", 0.1)
     follower = Follower(reader_of(consul_acl.url, token=token.secret))
     yield follower
     follower.reader.stop()

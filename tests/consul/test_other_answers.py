@@ -5,11 +5,11 @@ import json
 
 import pytest
 
-from adapters.consul.agent import ConsulAgent
-from adapters.consul.agent_service import AgentService, Check, agent_record, registration
-from adapters.consul.catalog import ConsulCatalog
-from adapters.errors import Unavailable
-from adapters.model import Instance, Mark, ObjectRef
+from adapters.core.errors import Unavailable
+from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.registries.consul.agent import ConsulAgent
+from adapters.registries.consul.agent_service import AgentService, Check, agent_record, registration
+from adapters.registries.consul.catalog import ConsulCatalog
 from tests.consul.support import client_of
 from tests.http.scripted import ScriptedServer, answer
 

@@ -5,11 +5,11 @@ import threading
 
 import pytest
 
-from adapters.consul.client import ConsulAccess, ConsulClient
-from adapters.consul.health import instance_of
-from adapters.consul.reader import CONNECTIONS, ConsulReader
-from adapters.errors import Unavailable
-from adapters.gate import Gate
+from adapters.core.errors import Unavailable
+from adapters.core.write_fence import Gate
+from adapters.registries.consul.client import ConsulAccess, ConsulClient
+from adapters.registries.consul.health import instance_of
+from adapters.registries.consul.reader import CONNECTIONS, ConsulReader
 from tests.contracts.reader import INTERVAL, Follower, ReaderContract, unique
 from tests.support.waiting import eventually
 
@@ -189,7 +189,7 @@ def test_a_check_that_came_and_went_between_two_listings_is_not_kept(consul, mac
 def test_many_services_share_a_few_connections_and_cost_nothing_while_idle(
     consul, machine, following, proxy, monkeypatch
 ):
-    monkeypatch.setattr("adapters.consul.reader._BLOCK_SECONDS", 0.05)
+    monkeypatch.setattr("adapters.registries.consul.reader._BLOCK_SECONDS", 0.05)
     names = [unique("many") for _ in range(300)]
     machine.register()
     for start in range(0, len(names), 60):
@@ -253,7 +253,7 @@ def test_rights_lost_in_mid_read_remove_nothing(consul_acl, guarded_machine, fol
 
 
 def test_a_restart_without_data_is_followed(own_consul, following, monkeypatch):
-    monkeypatch.setattr("adapters.consul.reader._BLOCK_SECONDS", 2)
+    monkeypatch.setattr("adapters.registries.consul.reader._BLOCK_SECONDS", 2)
     machine, follower = Machine(own_consul), following(own_consul.url)
     for number in range(20):  # So that the index will go backwards.
         machine.add("cart", str(number), "10.0.0.1")
@@ -269,8 +269,8 @@ def test_a_restart_without_data_is_followed(own_consul, following, monkeypatch):
 def test_a_restart_between_a_read_and_its_blocking_queries_is_followed(
     own_consul, following, monkeypatch
 ):
-    monkeypatch.setattr("adapters.consul.reader._BLOCK_SECONDS", 600)
-    monkeypatch.setattr("adapters.consul.reader._BLOCK_TIMEOUT", 600)
+    monkeypatch.setattr("adapters.registries.consul.reader._BLOCK_SECONDS", 600)
+    monkeypatch.setattr("adapters.registries.consul.reader._BLOCK_TIMEOUT", 600)
     restarted, block = threading.Event(), ConsulReader._block
     monkeypatch.setattr(ConsulReader, "_block", lambda *call: restarted.wait() and block(*call))
     machine = Machine(own_consul)

@@ -14,10 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from adapters.errors import Unavailable
-from adapters.gate import Gate
+from adapters.core.errors import Unavailable
+from adapters.core.model import Mark, ObjectRef
+from adapters.core.write_fence import Gate
 from adapters.http import HttpClient
-from adapters.model import Mark, ObjectRef
 from tests.support.ports import LOOPBACK
 from tests.support.waiting import PATIENCE, eventually
 

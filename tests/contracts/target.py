@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from adapters.errors import Fenced, Unavailable
-from adapters.gate import Gate
-from adapters.model import OWNER_KEY, SOURCE_KEY, Instance, Mark, ObjectRef
+from adapters.core.errors import Fenced, Unavailable
+from adapters.core.model import OWNER_KEY, SOURCE_KEY, Instance, Mark, ObjectRef
+from adapters.core.write_fence import Gate
 from tests.support.waiting import eventually
 
 

@@ -1,13 +1,13 @@
 """Objects as the API server gives them, and a view to show them to."""
 
-from adapters.declarations.names import DeclaredNames
-from adapters.declarations.pods import PodRules, decode_pod
-from adapters.declarations.services import ServiceRules
-from adapters.declarations.view import DeclarationsView
-from adapters.feed import Change, Feed
+from adapters.controllers.kube2consul.names import DeclaredNames
+from adapters.controllers.kube2consul.pods import PodRules, decode_pod
+from adapters.controllers.kube2consul.services import ServiceRules
+from adapters.controllers.kube2consul.view import DeclarationsView
+from adapters.controllers.names.index import NamePolicy
+from adapters.core.informer import Change, Feed
+from adapters.core.model import Mark, ObjectRef
 from adapters.kube.objects import decode_node, decode_service
-from adapters.model import Mark, ObjectRef
-from adapters.names.index import NamePolicy
 
 MARK = Mark("east", "default", "consul-agent")
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from adapters.declarations.view import DeclarationsView
-from adapters.feed import Change
-from adapters.model import ObjectRef
-from adapters.ports import Unapplied
+from adapters.controllers.kube2consul.view import DeclarationsView
+from adapters.core.informer import Change
+from adapters.core.interfaces import Unapplied
+from adapters.core.model import ObjectRef
 from tests.declarations.objects import World, annotations, container, reasons
 
 GOOD = annotations(80, NAME="my.portal", TAGS="protocol:UI,url:/ui", NAME_2="api")

@@ -1,9 +1,9 @@
 import pytest
 
-from adapters.consul.agent_service import AgentService, Check
-from adapters.declarations.pdm import CONNECTIONS, Planes
-from adapters.gate import Gate
+from adapters.controllers.kube2consul.pdm import CONNECTIONS, Planes
+from adapters.core.write_fence import Gate
 from adapters.http import HttpClient
+from adapters.registries.consul.agent_service import AgentService, Check
 from tests.declarations.objects import World, container, reasons, services_of
 from tests.support.waiting import eventually
 

@@ -1,8 +1,8 @@
 import pytest
 
-from adapters.consul.agent_service import AgentService, Check
-from adapters.declarations.tables import table
-from adapters.model import ABSENT
+from adapters.controllers.kube2consul.tables import table
+from adapters.core.model import ABSENT
+from adapters.registries.consul.agent_service import AgentService, Check
 from tests.declarations.objects import World, container, reasons, services_of
 
 REST = {"NAME": "api", "TAGS": "protocol:REST"}

@@ -3,9 +3,9 @@ import json
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from adapters.consul.agent_service import registration, stored_record
-from adapters.declarations.keys import POD_ATTRIBUTES
-from adapters.declarations.tables import table
+from adapters.controllers.kube2consul.keys import POD_ATTRIBUTES
+from adapters.controllers.kube2consul.tables import table
+from adapters.registries.consul.agent_service import registration, stored_record
 from tests.declarations.objects import MARK, World, annotations, container
 
 thorough = settings(

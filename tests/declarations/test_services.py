@@ -1,7 +1,7 @@
 import pytest
 
-from adapters.consul.agent_service import AgentService, Check
-from adapters.model import OWNER_LABEL, ObjectRef
+from adapters.core.model import OWNER_LABEL, ObjectRef
+from adapters.registries.consul.agent_service import AgentService, Check
 from tests.declarations.objects import World, annotations, reasons, services_of
 
 WEB = annotations(80, NAME="web")

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from actors import VERSION
-from adapters.names.owners import OwnerRule
+from adapters.controllers.names.owners import OwnerRule
 from tests.deploy import rendering
 from tests.deploy.rendering import CHART, helm, render
 from tests.servers.tools import tool

@@ -2,10 +2,10 @@ import contextlib
 
 import pytest
 
-from adapters.eureka.client import EurekaClient
-from adapters.eureka.registry import EurekaRegistry
-from adapters.gate import Gate
-from adapters.model import Instance, Mark, ObjectRef
+from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.core.write_fence import Gate
+from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.registry import EurekaRegistry
 from tests.http.scripted import ScriptedServer
 from tests.support.waiting import PATIENCE
 

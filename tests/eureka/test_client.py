@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from adapters.errors import BadSetting, Fenced, Rejected, Unavailable
-from adapters.gate import Gate
+from adapters.core.errors import BadSetting, Fenced, Rejected, Unavailable
+from adapters.core.write_fence import Gate
 from adapters.http import SecretFile, basic_auth
 from tests.http.scripted import answer
 

@@ -1,8 +1,8 @@
 import pytest
 
-from adapters.eureka import shapes
-from adapters.eureka.client import EurekaClient
-from adapters.eureka.registry import EurekaRegistry
+from adapters.registries.eureka import shapes
+from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.registry import EurekaRegistry
 from tests.contracts.target import RegistryContract
 from tests.support.waiting import PATIENCE
 

@@ -8,7 +8,7 @@ import zlib
 import orjson
 import pytest
 
-from adapters.errors import Unavailable
+from adapters.core.errors import Unavailable
 from tests.http.scripted import answer
 
 MIB = 1024 * 1024
@@ -19,11 +19,11 @@ MARK = (
 HEAD, TAIL = b'{"applications":{"application":[{"name":"A","instance":[', b"null]}]}}"
 LIST_AND_REPORT = """
 import re, sys
-from adapters.errors import Unavailable
-from adapters.eureka.client import EurekaClient
-from adapters.eureka.registry import EurekaRegistry
-from adapters.gate import Gate
-from adapters.model import Mark
+from adapters.core.errors import Unavailable
+from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.registry import EurekaRegistry
+from adapters.core.write_fence import Gate
+from adapters.core.model import Mark
 
 client = EurekaClient(sys.argv[1], option="--to-eureka", gate=Gate(), timeout=300)
 try:

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from adapters.model import SOURCE_KEY
+from adapters.core.model import SOURCE_KEY
 from tests.eureka.watching import ips, renewed, stored
 from tests.http.scripted import ScriptedServer, answer
 from tests.servers.eureka import SpringClient

@@ -5,11 +5,11 @@ import json
 
 import pytest
 
-from adapters.errors import Unavailable
-from adapters.eureka.client import EurekaClient
-from adapters.eureka.reader import EurekaReader
-from adapters.foreign import ForeignPort
-from adapters.gate import Gate
+from adapters.core.errors import Unavailable
+from adapters.core.foreign import ForeignPort
+from adapters.core.write_fence import Gate
+from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.reader import EurekaReader
 from tests.contracts.reader import INTERVAL, Follower, ReaderContract, unique
 from tests.http.scripted import ScriptedServer, answer
 from tests.servers.eureka import Eureka
@@ -201,7 +201,7 @@ def test_without_deltas_uptime_tells_the_last_instance_leaving_from_a_restart(st
 
 
 def test_after_a_gap_longer_than_deltas_are_kept_everything_is_read(monkeypatch):
-    monkeypatch.setattr("adapters.eureka.reader._LONGEST_GAP", 0)
+    monkeypatch.setattr("adapters.registries.eureka.reader._LONGEST_GAP", 0)
     ids, asked = reads(listing("UP_1_", instance("a")), listing("UP_1_", instance("b")), count=2)
     assert (ids, asked) == ([["a"], ["b"]], ["/apps", "/apps", "/status"])
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from adapters.errors import Rejected
+from adapters.core.errors import Rejected
 from tests.contracts.target import settles_on
 from tests.http.scripted import answer
 from tests.support.waiting import eventually

@@ -3,9 +3,9 @@ import pytest
 from actors.app.flows.eureka import EurekaSettings
 from actors.app.flows.wiring import Wiring
 from actors.app.settings import Settings, TimingSettings
-from adapters.errors import BadSetting
-from adapters.gate import Gate
-from adapters.kube.manifests import ManifestWatches
+from adapters.core.errors import BadSetting
+from adapters.core.write_fence import Gate
+from adapters.kube.offline.manifests import ManifestWatches
 
 
 def flows(heartbeat=30, **options):

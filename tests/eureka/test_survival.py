@@ -4,7 +4,7 @@ import signal
 from collections import Counter
 from pathlib import Path
 
-from adapters.model import INSTALLATION_KEY, OWNER_KEY, SOURCE_KEY
+from adapters.core.model import INSTALLATION_KEY, OWNER_KEY, SOURCE_KEY
 from tests.eureka.watching import ips, renewed, stored
 from tests.support.cluster import pod_address
 from tests.support.waiting import eventually, eventually_equal

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.errors import Unavailable
+from adapters.core.errors import Unavailable
 from tests.http.scripted import answer
 from tests.support.waiting import eventually_equal
 

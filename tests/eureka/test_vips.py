@@ -2,8 +2,8 @@
 
 import pytest
 
-from adapters.eureka.vips import Member, VipGrouping, parse_vips
-from adapters.model import Mark, ObjectRef
+from adapters.core.model import Mark, ObjectRef
+from adapters.registries.eureka.vips import Member, VipGrouping, parse_vips
 from tests.contracts.reader import Follower, unique
 from tests.eureka.test_reader import instance as stored
 from tests.eureka.test_reader import read_one, reader_of

@@ -1,12 +1,12 @@
 """A view of objects as the API server sends them, in a time that the test sets."""
 
-from adapters.errors import Rejected
-from adapters.export.policy import Policy
-from adapters.export.view import ExportView
-from adapters.feed import Change, Feed
+from adapters.controllers.services.policy import Policy
+from adapters.controllers.services.view import ExportView
+from adapters.core.errors import Rejected
+from adapters.core.informer import Change, Feed
+from adapters.core.interfaces import RecordFormat
+from adapters.core.model import Mark, ObjectRef, Record, record_id
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, PODS, SERVICES
-from adapters.model import Mark, ObjectRef, Record, record_id
-from adapters.ports import RecordFormat
 
 MARK = Mark("owner", "default", "eureka")
 HTTP = {"name": "http", "port": 80, "targetPort": 3000}

@@ -4,8 +4,8 @@ import json
 
 import yaml
 
-from adapters.errors import BadSetting
-from adapters.kube.manifests import ManifestWatches
+from adapters.core.errors import BadSetting
+from adapters.kube.offline.manifests import ManifestWatches
 from tests.support.kube_api import ApiError
 
 SOUND = {

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adapters.core.model import Severity
+from adapters.core.scope import Scope, Shard
 from adapters.kube.objects import slices_within
-from adapters.model import Severity
-from adapters.scope import Scope, Shard
 from tests.export.scene import Scene, endpoint, port, serving
 from tests.support.properties import repeatable
 

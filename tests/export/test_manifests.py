@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from adapters.errors import BadSetting
-from adapters.kube import documents, limits
-from adapters.kube.manifests import ManifestWatches
+from adapters.core.errors import BadSetting
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
+from adapters.kube.offline import documents, limits
+from adapters.kube.offline.manifests import ManifestWatches
 
 CART = """\
 apiVersion: v1

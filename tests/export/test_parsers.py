@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.export.annotations import AddressMode, read_annotations
+from adapters.controllers.services.annotations import AddressMode, read_annotations
+from adapters.core.text import parse_duration
 from adapters.kube.selector import Selector
-from adapters.text import parse_duration
 from tests.support.properties import AWKWARD, repeatable
 
 OURS = ["enabled", "name", "port", "address-mode", "targets", "health-path", "tags", "weight"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.export.metadata import MetadataFilter, parse_pattern
+from adapters.controllers.services.metadata import MetadataFilter, parse_pattern
 from tests.export.scene import HTTP, Scene, endpoint, port, serving
 from tests.export.test_stored_shapes import FORMATS
 from tests.export.test_translation import with_ports

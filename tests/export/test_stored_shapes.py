@@ -4,13 +4,13 @@ from functools import partial
 
 import pytest
 
-from adapters import limits
-from adapters.consul.catalog import ConsulCatalog
-from adapters.eureka import shapes
-from adapters.eureka.client import EurekaClient
-from adapters.eureka.registry import EurekaRegistry
-from adapters.gate import Gate
-from adapters.servicecomb.registry import ServiceCombRegistry
+from adapters.core import limits
+from adapters.core.write_fence import Gate
+from adapters.registries.consul.catalog import ConsulCatalog
+from adapters.registries.eureka import shapes
+from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.registry import EurekaRegistry
+from adapters.registries.servicecomb.registry import ServiceCombRegistry
 from tests.export.scene import HTTP, MARK, Scene, endpoint, port, serving
 
 EUREKA = EurekaClient("http://127.0.0.1:1/eureka", option="--to-eureka", gate=Gate())  # Not called.

@@ -2,13 +2,13 @@
 
 import pytest
 
-from adapters.export.annotations import AddressMode
-from adapters.export.policy import NameTemplate
-from adapters.export.protocol import protocol_of
+from adapters.controllers.services.annotations import AddressMode
+from adapters.controllers.services.policy import NameTemplate
+from adapters.controllers.services.protocol import protocol_of
+from adapters.core.model import Mark, Severity
+from adapters.core.scope import Scope, Shard, shard_of
 from adapters.kube.objects import ServicePort
 from adapters.kube.selector import Selector
-from adapters.model import Mark, Severity
-from adapters.scope import Scope, Shard, shard_of
 from tests.export.scene import HTTP, Scene, endpoint, port, serving
 
 CONSUL = "consul.hashicorp.com/service-"

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from adapters.errors import BadSetting, Fenced, Unavailable
-from adapters.gate import Access, Gate
+from adapters.core.errors import BadSetting, Fenced, Unavailable
+from adapters.core.write_fence import Access, Gate
 from adapters.http import HttpClient, SecretFile, Tls, deadline
 from tests.http.scripted import ScriptedServer, answer
 

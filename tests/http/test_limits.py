@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from urllib3.connection import HTTPConnection
 
-from adapters.consul.client import ConsulClient
-from adapters.errors import Fenced, Unavailable
-from adapters.gate import Gate
+from adapters.core.errors import Fenced, Unavailable
+from adapters.core.write_fence import Gate
 from adapters.http import MIB, HttpClient
-from adapters.servicecomb.client import ServiceCombClient
+from adapters.registries.consul.client import ConsulClient
+from adapters.registries.servicecomb.client import ServiceCombClient
 from tests.http.scripted import ScriptedServer, answer
 from tests.support.waiting import PATIENCE, eventually
 

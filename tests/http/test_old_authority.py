@@ -2,8 +2,8 @@
 
 import pytest
 
-from adapters.errors import Unavailable
-from adapters.gate import Gate
+from adapters.core.errors import Unavailable
+from adapters.core.write_fence import Gate
 from adapters.http.client import HttpClient
 from adapters.http.settings import Tls
 from tests.http.scripted import ScriptedServer, answer

@@ -10,11 +10,11 @@ from urllib.parse import quote, quote_plus
 import pytest
 import trustme
 
-from adapters import redaction
-from adapters.errors import BadSetting
-from adapters.gate import Gate
+from adapters.core import redaction
+from adapters.core.errors import BadSetting
+from adapters.core.redaction import redacted, register_secret
+from adapters.core.write_fence import Gate
 from adapters.http import HttpClient, Reply, SecretFile, Tls, basic_auth
-from adapters.redaction import redacted, register_secret
 from tests.servers.tools import ROOT
 
 SECRETS = ["hunter2", 'p@ss/w"rd &<é>\\+=', "3f9c1e7a-52b4-4d08-9a61-c07e5d2b8f43", "a b+c/d=1"]
@@ -145,7 +145,7 @@ def test_a_proxys_password_that_is_not_escaped_is_refused_and_not_repeated(login
 def test_an_exception_that_nothing_catches_is_redacted_on_any_thread():
     program = """
 import threading
-from adapters.redaction import redact_tracebacks, register_secret
+from adapters.core.redaction import redact_tracebacks, register_secret
 register_secret(secret := "hunter" + "2")
 redact_tracebacks()
 thread = threading.Thread(target=int, args=[secret])

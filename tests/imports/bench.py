@@ -4,18 +4,18 @@ import math
 from dataclasses import replace
 from types import SimpleNamespace
 
-from adapters.feed import Change, Feed
-from adapters.foreign import ForeignInstance, ForeignPort, ForeignService, Hidden
-from adapters.imports.address_pool import AddressRanges, parse_range
-from adapters.imports.addresses import CLAIMS, claims
-from adapters.imports.feed import Evidence
-from adapters.imports.names import ServiceKey
-from adapters.imports.offer import Selection
-from adapters.imports.retention import Retention, timestamp
-from adapters.imports.rules import EntryOptions, Rules
-from adapters.imports.view import ImportView
-from adapters.model import Mark, Problem, Record
-from adapters.scope import Shard
+from adapters.controllers.imports.address_pool import AddressRanges, parse_range
+from adapters.controllers.imports.addresses import CLAIMS, claims
+from adapters.controllers.imports.informer import Evidence
+from adapters.controllers.imports.names import ServiceKey
+from adapters.controllers.imports.offer import Selection
+from adapters.controllers.imports.retention import Retention, timestamp
+from adapters.controllers.imports.rules import EntryOptions, Rules
+from adapters.controllers.imports.view import ImportView
+from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService, Hidden
+from adapters.core.informer import Change, Feed
+from adapters.core.model import Mark, Problem, Record
+from adapters.core.scope import Shard
 
 MARK = Mark("east", "default", "import")
 REGISTRIES = ("eureka", "consul", "servicecomb")

@@ -5,7 +5,7 @@ import ipaddress
 
 import pytest
 
-from adapters.imports.address_pool import AddressRanges
+from adapters.controllers.imports.address_pool import AddressRanges
 from tests.imports.bench import MARK, RETAIN, Bench, instance, service
 from tests.imports.conftest import Imports
 from tests.imports.istio_rules import check_entry

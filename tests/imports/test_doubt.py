@@ -2,8 +2,8 @@
 
 import pytest
 
-from adapters.deletion_guard import WINDOW
-from adapters.scope import Shard
+from adapters.core.deletion_guard import WINDOW
+from adapters.core.scope import Shard
 from tests.imports.bench import HOLD, Bench, instance, rules, service
 
 FLEET = [service(f"app-{n}", f"10.0.0.{n + 1}") for n in range(20)]

@@ -3,10 +3,10 @@
 import pytest
 
 from actors.reconcile.work_queue import Tracker
-from adapters.imports import translation
-from adapters.imports.names import ServiceKey
-from adapters.imports.offer import Intake
-from adapters.ports import Source
+from adapters.controllers.imports import translation
+from adapters.controllers.imports.names import ServiceKey
+from adapters.controllers.imports.offer import Intake
+from adapters.core.interfaces import Source
 from tests.imports.bench import POLL, Bench, InjectedBug, instance, service
 
 A, B, C, D = (f"10.0.0.{n}" for n in range(1, 5))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.foreign import Hidden
+from adapters.core.foreign import Hidden
 from tests.imports.bench import HOLD, Bench, service
 from tests.imports.registries import InConsul
 from tests.support.waiting import eventually, eventually_equal

@@ -2,7 +2,7 @@ import click
 import pytest
 
 from actors.app.flows.imports import ImportSettings
-from adapters.errors import BadSetting
+from adapters.core.errors import BadSetting
 
 SPECIAL = ("8.8.0.0/16", "10.0.0.0/7", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/8", "fe80::/64")
 

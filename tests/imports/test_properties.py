@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from adapters.foreign import ForeignInstance, ForeignPort, ForeignService
+from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService
 from tests.imports.bench import REGISTRIES, Bench, service
 from tests.imports.istio_rules import calls, check_entry
 

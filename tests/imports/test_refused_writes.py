@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from adapters.errors import Rejected, Unavailable
-from adapters.imports import entries, services
-from adapters.imports.update import HostUpdate
+from adapters.controllers.imports import entries, services
+from adapters.controllers.imports.update import HostUpdate
+from adapters.core.errors import Rejected, Unavailable
 from tests.imports.bench import MARK, Bench, instance, service
 from tests.support.waiting import eventually, eventually_equal
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from adapters.imports.entries import BridgeEntries
-from adapters.imports.names import check_host_template
-from adapters.imports.offer import Port
-from adapters.model import OWNER_KEY
+from adapters.controllers.imports.entries import BridgeEntries
+from adapters.controllers.imports.names import check_host_template
+from adapters.controllers.imports.offer import Port
+from adapters.core.model import OWNER_KEY
 from tests.imports.bench import Bench, instance, service
 from tests.imports.istio_rules import calls, check_entry
 

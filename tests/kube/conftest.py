@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
-from adapters.gate import Gate
-from adapters.kube import credentials
+from adapters.core.write_fence import Gate
+from adapters.kube.auth import credentials
 from adapters.kube.client import KubeClient
 from tests.http.scripted import ScriptedServer
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from adapters.errors import BadSetting
-from adapters.gate import Gate
+from adapters.core.errors import BadSetting
+from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
 from tests.http.scripted import answer
 from tests.servers.tools import tool

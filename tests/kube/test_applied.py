@@ -4,12 +4,12 @@ import threading
 
 import pytest
 
-from adapters.errors import Rejected, Unavailable
-from adapters.gate import Gate
+from adapters.core.errors import Rejected, Unavailable
+from adapters.core.model import OWNER_LABEL, Mark, ObjectRef, Record
+from adapters.core.write_fence import Gate
 from adapters.kube.applied import AppliedObjects, Kind, object_record
 from adapters.kube.client import KubeClient
 from adapters.kube.watcher import ClusterWatches
-from adapters.model import OWNER_LABEL, Mark, ObjectRef, Record
 from tests.contracts.target import TargetContract, settles_on
 from tests.support.accounts import rule
 from tests.support.waiting import PATIENCE, eventually

@@ -6,8 +6,8 @@ import tracemalloc
 import pytest
 import urllib3
 
-from adapters.errors import Fenced, Unavailable
-from adapters.gate import Access, Gate
+from adapters.core.errors import Fenced, Unavailable
+from adapters.core.write_fence import Access, Gate
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
 from adapters.kube.reply import MAX_BYTES, MAX_VALUES
 from tests.http.scripted import answer

@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from adapters.errors import Unavailable
-from adapters.kube import credentials, exec_plugin
+from adapters.core.errors import Unavailable
+from adapters.core.redaction import redacted
+from adapters.kube.auth import credentials, exec_plugin
+from adapters.kube.auth.kubeconfig_file import MAX_FILE_BYTES
 from adapters.kube.client import ApiError, cluster_identity
-from adapters.kube.kubeconfig_file import MAX_FILE_BYTES
-from adapters.redaction import redacted
 from tests.http.scripted import answer
 from tests.kube.kubeconfigs import (
     OK,

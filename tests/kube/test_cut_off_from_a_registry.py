@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from adapters.kube.handover import UNREACHABLE
+from adapters.kube.election.handover import UNREACHABLE
 from tests.support.waiting import eventually, eventually_equal
 
 FAULTS = {

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from adapters.scope import shard_of
+from adapters.core.scope import shard_of
 from tests.servers.kubernetes import ControlPlane
 from tests.support.accounts import rule
 from tests.support.cluster import Cluster, pod_address

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from adapters.gate import Gate
+from adapters.core.model import Problem, Severity, Subject
+from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.events import EventWriter, read_events
-from adapters.model import Problem, Severity, Subject
 from tests.http.scripted import answer
 from tests.support.accounts import rule
 from tests.support.waiting import eventually, eventually_equal

@@ -2,8 +2,8 @@
 
 import pytest
 
-from adapters.kube.handover import SUCCESSOR, UNREACHABLE, Handover
-from adapters.reach import Route
+from adapters.core.reach import Route
+from adapters.kube.election.handover import SUCCESSOR, UNREACHABLE, Handover
 
 PACE, ROUND = 15, 2
 

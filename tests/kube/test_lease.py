@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from adapters.gate import Gate
+from adapters.core.reach import Route
+from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
-from adapters.kube.handover import SUCCESSOR, Note
-from adapters.kube.lease import Elector
-from adapters.reach import Route
+from adapters.kube.election.handover import SUCCESSOR, Note
+from adapters.kube.election.lease import Elector
 from tests.http.scripted import answer
 from tests.support.accounts import rule
 from tests.support.waiting import PATIENCE, eventually, eventually_equal
@@ -56,7 +56,7 @@ class Replica:
 
 @pytest.fixture(autouse=True)
 def patient_release(monkeypatch):
-    monkeypatch.setattr("adapters.kube.lease._RELEASE_TIMEOUT", PATIENCE)
+    monkeypatch.setattr("adapters.kube.election.lease._RELEASE_TIMEOUT", PATIENCE)
 
 
 @pytest.fixture
@@ -179,7 +179,7 @@ def test_a_leader_hands_over_only_once_it_is_fenced_and_its_calls_have_ended(
         draining.set()
         calls_ended.wait(PATIENCE)
 
-    monkeypatch.setattr("adapters.kube.lease._MAX_PACE", BRIEF)
+    monkeypatch.setattr("adapters.kube.election.lease._MAX_PACE", BRIEF)
     draining, calls_ended = threading.Event(), threading.Event()
     leader = asked_by_b(FOREVER, drain=drain)
     eventually(draining.is_set)

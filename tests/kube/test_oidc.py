@@ -9,9 +9,9 @@ from urllib.parse import parse_qs
 import pytest
 import yaml
 
-from adapters.errors import Unavailable
-from adapters.kube import oidc
-from adapters.redaction import redacted
+from adapters.core.errors import Unavailable
+from adapters.core.redaction import redacted
+from adapters.kube.auth import oidc
 from tests.http.scripted import answer
 from tests.kube.kubeconfigs import OK, connect, document, kubectl_identity, token_sent, user_of
 

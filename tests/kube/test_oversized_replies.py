@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from adapters.errors import Unavailable
+from adapters.core.errors import Unavailable
 from adapters.kube.objects import SERVICES
 from adapters.kube.reply import MAX_BYTES, ReplyTooLarge
 from adapters.kube.watcher import WatchFeed

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.model import OWNER_KEY
+from adapters.core.model import OWNER_KEY
 from tests.fixtures.daemon import BRISK
 from tests.support.waiting import eventually, eventually_equal
 

@@ -8,10 +8,10 @@ import pytest
 import trustme
 from urllib3.util import parse_url
 
-from adapters.errors import Unavailable
-from adapters.kube import credentials
+from adapters.core.errors import Unavailable
+from adapters.core.redaction import redacted
+from adapters.kube.auth import credentials
 from adapters.kube.proxy import proxy_for
-from adapters.redaction import redacted
 from tests.kube.kubeconfigs import OK, SECRET, UNUSED, connect, encoded, refusal, token_sent, write
 from tests.support.old_authority import old_authority
 from tests.support.waiting import eventually

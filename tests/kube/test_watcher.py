@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from adapters.feed import Change
-from adapters.gate import Gate
+from adapters.core.informer import Change
+from adapters.core.write_fence import Gate
 from adapters.kube import watcher
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Resource

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from adapters.export.policy import Policy
-from adapters.export.view import ExportView
+from adapters.controllers.names.index import NamePolicy
+from adapters.controllers.names.memory import HolderMemory
+from adapters.controllers.names.owners import NameOwners, OwnerRule
+from adapters.controllers.services.policy import Policy
+from adapters.controllers.services.view import ExportView
+from adapters.core.interfaces import Source
+from adapters.core.scope import Scope, Shard
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
-from adapters.names.index import NamePolicy
-from adapters.names.memory import HolderMemory
-from adapters.names.owners import NameOwners, OwnerRule
-from adapters.ports import Source
-from adapters.scope import Scope, Shard
 from tests.actors.test_real_view import Cluster
 from tests.actors.toys import AppFeed
 from tests.export.scene import PlainFormat

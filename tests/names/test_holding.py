@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
-from adapters.export.view import ExportView
+from adapters.controllers.services.view import ExportView
+from adapters.core.scope import Shard, shard_of
 from adapters.kube.objects import ENDPOINT_SLICES, SERVICES
-from adapters.scope import Shard, shard_of
 from tests.names.site import Site
 
 

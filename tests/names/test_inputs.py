@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from adapters.names.memory import MAX_BYTES, HolderMemory
-from adapters.names.owners import NameOwners, OwnerRule
+from adapters.controllers.names.memory import MAX_BYTES, HolderMemory
+from adapters.controllers.names.owners import NameOwners, OwnerRule
 
 KEY = "svcmirror/name-holders.eureka"
 

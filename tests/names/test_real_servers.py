@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from adapters.scope import shard_of
+from adapters.core.scope import shard_of
 from tests.declarations.objects import container
 from tests.support.cluster import pod_address
 from tests.support.waiting import eventually, eventually_equal

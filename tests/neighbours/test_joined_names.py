@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from adapters.model import INSTALLATION_KEY, OWNER_KEY
+from adapters.core.model import INSTALLATION_KEY, OWNER_KEY
 from tests.support.waiting import eventually
 
 WEST = {OWNER_KEY: "west", INSTALLATION_KEY: "prod"}

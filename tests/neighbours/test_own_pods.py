@@ -2,8 +2,8 @@
 
 import pytest
 
-from adapters.feed import Feed
-from adapters.imports.own_pods import POD_PLACES, OwnPods
+from adapters.controllers.imports.own_pods import POD_PLACES, OwnPods
+from adapters.core.informer import Feed
 from tests.imports.bench import instance, service
 from tests.support.accounts import rule
 from tests.support.waiting import eventually_equal

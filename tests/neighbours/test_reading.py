@@ -5,9 +5,9 @@ import time
 import orjson
 import pytest
 
-from adapters.eureka.node import Node
-from adapters.model import ObjectRef
-from adapters.neighbours import NeighbourFeed
+from adapters.core.model import ObjectRef
+from adapters.core.neighbours import NeighbourFeed
+from adapters.registries.eureka.node import Node
 from tests.standins.eureka import EurekaStandIn
 from tests.support.waiting import eventually
 

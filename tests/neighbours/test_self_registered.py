@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from adapters.model import OWNER_KEY
+from adapters.core.model import OWNER_KEY
 from tests.eureka.watching import ips
 from tests.servers.eureka import SpringClient
 from tests.support.waiting import eventually, eventually_equal

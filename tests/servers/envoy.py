@@ -6,8 +6,8 @@ import socket
 import subprocess
 from pathlib import Path
 
-from adapters.transcoding.dial import Address
-from adapters.transcoding.envoy import bootstrap
+from adapters.controllers.transcoding.dial import Address
+from adapters.controllers.transcoding.envoy import bootstrap
 from tests.servers.base import Server, direct_session
 from tests.servers.tools import Unavailable
 from tests.support.ports import LOOPBACK, free_port

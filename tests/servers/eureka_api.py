@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import requests
 
-from adapters.model import OWNER_KEY
+from adapters.core.model import OWNER_KEY
 from tests.servers.base import direct_session
 from tests.support.waiting import PATIENCE
 

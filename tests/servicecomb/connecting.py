@@ -1,7 +1,7 @@
 """The product's own clients, on a test's server."""
 
-from adapters.gate import Gate
-from adapters.servicecomb.client import ServiceCombClient
+from adapters.core.write_fence import Gate
+from adapters.registries.servicecomb.client import ServiceCombClient
 from tests.support.waiting import PATIENCE
 
 

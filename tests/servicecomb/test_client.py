@@ -9,10 +9,10 @@ import pytest
 import trustme
 
 from actors.app.flows.servicecomb import ServiceCombSettings
-from adapters.errors import BadSetting, Unavailable
-from adapters.gate import Gate
+from adapters.core.errors import BadSetting, Unavailable
+from adapters.core.write_fence import Gate
 from adapters.http import SecretFile, Tls
-from adapters.servicecomb.client import Account
+from adapters.registries.servicecomb.client import Account
 from tests.servicecomb.connecting import client_of
 from tests.standins.servicecomb import ServiceCombStandIn
 
@@ -52,7 +52,7 @@ def test_a_wrong_password_is_never_tried_often_enough_to_block_the_account(
     servicecomb, client, password_file, monkeypatch
 ):
     clock = SimpleNamespace(monotonic=lambda: minute * 60.0)
-    monkeypatch.setattr("adapters.servicecomb.client.time", clock)
+    monkeypatch.setattr("adapters.registries.servicecomb.client.time", clock)
     servicecomb.accounts["mirror"] = "Another-password-2"
     for minute in range(15):  # noqa: B007 (the clock reads it)
         with pytest.raises(Unavailable, match="--servicecomb-password-file"):

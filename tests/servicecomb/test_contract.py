@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.servicecomb.registry import ServiceCombRegistry
+from adapters.registries.servicecomb.registry import ServiceCombRegistry
 from tests.contracts.target import RegistryContract
 from tests.servicecomb.connecting import client_of
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from adapters.errors import Unavailable
-from adapters.foreign import ForeignInstance, ForeignPort
-from adapters.model import Instance, Mark, ObjectRef
-from adapters.servicecomb import directory
-from adapters.servicecomb.endpoints import parse_endpoint
-from adapters.servicecomb.reader import ServiceCombReader
-from adapters.servicecomb.registry import ServiceCombRegistry
+from adapters.core.errors import Unavailable
+from adapters.core.foreign import ForeignInstance, ForeignPort
+from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.registries.servicecomb import directory
+from adapters.registries.servicecomb.endpoints import parse_endpoint
+from adapters.registries.servicecomb.reader import ServiceCombReader
+from adapters.registries.servicecomb.registry import ServiceCombRegistry
 from tests.contracts.reader import INTERVAL, Follower, ReaderContract
 from tests.servicecomb.connecting import client_of
 
@@ -186,7 +186,7 @@ def test_revisions_from_before_a_failure_are_not_trusted(servicecomb):
 
 
 def test_a_restart_between_two_polls_is_mended_by_the_periodic_full_read(servicecomb, monkeypatch):
-    monkeypatch.setattr("adapters.polling.FULL_READ_INTERVAL", 0.1)
+    monkeypatch.setattr("adapters.registries.polling.FULL_READ_INTERVAL", 0.1)
     servicecomb.add("cart", "rest://10.0.0.1:80")
     follower = follow(servicecomb)
     follower.read()

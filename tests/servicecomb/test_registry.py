@@ -2,12 +2,12 @@
 
 import pytest
 
-from adapters.errors import Rejected, Unavailable
+from adapters.core.errors import Rejected, Unavailable
+from adapters.core.model import OWNER_KEY, Instance, Mark, ObjectRef
 from adapters.http import SecretFile
-from adapters.model import OWNER_KEY, Instance, Mark, ObjectRef
-from adapters.servicecomb.client import Account
-from adapters.servicecomb.properties import OMITTED_KEY
-from adapters.servicecomb.registry import ServiceCombRegistry
+from adapters.registries.servicecomb.client import Account
+from adapters.registries.servicecomb.properties import OMITTED_KEY
+from adapters.registries.servicecomb.registry import ServiceCombRegistry
 from tests.contracts.target import settles_on
 from tests.servicecomb.connecting import client_of
 from tests.support.waiting import eventually

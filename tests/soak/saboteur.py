@@ -8,9 +8,9 @@ import sys
 
 from actors.calls.call_queue import CallQueue
 from actors.main import main
-from adapters.consul.catalog import ConsulCatalog
-from adapters.eureka.registry import EurekaRegistry
-from adapters.model import Mark
+from adapters.core.model import Mark
+from adapters.registries.consul.catalog import ConsulCatalog
+from adapters.registries.eureka.registry import EurekaRegistry
 
 
 def drop_live() -> None:

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from actors.cli.tree import tree
-from adapters.model import Instance, Mark, ObjectRef, record_id
-from adapters.scope import shard_of
+from adapters.core.model import Instance, Mark, ObjectRef, record_id
+from adapters.core.scope import shard_of
 
 MARK = Mark("east", "default", "eureka")
 CART = ObjectRef("Service", "shop", "cart")

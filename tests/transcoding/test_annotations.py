@@ -2,11 +2,11 @@
 
 import pytest
 
-from adapters.errors import Rejected
-from adapters.model import ObjectRef
-from adapters.transcoding.annotations import OURS, TRANSFLECT, Exposure, read_exposure
-from adapters.transcoding.filters import Recipe
-from adapters.transcoding.objects import Deployment, Revision, newest, ready_addresses
+from adapters.controllers.transcoding.annotations import OURS, TRANSFLECT, Exposure, read_exposure
+from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.objects import Deployment, Revision, newest, ready_addresses
+from adapters.core.errors import Rejected
+from adapters.core.model import ObjectRef
 
 CART = ObjectRef("Deployment", "shop", "cart")
 

@@ -4,9 +4,9 @@ import pytest
 from google.protobuf.timestamp_pb2 import Timestamp
 from google.rpc.error_details_pb2 import RetryInfo
 
-from adapters.errors import Rejected
-from adapters.transcoding import envoy
-from adapters.transcoding.annotations import Exposure, read_exposure
+from adapters.controllers.transcoding import envoy
+from adapters.controllers.transcoding.annotations import Exposure, read_exposure
+from adapters.core.errors import Rejected
 from tests.servers.envoy import Envoy, refusal
 from tests.servers.grpc_server import shop
 from tests.transcoding.test_authorization import printed_filter

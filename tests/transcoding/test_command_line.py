@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from adapters.model import Mark
+from adapters.core.model import Mark
 from tests.servers.base import direct_session
 from tests.support.ports import LOOPBACK, free_port
 from tests.support.waiting import PATIENCE, eventually, eventually_equal

@@ -4,11 +4,11 @@ import pytest
 import trustme
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
-from adapters.errors import Rejected
-from adapters.transcoding import envoy
-from adapters.transcoding.annotations import Exposure
-from adapters.transcoding.descriptors import describe_api
-from adapters.transcoding.dial import Address, Dial, Security, Unreachable
+from adapters.controllers.transcoding import envoy
+from adapters.controllers.transcoding.annotations import Exposure
+from adapters.controllers.transcoding.descriptors import describe_api
+from adapters.controllers.transcoding.dial import Address, Dial, Security, Unreachable
+from adapters.core.errors import Rejected
 from tests.servers.envoy import refusal
 from tests.servers.grpc_server import BARE, V1, V1ALPHA, compile_protos, shop
 from tests.support.waiting import PATIENCE

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.transcoding.objects import REPLICA_SETS
+from adapters.controllers.transcoding.objects import REPLICA_SETS
 from tests.support.waiting import eventually
 from tests.transcoding.mesh import filters_for
 from tests.transcoding.workloads import REVISION

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import pytest
 
-from adapters.errors import Rejected
-from adapters.gate import Gate
-from adapters.model import ObjectRef, Record
-from adapters.transcoding import reflector as module
-from adapters.transcoding.annotations import Exposure
-from adapters.transcoding.filters import Recipe
-from adapters.transcoding.objects import Revision
-from adapters.transcoding.reflector import Reflector
+from adapters.controllers.transcoding import reflector as module
+from adapters.controllers.transcoding.annotations import Exposure
+from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.objects import Revision
+from adapters.controllers.transcoding.reflector import Reflector
+from adapters.core.errors import Rejected
+from adapters.core.model import ObjectRef, Record
+from adapters.core.write_fence import Gate
 from tests.support.waiting import PATIENCE, eventually
 
 

@@ -4,17 +4,17 @@ import threading
 
 import pytest
 
-from adapters.errors import Rejected
-from adapters.gate import Gate
+from adapters.controllers.transcoding.annotations import Exposure
+from adapters.controllers.transcoding.dial import NoReflection, Security, Unreachable
+from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.objects import Revision
+from adapters.controllers.transcoding.routes import Routes
+from adapters.controllers.transcoding.temporary import TemporaryObjects
+from adapters.core.errors import Rejected
+from adapters.core.model import Mark, ObjectRef
+from adapters.core.scope import Scope
+from adapters.core.write_fence import Gate
 from adapters.kube.client import ApiError
-from adapters.model import Mark, ObjectRef
-from adapters.scope import Scope
-from adapters.transcoding.annotations import Exposure
-from adapters.transcoding.dial import NoReflection, Security, Unreachable
-from adapters.transcoding.filters import Recipe
-from adapters.transcoding.objects import Revision
-from adapters.transcoding.routes import Routes
-from adapters.transcoding.temporary import TemporaryObjects
 
 CART = ObjectRef("Deployment", "shop", "cart")
 RECIPE = Recipe(Revision(CART, "uid", "cart-1", "uid-1", 1, {"app": "cart"}, {}), Exposure(9090))

@@ -5,8 +5,8 @@ import itertools
 import pytest
 import trustme
 
-from adapters.model import Mark
-from adapters.scope import Shard
+from adapters.core.model import Mark
+from adapters.core.scope import Shard
 from tests.servers.envoy import Envoy
 from tests.support.accounts import rule
 from tests.support.ports import LOOPBACK, free_port

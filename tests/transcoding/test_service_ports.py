@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from adapters.model import ObjectRef
-from adapters.transcoding.objects import Revision
-from adapters.transcoding.services import SERVICES, deciding_port, problem_with
+from adapters.controllers.transcoding.objects import Revision
+from adapters.controllers.transcoding.services import SERVICES, deciding_port, problem_with
+from adapters.core.model import ObjectRef
 from tests.servers.envoy import Envoy
 from tests.support.accounts import rule
 from tests.support.waiting import eventually, eventually_equal

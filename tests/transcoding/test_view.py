@@ -2,15 +2,15 @@
 
 import pytest
 
-from adapters.feed import Change
-from adapters.gate import Gate
-from adapters.model import Mark, ObjectRef
-from adapters.transcoding.annotations import Exposure
-from adapters.transcoding.envoy import Api
-from adapters.transcoding.filters import Recipe, filter_record
-from adapters.transcoding.objects import Deployment, Revision
-from adapters.transcoding.reflector import Reflector
-from adapters.transcoding.view import Tally, TranscodingView
+from adapters.controllers.transcoding.annotations import Exposure
+from adapters.controllers.transcoding.envoy import Api
+from adapters.controllers.transcoding.filters import Recipe, filter_record
+from adapters.controllers.transcoding.objects import Deployment, Revision
+from adapters.controllers.transcoding.reflector import Reflector
+from adapters.controllers.transcoding.view import Tally, TranscodingView
+from adapters.core.informer import Change
+from adapters.core.model import Mark, ObjectRef
+from adapters.core.write_fence import Gate
 
 MARK = Mark("here", "default", "transcoding")
 CART = ObjectRef("Deployment", "shop", "cart")

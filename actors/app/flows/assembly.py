@@ -8,11 +8,11 @@ from actors.app.flows.catalog import build_flows
 from actors.app.flows.wiring import Wiring
 from actors.app.settings import ClusterSettings, Settings
 from actors.flow import Flow
-from adapters.errors import BadSetting
-from adapters.feed import Feed
-from adapters.gate import Gate
+from adapters.core.errors import BadSetting
+from adapters.core.informer import Feed
+from adapters.core.write_fence import Gate
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
-from adapters.kube.manifests import ManifestWatches
+from adapters.kube.offline.manifests import ManifestWatches
 from adapters.kube.resource import Watches
 from adapters.kube.watcher import ClusterWatches
 

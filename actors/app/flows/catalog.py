@@ -12,8 +12,8 @@ from actors.app.flows.wiring import FlowSection, Wiring
 from actors.app.options import Section
 from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings, TimingSettings
 from actors.flow import Flow
-from adapters.errors import BadSetting
-from adapters.ports import Registry
+from adapters.core.errors import BadSetting
+from adapters.core.interfaces import Registry
 
 SECTIONS: tuple[type[Section], ...] = (
     EurekaSettings,

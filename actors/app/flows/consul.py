@@ -15,16 +15,16 @@ from actors.app.options import option, switch
 from actors.app.settings import TimingSettings
 from actors.flow import Flow
 from actors.telemetry.stats import FlowStats
-from adapters.consul.agent import ConsulAgent
-from adapters.consul.catalog import ConsulCatalog
-from adapters.consul.stranded import StrandedRecords
-from adapters.declarations import pdm
-from adapters.declarations.pods import PodRules
-from adapters.declarations.services import ServiceRules
-from adapters.declarations.view import declarations_source
-from adapters.errors import BadSetting
+from adapters.controllers.kube2consul import pdm
+from adapters.controllers.kube2consul.pods import PodRules
+from adapters.controllers.kube2consul.services import ServiceRules
+from adapters.controllers.kube2consul.view import declarations_source
+from adapters.core.errors import BadSetting
+from adapters.core.model import ObjectRef
 from adapters.http import HttpClient
-from adapters.model import ObjectRef
+from adapters.registries.consul.agent import ConsulAgent
+from adapters.registries.consul.catalog import ConsulCatalog
+from adapters.registries.consul.stranded import StrandedRecords
 
 
 @dataclass(frozen=True)

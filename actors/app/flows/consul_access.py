@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 
 from actors.app.options import Section, option
-from adapters.consul.client import ConsulAccess, ConsulClient
-from adapters.gate import Gate
+from adapters.core.write_fence import Gate
+from adapters.registries.consul.client import ConsulAccess, ConsulClient
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from actors.app.flows.wiring import FlowSection, Wiring
 from actors.app.options import DURATION, option
 from actors.app.settings import TimingSettings
 from actors.flow import Flow
-from adapters.errors import BadSetting
-from adapters.eureka import shapes
-from adapters.eureka.client import EurekaClient
-from adapters.eureka.registration import Lease
-from adapters.eureka.registry import EurekaRegistry
-from adapters.gate import Gate
+from adapters.core.errors import BadSetting
+from adapters.core.write_fence import Gate
 from adapters.http import SecretFile, Tls
+from adapters.registries.eureka import shapes
+from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.registration import Lease
+from adapters.registries.eureka.registry import EurekaRegistry
 
 _FLOW = "eureka"
 _SHAPES = {"standard": shapes.standard, "eurekamirror": shapes.eurekamirror}

@@ -13,27 +13,32 @@ from actors.app.flows.wiring import FlowSection, Wiring
 from actors.app.options import DURATION, Parsed, option
 from actors.app.settings import DNS_LABEL, TimingSettings
 from actors.flow import Flow
-from adapters.consul.reader import CONNECTIONS, ConsulReader
-from adapters.errors import BadSetting
-from adapters.eureka.reader import EurekaReader
-from adapters.feed import Feed
-from adapters.foreign import Reader
-from adapters.imports.address_pool import DEFAULT_RANGES, AddressRanges, Range, parse_range
-from adapters.imports.addresses import claims
-from adapters.imports.feed import RegistryFeed
-from adapters.imports.labels import label_value
-from adapters.imports.names import check_host_template
-from adapters.imports.offer import Port, Selection
-from adapters.imports.own_pods import POD_PLACES, OwnPods
-from adapters.imports.retention import Retention
-from adapters.imports.rules import KIND, EntryOptions, Rules
-from adapters.imports.target import ImportTarget
-from adapters.imports.view import ImportView
+from adapters.controllers.imports.address_pool import (
+    DEFAULT_RANGES,
+    AddressRanges,
+    Range,
+    parse_range,
+)
+from adapters.controllers.imports.addresses import claims
+from adapters.controllers.imports.informer import RegistryFeed
+from adapters.controllers.imports.labels import label_value
+from adapters.controllers.imports.names import check_host_template
+from adapters.controllers.imports.offer import Port, Selection
+from adapters.controllers.imports.own_pods import POD_PLACES, OwnPods
+from adapters.controllers.imports.retention import Retention
+from adapters.controllers.imports.rules import KIND, EntryOptions, Rules
+from adapters.controllers.imports.target import ImportTarget
+from adapters.controllers.imports.view import ImportView
+from adapters.core.errors import BadSetting
+from adapters.core.foreign import Reader
+from adapters.core.informer import Feed
+from adapters.core.interfaces import Debounce, Source
+from adapters.core.model import ObjectRef
+from adapters.core.text import parse_duration
 from adapters.kube.applied import AppliedObjects
-from adapters.model import ObjectRef
-from adapters.ports import Debounce, Source
-from adapters.servicecomb.reader import ServiceCombReader
-from adapters.text import parse_duration
+from adapters.registries.consul.reader import CONNECTIONS, ConsulReader
+from adapters.registries.eureka.reader import EurekaReader
+from adapters.registries.servicecomb.reader import ServiceCombReader
 
 _FLOW = "import"
 _BRIDGE = "servicecomb-bridge"

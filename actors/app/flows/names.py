@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from actors.app.options import Parsed, Section, option
 from actors.app.settings import Settings, TimingSettings
 from actors.flow import Flow
-from adapters.errors import BadSetting
-from adapters.names.index import NamePolicy
-from adapters.names.memory import HolderMemory
-from adapters.names.owners import NameOwners, OwnerRule
+from adapters.controllers.names.index import NamePolicy
+from adapters.controllers.names.memory import HolderMemory
+from adapters.controllers.names.owners import NameOwners, OwnerRule
+from adapters.core.errors import BadSetting
 
 
 class _OwnerRules(Parsed):

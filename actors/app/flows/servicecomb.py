@@ -9,11 +9,11 @@ from actors.app.flows.wiring import FlowSection, Wiring
 from actors.app.options import Parsed, option
 from actors.app.settings import TimingSettings
 from actors.flow import Flow
-from adapters.errors import BadSetting
-from adapters.gate import Gate
+from adapters.core.errors import BadSetting
+from adapters.core.write_fence import Gate
 from adapters.http import SecretFile, Tls
-from adapters.servicecomb.client import Account, ServiceCombClient
-from adapters.servicecomb.registry import DEFAULT_VERSION, NAME, ServiceCombRegistry
+from adapters.registries.servicecomb.client import Account, ServiceCombClient
+from adapters.registries.servicecomb.registry import DEFAULT_VERSION, NAME, ServiceCombRegistry
 
 _FLOW = "servicecomb"
 _ENVIRONMENTS = ("development", "testing", "acceptance", "production")

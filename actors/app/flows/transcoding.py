@@ -14,23 +14,23 @@ from actors.app.options import DURATION, Parsed, option, switch
 from actors.app.settings import TimingSettings
 from actors.flow import Flow
 from actors.telemetry.stats import FlowStats
-from adapters.errors import BadSetting, Rejected
+from adapters.controllers.transcoding import require_extra
+from adapters.controllers.transcoding.annotations import parse_prefix
+from adapters.controllers.transcoding.dial import Address, Security
+from adapters.controllers.transcoding.filters import Recipe, filter_record
+from adapters.controllers.transcoding.objects import DEPLOYMENTS, KIND, REPLICA_SETS
+from adapters.controllers.transcoding.reflector import Reflector
+from adapters.controllers.transcoding.routes import Routes
+from adapters.controllers.transcoding.service_informer import ServiceFeed
+from adapters.controllers.transcoding.services import SERVICES
+from adapters.controllers.transcoding.target import EnvoyFilters
+from adapters.controllers.transcoding.temporary import TemporaryObjects
+from adapters.controllers.transcoding.view import Tally, TranscodingView
+from adapters.core.errors import BadSetting, Rejected
+from adapters.core.interfaces import Source
+from adapters.core.model import Record
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Json
-from adapters.model import Record
-from adapters.ports import Source
-from adapters.transcoding import require_extra
-from adapters.transcoding.annotations import parse_prefix
-from adapters.transcoding.dial import Address, Security
-from adapters.transcoding.filters import Recipe, filter_record
-from adapters.transcoding.objects import DEPLOYMENTS, KIND, REPLICA_SETS
-from adapters.transcoding.reflector import Reflector
-from adapters.transcoding.routes import Routes
-from adapters.transcoding.service_feed import ServiceFeed
-from adapters.transcoding.services import SERVICES
-from adapters.transcoding.target import EnvoyFilters
-from adapters.transcoding.temporary import TemporaryObjects
-from adapters.transcoding.view import Tally, TranscodingView
 
 NAME = "transcoding"
 
@@ -134,7 +134,7 @@ class TranscodingSettings(FlowSection):
         return [Flow(NAME, source, target, scope.covers, metrics, in_cluster=True)]
 
     def _routes(self, wiring: Wiring, client: KubeClient) -> Routes:
-        from adapters.transcoding.descriptors import describe_api  # It needs the extra.
+        from adapters.controllers.transcoding.descriptors import describe_api  # It needs the extra.
 
         temporary = TemporaryObjects(
             client,

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from actors.app.options import Section
 from actors.app.settings import ClusterSettings, Settings
 from actors.flow import Flow
-from adapters.gate import Gate
+from adapters.core.model import Mark
+from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Watches
-from adapters.model import Mark
 
 
 @dataclass(frozen=True)

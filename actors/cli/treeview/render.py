@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rich.text import Text
 
 from actors.cli.treeview.replay import STOPPED, UNKNOWN, Actor, Run
-from adapters.text import printable
+from adapters.core.text import printable
 
 FOLD_ABOVE = 10
 

@@ -7,7 +7,7 @@ from typing import Any
 from actors.cli.treeview.lines import Line, parse_line
 from actors.runtime.supervision import ROOT_PATH
 from actors.telemetry import log_writer
-from adapters.redaction import redacted
+from adapters.core.redaction import redacted
 
 UNKNOWN = "unknown"
 STOPPED = "stopped"

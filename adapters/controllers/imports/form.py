@@ -1,0 +1,159 @@
+"""What an imported host becomes in the cluster, and how to read it back from there."""
+
+import abc
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
+
+from adapters.controllers.imports.names import ServiceKey, digest
+from adapters.controllers.imports.offer import Endpoint, Offer, Port, Socket, distinct
+from adapters.controllers.imports.retention import RETAINED_ANNOTATION, retained_since, timestamp
+from adapters.controllers.imports.routing import Route, Routing
+from adapters.core.conventions import IpAddress
+from adapters.core.model import Problem
+from adapters.kube.applied import Kind
+from adapters.kube.resource import Json
+
+REGISTRY_LABEL = "svcmirror/registry"
+ORIGINS_ANNOTATION = "svcmirror/origins"
+
+
+class Addresses(NamedTuple):
+    """What callers of a host dial, where the cluster does not allocate that."""
+
+    all: tuple[IpAddress, ...] = ()
+    inherited: tuple[IpAddress, ...] = ()  # Those of them that istiod had given it.
+
+
+class Host(NamedTuple):
+    """All that the objects of one imported name are made from."""
+
+    namespace: str
+    name: str
+    host: str
+    origins: Mapping[str, ServiceKey]  # By registry.
+    routing: Routing
+    stored: Json | None = None  # Its main object, if it has one yet.
+    retained_since: int | None = None
+    addresses: Addresses = Addresses()
+
+
+class Form(abc.ABC):
+    """One way to write a host as Kubernetes objects."""
+
+    kinds: tuple[Kind, ...]
+    """The first is that of the main object, which bears the host's own name."""
+
+    capacity: int
+    """The most endpoints in one object while the cluster refuses to store another."""
+
+    @abc.abstractmethod
+    def manifests(self, host: Host) -> list[Json]:
+        """The main object first. Equal hosts give equal manifests."""
+
+    @abc.abstractmethod
+    def ports(self, stored: Json) -> Iterable[Port]: ...
+
+    @abc.abstractmethod
+    def endpoints(self, stored: Json) -> Iterable[Endpoint]:
+        """Enough to write the object again as it is. Someone may have edited it."""
+
+    @abc.abstractmethod
+    def written(self, stored: Json) -> list[Json]:
+        """The object's endpoints, as they stand in it."""
+
+    @abc.abstractmethod
+    def rewritten(self, stored: Json, endpoints: list[Json]) -> Json:
+        """The object with these in place of its own."""
+
+    def problems(self, host: Host, manifests: Sequence[Json]) -> Iterable[Problem]:
+        """Where calls may not go as the registry says."""
+        return ()
+
+    def must_recreate(self, stored: Json, wanted: Json) -> bool:
+        """Whether the main object serves nobody, and cannot be changed into the wanted one."""
+        return False
+
+    def sockets(self, stored: Json) -> set[Socket]:
+        return {(e.address, port.number) for e in self.endpoints(stored) for port in e.ports}
+
+    def among(self, stored: Json, sockets: Set[Socket]) -> list[Json]:
+        """Those of its written endpoints that lead to any of the sockets."""
+        return [
+            endpoint
+            for endpoint in self.written(stored)
+            if not sockets.isdisjoint(self.sockets(self.rewritten(stored, [endpoint])))
+        ]
+
+    def takes_over(self, unmarked: Json) -> bool:
+        return False
+
+    def offers(self, stored: Sequence[Json]) -> dict[str, Offer]:
+        """What each registry had offered, going by the objects of one host."""
+        ports = frozenset(port for found in stored for port in self.ports(found))
+        endpoints = distinct(e for found in stored for e in self.endpoints(found) if e.ports)
+        wanted = bool(endpoints) or all(retained_since(found) is None for found in stored)
+        return {
+            registry: Offer(
+                registry,
+                key,
+                tuple(e for e in endpoints if e.registry == registry),
+                ports,
+                wanted=wanted,
+            )
+            for found in stored
+            for registry, key in origins_of(found).items()
+        }
+
+
+def manifest(kind: Kind, host: Host, name: str, labels: Json | None = None, **body: object) -> Json:
+    origins = {registry: key._asdict() for registry, key in host.origins.items()}
+    annotations = {ORIGINS_ANNOTATION: json.dumps(origins, sort_keys=True)}
+    if host.retained_since is not None:
+        annotations[RETAINED_ANNOTATION] = timestamp(host.retained_since)
+    metadata = {
+        "namespace": host.namespace,
+        "name": name,
+        "labels": labels or {},
+        "annotations": annotations,
+    }
+    return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **body}
+
+
+def part_name(host: Host, *identity: object) -> str:
+    """For an object beside the main one. No service is ever given such a name for its own."""
+    return f"{host.name[:200].rstrip('.-')}-{digest(host.name, *identity)}"
+
+
+def parts(
+    routes: Sequence[Route], fits: Callable[[Sequence[Route]], bool]
+) -> dict[int, list[Route]]:
+    """Split by a hash, so that one instance's coming or going changes one part."""
+    if fits(routes):
+        return {0: list(routes)}
+    hashes = [int(digest(route.endpoint.address, route.endpoint.ports), 16) for route in routes]
+    for doublings in itertools.count(1):
+        found: dict[int, list[Route]] = defaultdict(list)
+        for route, hashed in zip(routes, hashes, strict=True):
+            found[hashed % 2**doublings].append(route)
+        if all(map(fits, found.values())) or len(found) == len(set(hashes)):
+            break
+    return dict(sorted(found.items()))
+
+
+def ip_families(stored: Json | None) -> list[str]:
+    """Those of a Service's cluster IPs. The first can never change."""
+    return list((stored or {}).get("spec", {}).get("ipFamilies") or ())
+
+
+def origins_of(stored: Json) -> dict[str, ServiceKey]:
+    try:
+        origins = json.loads(stored["metadata"]["annotations"][ORIGINS_ANNOTATION])
+        return {
+            registry: ServiceKey(str(key["app"]), str(key["name"]))
+            for registry, key in origins.items()
+        }
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}

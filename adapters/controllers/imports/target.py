@@ -1,0 +1,55 @@
+"""Writes all the objects of one host as one record, so that they change in a safe order."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from adapters.controllers.imports.form import Form
+from adapters.controllers.imports.update import HostUpdate
+from adapters.core.interfaces import Target
+from adapters.core.model import ObjectRef, Record
+from adapters.kube.applied import AppliedObjects
+from adapters.kube.resource import Json
+
+Objects = dict[str, Json]
+"""Manifests by their id. In a record that is wanted, the main object is the first."""
+
+
+def host_record(source: ObjectRef, objects: Iterable[Record[Json]]) -> Record[Objects]:
+    return Record(source.name, source, {found.id: found.content for found in objects})
+
+
+class ImportTarget(Target[Objects]):
+    def __init__(self, objects: AppliedObjects, form: Form) -> None:
+        self.listing_lag = objects.listing_lag
+        self._objects = objects
+        self._form = form
+
+    def open(self, changed: Callable[[], None]) -> None:
+        self._objects.open(changed)
+
+    def close(self) -> None:
+        self._objects.close()
+
+    def records(self) -> Sequence[Record[Objects]]:
+        by_source: dict[ObjectRef, list[Record[Json]]] = defaultdict(list)
+        for found in self._objects.records():
+            by_source[found.source].append(found)
+        return [host_record(source, objects) for source, objects in by_source.items()]
+
+    def matches(self, wanted: Record[Objects], stored: Record[Objects]) -> bool:
+        return wanted.content.keys() == stored.content.keys() and all(
+            map(self._objects.matches, _each(wanted), _each(stored, order=wanted.content))
+        )
+
+    def register(self, record: Record[Objects]) -> None:
+        stored = self._objects.stored_for(record.source)
+        HostUpdate(self._objects, self._form, stored, _each(record)).run()
+
+    def deregister(self, record: Record[Objects]) -> None:
+        known = {one.id: one for one in _each(record)} | self._objects.stored_for(record.source)
+        for found in known.values():
+            self._objects.deregister(found)
+
+
+def _each(record: Record[Objects], order: Iterable[str] | None = None) -> list[Record[Json]]:
+    return [Record(id, record.source, record.content[id]) for id in order or record.content]

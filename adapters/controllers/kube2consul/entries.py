@@ -1,0 +1,64 @@
+"""What the declarations of one object come to."""
+
+from collections.abc import Iterable, Set
+
+from adapters.controllers.kube2consul.keys import Declaration
+from adapters.core.errors import Rejected
+from adapters.core.model import Desired, Mark, ObjectRef, Problem, Subject
+from adapters.registries.consul.agent_service import (
+    AgentRecord,
+    AgentService,
+    agent_record,
+    check_service,
+)
+from adapters.registries.consul.rejections import dns_problems
+
+
+class Entries:
+    """Collects an object's records and problems. A faulty declaration spoils no other."""
+
+    def __init__(self, mark: Mark, subject: Subject) -> None:
+        self.problems: list[Problem] = []
+        self._incomplete = False  # A faulty declaration's records, whichever they are, stay.
+        self._mark = mark
+        self._subject = subject
+        self._source = ObjectRef(subject.kind, subject.namespace, subject.name)
+        self._records: dict[str, AgentRecord] = {}
+
+    def add(self, declaration: Declaration, services: Iterable[AgentService]) -> None:
+        """All of them, or none and Rejected."""
+        records = [agent_record(self._mark, self._source, service) for service in services]
+        for record in records:
+            try:
+                check_service(record.content)
+            except Rejected as flaw:
+                cause = f"cannot be used: {flaw}"
+                raise declaration.fault("NAME", cause, flaw.problem.mend) from None
+        if any(self._records.get(record.id, record) != record for record in records):
+            cause = f"{declaration.key('NAME')} is ignored: an earlier key has that port and name"
+            self.problems.append(Problem("DeclarationIgnored", cause, "give each its own name"))
+        else:
+            self._records.update((record.id, record) for record in records)
+            self.problems += dns_problems(records[0].content.name) if records else ()
+
+    def refuse(self, fault: Problem) -> None:
+        """For a faulty declaration that nothing can stand in for."""
+        self.problems.append(fault.with_effect("what it declares gets no new record"))
+        self._incomplete = True
+
+    def desired(
+        self,
+        *,
+        serving: Set[str] = frozenset(),
+        dead: Set[str] = frozenset(),
+        waiting: bool = False,
+    ) -> Desired:
+        return Desired(
+            records=self._records,
+            serving=serving,
+            dead=dead - serving,
+            incomplete=self._incomplete,
+            waiting=waiting,
+            problems=tuple(dict.fromkeys(self.problems)),
+            subject=self._subject,
+        )

@@ -1,0 +1,67 @@
+"""Faults that would take a Service's declarations away, and what stands in for those."""
+
+import difflib
+from collections.abc import Container, Iterable, Mapping
+
+from adapters.controllers.kube2consul.keys import (
+    DEFAULT_ID,
+    KEY,
+    SERVICE_ATTRIBUTES,
+    Declaration,
+    Slot,
+)
+from adapters.core.model import Problem
+from adapters.registries.consul.agent_service import AgentRecord
+
+UI_PREFIX = "IUI_"
+
+
+def slot_of(key: str) -> Slot | None:
+    """Of a Service's key, even one whose attribute is misspelled."""
+    match = KEY.fullmatch(key)
+    return (int(match[1]), match[2].partition("_")[2] or DEFAULT_ID) if match else None
+
+
+def misspellings(annotations: Mapping[str, str], ports: Container[int]) -> dict[Slot, Problem]:
+    """Passing over SERVICE_80_NAEM would quietly withdraw what SERVICE_80_NAME had registered."""
+    found = {}
+    for key in sorted(annotations):
+        slot = slot_of(key)
+        if slot is None or slot[0] not in ports:
+            continue
+        typed = key.split("_")[2]
+        close = difflib.get_close_matches(typed.upper(), SERVICE_ATTRIBUTES, n=1, cutoff=0.74)
+        if close and not typed.startswith(close[0]):
+            meant = Declaration(*slot).key(close[0])
+            if meant not in annotations:
+                cause = f"{key} is not a key that svcmirror knows"
+                found[slot] = Problem("InvalidDeclaration", cause, f"rename it {meant}")
+    return found
+
+
+def stored_declarations(records: Iterable[AgentRecord]) -> list[Declaration]:
+    """Those that a Service's records were made from, with their names for ids."""
+    found = {}
+    for record in sorted(records, key=lambda record: record.id):
+        service = record.content
+        port = service.id.removesuffix(f"-{service.name}").rpartition("-")[2]
+        if port.isdecimal():
+            name = service.name
+            protocol = next((tag for tag in service.tags if tag.startswith("protocol:")), "")
+            if protocol.split(":")[1:2] == ["UI"]:
+                name = name.removeprefix(UI_PREFIX)
+            values = {"NAME": name, "TAGS": ",".join(service.tags)}
+            found[port, name] = Declaration(int(port), name, values, recovered=True)
+    return list(found.values())
+
+
+def spare(
+    stored: Iterable[Declaration],
+    port: int,
+    faulty: Declaration | None,
+    taken: Iterable[Declaration],
+) -> Declaration | None:
+    """A stored declaration of that port that no other accounts for; by choice, of the same name."""
+    names = {each.name for each in taken if each.port == port}
+    free = (each for each in stored if each.port == port and each.name not in names)
+    return max(free, key=lambda each: bool(faulty and each.name == faulty.name), default=None)

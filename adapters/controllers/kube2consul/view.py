@@ -1,0 +1,231 @@
+"""Declaring Services and Pods, as a source."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adapters.controllers.kube2consul.faults import stored_declarations
+from adapters.controllers.kube2consul.keys import Declaration
+from adapters.controllers.kube2consul.names import DeclaredNames
+from adapters.controllers.kube2consul.pdm import Answer, Planes
+from adapters.controllers.kube2consul.pods import DECLARING_PODS, DeclaringPod, PodRules
+from adapters.controllers.kube2consul.services import LastGood, ServiceRules, declares, hosts_of
+from adapters.controllers.names.index import NamePolicy
+from adapters.controllers.names.memory import HolderMemory
+from adapters.core.informer import Change, Feed
+from adapters.core.interfaces import Source, Unapplied, View
+from adapters.core.model import ABSENT, Desired, ObjectRef, Problem, Record, Severity
+from adapters.kube.objects import NODES, SERVICES, Node, Service
+from adapters.kube.resource import Watches
+
+_NODES_REVIEW = 2.0  # A feed that fails tells nobody, so it must be asked.
+_UNKNOWN = Desired(
+    present=False,
+    problems=(
+        Problem(
+            "NotDeclared",
+            "no Service in scope has that name, nor does any Pod that declares a service",
+            "set SERVICE_<port>_NAME in a Service's annotations or a container's environment",
+            Severity.NOTE,
+        ),
+    ),
+)
+
+
+def declarations_source(
+    watches: Watches,
+    namespaces: tuple[str, ...],
+    service_rules: ServiceRules,
+    pod_rules: PodRules,
+    planes: Planes | None,
+    *,
+    name_policy: NamePolicy,
+    is_watched: Callable[[str], bool],
+    covers: Callable[[ObjectRef], bool],
+) -> Source:
+    (nodes,) = watches.feeds(NODES)
+    feeds: list[Feed[Any]] = [
+        *watches.feeds(SERVICES, namespaces),
+        *watches.feeds(DECLARING_PODS, namespaces),
+    ]
+
+    def new_view() -> View:
+        names = DeclaredNames(name_policy, feeds, is_watched, covers)
+        return DeclarationsView(service_rules, pod_rules, nodes, planes, names)
+
+    return Source(
+        kinds=("Service", "Pod"),
+        new_view=new_view,
+        feeds=feeds,
+        optional_feeds=[planes] if planes else [],
+        # The Nodes are lazy so that a namespace without node ports needs only a Role.
+        lazy_feeds=[nodes, name_policy.memory],
+    )
+
+
+class DeclarationsView(View):
+    def __init__(
+        self,
+        service_rules: ServiceRules,
+        pod_rules: PodRules,
+        node_feed: Feed[Node],
+        planes: Planes | None,
+        names: DeclaredNames,
+    ) -> None:
+        self._names = names
+        self._service_rules = service_rules
+        self._pod_rules = pod_rules
+        self._node_feed = node_feed
+        self._planes = planes
+        self._services: dict[ObjectRef, Service] = {}
+        self._last_good: dict[ObjectRef, LastGood] = {}
+        self._complete: set[ObjectRef] = set()  # Services that have no use for `_stored`.
+        self._stored: dict[ObjectRef, list[Declaration]] = {}
+        self._on_nodes: set[ObjectRef] = set()
+        self._nodes: dict[str, Node] = {}
+        self._nodes_listed = False
+        self._pods: dict[ObjectRef, DeclaringPod] = {}
+        self._answers: dict[ObjectRef, Answer] = {}
+        self._resolved: dict[ObjectRef, Answer] = {}  # Each Pod's last answer without an error.
+
+    def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        if change.kind == "Node":
+            _store(self._nodes, change.key[1], change.item)
+            return tuple(self._on_nodes)
+        if change.kind == HolderMemory.KIND:
+            return self._names.index.recall()
+        ref = _ref_of(change)
+        if change.kind == "Service":
+            self._apply_service(ref, change.item)
+        elif change.kind == "Pod":
+            _store(self._pods, ref, change.item)
+        else:
+            _store(self._answers, ref, change.item)
+            return (ref,)
+        return {ref, *self._names.put(ref, change.item, now, is_new=change.announced)}
+
+    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
+        if feed is not self._node_feed:
+            return self._names.index.listed(feed)
+        self._nodes_listed = True
+        return tuple(self._on_nodes)
+
+    def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
+        found = defaultdict(list)
+        for record in stored.values():
+            if record.source.kind == "Service" and record.source not in self._complete:
+                found[record.source].append(record)
+        self._stored = {ref: stored_declarations(records) for ref, records in found.items()}
+        return [*(ref for ref in found if ref in self._services), *self._names.observe(stored)]
+
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        return self._names.apply(ref, self._declared_by(ref, now), now)
+
+    def _declared_by(self, ref: ObjectRef, now: float) -> Desired:
+        if ref.kind == "Service":
+            return self._desired_of_service(ref, now)
+        if self._planes:
+            return self._desired_on_planes(ref, self._planes)
+        pod = self._pods.get(ref)
+        return self._pod_rules.desired(pod) if pod else ABSENT
+
+    def affected_by(self, change: Change) -> Iterable[ObjectRef]:
+        if change.kind == HolderMemory.KIND:
+            return ()
+        return tuple(self._on_nodes) if change.kind == "Node" else (_ref_of(change),)
+
+    def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
+        latest: Any = self._services.get(ref) or self._pods.get(ref)
+        nodes = dict(self._nodes)
+        for change, _ in unapplied:
+            if change.kind == ref.kind:
+                latest = change.item
+            elif change.kind == "Node":
+                _store(nodes, change.key[1], change.item)
+        if latest is None:
+            return ABSENT
+        known = Desired(incomplete=True, subject=latest.subject)
+        if isinstance(latest, Service):
+            hosts, dead = hosts_of(latest, nodes.values())
+            waiting = latest.has_node_ports and not self._nodes_listed
+            serving = {latest.cluster_ip, *hosts.values()}
+            return replace(known, serving=serving, dead=dead - serving, waiting=waiting)
+        if not latest.ready:
+            return replace(known, dead={latest.ip})
+        return replace(known, serving={latest.ip}, waiting=self._planes is not None)
+
+    def _apply_service(self, ref: ObjectRef, service: Service | None) -> None:
+        previous = self._services.get(ref)
+        if not (service and previous and service.uid == previous.uid and declares(service)):
+            self._last_good.pop(ref, None)
+            self._complete.discard(ref)
+        _store(self._services, ref, service)
+        if service and service.has_node_ports and declares(service):
+            self._on_nodes.add(ref)
+        else:
+            self._on_nodes.discard(ref)
+
+    def _desired_of_service(self, ref: ObjectRef, now: float) -> Desired:
+        service = self._services.get(ref)
+        if service is None:
+            return _UNKNOWN
+        if ref in self._on_nodes and not self._nodes_listed:
+            return self._awaiting_nodes(service, now)
+        last_good = self._last_good.setdefault(ref, {}) if declares(service) else {}
+        stored = self._stored.get(ref, ())
+        desired = self._service_rules.desired(service, self._nodes.values(), last_good, stored)
+        if desired.incomplete:
+            self._complete.discard(ref)
+        else:
+            self._complete.add(ref)
+            self._stored.pop(ref, None)
+        return desired
+
+    def _awaiting_nodes(self, service: Service, now: float) -> Desired:
+        self._node_feed.start()
+        waiting = Desired(waiting=True, review_at=now + _NODES_REVIEW, subject=service.subject)
+        if not (error := self._node_feed.error):
+            return waiting
+        cause = f"its node ports need the Nodes, which cannot be read: {error}"
+        problem = Problem("NodesUnreadable", cause, "let svcmirror list and watch nodes")
+        return replace(waiting, problems=(problem,))
+
+    def _desired_on_planes(self, ref: ObjectRef, planes: Planes) -> Desired:
+        key = ref.namespace, ref.name
+        pod = self._pods.get(ref)
+        if pod is None:
+            planes.forget(key)
+            self._resolved.pop(ref, None)
+            return ABSENT
+        resolved = self._resolved.get(ref)
+        former = frozenset(resolved.planes.values() if resolved else ())
+        if not pod.ready:
+            planes.forget(key)
+            return self._pod_rules.desired(pod, {}, former)
+        incarnation = pod.subject.uid, pod.ip
+        planes.want(key, incarnation)
+        answer = self._answers.get(ref)
+        if answer and answer.incarnation != incarnation:
+            answer = None
+        if answer and not answer.error:
+            resolved = self._resolved[ref] = answer
+        if resolved and resolved.incarnation == incarnation:
+            return self._pod_rules.desired(pod, resolved.planes)
+        # Records from before a restart stay meanwhile; those of an earlier Pod of this name go.
+        waiting = Desired(waiting=True, dead=former, subject=pod.subject)
+        if answer is None:
+            return waiting
+        problem = Problem("PdmFailed", answer.error, "check the PDM controller at --pdm-url")
+        return replace(waiting, problems=(problem,))
+
+
+def _ref_of(change: Change) -> ObjectRef:
+    return ObjectRef("Service" if change.kind == "Service" else "Pod", *change.key)
+
+
+def _store(items: dict[Any, Any], key: object, item: object) -> None:
+    if item is None:
+        items.pop(key, None)
+    else:
+        items[key] = item

@@ -1,0 +1,282 @@
+"""Every name of one flow: who claims it, and its title.
+
+A view puts in each object's claims and each listing of the registry, and asks whether an object
+may use a name. rules.py decides, but only when asked, so that the order of the objects in one
+listing decides nothing.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, cast
+
+from adapters.controllers.names import problems
+from adapters.controllers.names.memory import HolderMemory, Holders
+from adapters.controllers.names.owners import NameOwners
+from adapters.controllers.names.rules import NOBODY, Claim, Facts, Holding, Title, decide
+from adapters.core.indexer import Table
+from adapters.core.informer import Feed
+from adapters.core.model import Desired, ObjectRef, Problem
+
+_UNREAD_TIMEOUT = 15.0  # Longer than a feed's longest wait between two attempts.
+_VACANT = Title()
+
+
+@dataclass(frozen=True)
+class NamePolicy:
+    """A flow's settings for names, and the memory that outlives its views."""
+
+    owners: NameOwners = field(default_factory=NameOwners)
+    reserve_for: float = 300.0
+    memory: HolderMemory = field(default_factory=lambda: HolderMemory(""))
+
+
+class Claimant(NamedTuple):
+    """What one object wants."""
+
+    names: frozenset[str]  # In lower case, since Eureka and DNS ignore case.
+    claim: Claim
+
+
+class Ruling(NamedTuple):
+    """Whether one object may register under one name."""
+
+    admitted: bool
+    problem: Problem | None = None
+    pending: bool = False  # Not known yet, so the records in place stay.
+    review_at: float = math.inf
+
+    def annotate(self, desired: Desired) -> Desired:
+        """Adds the problem and the time. The records are the caller's to take away."""
+        if not (self.problem or self.pending or self.review_at < math.inf):
+            return desired
+        review_at = min(
+            self.review_at, math.inf if desired.review_at is None else desired.review_at
+        )
+        return replace(
+            desired,
+            problems=(self.problem, *desired.problems) if self.problem else desired.problems,
+            waiting=desired.waiting or self.pending,
+            review_at=review_at if review_at < math.inf else None,
+        )
+
+
+class NameIndex:
+    """Each method that takes something in returns the objects whose ruling may have changed.
+
+    `feeds` are those that the claims come from. `rename` says how an object gets another name.
+    """
+
+    def __init__(self, policy: NamePolicy, feeds: Iterable[Feed[Any]], rename: str) -> None:
+        self._policy = policy
+        self._rename = rename
+        self._claimants: Table[str, Claimant] = Table(lambda claimant: claimant.names)
+        self._titles: dict[str, Title] = {}
+        self._refused: dict[str, list[str]] = {}  # The first few namespaces, to be named.
+        self._reserved: dict[str, float] = {}
+        self._next_expiry = math.inf
+        self._stale: set[str] = set()
+        self._changed_at = -math.inf
+        self._recorded: dict[str, set[str]] = {}  # From a listing, until it has been weighed.
+        self._has_listing = False
+        self._unlisted = set(feeds)
+        self._has_feed = False  # At least one has listed.
+        self._waits_until = math.inf  # For the others.
+        self._adopt(policy.memory.take_news(everything=True))
+
+    def claimant(self, ref: ObjectRef) -> Claimant | None:
+        return self._claimants.items.get(ref)
+
+    def claimants(self, name: str) -> Mapping[ObjectRef, Claimant]:
+        return cast("Mapping[ObjectRef, Claimant]", self._claimants.group(name))
+
+    def put(self, ref: ObjectRef, claimant: Claimant | None, now: float | None) -> list[ObjectRef]:
+        """Without `now`, the change counts as part of the latest one."""
+        previous = self.claimant(ref)
+        if claimant == previous:
+            return []
+        if now is not None and now > self._changed_at and self._is_ready(now):
+            self._settle(now)  # Nobody asks about other shards' names, but their order counts.
+        names = self._claimants.put(ref, claimant)
+        names = {name for name in names if self._matters(ref, name, previous, claimant)}
+        self._stale |= names
+        if now is not None:
+            self._changed_at = now
+            if previous and self._is_ready(now):  # A reservation runs from now.
+                self._decide(names - (claimant.names if claimant else NOBODY), now)
+        if previous is None and all(self._joins_a_crowd(ref, name) for name in names):
+            return [ref]
+        return [ref, *self._claimants_of(names)]
+
+    def observe(self, records: Iterable[tuple[str, str]]) -> list[ObjectRef]:
+        """Take in the name and the namespace of every record of ours, other shards' included."""
+        recorded = defaultdict(set)
+        for name, namespace in records:
+            recorded[name.lower()].add(namespace)
+        self._recorded = {
+            name: found for name, found in recorded.items() if self._is_news(name, found)
+        }
+        for name, title in self._titles.items():
+            if title.evicted:
+                present = {ref.namespace for ref in self.claimants(name)}.union(recorded[name])
+                self._titles[name] = title._replace(evicted=title.evicted & present)
+                self._stale.add(name)
+        self._stale.update(self._recorded)
+        disputed = [
+            name
+            for name, found in self._recorded.items()
+            if len(found.union(ref.namespace for ref in self.claimants(name))) > 1
+        ]
+        if not self._has_listing:
+            self._has_listing = True
+            disputed += self._refused
+        return self._claimants_of(disputed)
+
+    def recall(self) -> list[ObjectRef]:
+        """Take in what the Lease says."""
+        return self._adopt(self._policy.memory.take_news())
+
+    def listed(self, feed: Feed[Any]) -> list[ObjectRef]:
+        if feed not in self._unlisted:
+            return []
+        self._unlisted.remove(feed)
+        self._has_feed = True
+        self._stale.update(
+            name for name, title in self._titles.items() if feed.namespace in title.holders
+        )
+        return self._claimants_of(self._stale) if self._titles or not self._unlisted else []
+
+    def ruling(self, ref: ObjectRef, name: str, now: float, *, has_records: bool) -> Ruling:
+        """For a name that the object claims. With records, it comes to hold a vacant one."""
+        if not self._is_ready(now):
+            return Ruling(admitted=False, pending=True, review_at=self._waits_until)
+        self._settle(now)
+        title = self._titles.get(name, _VACANT)
+        if ref.namespace not in title.admitted:
+            return self._refusal(ref, name, title)
+        if has_records and not title.holders:
+            holders = {ref.namespace: Holding(presumed=True)}
+            self._titles[name] = title._replace(holders=holders)
+        problem = self._notice(ref.namespace, name, title)
+        return Ruling(admitted=True, problem=problem, review_at=title.expires_at)
+
+    def _refusal(self, ref: ObjectRef, name: str, title: Title) -> Ruling:
+        namespace, rename = ref.namespace, self._rename
+        if (owners := self._policy.owners.of(name)) is not None:
+            return Ruling(False, problems.not_an_owner(name, namespace, owners, rename))
+        if title.holders:
+            problem = problems.taken(name, namespace, title, rename)
+            return Ruling(False, problem, review_at=title.expires_at)
+        if self.claimants(name)[ref].claim.faulty:
+            return Ruling(False)
+        if not self._has_listing:
+            return Ruling(False, pending=True)
+        rivals = (each for each in self._refused[name] if each != namespace)
+        return Ruling(False, problems.contested(name, rivals, rename))
+
+    def _notice(self, namespace: str, name: str, title: Title) -> Problem | None:
+        """What a holder should know."""
+        if (holding := title.holders.get(namespace)) is None:
+            return None
+        if len(title.holders) == 1 and name not in self._refused:
+            return None
+        by_operator = self._policy.owners.of(name) is not None
+        uninvited = (title.holders.keys() & title.admitted) - holding.allows - {namespace}
+        if uninvited and not by_operator:
+            return problems.shared(name, sorted(uninvited), self._rename)
+        if refused := self._refused.get(name):
+            return problems.wanted(name, refused, by_operator=by_operator)
+        return None
+
+    def _is_ready(self, now: float) -> bool:
+        """Until every namespace is read, a name that seems to have one claimant may have two."""
+        if (
+            self._waits_until == math.inf
+            and self._has_feed
+            and all(feed.namespace for feed in self._unlisted)
+        ):
+            self._waits_until = now + _UNREAD_TIMEOUT
+        return not self._unlisted or now >= self._waits_until
+
+    def _settle(self, now: float) -> None:
+        if now >= self._next_expiry:
+            self._stale.update(name for name, at in self._reserved.items() if at <= now)
+        self._decide(set(self._stale), now)
+
+    def _decide(self, names: set[str], now: float) -> None:
+        if not names:
+            return
+        unread = {feed.namespace or "" for feed in self._unlisted}
+        for name in names:
+            claims = self._claims(name)
+            facts = Facts(
+                claims, self._recorded.pop(name, NOBODY), self._policy.owners.of(name), unread
+            )
+            title = decide(self._titles.get(name, _VACANT), facts, now, self._policy.reserve_for)
+            self._store(name, title, claims)
+        self._stale -= names
+        self._next_expiry = min(self._reserved.values(), default=math.inf)
+
+    def _claims(self, name: str) -> dict[str, Claim]:
+        """By namespace. Any of its objects speaks for it."""
+        claims: dict[str, Claim] = {}
+        for ref, (_, claim) in self.claimants(name).items():
+            other = claims.get(ref.namespace, claim)
+            claims[ref.namespace] = Claim(
+                claim.allows | other.allows,
+                claim.may_have_records or other.may_have_records,
+                claim.faulty and other.faulty,
+            )
+        return claims
+
+    def _store(self, name: str, title: Title, claims: Mapping[str, Claim]) -> None:
+        for table in (self._titles, self._refused, self._reserved):
+            table.pop(name, None)
+        if title.holders or claims:
+            self._titles[name] = title
+        if refused := sorted(claims.keys() - title.admitted):
+            self._refused[name] = refused[: problems.MAX_NAMED + 2]
+        if title.expires_at < math.inf:
+            self._reserved[name] = title.expires_at
+        is_contested = len(claims.keys() | title.holders.keys()) > 1
+        awaits_rival = bool(self._unlisted and title.holders)  # It may be in an unread namespace.
+        if is_contested or not awaits_rival:
+            self._policy.memory.remember(name, title.holders.keys() if is_contested else NOBODY)
+
+    def _adopt(self, remembered: Holders) -> list[ObjectRef]:
+        for name, namespaces in remembered.items():
+            title = self._titles.get(name, _VACANT)
+            holders = {
+                each: title.holders.get(each, Holding())._replace(presumed=False)
+                for each in namespaces
+            }
+            self._titles[name] = Title(holders, evicted=title.evicted)
+        self._stale.update(remembered)
+        return self._claimants_of(remembered)
+
+    def _is_news(self, name: str, found: set[str]) -> bool:
+        """False where a listing only shows what is known, which is nearly always."""
+        holders = self._titles.get(name, _VACANT).holders
+        return name in self._reserved or any(
+            each not in holders or holders[each].presumed for each in found
+        )
+
+    def _matters(self, ref: ObjectRef, name: str, *versions: Claimant | None) -> bool:
+        """False if another object of its namespace says the same, as the Pods of one app do."""
+        before, after = (each.claim if each and name in each.names else None for each in versions)
+        if before == after:
+            return False
+        return (before is not None and after is not None) or not any(
+            other != ref and other.namespace == ref.namespace and claim == (before or after)
+            for other, (_, claim) in self.claimants(name).items()
+        )
+
+    def _joins_a_crowd(self, ref: ObjectRef, name: str) -> bool:
+        """Events name only the first few, so the thousandth `web` need not wake the other 999."""
+        refused, title = self._refused.get(name, ()), self._titles.get(name, _VACANT)
+        is_full = len(refused) > problems.MAX_NAMED + 1
+        return is_full and ref.namespace > max(refused) and ref.namespace not in title.holders
+
+    def _claimants_of(self, names: Iterable[str]) -> list[ObjectRef]:
+        return [ref for name in names for ref in self.claimants(name)]

@@ -1,0 +1,84 @@
+"""Which of a Service's addresses serve, for when its records cannot be worked out.
+
+It reads the objects themselves, and shares no step with the translation that has just failed.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from adapters.controllers.services.backends import GRACE, Backend, Pods
+from adapters.controllers.services.export import Export
+from adapters.controllers.services.nodes import Nodes
+from adapters.core.interfaces import Unapplied
+from adapters.core.model import ABSENT, Desired, ObjectRef
+from adapters.kube.objects import ENDPOINT_SLICES, NODES, PODS, SERVICES, Endpoint
+
+
+def fallback(
+    ref: ObjectRef,
+    export: Export,
+    pods: Pods,
+    nodes: Nodes,
+    unapplied: Sequence[Unapplied],
+    now: float,
+) -> Desired:
+    changes = {(change.kind, change.key): change for change, _ in unapplied}
+    verdict = export.verdict
+    newer = changes.get((SERVICES.kind, (ref.namespace, ref.name)))
+    service = newer.item if newer else export.service
+    if service is None:
+        return ABSENT
+    if service.terminating or not (newer or verdict.translation or verdict.undecided):
+        return Desired(subject=service.subject)
+
+    def has_ended(backend: Backend) -> bool:
+        known = backend.pod or pods.get(backend.pod_key)
+        change = changes.get((PODS.kind, backend.pod_key))
+        if change and backend.runs_in(change.item):
+            return bool(change.item.terminating)
+        if known is None or not backend.runs_in(known):
+            return False
+        return known.terminating or bool(change and (change.announced or change.item))
+
+    def is_on_ready_node(endpoint: Endpoint) -> bool:
+        change = changes.get((NODES.kind, ("", endpoint.node)))
+        return not change or (change.item is not None and change.item.ready is not False)
+
+    export.backends.expire(now)
+    listed = list(_backends(ref, export, unapplied, now))
+    alive = [each.endpoint for each in listed if each.endpoint.ready and not has_ended(each)]
+    serving = {endpoint.address for endpoint in alive}
+    if alive:
+        serving.update(service.addresses)
+        hosts = {endpoint.node for endpoint in alive if is_on_ready_node(endpoint)}
+        serving.update(nodes.addresses(hosts, ready_only=True))
+    may_be_on_nodes = verdict.needs_nodes if verdict.translation else service.has_node_ports
+    reviews = [export.backends.next_expiry or now, *(since + GRACE for _, since in unapplied)]
+    return Desired(
+        serving=serving,
+        dead={each.endpoint.address for each in listed} - serving,
+        incomplete=True,
+        waiting=bool(alive) and may_be_on_nodes and not nodes.listed,
+        review_at=min((time for time in reviews if time > now), default=None),
+        subject=service.subject,
+    )
+
+
+def _backends(
+    ref: ObjectRef, export: Export, unapplied: Sequence[Unapplied], now: float
+) -> Iterator[Backend]:
+    """The entries of its slices as they are now, and those that may be moving between slices."""
+    outdated: set[Backend] = set()
+    for change, since in unapplied:
+        if change.kind != ENDPOINT_SLICES.kind:
+            continue
+        before = {each.endpoint.address: each for each in export.backends.in_slice(change.key)}
+        outdated.update(before.values())
+        if (new := change.item) and new.service == ref:
+            for endpoint in new.endpoints:
+                backend = Backend(ref, endpoint, new.family, new.ports)
+                if (twin := before.pop(endpoint.address, None)) and twin.has_pod_of(backend):
+                    backend.pod = twin.pod
+                yield backend
+        if now < since + GRACE:
+            yield from before.values()
+    yield from (backend for backend in export.backends if backend not in outdated)

@@ -1,0 +1,48 @@
+"""Which of a Service's labels and `meta.<key>` entries are published."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from adapters.core.credential_keys import is_likely_credential
+from adapters.core.text import unquoted
+
+ZONE_KEY = "zone"
+
+# Load balancers act on these keys, so a Pod's label must not set them by accident.
+_NOT_FROM_LABELS = frozenset({ZONE_KEY, "weight"})
+_PATTERN = re.compile(r"[A-Za-z0-9_./*?!\[\]-]+")
+
+
+def parse_pattern(text: str) -> str:
+    """Refuses what no key could match, since the key that was meant would be published."""
+    if not _PATTERN.fullmatch(pattern := unquoted(text)):
+        raise ValueError(
+            f"{text!r} can match no key: write one key, with * for any text, "
+            "and repeat the option for another"
+        )
+    return pattern
+
+
+@dataclass(frozen=True, slots=True)
+class MetadataFilter:
+    """Leaves out the keys that match a pattern of `--metadata-exclude`, in any letter case."""
+
+    patterns: tuple[str, ...] = ()
+
+    def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
+        """Nobody wrote them for a registry, so likely credentials are left out as well."""
+        return {
+            key: value
+            for key, value in self.meta(labels).items()
+            if key not in _NOT_FROM_LABELS and not is_likely_credential(key, value)
+        }
+
+    def meta(self, entries: Mapping[str, str]) -> Mapping[str, str]:
+        if not self.patterns:
+            return entries
+        return {key: value for key, value in entries.items() if not self._excludes(key)}
+
+    def _excludes(self, key: str) -> bool:
+        return any(fnmatchcase(key.lower(), pattern.lower()) for pattern in self.patterns)

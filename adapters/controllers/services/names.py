@@ -1,0 +1,154 @@
+"""Claims each Service's name, and withholds the records of a Service that may not use it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from adapters.controllers.names.index import Claimant, NameIndex
+from adapters.controllers.names.rules import NOBODY, Claim
+from adapters.controllers.services.annotations import PREFIX, read_annotations
+from adapters.controllers.services.policy import Policy
+from adapters.controllers.services.renames import renamed
+from adapters.controllers.services.verdict import Verdict
+from adapters.core.informer import Feed
+from adapters.core.interfaces import RecordFormat
+from adapters.core.model import Desired, ObjectRef, Problem, Record, Severity
+from adapters.kube.objects import Service
+
+_RENAME = f"take another name with {PREFIX}name or --name-template '{{name}}-{{namespace}}'"
+
+
+class _Wish(NamedTuple):
+    name: str | None  # None if a fault hides it.
+    annotated: bool
+    claim: Claim
+
+
+class ServiceNames:
+    """The names of the Services of every shard. Methods return the Services to look at again."""
+
+    def __init__(
+        self, policy: Policy, record_format: RecordFormat[Any], feeds: Sequence[Feed[Service]]
+    ) -> None:
+        self.index = NameIndex(policy.names, feeds, _RENAME)
+        self._policy = policy
+        self._format = record_format
+        self._wishes: dict[ObjectRef, _Wish] = {}
+        self._registered_as: dict[ObjectRef, str] = {}  # Claimed too, until a rename is allowed.
+        self._overdue: set[ObjectRef] = set()  # Affected by `apply`, which cannot name them.
+
+    def put(
+        self, ref: ObjectRef, service: Service | None, verdict: Verdict, now: float, *, is_new: bool
+    ) -> list[ObjectRef]:
+        """`is_new` says that we have seen the Service from its start."""
+        previous = self._wishes.pop(ref, None)
+        if service and (verdict.translation or verdict.undecided):
+            self._wishes[ref] = self._wish(service, verdict, previous, is_new=is_new)
+        else:
+            self._registered_as.pop(ref, None)
+        if previous == (wish := self._wishes.get(ref)):
+            return []
+        affected = [*self._claim(ref, now), *self._siblings(ref, wish)]
+        if previous and previous.name:  # `apply` is about to give it up, if this is a rename.
+            affected += self.index.claimants(previous.name.lower())
+        return affected
+
+    def observe(self, stored: Mapping[str, Record[Any]]) -> list[ObjectRef]:
+        found = set(self._names_in(stored.values()))
+        affected, self._overdue = list(self._overdue), set()
+        affected += self.index.observe((name, ref.namespace) for ref, name in found)
+        ours = self._wishes.keys() & self._registered_as.keys()
+        earlier = self._registered_as
+        self._registered_as = dict(sorted(found)) | {
+            ref: earlier[ref] for ref in ours if self._is_settled(ref)
+        }
+        for ref in self._wishes:
+            if earlier.get(ref) != self._registered_as.get(ref):
+                affected += self._claim(ref, None)
+        return affected
+
+    def apply(self, ref: ObjectRef, desired: Desired, now: float) -> Desired:
+        wish, former = self._wishes.get(ref), self._registered_as.get(ref)
+        if wish is None or (name := wish.name or former) is None:
+            return desired
+        if wish.claim.faulty:
+            name = former or name
+        ruling = self.index.ruling(ref, name.lower(), now, has_records=bool(desired.records))
+        if ruling.admitted:
+            if desired.records and former != name:
+                self._registered_as[ref] = name
+                self._overdue.update(self._claim(ref, now))
+            sibling = None if wish.annotated else next(iter(self._siblings(ref, wish)), None)
+            if sibling:
+                desired = replace(desired, problems=(*desired.problems, _shared(name, sibling)))
+            return ruling.annotate(desired)
+        if ruling.problem is None:
+            return ruling.annotate(replace(desired, records={}))
+
+        if former and self.index.ruling(ref, former.lower(), now, has_records=False).admitted:
+            effect = f"stays registered as {former!r}"
+            desired = replace(desired, records=renamed(desired.records, former, self._format))
+        else:
+            effect = "is not registered"
+            desired = replace(desired, records={}, serving=NOBODY, incomplete=False, waiting=False)
+        warnings = tuple(each for each in desired.problems if each.severity is Severity.WARNING)
+        problem = ruling.problem.with_effect(f"the Service {effect}")
+        return ruling._replace(problem=problem).annotate(replace(desired, problems=warnings))
+
+    def _wish(
+        self, service: Service, verdict: Verdict, previous: _Wish | None, *, is_new: bool
+    ) -> _Wish:
+        asked = read_annotations(service.annotations, consul=self._policy.consul_annotations)
+        allows = asked.allow_namespaces
+        if previous and "allow_namespaces" in asked.faults:
+            allows = previous.claim.allows
+        # Another shard's endpoints are never read, so its Service may have records at any time.
+        unseen = not (is_new and self._policy.scope.covers(service.ref))
+        claim = Claim(allows, previous.claim.may_have_records if previous else unseen)
+        if verdict.translation and verdict.good:
+            return _Wish(verdict.translation.name, bool(verdict.good.name), claim)
+        if previous:
+            return previous._replace(claim=claim._replace(faulty=True))
+        name = None if "name" in asked.faults else self._policy.name_of(service, asked)
+        return _Wish(name, True, claim._replace(faulty=True))
+
+    def _claim(self, ref: ObjectRef, now: float | None) -> list[ObjectRef]:
+        if (wish := self._wishes.get(ref)) is None:
+            return self.index.put(ref, None, now)
+        # Only its own shard hears when a rename is through. The others go by its records.
+        has_former = wish.claim.faulty or self._policy.scope.covers(ref)
+        names = (wish.name, self._registered_as.get(ref) if has_former else None)
+        claimant = Claimant(frozenset(name.lower() for name in names if name), wish.claim)
+        return self.index.put(ref, claimant, now)
+
+    def _is_settled(self, ref: ObjectRef) -> bool:
+        """Whether we know its name better than a listing does, which may be behind."""
+        return self._wishes[ref].claim.faulty or self._policy.scope.covers(ref)
+
+    def _siblings(self, ref: ObjectRef, wish: _Wish | None) -> list[ObjectRef]:
+        """The other Services of its namespace that ask for the same name."""
+        name = wish.name.lower() if wish and wish.name else ""
+        return [
+            other
+            for other in self.index.claimants(name)
+            if other.namespace == ref.namespace
+            and other != ref
+            and (self._wishes[other].name or "").lower() == name
+        ]
+
+    def _names_in(self, records: Iterable[Record[Any]]) -> Iterable[tuple[ObjectRef, str]]:
+        """An id starts with the name, so one record is read for each Service and name."""
+        samples = {
+            (each.source, each.id.rpartition(f"-{each.address}-")[0] or each.id): each
+            for each in records
+        }
+        return ((each.source, self._format.instance_of(each).name) for each in samples.values())
+
+
+def _shared(name: str, sibling: ObjectRef) -> Problem:
+    return Problem(
+        "NameShared",
+        f"{sibling.namespace}/{sibling.name} is registered as {name.lower()!r} too, "
+        "so callers are balanced over both",
+        f"set {PREFIX}name (to the same name, if that is meant)",
+    )

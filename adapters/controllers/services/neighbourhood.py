@@ -1,0 +1,141 @@
+"""What other writers' instances under a Service's name mean for its records."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adapters.controllers.services.annotations import PREFIX
+from adapters.controllers.services.policy import Policy
+from adapters.core.conventions import canonical
+from adapters.core.interfaces import RecordFormat
+from adapters.core.model import Desired, ObjectRef, Problem, Severity
+from adapters.core.neighbours import Neighbour, NeighbourFeed
+from adapters.core.text import printable
+
+STAND_IN_MAX_AGE = 2.0  # How often a name is read while a Pod's own record stands for ours.
+_MAX_WRITERS_NAMED = 3
+_MAX_TEXT = 63
+
+_canonical = functools.lru_cache(maxsize=8192)(canonical)  # Asked again at each change of a Pod.
+
+
+class Neighbourhood:
+    """Leaves out the records that Pods have written themselves, and says who shares a name."""
+
+    def __init__(
+        self, feed: NeighbourFeed, record_format: RecordFormat[Any], policy: Policy
+    ) -> None:
+        self._feed = feed
+        self._format = record_format
+        self._policy = policy
+
+    def apply(self, ref: ObjectRef, name: str | None, desired: Desired) -> Desired:
+        """`name` is None for a Service that is not mirrored."""
+        neighbours = self._feed.of(name) if name else ()
+        if neighbours and not self._is_registered_as(name, desired):
+            neighbours = ()
+        if self._policy.every_port:  # eurekamirror's records are not for the same callers.
+            neighbours = tuple(each._replace(stands_in=False) for each in neighbours)
+        stand_ins = self._stand_ins(name, neighbours, desired) if name and neighbours else {}
+        self._feed.watch(ref, name, STAND_IN_MAX_AGE if stand_ins else math.inf)
+        if not (name and neighbours):
+            return desired
+        records = {key: each for key, each in desired.records.items() if key not in stand_ins}
+        # The source has not lost these addresses, so the deletion guard has nothing to doubt.
+        vacated = {desired.records[key].address for key in stand_ins}
+        vacated -= {record.address for record in records.values()}
+        problems = self._problems(name, neighbours, list(stand_ins.values()), desired)
+        return replace(
+            desired,
+            records=records,
+            serving=desired.serving - vacated,
+            dead=desired.dead | vacated,
+            problems=(*desired.problems, *problems),
+        )
+
+    def _is_registered_as(self, name: str | None, desired: Desired) -> bool:
+        """While a rename is refused, its records bear the former name."""
+        record = next(iter(desired.records.values()), None)
+        return record is not None and self._format.instance_of(record).name == name
+
+    def _stand_ins(
+        self, name: str, neighbours: Sequence[Neighbour], desired: Desired
+    ) -> dict[str, Neighbour]:
+        """By the id of the record that each makes needless."""
+        # A healthy one wins: a restarted process may have left its earlier record behind.
+        in_turn = sorted(neighbours, key=lambda each: each.healthy)
+        places = {(_canonical(each.host), each.port): each for each in in_turn if each.stands_in}
+        hosts = {host for host, _ in places}
+        found = {}
+        for key, record in desired.records.items():
+            if record.address in hosts:
+                ours = self._format.instance_of(record)
+                theirs = places.get((record.address, ours.port))
+                if theirs and ours.name.lower() == name.lower():
+                    found[key] = theirs
+        return found
+
+    def _problems(
+        self, name: str, neighbours: Sequence[Neighbour], stand_ins: list[Neighbour], ours: Desired
+    ) -> Iterator[Problem]:
+        """No text here holds a count or an address, or every change would make a new Event."""
+        where = f"{name!r} in {self._policy.target}"
+        registered = {record.address for record in ours.records.values()}
+        local = registered.union(ours.serving, ours.dead)
+        healthy = [each for each in neighbours if each.healthy]
+        strangers = [each for each in healthy if each.origin or local.isdisjoint(_addresses(each))]
+        if strangers:
+            yield Problem(
+                "NameJoined",
+                f"{where} is also served by {_writers(strangers)}, so callers are balanced over "
+                "all of them",
+                f"nothing, if that is meant; otherwise set {PREFIX}name",
+                Severity.NORMAL,
+            )
+        if stand_ins:
+            yield Problem(
+                "SelfRegistered",
+                f"Pods register themselves as {where}, so their own records stand for ours; ours "
+                "return if those go",
+                severity=Severity.NORMAL,
+            )
+        if drained := sorted({each.status for each in stand_ins if not each.healthy}):
+            yield Problem(
+                "SelfRegisteredDown",
+                f"a ready Pod's own record under {where} is {' or '.join(drained)}, so it gets no "
+                "calls",
+                "set that record UP, or stop the Pod from registering itself",
+                Severity.NORMAL,
+            )
+        if any(
+            each.stands_in and ip in registered and ip != host
+            for each in healthy
+            for host, ip in [_addresses(each)]
+        ):
+            yield Problem(
+                "RegisteredTwice",
+                f"Pods register themselves as {where} under a host name, which callers may not "
+                "resolve, so each also has our record at its IP address",
+                "set eureka.instance.prefer-ip-address=true, or "
+                "eureka.client.register-with-eureka=false",
+            )
+
+
+def _writers(neighbours: Sequence[Neighbour]) -> str:
+    origins = sorted({each.origin for each in neighbours if each.origin})
+    writers = [
+        f"svcmirror's owner {printable(owner[:_MAX_TEXT])} "
+        f"(installation {printable(installation[:_MAX_TEXT])})"
+        for owner, installation in origins[:_MAX_WRITERS_NAMED]
+    ]
+    if len(origins) > _MAX_WRITERS_NAMED:
+        writers.append("further owners")
+    if any(each.origin is None for each in neighbours):
+        writers.insert(0, "instances that svcmirror did not register, such as VMs")
+    return ", and by ".join(writers)
+
+
+def _addresses(neighbour: Neighbour) -> tuple[str, str]:
+    return _canonical(neighbour.host), _canonical(neighbour.ip)

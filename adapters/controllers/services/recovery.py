@@ -1,0 +1,195 @@
+"""Works out a faulty Service's last good annotations from the records that a registry holds.
+
+A record does not say which annotations made it. So each address mode is tried with each port, and
+the pair that best explains the records is taken. Their Pods may all be gone.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from adapters.controllers.services.annotations import (
+    CONSUL_PREFIX,
+    MAX_PATH_LENGTH,
+    PREFIX,
+    AddressMode,
+    Annotations,
+    PortChoice,
+    read_annotations,
+)
+from adapters.controllers.services.backends import Backends
+from adapters.controllers.services.metadata import ZONE_KEY
+from adapters.controllers.services.nodes import Nodes
+from adapters.controllers.services.policy import Policy
+from adapters.controllers.services.protocol import protocol_of
+from adapters.controllers.services.translation import (
+    PORT_KEY,
+    Dial,
+    Translation,
+    translate,
+)
+from adapters.core import limits
+from adapters.core.errors import Rejected
+from adapters.core.interfaces import RecordFormat
+from adapters.core.model import PROTOCOL_KEY, Instance, Record
+from adapters.kube.objects import Service, ServicePort
+
+
+class _Fit(NamedTuple):
+    """How well a mode and a port explain the records. Earlier fields weigh more."""
+
+    address: bool
+    number: bool
+    protocol: bool
+    unlisted: bool  # The records' `port-<name>` entries name every port but this one.
+    asked_mode: bool
+    asked_port: bool
+    renumbered: bool  # It is a named `targetPort`, to which new Pods may give another number.
+
+    @property
+    def is_enough(self) -> bool:
+        """Each of the two must show in the records, or be what the Service still asks for."""
+        on_port = self.number or self.renumbered
+        return (self.address or on_port or self.asked_mode) and (on_port or self.asked_port)
+
+
+@dataclass(frozen=True)
+class Recovery:
+    service: Service
+    policy: Policy
+    record_format: RecordFormat[Any]
+    backends: Backends
+    nodes: Nodes
+
+    def needs_nodes(self, records: Iterable[Record[Any]]) -> bool:
+        """Only the Nodes tell at which of their addresses the records are."""
+        node_ports = {port.node_port for port in self.service.ports}
+        return any(self.record_format.instance_of(each).port in node_ports for each in records)
+
+    def annotations(self, records: Iterable[Record[Any]]) -> Annotations | None:
+        """None if nothing in the Service as it is now could have made these records."""
+        stored = self._commonest(records)
+        asked = read_annotations(self.service.annotations, consul=self.policy.consul_annotations)
+        candidates = [each for each in self._candidates(stored, asked) if each[0].is_enough]
+        if not candidates:
+            return None
+        _, found, translation = max(candidates, key=lambda candidate: candidate[0])
+        first = stored[0]
+        has_many_ports = len({each.port for each in stored if each.address == first.address}) > 1
+        is_named = first.name != self.policy.name_of(self.service, Annotations())
+        return replace(
+            found,
+            enabled=True,
+            name=first.name if is_named else None,
+            port=None if self.policy.every_port and has_many_ports else found.port,
+            # An earlier release had no limits.
+            health_path=first.health_path
+            if len(first.health_path or "") <= MAX_PATH_LENGTH
+            else None,
+            tags=tuple(limits.shortest_that_fit(dict.fromkeys(first.tags, ""))),
+            weight=first.weight,
+            meta=limits.shortest_that_fit(self._meta(stored, asked, translation)),
+            recovered=True,
+        )
+
+    def _commonest(self, records: Iterable[Record[Any]]) -> list[Instance]:
+        """A stop in the middle of a change leaves two shapes. Every replica picks the same."""
+        shapes: dict[object, list[Instance]] = defaultdict(list)
+        for record in sorted(records, key=lambda record: record.id):
+            each = self.record_format.instance_of(record)
+            shapes[each.name, each.tags, each.weight, each.health_path].append(each)
+
+        def support(instances: list[Instance]) -> tuple[int, int]:
+            alive = sum(bool(self.backends.alive_at(each.address)) for each in instances)
+            return alive, len(instances)
+
+        return max(shapes.values(), key=support)
+
+    def _candidates(
+        self, stored: Sequence[Instance], asked: Annotations
+    ) -> Iterator[tuple[_Fit, Annotations, Translation]]:
+        asked_ports = self._asked_ports(asked)
+        asked_mode = asked.address_mode or self.policy.address_mode
+        choices = [
+            PortChoice(f"{PREFIX}port", port.name or port.port) for port in self.service.ports
+        ]
+        if asked_ports and asked.port:
+            choices.append(asked.port)
+        elif not choices or f"{CONSUL_PREFIX}port" in self.service.annotations:
+            choices.append(PortChoice(f"{CONSUL_PREFIX}port", stored[0].port))  # May be undeclared.
+        addresses, numbers = {each.address for each in stored}, {each.port for each in stored}
+        listed = {key for key in stored[0].metadata if key.startswith(PORT_KEY)}
+        for mode in AddressMode:
+            for choice in choices:
+                candidate = Annotations(address_mode=mode, port=choice)
+                try:
+                    translation = translate(self.service, candidate, self.policy)
+                except Rejected:
+                    continue
+                (port,), dial = translation.chosen, translation.dial
+                others = {PORT_KEY + each.name for each in self.service.ports if each != port}
+                on_number = not numbers.isdisjoint(self._numbers(translation, port))
+                pods_choose = dial is Dial.POD and isinstance(port.target_port, str)
+                at_address = not addresses.isdisjoint(self._addresses(dial))
+                fit = _Fit(
+                    # A Pod on the host's network has its Node's address.
+                    address=at_address and (on_number or not dial.is_node),
+                    number=on_number,
+                    protocol=protocol_of(port) == stored[0].protocol,
+                    unlisted=listed == others,
+                    asked_mode=mode is asked_mode and "address_mode" not in asked.faults,
+                    asked_port=port in asked_ports,
+                    renumbered=pods_choose and listed == others,
+                )
+                yield fit, candidate, translation
+
+    def _asked_ports(self, asked: Annotations) -> Sequence[ServicePort]:
+        if "port" not in asked.faults:
+            with contextlib.suppress(Rejected):
+                only_port = Annotations(address_mode=AddressMode.POD, port=asked.port)
+                return translate(self.service, only_port, self.policy).chosen
+        return ()
+
+    def _numbers(self, translation: Translation, port: ServicePort) -> Set[object]:
+        if translation.dial is not Dial.POD:
+            return {translation.service_numbers().get(port)}
+        served = {backend.ports for backend in self.backends}
+        return {port.target_port, *(translation.pod_numbers(each).get(port) for each in served)}
+
+    def _addresses(self, dial: Dial) -> Iterable[str]:
+        if dial is Dial.POD:
+            return self.backends.addresses
+        return self.nodes.dialled(dial) if dial.is_node else dial.addresses_of(self.service)
+
+    def _meta(
+        self, stored: Sequence[Instance], asked: Annotations, translation: Translation
+    ) -> dict[str, str]:
+        """What came from `meta.<key>`. An old Pod's labels must not pass to its successors."""
+        stored_key, dial = self.record_format.metadata_key, translation.dial
+        first, *others = (each.metadata for each in stored)
+        shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
+        pods = [backend for backend in self.backends if backend.pod]
+        label_sets: list[Mapping[str, str]] = [self.service.selector]
+        if dial is Dial.POD:
+            label_sets += [backend.pod.labels for backend in pods if backend.pod]
+        labels = {(stored_key(k), v) for each in label_sets for k, v in each.items()}
+
+        meta = {}
+        for key, value in asked.meta.items():
+            was = first.get(stored_key(key))
+            shared.pop(stored_key(key), None)
+            if was is not None and (was == value or (stored_key(key), was) not in labels):
+                meta[key] = was
+        # A key whose annotation is gone looks like a label, unless its record's Pod is still there.
+        addresses = {each.address for each in stored}
+        if dial is not Dial.POD or any(each.endpoint.address in addresses for each in pods):
+            numbers = {port: port.port for port in translation.ports}
+            derived = {ZONE_KEY, stored_key(PROTOCOL_KEY), *(key for key, _ in labels)}
+            for port in translation.ports:
+                derived.update(map(stored_key, translation.client_metadata(port, numbers)))
+            for key in sorted(shared.keys() - derived):
+                if not key.startswith(PORT_KEY):
+                    meta[key] = shared[key]
+        return meta

@@ -1,0 +1,205 @@
+"""Services, slices, Pods and Nodes as last seen, and the records that follow from them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from adapters.controllers.names.memory import HolderMemory
+from adapters.controllers.services.backends import Pods
+from adapters.controllers.services.export import Export
+from adapters.controllers.services.fallback import fallback
+from adapters.controllers.services.names import ServiceNames
+from adapters.controllers.services.neighbourhood import Neighbourhood
+from adapters.controllers.services.nodes import Nodes
+from adapters.controllers.services.policy import Policy
+from adapters.controllers.services.recovery import Recovery
+from adapters.controllers.services.renames import RefusedRename
+from adapters.controllers.services.verdict import Verdict, judge
+from adapters.core.informer import Change, Feed
+from adapters.core.interfaces import RecordFormat, Unapplied, View
+from adapters.core.model import ABSENT, Desired, ObjectRef, Record
+from adapters.core.neighbours import NeighbourFeed
+from adapters.kube.objects import (
+    ENDPOINT_SLICES,
+    NODES,
+    PODS,
+    SERVICES,
+    EndpointSlice,
+    Node,
+    Service,
+)
+
+
+class ExportView(View):
+    def __init__(
+        self,
+        policy: Policy,
+        record_format: RecordFormat[Any],
+        node_feeds: Sequence[Feed[Node]],
+        service_feeds: Sequence[Feed[Service]] = (),
+        neighbours: NeighbourFeed | None = None,
+    ) -> None:
+        self._policy = policy
+        self._format = record_format
+        self._pods = Pods()
+        self._nodes = Nodes(node_feeds)
+        self._names = ServiceNames(policy, record_format, service_feeds)
+        self._neighbours = neighbours or NeighbourFeed(lambda *_: (), None)
+        self._neighbourhood = Neighbourhood(self._neighbours, record_format, policy)
+        self._exports: dict[ObjectRef, Export] = {}
+        self._slice_owners: dict[Any, ObjectRef] = {}
+        self._on_nodes: set[ObjectRef] = set()
+        # The records of Services that are faulty with no good annotations, or are yet to be read.
+        self._stored: dict[ObjectRef, list[Record[Any]]] = {}
+        self._renames: dict[ObjectRef, RefusedRename] = {}
+
+    def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        match change.kind:
+            case SERVICES.kind:
+                return self._put_service(change, now)
+            case HolderMemory.KIND:
+                return self._names.index.recall()
+            case ENDPOINT_SLICES.kind:
+                return self._put_slice(change.key, change.item, now)
+            case PODS.kind:
+                backends = self._pods.put(change.key, change.item, announced=change.announced)
+                for backend in backends:
+                    self._exports[backend.service].backends.changed.add(backend.endpoint.address)
+                return [backend.service for backend in backends]
+            case NeighbourFeed.KIND:
+                return self._neighbours.watchers(change.key)
+            case _:
+                self._nodes.put(change.key[1], change.item)
+                return list(self._on_nodes) if self._nodes.listed else ()
+
+    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
+        if feed.kind != NODES.kind:
+            return self._names.index.listed(feed)
+        self._nodes.listed = True
+        return list(self._on_nodes)
+
+    def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
+        found = defaultdict(list)
+        for record in stored.values():
+            export = self._exports.get(record.source)
+            unread = export is None or export.service is None
+            if unread or (export and export.verdict.undecided and not export.verdict.good):
+                found[record.source].append(record)
+        # Records that have gone with their Pods still show the shape for the next ones.
+        earlier = {ref: each for ref, each in self._stored.items() if self._is_undecided(ref)}
+        self._stored = earlier | found
+        return [*filter(self._is_undecided, found), *self._ours(self._names.observe(stored))]
+
+    def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
+        translation = self._exports[ref].verdict.translation if ref in self._exports else None
+        if translation and (rename := RefusedRename.find(translation.name, leaving, self._format)):
+            self._renames.setdefault(ref, rename)
+
+    def accepted(self, ref: ObjectRef) -> None:
+        self._renames.pop(ref, None)
+
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        desired = self._desired(ref, now)
+        translation = self._exports[ref].verdict.translation if ref in self._exports else None
+        return self._neighbourhood.apply(ref, translation.name if translation else None, desired)
+
+    def _desired(self, ref: ObjectRef, now: float) -> Desired:
+        export = self._exports.get(ref)
+        if export is None:
+            reason = self._policy.why_out_of_scope(ref)
+            return Desired(problems=(reason,)) if reason else ABSENT
+        if export.service and export.verdict.undecided and ref in self._stored:
+            self._recover(export, export.service, now)
+        desired = export.desired(now, has_stored=ref in self._stored)
+        if export.service is None and not export.backends:
+            del self._exports[ref]
+        desired = self._names.apply(ref, desired, now)
+        if rename := self._renames.get(ref):
+            desired = rename.apply(desired, self._format)
+        return desired
+
+    def affected_by(self, change: Change) -> Iterable[ObjectRef]:
+        match change.kind:
+            case SERVICES.kind:
+                return [ObjectRef(SERVICES.kind, *change.key)]
+            case ENDPOINT_SLICES.kind:
+                owners = (self._slice_owners.get(change.key), change.item and change.item.service)
+                return set(filter(None, owners))
+            case PODS.kind:
+                return {backend.service for backend in self._pods.backends_of(change.key)}
+            case _:
+                return list(self._on_nodes)
+
+    def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
+        export = self._exports.get(ref) or Export(self._format, self._pods, self._nodes)
+        return fallback(ref, export, self._pods, self._nodes, unapplied, now)
+
+    def _ours(self, refs: Iterable[ObjectRef]) -> list[ObjectRef]:
+        return [ref for ref in refs if ref in self._exports]
+
+    def _is_undecided(self, ref: ObjectRef) -> bool:
+        return ref in self._exports and self._exports[ref].verdict.undecided
+
+    def _recover(self, export: Export, service: Service, now: float) -> None:
+        """Lets what the stored records show stand in for the last good annotations."""
+        ref = service.ref
+        recovery = Recovery(service, self._policy, self._format, export.backends, self._nodes)
+        if not self._nodes.listed and recovery.needs_nodes(self._stored[ref]):
+            self._set_verdict(ref, export.verdict._replace(needs_nodes=True))
+        elif good := recovery.annotations(self._stored[ref]):
+            verdict = judge(service, self._policy, self._format.shape, good)
+            if verdict.translation:
+                self._names.put(ref, service, verdict, now, is_new=False)
+                self._set_verdict(ref, verdict)
+
+    def _set_verdict(self, ref: ObjectRef, verdict: Verdict) -> None:
+        self._exports[ref].verdict = verdict
+        name = verdict.translation and verdict.translation.name
+        if ref in self._renames and self._renames[ref].name != name:
+            del self._renames[ref]
+        if not verdict.undecided:
+            self._stored.pop(ref, None)
+        if verdict.needs_nodes:
+            self._on_nodes.add(ref)
+        else:
+            self._on_nodes.discard(ref)
+
+    def _put_service(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        ref, service = ObjectRef(SERVICES.kind, *change.key), change.item
+        scope = self._policy.scope
+        if not scope.has_namespace(ref.namespace):
+            return ()
+        # Another shard's Service is judged for its name alone, which may clash with one of ours.
+        export = self._export(ref) if scope.covers(ref) else None
+        verdict = Verdict()
+        if service is not None:
+            same = export and export.service and export.service.uid == service.uid
+            good = export.verdict.good if export and same else None
+            verdict = judge(service, self._policy, self._format.shape, good)
+        namesakes = self._ours(self._names.put(ref, service, verdict, now, is_new=change.announced))
+        if export is None:
+            return namesakes
+        # Its last good annotations no longer fit, but its Pods may serve on the same port still.
+        if verdict.undecided and verdict.good and (records := export.pod_records):
+            self._stored[ref] = records
+        export.service = service
+        self._set_verdict(ref, verdict)
+        return [ref, *namesakes]
+
+    def _put_slice(self, key: Any, new: EndpointSlice | None, now: float) -> Iterable[ObjectRef]:
+        affected = []
+        owner = self._slice_owners.get(key)
+        if owner in self._exports and (new is None or new.service != owner):
+            self._exports[owner].backends.put_slice(key, None, now)
+            affected.append(owner)
+        self._slice_owners.pop(key, None)
+        if new is not None and self._policy.scope.covers(new.service):
+            self._slice_owners[key] = new.service
+            self._export(new.service).backends.put_slice(key, new, now)
+            affected.append(new.service)
+        return affected
+
+    def _export(self, ref: ObjectRef) -> Export:
+        if ref not in self._exports:
+            self._exports[ref] = Export(self._format, self._pods, self._nodes)
+        return self._exports[ref]

@@ -1,0 +1,46 @@
+"""Our EnvoyFilters, and those that transflect left."""
+
+from collections.abc import Callable, Sequence
+
+from adapters.controllers.transcoding import envoy, filters
+from adapters.controllers.transcoding.temporary import TemporaryObjects
+from adapters.core.model import Mark, ObjectRef, Record
+from adapters.kube.applied import AppliedObjects, Kind
+from adapters.kube.client import KubeClient
+from adapters.kube.resource import Json, Watches
+
+
+class EnvoyFilters(AppliedObjects):
+    """transflect's filters count as records, so those that nobody wants any more are removed."""
+
+    def __init__(
+        self,
+        client: KubeClient | None,
+        watches: Watches,
+        mark: Mark,
+        namespaces: Sequence[str],
+        temporary: TemporaryObjects | None,
+    ) -> None:
+        super().__init__(
+            client,
+            watches,
+            mark,
+            [Kind(envoy.API_VERSION, envoy.KIND, "envoyfilters")],
+            namespaces,
+            inherit=filters.transflects_source,
+            selector=f"app={filters.APP}",
+        )
+        self.temporary = temporary
+
+    def open(self, changed: Callable[[], None]) -> None:
+        super().open(changed)
+        if self.temporary:
+            self.temporary.open()
+
+    def close(self) -> None:
+        super().close()
+        if self.temporary:
+            self.temporary.close()
+
+    def filter_of(self, deployment: ObjectRef) -> Record[Json] | None:
+        return self.stored(envoy.KIND, deployment.namespace, deployment.name + envoy.NAME_SUFFIX)

@@ -1,0 +1,1 @@
+"""The model, the interfaces and the few mechanisms that every adapter shares."""

@@ -1,0 +1,186 @@
+"""The latest state of a watched or polled collection, handed from its thread to the mirrors."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import tenacity
+
+from adapters.core import backoff
+from adapters.core.errors import MirrorError, describe
+
+log = logging.getLogger(__name__)
+
+ItemT = TypeVar("ItemT")
+
+
+class Change(NamedTuple):
+    kind: str
+    key: Any
+    item: Any  # None when it is gone.
+    announced: bool  # False when only comparing two listings revealed it.
+
+
+class Subscription:
+    """One reader's unread changes. Those to one key coalesce, so a slow reader costs no memory."""
+
+    def __init__(self, feed: "Feed[Any]", wake: Callable[[], None]) -> None:
+        self.feed = feed
+        self.wake = wake
+        self.unread: dict[Hashable, Change] = {}
+        self.woken = False
+
+
+class Feed(Generic[ItemT]):
+    """Holds immutable items by key. Safe on any thread.
+
+    A subclass overrides `read`. A plain Feed has no thread: its maker fills it.
+    """
+
+    longest_wait = 10.0
+
+    def __init__(self, kind: str, namespace: str | None = None) -> None:
+        self.kind = kind
+        self.namespace = namespace  # None: it covers them all.
+        self.listed = threading.Event()
+        self.stopping = threading.Event()
+        self.last_contact: float | None = None  # On the monotonic clock.
+        self.error: str | None = None  # Why the latest read failed, until one succeeds.
+        self._items: dict[Hashable, ItemT] = {}
+        self._subscriptions: list[Subscription] = []
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}/{self.namespace}" if self.namespace else self.kind
+
+    # The writer's side.
+
+    def read(self) -> None:
+        """One round, which may block: a listing, a watch, or a poll and the wait after it.
+
+        It is called again at once when it returns, and after a growing wait when it raises.
+        """
+
+    def replace(self, items: Mapping[Any, ItemT]) -> None:
+        """Take a complete listing. A failed or partial one must never get here."""
+        with self._lock:
+            for key in self._items.keys() - items.keys():
+                self._store(key, None, announced=False)
+            for key, item in items.items():
+                self._store(key, item, announced=False)
+            first = not self.listed.is_set()
+            self.listed.set()
+            self._wake_readers(always=first)
+        self.touch()
+
+    def put(self, key: Hashable, item: ItemT | None) -> None:
+        """Take one announced change. None deletes."""
+        with self._lock:
+            self._store(key, item, announced=True)
+            self._wake_readers()
+
+    def touch(self) -> None:
+        """Note that the server has just answered."""
+        self.last_contact = time.monotonic()
+        if self.error is not None:
+            self.error = None
+            log.info("source recovered", extra={"source": self.name})
+
+    def _store(self, key: Hashable, item: ItemT | None, *, announced: bool) -> None:
+        if self._items.get(key) == item:
+            return
+        if item is None:
+            del self._items[key]
+        else:
+            self._items[key] = item
+        change = Change(self.kind, key, item, announced)
+        for subscription in self._subscriptions:
+            subscription.unread[key] = change
+
+    def _wake_readers(self, *, always: bool = False) -> None:
+        for subscription in self._subscriptions:
+            if (always or subscription.unread) and not subscription.woken:
+                subscription.woken = True
+                subscription.wake()
+
+    # The readers' side.
+
+    def subscribe(self, wake: Callable[[], None]) -> Subscription:
+        """All present items start out unread. `wake` must not block or call back."""
+        subscription = Subscription(self, wake)
+        with self._lock:
+            for key, item in self._items.items():
+                subscription.unread[key] = Change(self.kind, key, item, announced=False)
+            self._subscriptions.append(subscription)
+        return subscription
+
+    def unsubscribe(self, subscription: Subscription) -> None:
+        with self._lock:
+            self._subscriptions.remove(subscription)
+
+    def drain(self, subscription: Subscription) -> tuple[list[Change], bool]:
+        """The unread changes, and whether they complete a listing, now or earlier."""
+        with self._lock:
+            unread, subscription.unread, subscription.woken = subscription.unread, {}, False
+            return list(unread.values()), self.listed.is_set()
+
+    def get(self, key: Hashable) -> ItemT | None:
+        return self._items.get(key)
+
+    def items(self) -> dict[Any, ItemT]:
+        with self._lock:
+            return dict(self._items)
+
+    # The thread.
+
+    def start(self) -> None:
+        """Flows share feeds, so a second call does nothing."""
+        with self._lock:
+            if self._thread is not None or type(self).read is Feed.read:
+                return
+            self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
+            self._thread.start()
+
+    def refresh(self) -> None:
+        """Asks a feed that is waiting for news to make contact anew. Does not block."""
+
+    def stop(self) -> None:
+        """Does not block. A subclass that can interrupt its `read` does so here."""
+        self.stopping.set()
+
+    @property
+    def started(self) -> bool:
+        return self._thread is not None
+
+    @property
+    def has_died(self) -> bool:
+        return not (self._thread is None or self._thread.is_alive() or self.stopping.is_set())
+
+    def _run(self) -> None:
+        retrying = tenacity.Retrying(
+            wait=backoff.policy(self.longest_wait),
+            sleep=self._pause,
+            stop=tenacity.stop_when_event_set(self.stopping),
+            before_sleep=self._note_failure,
+            retry_error_callback=lambda _: None,
+        )
+        while not self.stopping.is_set():
+            retrying(lambda: None if self.stopping.is_set() else self.read())
+
+    def _pause(self, seconds: float) -> None:
+        self.stopping.wait(seconds)
+
+    def _note_failure(self, state: tenacity.RetryCallState) -> None:
+        failure = state.outcome.exception() if state.outcome else None
+        if failure is None or (error := describe(failure)) == self.error:
+            return
+        self.error = error
+        log.warning(
+            "source failed",
+            extra={"source": self.name, "error": error},
+            exc_info=None if isinstance(failure, MirrorError) else failure,
+        )

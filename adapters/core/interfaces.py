@@ -1,0 +1,199 @@
+"""What a source and a target must do to be plugged into the tree."""
+
+import abc
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple
+
+from adapters.core.deletion_guard import DeletionGuard
+from adapters.core.errors import MirrorError, Rejected
+from adapters.core.informer import Change, Feed
+from adapters.core.model import WAITING, ContentT, Desired, Instance, ObjectRef, Problem, Record
+from adapters.core.neighbours import NeighbourFeed
+
+
+class Unapplied(NamedTuple):
+    """A change for which `View.apply` raised."""
+
+    change: Change
+    since: float
+
+
+class View(abc.ABC):
+    """A source's objects as last seen, and what follows from them.
+
+    It runs inside the mirror actor, so it never blocks. After a crash a new one is made and is
+    given everything that the feeds hold.
+    """
+
+    @abc.abstractmethod
+    def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        """Take in one change, and name the source objects that it may affect."""
+
+    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
+        """Called once for each feed, after the changes of its first complete listing."""
+        return ()
+
+    def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
+        """Take in a listing of the target, and name the source objects that it may affect."""
+        return ()
+
+    def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
+        """The target refuses the records that were to take the place of these."""
+        return
+
+    def accepted(self, ref: ObjectRef) -> None:
+        """The target has taken a record that it refused before."""
+        return
+
+    @property
+    def guards(self) -> Mapping[str, DeletionGuard[Any]]:
+        """By feed, for a source whose records each hold many instances that may go missing."""
+        return {}
+
+    @abc.abstractmethod
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        """May be asked about any object, even one that it has never seen."""
+
+    def affected_by(self, change: Change) -> Iterable[ObjectRef]:
+        """The source objects that a change concerns, after `apply` has raised for it."""
+        return ()
+
+    def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
+        """What is known of an object without translating it, after `apply` or `desired` raised.
+
+        It says whether the object is present, and which addresses serve. It has records only where
+        one record holds many endpoints: the last good ones, without the dead endpoints.
+        """
+        return WAITING
+
+
+class Debounce(NamedTuple):
+    quiet: float
+    longest: float
+    burst: int  # More changes than this are acted on at once.
+
+
+@dataclass(frozen=True)
+class Source:
+    kinds: tuple[str, ...]
+    """The `ObjectRef.kind` values of its objects."""
+
+    new_view: Callable[[], View]
+
+    feeds: Sequence[Feed[Any]]
+    """The view is asked about an object once all of these that cover its namespace have listed."""
+
+    optional_feeds: Sequence[Feed[Any]] = ()
+    """Started with the others, but not waited for: the view knows what their silence means."""
+
+    lazy_feeds: Sequence[Feed[Any]] = ()
+    """Optional, and left to the view to start when it first needs them."""
+
+    debounce: Debounce | None = None
+
+
+class Target(abc.ABC, Generic[ContentT]):
+    """Where one mark's records are stored. Making one does no I/O.
+
+    The verbs block, with a timeout, and run on several threads at once, though never for one id.
+    They raise Unavailable, Rejected or Fenced. Repeating one is harmless.
+    """
+
+    workers = 4
+    batch_size = 1
+    listing_lag = 0.0  # Seconds by which `records` may trail a write.
+
+    @abc.abstractmethod
+    def register(self, record: Record[ContentT]) -> None:
+        """Store the record, or change it in place."""
+
+    @abc.abstractmethod
+    def deregister(self, record: Record[ContentT]) -> None:
+        """Succeeds if it is already gone."""
+
+    @abc.abstractmethod
+    def records(self) -> Sequence[Record[ContentT]]:
+        """Those with our mark, each fit for any verb. An outage raises: it never looks empty."""
+
+    def ping(self) -> None:
+        """The cheapest read that shows that the target serves us. Raises Unavailable."""
+        self.records()
+
+    def deregistered(self, missing: Sequence[Record[ContentT]]) -> Set[str] | None:
+        """The ids among these that somebody removed, as opposed to the target losing its data.
+
+        None if the target keeps no trace by which to tell.
+        """
+        return None
+
+    def renewal_interval(self, record: Record[ContentT], heartbeat: float) -> float | None:
+        """None for a record without a lease: `records` alone then shows its drift."""
+        return None
+
+    def renew(self, record: Record[ContentT]) -> bool:
+        """False if the target no longer knows the record. Needed only where there are leases."""
+        raise NotImplementedError
+
+    def matches(self, wanted: Record[ContentT], stored: Record[ContentT]) -> bool:
+        """Whether writing `wanted` over `stored` would change nothing that matters."""
+        return wanted == stored
+
+    def register_all(self, records: Sequence[Record[ContentT]]) -> Sequence[MirrorError | None]:
+        """One result for each of at most `batch_size` records. Raising fails them all."""
+        return [_attempt(self.register, record) for record in records]
+
+    def deregister_all(self, records: Sequence[Record[ContentT]]) -> Sequence[MirrorError | None]:
+        return [_attempt(self.deregister, record) for record in records]
+
+    def flush(self) -> Sequence[str]:
+        """Finish any background writes, and say why any node was not read or written."""
+        return ()
+
+    def open(self, changed: Callable[[], None]) -> None:
+        """Start any watch, without blocking. Call `changed` when `records` is worth rereading."""
+        return
+
+    def close(self) -> None:
+        return
+
+
+class RecordFormat(abc.ABC, Generic[ContentT]):
+    """How instances look in one registry. Does no I/O."""
+
+    @abc.abstractmethod
+    def shape(self, instance: Instance) -> Record[ContentT]:
+        """The record as `records` will return it. Raises Rejected."""
+
+    @abc.abstractmethod
+    def instance_of(self, record: Record[ContentT]) -> Instance:
+        """The inverse of `shape`: an instance, without our mark, that gives this record again."""
+
+    def metadata_key(self, key: str) -> str:
+        """The key under which `instance_of` returns an entry of an instance's metadata."""
+        return key
+
+    def name_problems(self, name: str) -> Sequence[Problem]:
+        """Why some callers will not find this name, although the registry stores it."""
+        return ()
+
+
+class Registry(Target[ContentT], RecordFormat[ContentT]):
+    """A target for Kubernetes endpoints."""
+
+    neighbours: NeighbourFeed
+    """Other writers' instances under the names that the view watches."""
+
+    def open(self, changed: Callable[[], None]) -> None:
+        self.neighbours.open()
+
+    def close(self) -> None:
+        self.neighbours.stop()
+
+
+def _attempt(verb: Callable[[Record[Any]], None], record: Record[Any]) -> Rejected | None:
+    try:
+        verb(record)
+    except Rejected as rejection:
+        return rejection
+    return None

@@ -1,0 +1,204 @@
+"""Other writers' instances under the names that we export, kept as fresh as each name needs.
+
+The view says which names it watches, the registry looks them up, and the answers reach the view
+as the changes of a feed.
+"""
+
+import heapq
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
+
+from adapters.core.errors import MirrorError, describe
+from adapters.core.indexer import Table
+from adapters.core.informer import Feed
+from adapters.core.model import INSTALLATION_KEY, OWNER_KEY, ObjectRef
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.5
+_LOOKUPS_PER_TICK = 10
+
+
+class Origin(NamedTuple):
+    """The svcmirror that wrote a record."""
+
+    owner: str
+    installation: str
+
+    @classmethod
+    def of(cls, metadata: Mapping[str, str]) -> "Origin | None":
+        owner = metadata.get(OWNER_KEY)
+        return cls(owner, metadata.get(INSTALLATION_KEY, "")) if owner else None
+
+
+class Neighbour(NamedTuple):
+    """An instance that does not bear our mark. Its texts are the registry's, and unchecked."""
+
+    id: str
+    host: str  # What callers dial: an IP address without brackets, or a host name.
+    port: int
+    status: str  # In the registry's own word.
+    healthy: bool  # Callers of this name are sent to it.
+    origin: Origin | None = None  # None if no svcmirror wrote it.
+    ip: str = ""  # Where the registry keeps one beside the host.
+    stands_in: bool = False  # No record of ours is wanted at its host and port.
+
+
+Neighbours = tuple[Neighbour, ...]
+
+LookUp = Callable[[str, Neighbours], Iterable[Neighbour]]
+"""Reads a name's neighbours, given those known so far. Blocks, and raises Unavailable."""
+
+
+class _Watch(NamedTuple):
+    ref: ObjectRef
+    name: str
+    max_age: float
+
+
+class NeighbourFeed(Feed[Neighbours]):
+    """The neighbours of each watched name. A failed read changes nothing.
+
+    Its own thread looks names up, at a bounded rate. `max_age` is how often it does so for a name
+    that asks for no more; None is for a registry that calls `take_listing` instead. `fold` gives
+    one key to all spellings of a name.
+    """
+
+    KIND = "Neighbours"
+
+    def __init__(
+        self, look_up: LookUp, max_age: float | None, fold: Callable[[str], str] = str
+    ) -> None:
+        super().__init__(self.KIND)
+        self._look_up = look_up
+        self._usual_max_age = max_age or math.inf
+        self._fold = fold
+        self._guard = threading.Lock()
+        self._watches: Table[str, _Watch] = Table(lambda watch: [watch.name])
+        self._max_ages: dict[str, float] = {}  # Of the names that are polled.
+        self._read_at: dict[str, float] = {}
+        self._doubted: set[str] = set()  # A listing disagrees with what is known of them.
+        self._failing: set[str] = set()
+        self._has_listing = False
+        self._poller = threading.Thread(target=self._keep_polling, name="neighbours", daemon=True)
+        self.listed.set()
+
+    # The view's side. Nothing here blocks.
+
+    def of(self, name: str) -> Neighbours:
+        return self.get(self._fold(name)) or ()
+
+    def watch(self, ref: ObjectRef, name: str | None, max_age: float = math.inf) -> None:
+        """Follow this name for that object, and no other. `max_age` asks for fresher news."""
+        watch = _Watch(ref, self._fold(name), min(max_age, self._usual_max_age)) if name else None
+        if self._watches.items.get(ref) == watch:
+            return
+        with self._guard:
+            for key in self._watches.put(ref, watch):
+                ages = [each.max_age for each in self._watches.group(key).values()]
+                self._max_ages.pop(key, None)
+                if not ages:
+                    self._forget(key)
+                elif min(ages) < math.inf:
+                    self._max_ages[key] = min(ages)
+
+    def watchers(self, key: str) -> list[ObjectRef]:
+        """The objects that a change with this key concerns."""
+        return [watch.ref for watch in self._watches.group(key).values()]
+
+    # The registry's side.
+
+    def wants(self, key: str) -> bool:
+        """Whether a listing should keep that name's neighbours."""
+        return self._is_seeding() or bool(self._watches.group(key))
+
+    def take_listing(self, found: Mapping[str, Iterable[Neighbour]], doubted: Set[str]) -> None:
+        """Take the neighbours from a whole listing, by key.
+
+        A listing may be stale, so only the first is believed, and not for the `doubted` names.
+        Wherever a later one disagrees with what is known, the name is looked up.
+        """
+        listed = {key: _in_order(each) for key, each in found.items()}
+        with self._guard:
+            known = self.items()
+            if self._is_seeding():
+                self._doubted = set(doubted)
+                for key in known.keys() | listed.keys():
+                    self.put(key, None if key in doubted else listed.get(key))
+            else:
+                for key in known.keys() | listed.keys() | self._doubted:
+                    if not self._watches.group(key):
+                        self._forget(key)
+                    elif known.get(key) != listed.get(key):
+                        self._doubted.add(key)
+            self._has_listing = True
+
+    def open(self) -> None:
+        with self._guard:
+            if self._poller.ident is None:
+                self._poller.start()
+
+    def catch_up(self, refs: Collection[ObjectRef] = ()) -> list[str]:
+        """Look up what is due for these objects, or for all. Blocks; returns the first failure."""
+        with self._guard:
+            due = self._due().keys()
+            asked = {watch.name for ref in refs if (watch := self._watches.items.get(ref))}
+        return self._read_each(sorted(due & asked if refs else due))
+
+    def _is_seeding(self) -> bool:
+        """The registry may answer before the cluster has said which names there are."""
+        return not (self._has_listing and self._watches.items)
+
+    def _forget(self, key: str) -> None:
+        self._read_at.pop(key, None)
+        self._doubted.discard(key)
+        self._failing.discard(key)
+        self.put(key, None)
+
+    def _due(self) -> dict[str, float]:
+        """Each with its age, as a multiple of what was asked for."""
+        now = time.monotonic()
+        due = {
+            key: age
+            for key, max_age in self._max_ages.items()
+            if (age := (now - self._read_at.get(key, -math.inf)) / max_age) >= 1
+        }
+        return due | {key: math.inf for key in self._doubted if self._watches.group(key)}
+
+    def _keep_polling(self) -> None:
+        while not self.stopping.wait(_TICK):
+            with self._guard:
+                due = self._due()
+            self._read_each(heapq.nlargest(_LOOKUPS_PER_TICK, due, key=due.__getitem__))
+
+    def _read_each(self, keys: Sequence[str]) -> list[str]:
+        """Stops at a failure. That name then goes last, so that it holds up no other."""
+        for key in keys:
+            found, failures = self.get(key) or (), []
+            try:
+                found = _in_order(self._look_up(key, found))
+            except Exception as error:
+                failures = [f"the other instances of {key!r} cannot be read: {describe(error)}"]
+                if not (self._failing or self.stopping.is_set()):
+                    trace = None if isinstance(error, MirrorError) else error
+                    log.warning("neighbours not read", extra={"error": failures[0]}, exc_info=trace)
+            with self._guard:
+                if self._watches.group(key):
+                    self._read_at[key] = time.monotonic()
+                    self._doubted.discard(key)
+                    if failures:
+                        self._failing.add(key)
+                    else:
+                        self._failing.discard(key)
+                        self.put(key, found or None)
+            if failures:
+                return failures
+        return []
+
+
+def _in_order(neighbours: Iterable[Neighbour]) -> Neighbours:
+    return tuple(sorted(neighbours, key=lambda each: (each.id, each.host, each.port)))

@@ -1,0 +1,81 @@
+"""Which servers this replica can reach, found by pinging each from a thread of its own."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from adapters.core.errors import describe
+
+log = logging.getLogger(__name__)
+
+Ping = Callable[[], None]  # Blocks, with a timeout. Raises if the server does not serve us.
+
+# As shares of the pace. At 15 s they are 2 s and 5 s.
+_PING_INTERVAL = 2 / 15
+_UNREACHABLE_AFTER = 1 / 3
+
+
+class Route:
+    """What the pings of one server have shown. Written by one thread, and read by any."""
+
+    def __init__(self, pace: float) -> None:
+        self.proved_at = -math.inf  # When the latest ping that was answered had been sent.
+        self._pace = pace
+        self._unanswered_since = math.inf
+        self._up_since = math.inf
+
+    def sent(self, now: float) -> None:
+        self._unanswered_since = min(self._unanswered_since, now)
+
+    def answered(self, sent_at: float, now: float) -> None:
+        self._up_since = now if self.is_down(now) else min(self._up_since, now)
+        self.proved_at, self._unanswered_since = sent_at, math.inf
+
+    def failed(self) -> None:
+        self._up_since = math.inf
+
+    def is_down(self, now: float) -> bool:
+        """A ping that hangs counts before its timeout, which may be long."""
+        return now - self._unanswered_since >= self._pace * _UNREACHABLE_AFTER
+
+    def is_up(self, now: float) -> bool:
+        return self.proved_at > -math.inf and not self.is_down(now)
+
+    def is_steady(self, now: float) -> bool:
+        """A server that has only just come back may be about to answer the other replicas too."""
+        return now - self._up_since >= self._pace and not self.is_down(now)
+
+
+class Pinger:
+    """Keeps a Route up to date for each ping, by name."""
+
+    def __init__(self, pings: Mapping[str, Ping], pace: float) -> None:
+        self.routes = {name: Route(pace) for name in pings}
+        self._interval = pace * _PING_INTERVAL
+        self._stopping = threading.Event()
+        self._threads = [
+            threading.Thread(target=self._run, args=(name, ping), name=f"{name}-ping", daemon=True)
+            for name, ping in pings.items()
+        ]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _run(self, name: str, ping: Ping) -> None:
+        route = self.routes[name]
+        while not self._stopping.is_set():
+            route.sent(sent_at := time.monotonic())
+            try:
+                ping()
+            except Exception as error:  # Whatever the cause, the server has not served us.
+                route.failed()
+                log.debug("ping failed", extra={"route": name, "error": describe(error)})
+            else:
+                route.answered(sent_at, time.monotonic())
+            self._stopping.wait(self._interval)

@@ -1,0 +1,73 @@
+"""The one place that decides whether this process may write.
+
+Every client asks before each request, retries and fail-overs included.
+"""
+
+import contextlib
+import enum
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+
+from adapters.core.errors import Fenced
+
+_exempt_until: ContextVar[float] = ContextVar("exempt_until", default=-math.inf)
+
+
+@contextlib.contextmanager
+def exempt_until(deadline: float) -> Iterator[None]:
+    """Until then, the requests made in this block pass a gate that a lost Lease has closed."""
+    token = _exempt_until.set(deadline)
+    try:
+        yield
+    finally:
+        _exempt_until.reset(token)
+
+
+class Access(enum.Enum):
+    READ = enum.auto()
+    RENEW = enum.auto()  # Keeps a lease alive: a record's, or the election's own.
+    CHANGE = enum.auto()
+
+    @classmethod
+    def of(cls, method: str) -> "Access":
+        return cls.READ if method in ("GET", "HEAD") else cls.CHANGE
+
+
+class Gate:
+    """Open until told otherwise. Safe on any thread."""
+
+    def __init__(
+        self, *, read_only: bool = False, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.read_only = read_only
+        self._clock = clock
+        self._open_until = math.inf
+        self._opened_at = -math.inf
+
+    def open_until(self, deadline: float) -> None:
+        """A Lease gives no fencing token, so a leader's right to change records runs out."""
+        if not self.is_open:
+            self._opened_at = self._clock()
+        self._open_until = deadline
+
+    def close(self) -> None:
+        self._open_until = -math.inf
+
+    @property
+    def is_open(self) -> bool:
+        return not self.read_only and self._clock() < self._open_until
+
+    @property
+    def open_for(self) -> float:
+        """Seconds since it last opened; 0 while it is closed."""
+        return self._clock() - self._opened_at if self.is_open else 0.0
+
+    def require(self, access: Access) -> None:
+        if access is Access.READ:
+            return
+        if self.read_only:
+            raise Fenced("this command only reads")
+        if access is Access.CHANGE and self._clock() >= max(self._open_until, _exempt_until.get()):
+            raise Fenced("this replica does not hold the Lease")

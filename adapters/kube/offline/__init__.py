@@ -1,0 +1,1 @@
+"""Reads manifests in place of a cluster, for `plan -f`."""

@@ -1,0 +1,66 @@
+"""Tells what Consul hides from what it lacks. It trims a list to the token's rights, with a 200."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from adapters.core.write_fence import Access
+from adapters.http import Reply
+from adapters.registries.consul.client import ConsulClient
+from adapters.registries.consul.transaction import MAX_OPERATIONS
+from adapters.registries.decoding import decoding, integer, objects, text
+
+# ACLs are off; Consul is older than 1.7; a proxy passes only the public API.
+_NO_ANSWER = (401, 403, 404, 405)
+
+
+class InstanceKey(NamedTuple):
+    """How the catalog knows an instance."""
+
+    node: str
+    id: str
+
+
+class Rights(NamedTuple):
+    """Whether the token has read on the empty prefix. Single names may still be denied."""
+
+    all_nodes: bool
+    all_services: bool
+
+
+def is_filtered(reply: Reply) -> bool:
+    """Consul says so from 1.11 on, and never to the anonymous token."""
+    return reply.headers.get("X-Consul-Results-Filtered-By-ACLs") == "true"
+
+
+def rights(client: ConsulClient) -> Rights | None:
+    """Asked as Consul's own UI asks. None where there is no sign of ACLs."""
+    questions = [
+        {"Resource": kind, "Segment": "", "Access": "read"} for kind in ("node", "service")
+    ]
+    reply = client.request("POST", "/internal/acl/authorize", json=questions, access=Access.READ)
+    if reply.status in _NO_ANSWER:
+        return None
+    with decoding(reply, "a list of rights") as body:
+        nodes, services = (answer["Allow"] is True for answer in objects(body))
+    return Rights(nodes, services)
+
+
+def still_registered(client: ConsulClient, unlisted: Iterable[InstanceKey]) -> set[InstanceKey]:
+    """Those that Consul does not call missing. A transaction names those, whatever the rights."""
+    keys = sorted(unlisted)
+    found = set(keys)
+    for start in range(0, len(keys), MAX_OPERATIONS):
+        batch = keys[start : start + MAX_OPERATIONS]
+        reads = [
+            {"Service": {"Verb": "get", "Node": node, "Service": {"ID": id}}} for node, id in batch
+        ]
+        reply = client.request(
+            "PUT", "/txn", query={"consistent": "true"}, json=reads, access=Access.READ
+        )
+        with decoding(reply, "a transaction's outcome", statuses=(200, 409)) as body:
+            found.difference_update(
+                batch[integer(error["OpIndex"])]
+                for error in objects(body["Errors"] or [])
+                if "doesn't exist" in text(error["What"])
+            )
+    return found

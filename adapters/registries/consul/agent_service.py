@@ -1,0 +1,134 @@
+"""A service as an agent stores it, and as a record."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from adapters.core.errors import Rejected
+from adapters.core.model import Mark, ObjectRef, Record
+from adapters.registries.consul import meta
+from adapters.registries.consul.rejections import check_identity, check_name
+
+# An agent does not show how a check is defined, so the definitions are also kept in Meta.
+_CHECKS_KEY = "svcmirror-checks-{}"
+_SUFFIX_LENGTH = 8
+_LOST_IN_A_PATH = re.compile(r"//|/\.\.?(/|$)")
+_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(ns|us|µs|ms|s|m|h)"
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+
+
+class Check(NamedTuple):
+    kind: str  # "TTL", "HTTP", "TCP" or "Script".
+    value: str  # The duration, URL, address or shell command.
+    interval: str = ""
+    timeout: str = ""
+
+    def definition(self) -> dict[str, Any]:
+        if self.kind == "TTL":
+            return {"TTL": self.value, "Status": "passing"}
+        what = (
+            {"Args": ["/bin/sh", "-c", self.value]}
+            if self.kind == "Script"
+            else {self.kind: self.value}
+        )
+        timeout = {"Timeout": self.timeout} if self.timeout else {}
+        return {**what, "Interval": self.interval, **timeout}
+
+
+class AgentService(NamedTuple):
+    id: str  # The one that it has in Consul, unless another service was there first.
+    name: str
+    address: str
+    port: int
+    tags: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    intact: bool = True  # False for a stored one that has lost a check, or is there twice.
+
+    def check_ids(self, stored_as: str) -> dict[str, Check]:
+        """The checks, by the ids that the agent gives them."""
+        if len(self.checks) == 1:
+            return {f"service:{stored_as}": self.checks[0]}
+        return {f"service:{stored_as}:{n}": check for n, check in enumerate(self.checks, 1)}
+
+
+AgentRecord = Record[AgentService]
+
+
+def agent_record(mark: Mark, source: ObjectRef, service: AgentService) -> AgentRecord:
+    """Objects of two namespaces may ask for one id, so the record's own id has a suffix.
+
+    It serves in Consul too when the plain one is taken. Stored records depend on its form.
+    """
+    return Record(f"{service.id}-{_suffix(mark, source)}", source, service, service.address)
+
+
+def check_service(service: AgentService) -> None:
+    check_identity(service.id, service.name)
+    check_name(service.name)
+    if _LOST_IN_A_PATH.search(service.id) or not service.id.isprintable():
+        raise Rejected(
+            f"Consul could never remove a service with the id {service.id!r}",
+            "take slashes and control characters out of the name",
+        )
+
+
+def registration(mark: Mark, record: AgentRecord, stored_as: str) -> dict[str, Any]:
+    service = record.content
+    check_service(service)
+    pairs = mark.metadata(record.source)
+    text, size = json.dumps(service.checks) if service.checks else "", meta.MAX_VALUE_BYTES
+    for start in range(0, len(text), size):
+        pairs[_CHECKS_KEY.format(start // size)] = text[start : start + size]
+    if not meta.is_valid(pairs):
+        raise Rejected(f"the checks of service {service.name!r} are too long", "shorten them")
+    return {
+        "ID": stored_as,
+        "Name": service.name,
+        "Address": service.address,
+        "Port": service.port,
+        "Tags": service.tags,
+        "Meta": pairs,
+        "Checks": [check.definition() for check in service.checks],
+    }
+
+
+def stored_record(mark: Mark, stored: Mapping[str, Any]) -> AgentRecord | None:
+    """None unless the service bears this mark."""
+    source = mark.source_of(stored.get("Meta") or {})
+    if source is None:
+        return None
+    service = stored_service(stored)
+    plain_id = service.id.removesuffix(f"-{_suffix(mark, source)}")
+    return agent_record(mark, source, service._replace(id=plain_id))
+
+
+def stored_service(stored: Mapping[str, Any]) -> AgentService:
+    return AgentService(
+        id=stored["ID"],
+        name=stored["Service"],
+        address=stored.get("Address") or "",
+        port=stored.get("Port") or 0,
+        tags=tuple(stored.get("Tags") or ()),
+        checks=_stored_checks(stored.get("Meta") or {}),
+    )
+
+
+def go_seconds(text: str) -> float | None:
+    """The length of a duration as Consul reads it; None if it would not."""
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        return None
+    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, text))
+
+
+def _stored_checks(pairs: Mapping[str, str]) -> tuple[Check, ...]:
+    text = "".join(pairs.get(_CHECKS_KEY.format(n), "") for n in range(len(pairs)))
+    try:
+        return tuple(Check(*map(str, fields)) for fields in json.loads(text or "[]"))
+    except (ValueError, TypeError):  # Edited by hand: it then differs, and is written again.
+        return ()
+
+
+def _suffix(mark: Mark, source: ObjectRef) -> str:
+    return hashlib.sha256(json.dumps([*mark, *source]).encode()).hexdigest()[:_SUFFIX_LENGTH]

@@ -1,0 +1,265 @@
+"""Endpoints as services of a synthetic node in Consul's catalog.
+
+No agent runs that node, so nothing erases its services or checks them: one that is there passes.
+Fabio routes by tags, and only to a service with a passing check, so a tagged one is given that.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+from adapters.core.errors import Rejected
+from adapters.core.interfaces import Registry
+from adapters.core.model import PROTOCOL_KEY, Instance, Mark, Problem, Record, record_id, unmarked
+from adapters.core.neighbours import NeighbourFeed
+from adapters.core.text import path_segment
+from adapters.core.write_fence import Access
+from adapters.http import Reply
+from adapters.registries.consul import acl, meta, neighbours, transaction
+from adapters.registries.consul.client import ConsulClient, decoded
+from adapters.registries.consul.rejections import check_identity, check_name, dns_problems
+from adapters.registries.consul.transaction import Operation, Write
+
+_MAX_WEIGHT = 65535
+_CHECK_ID = "service:{}"  # As an agent would name it. Early versions of Fabio accept no other.
+
+
+class CatalogService(NamedTuple):
+    name: str
+    address: str
+    port: int
+    tags: tuple[str, ...]
+    meta: Mapping[str, str]
+    weight: int = 1
+    lacks_check: bool = False  # Stored with tags, but without our passing check.
+
+
+CatalogRecord = Record[CatalogService]
+
+
+class _Listing(NamedTuple):
+    """Our records as last listed, with the digests of the replies that they were read from."""
+
+    records: Sequence[CatalogRecord] = ()
+    services_digest: bytes = b""
+    checks_digest: bytes = b""  # Empty if no record needs a check.
+
+
+class ConsulCatalog(Registry[CatalogService]):
+    batch_size = transaction.MAX_OPERATIONS - 1  # The node takes one.
+
+    def __init__(self, client: ConsulClient, mark: Mark, resync: float = 60.0) -> None:
+        self.node = f"svcmirror-{mark.owner}"
+        self._client = client
+        self._mark = mark
+        self._listing = _Listing()
+        self._is_filtered = False
+        # A listed record that equals one of these is that one, so that it is in memory once.
+        self._known: dict[str, CatalogRecord] = {}
+        self.neighbours = NeighbourFeed(
+            lambda name, _: neighbours.look_up(client, mark, self.node, name), resync, str.lower
+        )
+
+    def shape(self, instance: Instance) -> CatalogRecord:
+        fixed = self._mark.metadata(instance.source)
+        if instance.secure:
+            fixed["secure"] = "true"  # Where Spring Cloud Consul looks for it.
+        weight = {} if instance.weight is None else {meta.WEIGHT_KEY: str(instance.weight)}
+        service = CatalogService(
+            name=instance.name,
+            address=instance.address,
+            port=instance.port,
+            tags=instance.tags,
+            meta=meta.fitted({**weight, **instance.metadata}, fixed, instance.source),
+            weight=1 if instance.weight is None else instance.weight,
+        )
+        record = Record(record_id(self._mark, instance), instance.source, service, service.address)
+        _check_service(record)
+        return record
+
+    def instance_of(self, record: CatalogRecord) -> Instance:
+        service, metadata = record.content, meta.without_copies(unmarked(record.content.meta))
+        if secure := metadata.get("secure") == "true":
+            del metadata["secure"]
+        if is_weighted := metadata.get(meta.WEIGHT_KEY) == str(service.weight):
+            del metadata[meta.WEIGHT_KEY]
+        return Instance(
+            source=record.source,
+            name=service.name,
+            address=service.address,
+            port=service.port,
+            secure=secure,
+            protocol=metadata.get(meta.meta_key(PROTOCOL_KEY), ""),
+            metadata=metadata,
+            tags=service.tags,
+            weight=service.weight if is_weighted or service.weight != 1 else None,
+        )
+
+    def metadata_key(self, key: str) -> str:
+        return meta.meta_key(key)
+
+    def name_problems(self, name: str) -> Sequence[Problem]:
+        return dns_problems(name)
+
+    def register(self, record: CatalogRecord) -> None:
+        if rejection := self.register_all([record])[0]:
+            raise rejection
+
+    def deregister(self, record: CatalogRecord) -> None:
+        if rejection := self.deregister_all([record])[0]:
+            raise rejection
+
+    def register_all(self, records: Sequence[CatalogRecord]) -> Sequence[Rejected | None]:
+        # Services of a missing node are skipped silently, and it may be removed at any time.
+        node = {"Node": self.node, "Address": "127.0.0.1", "Meta": {"external-source": "svcmirror"}}
+        outcomes = self._commit(records, self._setting, [{"Node": {"Verb": "set", "Node": node}}])
+        self._known.update((record.id, record) for record in records)
+        return outcomes
+
+    def deregister_all(self, records: Sequence[CatalogRecord]) -> Sequence[Rejected | None]:
+        for record in records:
+            self._known.pop(record.id, None)
+        return self._commit(records, self._deletion)
+
+    def records(self) -> Sequence[CatalogRecord]:
+        reply = self._client.get(f"/catalog/node-services/{path_segment(self.node)}")
+        self._is_filtered = acl.is_filtered(reply)
+        # Not Consul's index: that moves with every change to any node, and not with an ACL.
+        last, digest = self._listing, _digest(reply)
+        checks = self._checks() if last.checks_digest else None
+        if (digest, _digest(checks)) == (last.services_digest, last.checks_digest):
+            return last.records
+        listing = {} if reply.body.strip() == b"null" else decoded(reply, dict)
+        if listing and "Node" not in listing:
+            raise reply.unexpected("that is not Consul's answer")
+        if not listing.get("Services"):
+            self._confirm_empty(node_seen=bool(listing.get("Node")))
+            return ()
+        services = listing["Services"]
+        checks = (checks or self._checks()) if any(each.get("Tags") for each in services) else None
+        listed_checks = decoded(checks, list) if checks else []
+        passing = {each.get("CheckID") for each in listed_checks if each.get("Status") == "passing"}
+        records = tuple(filter(None, (self._record(each, passing) for each in services)))
+        self._listing = _Listing(records, digest, _digest(checks))
+        self._known = {record.id: record for record in records}
+        return records
+
+    def ping(self) -> None:
+        self._has_node()
+
+    def deregistered(self, missing: Sequence[CatalogRecord]) -> Set[str]:
+        """Our node outlives its services, and is lost with Consul's data. An ACL may hide some."""
+        if not self._has_node():
+            return set()
+        keys = {acl.InstanceKey(self.node, record.id) for record in missing}
+        return {key.id for key in keys - acl.still_registered(self._client, keys)}
+
+    def flush(self) -> Sequence[str]:
+        what = f'some services of the node {self.node}: grant write on service_prefix ""'
+        return [str(self._client.hidden(what))] if self._is_filtered else []
+
+    def close(self) -> None:
+        super().close()
+        self._client.close()
+
+    def _commit(
+        self,
+        records: Sequence[CatalogRecord],
+        write_for: Callable[[CatalogRecord], Write],
+        prelude: Sequence[Operation] = (),
+    ) -> Sequence[Rejected | None]:
+        writes, rejections = [], {}
+        for record in records:
+            try:
+                writes.append(write_for(record))
+            except Rejected as rejection:
+                rejections[record.id] = rejection
+        rejections |= transaction.commit(self._client, writes, prelude)
+        return [rejections.get(record.id) for record in records]
+
+    def _setting(self, record: CatalogRecord) -> Write:
+        _check_service(record)
+        service = record.content
+        if not meta.is_valid(service.meta):
+            raise Rejected("the record's metadata is beyond Consul's limits")
+        body = {
+            "ID": record.id,
+            "Service": service.name,
+            "Address": service.address,
+            "Port": service.port,
+            "Tags": service.tags,
+            "Meta": service.meta,
+            "Weights": {"Passing": service.weight, "Warning": 1},
+        }
+        setting = {"Verb": "set", "Node": self.node, "Service": body}
+        if not service.tags:
+            return Write(setting)
+        # It has no definition, so there is nothing to dial. It goes with its service.
+        check = {
+            "Node": self.node,
+            "CheckID": _CHECK_ID.format(record.id),
+            "Name": "Ready in Kubernetes",
+            "Status": "passing",
+            "ServiceID": record.id,
+            "ServiceName": service.name,
+        }
+        return Write(setting, {"Verb": "set", "Check": check})
+
+    def _deletion(self, record: CatalogRecord) -> Write:
+        check_identity(record.id, record.content.name)
+        body = {"ID": record.id, "Service": record.content.name}
+        return Write({"Verb": "delete", "Node": self.node, "Service": body})
+
+    def _checks(self) -> Reply:
+        return self._client.get(f"/health/node/{path_segment(self.node)}")
+
+    def _record(self, stored: Mapping[str, Any], passing: Set[str]) -> CatalogRecord | None:
+        source = self._mark.source_of(stored.get("Meta") or {})
+        if source is None:
+            return None
+        service = CatalogService(
+            name=stored["Service"],
+            address=stored.get("Address") or "",
+            port=stored.get("Port") or 0,
+            tags=tuple(stored.get("Tags") or ()),
+            meta=stored["Meta"],
+            weight=(stored.get("Weights") or {}).get("Passing", 1),
+            lacks_check=bool(stored.get("Tags")) and _CHECK_ID.format(stored["ID"]) not in passing,
+        )
+        record = Record(stored["ID"], source, service, service.address)
+        known = self._known.get(record.id)
+        return known if known == record else record
+
+    def _confirm_empty(self, *, node_seen: bool) -> None:
+        """A token that may not read the node or its services is shown an empty list."""
+        self._client.require_sight_of_services()
+        if not node_seen:
+            self._has_node()  # Raises if it is only hidden.
+
+    def _has_node(self) -> bool:
+        """Only a transaction tells a missing node (409) from a hidden one (200 and no result)."""
+        probe = [{"Node": {"Verb": "get", "Node": {"Node": self.node}}}]
+        reply = self._client.request("PUT", "/txn", json=probe, access=Access.READ)
+        if reply.status not in (200, 409):
+            raise reply.unexpected()
+        if reply.status == 200 and decoded(reply, dict).get("Results"):
+            return True
+        if b"doesn't exist" not in reply.body:
+            raise self._client.hidden(f"the node {self.node}: grant write on it")
+        return False
+
+
+def _digest(reply: Reply | None) -> bytes:
+    return hashlib.sha256(reply.body).digest() if reply else b""
+
+
+def _check_service(record: CatalogRecord) -> None:
+    service = record.content
+    check_identity(record.id, service.name)
+    check_name(service.name)
+    if not service.address:  # Callers would be sent to the node's address instead.
+        raise Rejected("the record has no address")
+    if not 1 <= service.weight <= _MAX_WEIGHT:
+        raise Rejected(
+            f"Consul does not take the weight {service.weight}", f"use 1 to {_MAX_WEIGHT}"
+        )

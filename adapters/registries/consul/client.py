@@ -1,0 +1,182 @@
+"""Calls to Consul's HTTP API, with the credentials that its own command would use."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from adapters.core.errors import BadSetting, Unavailable
+from adapters.core.redaction import register_secret
+from adapters.core.text import parse_bool, unquoted
+from adapters.core.write_fence import Access, Gate
+from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls, basic_auth
+
+JsonT = TypeVar("JsonT", dict[str, Any], list[Any])
+
+LISTING_TIMEOUT = 30.0  # Consul encodes a whole listing before it sends the first byte.
+_API_ROOT = re.compile(r"(?<!/)/v1/?$")
+_TOKEN_HINT = "--consul-token-file or CONSUL_HTTP_TOKEN"
+# By the first two segments of the path. The largest are read one at a time.
+_MAX_REPLY_BYTES = {
+    "catalog/node-services": 48 * MIB,
+    "health/node": 48 * MIB,
+    "health/state": 48 * MIB,
+    "agent/services": 24 * MIB,
+    "agent/checks": 24 * MIB,
+    "health/service": 24 * MIB,
+    "catalog/service": 12 * MIB,
+    "catalog/services": 12 * MIB,
+    "catalog/nodes": 12 * MIB,
+    "txn": 3 * MIB,
+}
+
+
+@dataclass(frozen=True)
+class ConsulAccess:
+    """How to be let in, whichever address is called."""
+
+    token: str | None = field(default=None, repr=False)
+    token_file: SecretFile | None = None  # Wins over `token`.
+    authorization: str | None = field(default=None, repr=False)
+    tls: Tls = Tls("--consul")  # noqa: RUF009 (it is immutable)
+    default_scheme: str = "http"
+
+    @classmethod
+    def resolve(
+        cls,
+        environ: Mapping[str, str],
+        *,
+        token_file: str | None = None,
+        ca_file: str | None = None,
+        cert_file: str | None = None,
+        key_file: str | None = None,
+    ) -> "ConsulAccess":
+        """The options, with Consul's usual variables for those not given. Raises BadSetting."""
+
+        def variable(name: str) -> str | None:
+            return unquoted(environ.get(name, "")) or None
+
+        token = variable("CONSUL_HTTP_TOKEN")
+        if token and not (token.isascii() and token.isprintable()):
+            raise BadSetting("CONSUL_HTTP_TOKEN must hold one line of ASCII text")
+        register_secret(token or "")
+        secret = None
+        if token_file:
+            secret = SecretFile(token_file, "--consul-token-file")
+        elif path := variable("CONSUL_HTTP_TOKEN_FILE"):
+            secret = SecretFile(path, "CONSUL_HTTP_TOKEN_FILE")
+        try:
+            use_tls = parse_bool(variable("CONSUL_HTTP_SSL") or "false")
+        except ValueError as error:
+            raise BadSetting(f"CONSUL_HTTP_SSL cannot be used: {error}") from None
+        user, _, password = (variable("CONSUL_HTTP_AUTH") or "").partition(":")
+        return cls(
+            token=token,
+            token_file=secret,
+            authorization=basic_auth(user, password) if user else None,
+            tls=Tls(
+                "--consul",
+                ca_file or variable("CONSUL_CACERT"),
+                cert_file or variable("CONSUL_CLIENT_CERT"),
+                key_file or variable("CONSUL_CLIENT_KEY"),
+                variable("CONSUL_TLS_SERVER_NAME"),
+            ),
+            default_scheme="https" if use_tls else "http",
+        )
+
+
+class ConsulClient:
+    """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`.
+
+    Consul resets a client's 201st connection, idle ones included, so all calls share a few.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        option: str,
+        gate: Gate,
+        access: ConsulAccess | None = None,
+        datacenter: str | None = None,
+        connections: int = 8,
+        timeout: float = 5.0,
+    ) -> None:
+        self._timeout = timeout
+        self._access = access = access or ConsulAccess()
+        self._datacenter = {"dc": datacenter} if datacenter else {}
+        url = _API_ROOT.sub("", unquoted(url))
+        self._http = HttpClient(
+            url if "://" in url else f"{access.default_scheme}://{url}",
+            option=option,
+            gate=gate,
+            tls=access.tls,
+            headers={"Authorization": access.authorization} if access.authorization else None,
+            connections=connections,
+            timeout=timeout,
+        )
+        self.url = self._http.url
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, Any] | None = None,
+        json: Any = None,
+        access: Access | None = None,
+        timeout: float | None = None,
+    ) -> Reply:
+        """`path` follows `/v1`. A token that Consul does not know raises Unavailable."""
+        secret = self._access.token_file
+        token = secret.read() if secret else self._access.token
+        reply = self._http.request(
+            method,
+            f"/v1{path}",
+            query={**self._datacenter, **(query or {})},
+            json=json,
+            headers={"X-Consul-Token": token} if token else None,
+            access=access,
+            timeout=max(timeout or 0, self._timeout),
+            max_bytes=_MAX_REPLY_BYTES.get("/".join(path.split("/")[1:3]), MIB),
+        )
+        if reply.status == 403 and b"ACL not found" in reply.body:
+            raise Unavailable(
+                f"Consul at {self.url} does not know the ACL token: check {_TOKEN_HINT}"
+            )
+        return reply
+
+    def get(
+        self, path: str, *, query: Mapping[str, Any] | None = None, timeout: float = LISTING_TIMEOUT
+    ) -> Reply:
+        """Anything but 200 raises Unavailable."""
+        reply = self.request("GET", path, query=query, timeout=timeout)
+        if reply.status == 403:
+            raise reply.unexpected(f"grant the right to the token in {_TOKEN_HINT}")
+        if reply.status != 200:
+            raise reply.unexpected()
+        return reply
+
+    def require_sight_of_services(self) -> Collection[str]:
+        """Call this before trusting an empty list: that is also how Consul denies a read.
+
+        Every catalog holds the service `consul`, so a token that sees no service may not see.
+        Returns the names that it sees.
+        """
+        if not (names := decoded(self.get("/catalog/services"), dict)):
+            raise self.hidden('every service: grant service_prefix "" (or service "consul" too)')
+        return names.keys()
+
+    def hidden(self, what: str) -> Unavailable:
+        return Unavailable(f"Consul at {self.url} hides from the token in {_TOKEN_HINT} {what}")
+
+    def close(self) -> None:
+        self._http.close()
+
+
+def decoded(reply: Reply, kind: type[JsonT]) -> JsonT:
+    """The body, which must be a JSON object or array as `kind` says."""
+    body = reply.json()
+    if not isinstance(body, kind):
+        raise reply.unexpected("that is not Consul's answer")
+    return body

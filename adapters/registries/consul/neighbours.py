@@ -1,0 +1,27 @@
+"""The instances of other writers under one name in Consul's catalog."""
+
+from adapters.core.model import INSTALLATION_KEY, Mark
+from adapters.core.neighbours import Neighbour, Origin
+from adapters.core.text import path_segment
+from adapters.registries.consul.client import ConsulClient
+from adapters.registries.consul.health import instance_of
+from adapters.registries.decoding import decoding, objects
+
+
+def look_up(client: ConsulClient, mark: Mark, node: str, name: str) -> list[Neighbour]:
+    """`node` is ours. Consul leaves our own records out, so the reply does not grow with them."""
+    others = f'Node.Node != "{node}" or Service.Meta["{INSTALLATION_KEY}"] != "{mark.installation}"'
+    reply = client.get(f"/health/service/{path_segment(name)}", query={"filter": others})
+    with decoding(reply, "a list of instances") as body:
+        return [
+            Neighbour(
+                id=found.id,
+                host=found.address,
+                port=found.ports[0].number if found.ports else 0,
+                status="passing" if found.healthy else "critical",
+                healthy=found.healthy,
+                origin=Origin.of(found.metadata),
+            )
+            for found in map(instance_of, objects(body))
+            if found and not mark.source_of(found.metadata)
+        ]

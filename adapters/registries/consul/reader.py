@@ -1,0 +1,256 @@
+"""Follows a whole Consul catalog with three blocking queries, however many services it has.
+
+Consul cannot list the instances of all services at once. So the three only tell which services
+to read again: changed checks name theirs, and any other change calls for a sweep of them all.
+"""
+
+import math
+import queue
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from adapters.core.errors import Unavailable, describe
+from adapters.core.foreign import ForeignService
+from adapters.core.text import path_segment
+from adapters.http import Reply
+from adapters.registries.consul.acl import InstanceKey, is_filtered
+from adapters.registries.consul.client import ConsulClient
+from adapters.registries.consul.health import Check, checks_in, instance_of
+from adapters.registries.consul.hidden import Lookup, TokenSight
+from adapters.registries.decoding import Json, decoding, objects, text, texts
+from adapters.registries.polling import PollingReader
+
+_SERVICES, _NODES, _CHECKS = _WATCHED = ("/catalog/services", "/catalog/nodes", "/health/state/any")
+_FETCHERS = 4
+CONNECTIONS = 2 * len(_WATCHED) + _FETCHERS
+
+_BLOCK_SECONDS = 45
+_BLOCK_TIMEOUT = 60.0  # Consul adds up to a sixteenth to the wait, and then has to encode.
+_ECHO_SECONDS = 0.02
+_INDEX_CHECK_DELAY = 2.0
+_SWEPT_PER_SECOND = 200  # On average, while the catalog keeps changing.
+_OWN_SERVICE = "consul"
+_PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+# A restarted server leads before it has replayed its log, and answers other reads from the past.
+_CONSISTENT = {"consistent": "true"}
+
+
+class _Answer(NamedTuple):
+    path: str
+    asked_index: int
+    outcome: Reply | Unavailable
+
+
+class ConsulReader(PollingReader):
+    """Its client needs CONNECTIONS connections."""
+
+    registry = "consul"
+
+    def __init__(self, client: ConsulClient, interval: float) -> None:
+        super().__init__(interval)
+        self._client = client
+        self._indexes: dict[str, int] = {}
+        self._blocked: dict[str, int] = {}  # The index on which each path's query waits.
+        self._answers: queue.SimpleQueue[_Answer | None] = queue.SimpleQueue()
+        self._names: Set[str] = frozenset()
+        self._nodes: Set[tuple[object, ...]] = frozenset()
+        self._checks: Set[Check] = frozenset()
+        self._unlisted_checks: set[Check] = set()
+        self._stale: set[str] = set()
+        self._sweep_owed = False
+        self._next_sweep = -math.inf
+        self._services: dict[str, ForeignService] = {}
+        self._sight = TokenSight(client)
+        self._has_listed = False
+
+    def poll(self, *, full: bool) -> Sequence[ForeignService]:
+        outages = self.outages
+        if full:
+            # What they say is older than what we are about to read, unless it is that they broke.
+            for answer in self._finished_queries(timeout=0):
+                self.outages += isinstance(answer.outcome, Unavailable)
+            for path in _WATCHED:
+                self._take(path, self._client.get(path, query=_CONSISTENT))
+            self._sight.refresh()
+        else:
+            self._await_change()
+        sweep = full or (self._sweep_owed and time.monotonic() >= self._next_sweep)
+        self._refresh(sweep=sweep)
+        if self.outages > outages and not full:
+            return self.poll(full=True)  # All that a restart has lost must show in one listing.
+        self._stale.clear()
+        if sweep:
+            self._sweep_owed = False
+            self._next_sweep = time.monotonic() + len(self._names) / _SWEPT_PER_SECOND
+        self._require_some_instance()
+        self.hidden = self._sight.hidden
+        self._watch()
+        return list(self._services.values())
+
+    def stop(self) -> None:
+        super().stop()
+        self._answers.put(None)
+
+    def _require_some_instance(self) -> None:
+        """A token that has never been shown an instance is a mistake, not an empty registry."""
+        found = self._services.values()
+        if found and not (self._has_listed or any(service.instances for service in found)):
+            raise self._client.hidden('every node that has a service: grant node_prefix ""')
+        self._has_listed = True
+
+    # Learning what is stale.
+
+    def _watch(self) -> None:
+        """Also between rounds: a restart that turns the index back shows only as a broken query."""
+        for path in _WATCHED:
+            if self._blocked.get(path, math.inf) <= self._indexes[path]:
+                continue  # A query on a higher index is from before a restart, and is abandoned.
+            self._blocked[path] = self._indexes[path]
+            # A daemon thread, since nothing can interrupt the query when the process ends.
+            arguments = (path, self._indexes[path])
+            threading.Thread(target=self._block, args=arguments, name=path, daemon=True).start()
+
+    def _await_change(self) -> None:
+        answers = list(self._finished_queries(self._until_sweep(_INDEX_CHECK_DELAY)))
+        if not (answers or self._sweep_owed or self._has_turned_back()):
+            answers = list(self._finished_queries(None))
+        for path, asked_index, outcome in answers:
+            if asked_index != self._indexes[path]:
+                continue  # A full read overtook it.
+            if isinstance(outcome, Unavailable):
+                raise outcome
+            self._take(path, outcome)
+
+    def _until_sweep(self, otherwise: float) -> float:
+        return max(0, self._next_sweep - time.monotonic()) if self._sweep_owed else otherwise
+
+    def _has_turned_back(self) -> bool:
+        """A restart just before the queries were sent breaks none, and leaves them all waiting."""
+        with decoding(reply := self._client.get(_SERVICES, query=_CONSISTENT), "Consul's answer"):
+            has_turned_back = _index_of(reply) < self._indexes[_SERVICES]
+        self.outages += has_turned_back
+        return has_turned_back
+
+    def _block(self, path: str, index: int) -> None:
+        outcome: Reply | Unavailable
+        try:
+            query = {**_CONSISTENT, "index": index, "wait": f"{_BLOCK_SECONDS}s"}
+            outcome = self._client.get(path, query=query, timeout=_BLOCK_TIMEOUT)
+        except Exception as error:  # Whatever it is, the reading thread is waiting to hear.
+            outcome = Unavailable(describe(error))
+        self._answers.put(_Answer(path, index, outcome))
+
+    def _finished_queries(self, timeout: float | None) -> Iterator[_Answer]:
+        """Waits for the first, and a moment for others that the same change has ended."""
+        while True:
+            self.check_running()
+            try:
+                answer = self._answers.get(timeout=timeout)
+            except queue.Empty:
+                return
+            timeout = _ECHO_SECONDS
+            if answer and self._blocked.get(answer.path) == answer.asked_index:
+                del self._blocked[answer.path]
+                yield answer
+
+    def _take(self, path: str, reply: Reply) -> None:
+        with decoding(reply, "Consul's answer") as body:
+            index = _index_of(reply)
+            if path == _CHECKS:
+                self._take_checks(checks_in(body))
+            elif path == _SERVICES:
+                self._take_names(body)
+                self._sight.names_filtered = is_filtered(reply)
+            else:
+                self._take_nodes(objects(body))
+                self._sight.nodes_filtered = is_filtered(reply)
+        if index < self._indexes.get(path, 0):
+            self.outages += 1
+        if path != _CHECKS and index != self._indexes.get(path):
+            self._sweep_owed = True
+        self._indexes[path] = index
+
+    def _take_names(self, tags_by_name: Json) -> None:
+        for tags in tags_by_name.values():
+            texts(tags)  # Or any JSON object would pass for the list.
+        if not tags_by_name:
+            raise self._client.hidden('every service: grant read on service_prefix ""')
+        names = {name.lower() for name in tags_by_name} - {_OWN_SERVICE}
+        self._stale = (self._stale & names) | (names - self._names)
+        self._names = names
+
+    def _take_nodes(self, listed: list[Json]) -> None:
+        """The servers are among them, so only a catalog that was made anew has none of the old."""
+        nodes = {(text(node["Node"]), node.get("ID"), node.get("CreateIndex")) for node in listed}
+        if not nodes:
+            raise self._client.hidden('every node, and so every instance: grant node_prefix ""')
+        if self._nodes and self._nodes.isdisjoint(nodes):
+            self.outages += 1
+        self._sweep_owed |= nodes != self._nodes  # A change of rights moves no index.
+        self._nodes = nodes
+
+    def _take_checks(self, checks: Set[Check]) -> None:
+        # A check may have come and gone between two listings, and been seen in a service's reply.
+        changed = {*(checks ^ self._checks), *(self._unlisted_checks - checks)}
+        self._checks, self._unlisted_checks = checks, set()
+        self._stale.update(check.service for check in changed)
+        if nodes := {check.node for check in changed if not check.service}:
+            self._stale.update(
+                name
+                for name, service in self._services.items()
+                if any(instance.machine in nodes for instance in service.instances)
+            )
+
+    # Reading it again.
+
+    def _refresh(self, *, sweep: bool) -> None:
+        names = self._names if sweep else self._stale & self._names
+        with ThreadPoolExecutor(_FETCHERS, "consul-reader") as fetchers:
+            fetched = list(fetchers.map(self._fetch, names))
+        lookups = [lookup for lookup, _ in fetched if lookup]
+        if any(map(self._has_shrunk, lookups)):
+            # That is also what we see if the token has just lost its rights, or Consul its data.
+            listed = self._client.require_sight_of_services()
+            with decoding(self._client.get(_NODES, query=_CONSISTENT), "a list of nodes") as body:
+                self._take_nodes(objects(body))
+            # A name is listed only while it has an instance, on whichever node.
+            emptied = {name.lower() for name in listed} - {one.name for one in lookups if one.keys}
+            lookups = [
+                one._replace(is_filtered=True) if one.name in emptied else one for one in lookups
+            ]
+        lookups += map(Lookup, self._services.keys() - self._names)
+        services = self._services | self._sight.completed(lookups, self._services)
+        self._services = {
+            name: service
+            for name, service in services.items()
+            if service.instances or service.is_partial
+        }
+        self._unlisted_checks.update(*(checks for _, checks in fetched))
+
+    def _has_shrunk(self, lookup: Lookup) -> bool:
+        before = self._services[lookup.name].instances if lookup.name in self._services else ()
+        ids = {instance.id for instance in lookup.instances}
+        return not lookup.keys or any(instance.id not in ids for instance in before)
+
+    def _fetch(self, name: str) -> tuple[Lookup | None, set[Check]]:
+        """The service, and those of its checks that the last listing did not have."""
+        self.check_running()
+        path = f"/health/service/{path_segment(name)}"
+        reply = self._client.request("GET", path, query=_CONSISTENT, timeout=30)
+        if reply.status in (301, 307, 400) and not _PLAIN_NAME.fullmatch(name):
+            return None, set()  # Consul stores names that it cannot look up.
+        with decoding(reply, "a list of instances") as body:
+            entries = objects(body)
+            instances = tuple(filter(None, map(instance_of, entries)))
+            keys = {InstanceKey(one["Node"]["Node"], one["Service"]["ID"]) for one in entries}
+            checks = {check for entry in entries for check in checks_in(entry["Checks"] or [])}
+        lookup = Lookup(name, instances, keys, is_filtered(reply))
+        return lookup, {check for check in checks if check not in self._checks}
+
+
+def _index_of(reply: Reply) -> int:
+    return max(1, int(reply.headers["X-Consul-Index"]))  # At zero, nothing blocks.

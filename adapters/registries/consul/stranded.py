@@ -1,0 +1,79 @@
+"""Finds records of ours that live on another agent, where we can neither renew nor remove them."""
+
+import logging
+from collections.abc import Callable, Iterator
+
+from adapters.core.informer import Feed
+from adapters.core.model import FLOW_KEY, Mark, ObjectRef
+from adapters.core.text import path_segment
+from adapters.registries.consul.client import ConsulClient, decoded
+
+log = logging.getLogger(__name__)
+
+_SHOWN_IDS = 10
+_ROUNDS_BETWEEN_SEARCHES = 5  # One may take a call for each service name.
+
+
+class StrandedRecords(Feed[tuple[str, ...]]):
+    """The ids of such records, by the name of their agent's node."""
+
+    longest_wait = 60.0
+
+    def __init__(
+        self,
+        client: ConsulClient,
+        mark: Mark,
+        covers: Callable[[ObjectRef], bool],
+        interval: float,
+    ) -> None:
+        super().__init__("stranded-records")
+        self._client = client
+        self._mark = mark
+        self._covers = covers
+        self._interval = interval
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.items().values()))
+
+    def read(self) -> None:
+        # Waiting first spares `purge` on a former agent the advice to purge the present one.
+        rounds = _ROUNDS_BETWEEN_SEARCHES if self.listed.is_set() else 1
+        if not self.stopping.wait(rounds * self._interval):
+            self.search()
+
+    def search(self) -> None:
+        here = decoded(self._client.get("/agent/self"), dict)["Config"]["NodeName"]
+        found: dict[str, tuple[str, ...]] = {}
+        for node, service_id in self._ours():
+            if node != here:
+                found[node] = (*found.get(node, ()), service_id)
+        for node, ids in found.items():
+            if ids != self.get(node):
+                log.warning(
+                    "records stranded on another agent",
+                    extra={
+                        "node": node,
+                        "count": len(ids),
+                        "ids": ids[:_SHOWN_IDS],
+                        "mend": "run `svcmirror purge` with that agent as --consul-agent, "
+                        "and give every replica the same agent",
+                    },
+                )
+        self.replace(found)
+
+    def _ours(self) -> Iterator[tuple[str, str]]:
+        # Consul 1.14 and later narrow the list of names by the filter; older ones ignore it.
+        query = {"filter": f'ServiceMeta["{FLOW_KEY}"] == "{self._mark.flow}"'}
+        for name in decoded(self._client.get("/catalog/services", query=query), dict):
+            reply = self._client.request(
+                "GET", f"/catalog/service/{path_segment(name)}", query=query
+            )
+            if reply.status == 301:  # A name such as `a//b`, which is never ours.
+                continue
+            if reply.status != 200:
+                raise reply.unexpected()
+            for entry in decoded(reply, list):
+                source = self._mark.source_of(entry.get("ServiceMeta") or {})
+                if source and self._covers(source):
+                    yield entry["Node"], entry["ServiceID"]

@@ -1,0 +1,129 @@
+"""Calls to a Eureka cluster: to each node, or to one that answers and the same one next time."""
+
+import logging
+import re
+from collections.abc import Callable, Container
+from concurrent import futures
+from typing import Any, TypeVar
+
+from adapters.core.errors import BadSetting, Unavailable
+from adapters.core.text import unquoted
+from adapters.core.write_fence import Gate
+from adapters.http import Reply, SecretFile, ServerUrl, Tls
+from adapters.registries.eureka.listing import parse_listing
+from adapters.registries.eureka.node import Node
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+# Not every comma: a password may hold one.
+_BETWEEN_URLS = re.compile(r",[\s,]*(?=https?://)", re.IGNORECASE)
+
+
+class EurekaClient:
+    """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`.
+
+    `urls` is a Spring `defaultZone` value. `credentials` holds `user:password`, for the URLs that
+    have none of their own.
+    """
+
+    def __init__(
+        self,
+        urls: str,
+        *,
+        option: str,
+        gate: Gate,
+        tls: Tls | None = None,
+        credentials: SecretFile | None = None,
+        connections: int = 2,
+        timeout: float = 5.0,
+    ) -> None:
+        self.nodes = [
+            Node(url, option, gate, tls, credentials, connections, timeout)
+            for url in _parse_urls(urls, option)
+        ]
+        self._current = self.nodes[0]
+        self._straggler_timeout = timeout / 5
+
+    @property
+    def current(self) -> Node:
+        """The node that answered last."""
+        return self._current
+
+    def request(self, method: str, path: str, *, expect: Container[int]) -> Reply:
+        """`path` follows the base path, as in `/apps/CART`.
+
+        A node that answers with a status outside `expect` is passed over like one that is down.
+        """
+        return self.on_any_node(lambda node: node.request(method, path, expect))
+
+    def instances(self, convert: Callable[[dict[str, Any]], T | None]) -> list[T]:
+        """What `convert` makes of each instance that one node lists; None leaves one out."""
+        return self.on_any_node(lambda node: parse_listing(node.listing(), convert))
+
+    def ping(self) -> None:
+        self.on_any_node(Node.ping)
+
+    def on_any_node(self, call: Callable[[Node], T]) -> T:
+        failures: list[str] = []
+        for node in self._in_order():
+            try:
+                result = call(node)
+            except Unavailable as failure:
+                failures.append(str(failure))
+                continue
+            if failures:
+                self._change_to(node, failures[0])
+            return result
+        raise Unavailable("; ".join(failures))
+
+    def on_each_node(self, call: Callable[[Node], T]) -> tuple[dict[Node, T], dict[Node, str]]:
+        """The results and the failures. Raises Unavailable if there is no result.
+
+        The nodes take turns, so that only one large reply is in memory. All are contacted first,
+        so that a silent one can be passed over while another works.
+        """
+        if len(self.nodes) == 1:
+            return {self._current: call(self._current)}, {}
+        nodes = self._in_order()
+        pool = futures.ThreadPoolExecutor(len(nodes), "eureka-contact")
+        contacts = {node: pool.submit(node.contact) for node in nodes}
+        pool.shutdown(wait=False)
+        futures.wait(contacts.values(), self._straggler_timeout)
+        results: dict[Node, T] = {}
+        failures: dict[Node, str] = {}
+        for node in sorted(nodes, key=lambda each: not contacts[each].done()):
+            if results and not contacts[node].done():
+                failures[node] = f"{node.origin} is silent after {self._straggler_timeout:g}s"
+                continue
+            try:
+                contacts[node].result()
+                results[node] = call(node)
+            except Unavailable as failure:
+                failures[node] = str(failure)
+        if not results:
+            raise Unavailable("; ".join(failures.values()))
+        if nodes[0] in failures:
+            self._change_to(next(iter(results)), failures[nodes[0]])
+        return results, failures
+
+    def close(self) -> None:
+        for node in self.nodes:
+            node.close()
+
+    def _in_order(self) -> list[Node]:
+        first = self.nodes.index(self._current)
+        return self.nodes[first:] + self.nodes[:first]
+
+    def _change_to(self, node: Node, cause: str) -> None:
+        if self._current is not node:
+            self._current = node
+            log.warning("eureka node changed", extra={"url": node.origin, "error": cause})
+
+
+def _parse_urls(text: str, option: str) -> list[ServerUrl]:
+    parts = _BETWEEN_URLS.split(unquoted(text).strip(", "))
+    if any("," in part.rpartition("@")[2] for part in parts):
+        raise BadSetting(f"{option} cannot be used: start each URL with http:// or https://")
+    return list(dict.fromkeys(ServerUrl.parse(part, option) for part in parts))

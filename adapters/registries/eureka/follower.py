@@ -1,0 +1,255 @@
+"""Sees to it that one node gets what was written to another.
+
+Peers forward writes to one another, but drop them in a partition, and the nodes of a URL list may
+be no peers at all. So the registry reports here each call that a node took, and a thread repeats
+what did not arrive. Nothing waits for that thread.
+
+| Taken elsewhere | Here |
+|---|---|
+| A registration | The record is read, and written if it differs |
+| A cancel | Repeated |
+| A renewal | Repeated until renewals are seen to arrive; the record is restored if it is missing |
+| A renewal of the canary | Held back, to see whether it arrives |
+
+Renewals that do arrive are not repeated: self-preservation would count both, and be misled.
+"""
+
+import enum
+import logging
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from adapters.core import backoff
+from adapters.core.errors import Fenced, MirrorError, Unavailable, describe
+from adapters.core.model import Record
+from adapters.registries.eureka import verbs
+from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.registration import Registration, renewed_at
+
+log = logging.getLogger(__name__)
+
+_FORWARDING_TIME = 2.0  # Eureka gathers half a second's writes before it forwards them.
+_MAX_RETRY_WAIT = 10.0
+# One may be chance: a peer that is slow, or a third node passing on what we repeated there.
+_CHECKS_TO_BE_SURE = 2
+
+
+class Step(enum.Enum):
+    STORE = enum.auto()
+    CANCEL = enum.auto()
+    RENEW = enum.auto()
+    CHECK = enum.auto()  # The canary's renewal.
+
+
+_CHANGES = frozenset({Step.STORE, Step.CANCEL})
+
+
+class _Task(NamedTuple):
+    step: Step
+    record: Record[Registration]
+    due: float
+
+
+class Follower:
+    """Safe on any thread. What a node misses while it is down is left to the next listing."""
+
+    def __init__(self, node: Node, workers: int) -> None:
+        self.error: str | None = None  # Of the latest task that failed.
+        self.recovered: Callable[[], None] = lambda: None
+        self._node = node
+        self._workers = workers
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+        self._changes: OrderedDict[str, _Task] = OrderedDict()
+        self._renewals: OrderedDict[str, _Task] = OrderedDict()
+        self._in_flight: dict[str, Step] = {}
+        self._doubted: set[str] = set()
+        self._flushing = self._closed = False
+        self._failures = 0
+        self._retry_at = 0.0
+        self._via = node
+        self._canary = ("", 0)  # Its id, and when this node last had a renewal of it.
+        self._arrived = self._missed = 0
+        self._reported = False
+
+    def follow(self, step: Step, record: Record[Registration], via: Node) -> None:
+        """Note a call that `via` took. Never blocks."""
+        key, now = record.id, time.monotonic()
+        with self._changed:
+            if via is not self._via:
+                self._via, self._canary, self._arrived, self._missed = via, ("", 0), 0, 0
+            if via is self._node:  # Nothing to do, unless an older task would undo the call.
+                self._renewals.pop(key, None)
+                if key not in self._changes and key not in self._in_flight:
+                    return
+                step = Step.CANCEL if step is Step.CANCEL else Step.STORE
+            if self._closed or now < self._retry_at:
+                return
+            if step is not Step.CANCEL and (key in self._changes or key in self._doubted):
+                step = Step.STORE
+            if step is Step.RENEW and self._is_in_step:
+                return
+            wait = min(_FORWARDING_TIME, record.content.lease.duration / 4)
+            self._queue(_Task(step, record, now + wait))
+
+    def doubt(self, ids: set[str]) -> None:
+        """A listing shows these missing or different here. Their next renewals repair them."""
+        with self._changed:
+            self._doubted = ids
+
+    def flush(self) -> None:
+        """Wait until each change is made or has failed."""
+        with self._changed:
+            self._flushing = True
+            self._changed.notify_all()
+            self._changed.wait_for(
+                lambda: not self._changes and _CHANGES.isdisjoint(self._in_flight.values())
+            )
+            self._flushing = False
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._renewals.clear()
+            self.flush()
+
+    @property
+    def _is_in_step(self) -> bool:
+        return self._arrived >= _CHECKS_TO_BE_SURE
+
+    def _queue(self, task: _Task) -> None:
+        key = task.record.id
+        tasks = self._changes if task.step in _CHANGES else self._renewals
+        if tasks is self._changes:
+            self._renewals.pop(key, None)
+            self._doubted.discard(key)
+        # In its predecessor's place, or a record that is often renewed would never be due.
+        tasks[key] = task._replace(due=tasks.get(key, task).due)
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._run, name="eureka-follower", daemon=True)
+            self._thread.start()
+        if len(tasks) == 1:
+            self._changed.notify_all()
+
+    def _run(self) -> None:
+        with ThreadPoolExecutor(self._workers, "eureka-follower") as pool:
+            while tasks := self._next_tasks():
+                errors = list(pool.map(self._attempt, tasks))
+                is_down = all(isinstance(error, Unavailable) for error in errors)
+                is_down = is_down and (self._closed or not self._answers_ping())
+                with self._changed:
+                    if is_down:
+                        self._note_outage()
+                    elif None in errors:
+                        self._note_recovery()
+                    self._in_flight.clear()
+                    self._changed.notify_all()
+
+    def _next_tasks(self) -> list[_Task]:
+        """Changes and renewals share the workers, so that neither can starve the other."""
+        with self._changed:
+            while self._changes or not self._closed:
+                now = time.monotonic()
+                renewals = self._take(self._renewals, now, (self._workers + 1) // 2)
+                tasks = self._take(self._changes, now, max(1, self._workers - len(renewals)))
+                tasks += renewals
+                tasks += self._take(self._renewals, now, self._workers - len(tasks))
+                if tasks:
+                    self._in_flight = {task.record.id: task.step for task in tasks}
+                    return tasks
+                dues = [next(iter(q.values())).due for q in (self._changes, self._renewals) if q]
+                self._changed.wait(min(dues) - now if dues else None)
+            return []
+
+    def _take(self, queue: OrderedDict[str, _Task], now: float, most: int) -> list[_Task]:
+        # A change need not wait for a peer that is known not to forward it.
+        at_once = queue is self._changes and (self._flushing or self._reported)
+        tasks: list[_Task] = []
+        while queue and len(tasks) < most and (at_once or next(iter(queue.values())).due <= now):
+            tasks.append(queue.popitem(last=False)[1])
+        return tasks
+
+    def _attempt(self, task: _Task) -> MirrorError | None:
+        try:
+            match task.step:
+                case Step.STORE:
+                    self._store(task.record)
+                case Step.CANCEL:
+                    if verbs.cancel(self._node, task.record):
+                        self._arrived = 0
+                case Step.RENEW:
+                    self._renew(task.record)
+                case Step.CHECK:
+                    self._check(task.record)
+        except Fenced as fenced:
+            return fenced
+        except Exception as error:
+            self.error = describe(error)
+            return Unavailable(self.error)
+        return None
+
+    def _store(self, record: Record[Registration]) -> None:
+        stored = verbs.read(self._node, record)
+        if Registration.from_json(stored) != record.content:
+            self._arrived = 0
+            verbs.write(self._node, record, after=verbs.stamp_of(stored))
+        elif not self._is_in_step:  # It may have taken the place of a renewal.
+            self._renew(record)
+
+    def _renew(self, record: Record[Registration]) -> None:
+        if not verbs.renew(self._node, record):
+            verbs.write(self._node, record)
+
+    def _check(self, record: Record[Registration]) -> None:
+        """Only the node's own times are compared, so its clock may be wrong."""
+        known_id, before = self._canary
+        stored = verbs.read(self._node, record)
+        arrived = known_id == record.id and renewed_at(stored) > before
+        if not arrived:
+            self._renew(record)
+            stored = verbs.read(self._node, record)
+        self._canary = record.id, renewed_at(stored)
+        if known_id == record.id:
+            self._note_check(arrived=arrived)
+
+    def _note_check(self, *, arrived: bool) -> None:
+        self._arrived = self._arrived + 1 if arrived else 0
+        self._missed = 0 if self._is_in_step else self._missed + (not arrived)
+        fields = {"url": self._node.origin, "via": self._via.origin}
+        if self._reported and self._is_in_step:
+            self._reported = False
+            log.info("eureka nodes are replicating again", extra=fields)
+        elif not self._reported and self._missed >= _CHECKS_TO_BE_SURE:
+            self._reported = True
+            fields["mend"] = (
+                "they are not peers, or are cut off from each other: check each server's "
+                "defaultZone. Meanwhile svcmirror writes to both"
+            )
+            log.warning("eureka nodes are not replicating", extra=fields)
+
+    def _answers_ping(self) -> bool:
+        try:
+            self._node.ping()
+        except MirrorError:
+            return False
+        return True
+
+    def _note_outage(self) -> None:
+        if not self._failures:
+            fields = {"url": self._node.origin, "error": self.error}
+            log.warning("eureka node unavailable", extra=fields)
+        self._failures += 1
+        self._retry_at = time.monotonic() + backoff.delay(self._failures, _MAX_RETRY_WAIT)
+        self._canary, self._arrived = ("", 0), 0
+        self._changes.clear()
+        self._renewals.clear()
+
+    def _note_recovery(self) -> None:
+        if self._failures:
+            self._failures = 0
+            log.info("eureka node recovered", extra={"url": self._node.origin})
+            self.recovered()

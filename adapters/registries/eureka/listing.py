@@ -1,0 +1,122 @@
+"""Reads the registry's listing, which may hold tens of thousands of instances."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from adapters.core.errors import Unavailable
+from adapters.http import Reply
+from adapters.registries.eureka.cursor import JsonCursor, TooLarge
+
+T = TypeVar("T")
+
+MAX_KEPT_BYTES = 128 * 1024 * 1024
+_BYTES_PER_OBJECT = 24  # What `getsizeof` leaves out: rounding, and the table of interned strings.
+
+
+@dataclass
+class Budget:
+    """The memory that converted instances may still take. Several listings can share one."""
+
+    left: int = MAX_KEPT_BYTES
+
+
+def parse_listing(
+    reply: Reply, convert: Callable[[dict[str, Any]], T | None], budget: Budget | None = None
+) -> list[T]:
+    """Raises Unavailable for anything but a whole listing within the limits.
+
+    Each instance is converted and dropped as soon as it is parsed; None leaves one out.
+    """
+    return _parse(reply, _instances, convert, budget or Budget())
+
+
+def parse_application(reply: Reply, convert: Callable[[dict[str, Any]], T | None]) -> list[T]:
+    """The same for the listing of one application."""
+    return _parse(reply, _instances_of_one, convert, Budget())
+
+
+def _parse(
+    reply: Reply,
+    instances: Callable[[JsonCursor], Iterator[dict[str, Any]]],
+    convert: Callable[[dict[str, Any]], T | None],
+    budget: Budget,
+) -> list[T]:
+    found: list[T] = []
+    left = budget.left
+    previous: dict[int, int] = {}
+    try:
+        for instance in instances(JsonCursor(reply.body)):
+            if (converted := convert(instance)) is None:
+                continue
+            found.append(converted)
+            # Neighbours belong to one app, and share most of their strings.
+            sizes = _sizes(converted)
+            left -= sum(size for address, size in sizes.items() if address not in previous)
+            previous = sizes
+            if left < 0:
+                raise TooLarge(f"instances that take more than {MAX_KEPT_BYTES:,} bytes of memory")
+    except TooLarge as excess:
+        raise Unavailable(f"{reply.call} answered with {excess}") from None
+    except (ValueError, RecursionError):
+        raise reply.unexpected("that is not JSON") from None
+    except TypeError:
+        raise reply.unexpected("that is not a list of applications") from None
+    budget.left = left
+    return found
+
+
+def _instances(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+    is_listing = False
+    for outer in cursor.members():
+        if outer != "applications":
+            cursor.value()
+            continue
+        for key in cursor.members():
+            is_listing |= key in ("application", "apps__hashcode")
+            if key != "application":
+                cursor.value()
+                continue
+            for _ in cursor.items():  # Old servers write a list of one as that one.
+                yield from _instances_of_app(cursor)
+    cursor.end()
+    if not is_listing:
+        raise TypeError
+
+
+def _instances_of_one(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+    is_application = False
+    for key in cursor.members():
+        if key == "application":
+            is_application = True
+            yield from _instances_of_app(cursor)
+        else:
+            cursor.value()
+    cursor.end()
+    if not is_application:
+        raise TypeError
+
+
+def _instances_of_app(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+    name = None
+    for key in cursor.members():
+        if key == "name":
+            name = cursor.value()
+        elif key == "instance":
+            for _ in cursor.items():
+                if (instance := cursor.value()) is not None:
+                    yield {"app": name, **instance}
+        else:
+            cursor.value()
+
+
+def _sizes(value: object) -> dict[int, int]:
+    """The bytes of each object in these tuples and dictionaries, by its address."""
+    parts = [value]
+    for part in parts:
+        if isinstance(part, tuple):
+            parts += part
+        elif isinstance(part, dict):
+            parts += (*part, *part.values())
+    return {id(part): sys.getsizeof(part) + _BYTES_PER_OBJECT for part in parts}

@@ -1,0 +1,132 @@
+"""The instances of other writers in a Eureka application."""
+
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from adapters.core.model import Mark, Record
+from adapters.core.neighbours import Neighbour, Neighbours, Origin
+from adapters.core.text import path_segment
+from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.listing import parse_application
+from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.registration import Registration, id_of, renewed_at
+
+# Of one lookup's uncached reads: those that test what is known, and all of them.
+_SAMPLE, _MAX_READS = 2, 100
+_DRAINED = ("DOWN", "OUT_OF_SERVICE")
+
+
+class NeighbourReader:
+    """Looks up one application. Eureka's cache only says which instances to read.
+
+    What the cache shows as changed is read past it, and so is a sample of the rest. So the loss of
+    a name's last instances is seen while callers' caches still hold them.
+    """
+
+    def __init__(self, client: EurekaClient, mark: Mark, wall_clock: Callable[[], float]) -> None:
+        self._client = client
+        self._mark = mark
+        self._wall_clock = wall_clock
+
+    def look_up(self, app: str, known: Neighbours) -> Iterable[Neighbour]:
+        listed = {each.id: each for each in self._client.on_any_node(lambda n: self._list(n, app))}
+        before = {each.id: each for each in known}
+        changed = [
+            key for key in listed.keys() | before.keys() if listed.get(key) != before.get(key)
+        ]
+        same = list(listed.keys() - changed)
+        random.shuffle(changed)
+        random.shuffle(same)
+        same.sort(key=lambda key: not (listed[key].stands_in and listed[key].healthy))
+        current = self._read(app, changed[: _MAX_READS - _SAMPLE] + same[:_SAMPLE])
+        if any(current[key] != listed[key] for key in same[:_SAMPLE]):
+            current |= self._read(app, same[_SAMPLE:][: _MAX_READS - len(current)])
+        # Ours never gives way to a record that only the cache has shown.
+        unread = {key: listed[key]._replace(stands_in=False) for key in changed if key in listed}
+        return filter(None, {**listed, **unread, **current}.values())
+
+    def neighbour(self, stored: dict[str, Any]) -> Neighbour | None:
+        """None for a record of ours."""
+        content = Registration.from_json(stored)
+        if self._mark.source_of(content.metadata):
+            return None
+        origin, status = Origin.of(content.metadata), sys.intern(str(stored.get("status")))
+        # Spring's callers find an instance by its virtual address, not by its application.
+        is_found = content.app.upper() in map(str.strip, content.vip.upper().split(","))
+        # An instance that is drained must not get calls through our record. But self-preservation
+        # keeps the record of one that is long gone, whose address may now be another Pod's.
+        is_renewed = renewed_at(stored) / 1000 + content.lease.duration > self._wall_clock()
+        speaks = status == "UP" or (status in _DRAINED and is_renewed)
+        return Neighbour(
+            id=id_of(stored),
+            host=content.host.strip("[]"),
+            port=_dialled_port(content),
+            status=status,
+            healthy=is_found and status == "UP",
+            origin=origin,
+            ip=content.ip,
+            stands_in=is_found and speaks and origin is None,
+        )
+
+    def _list(self, node: Node, app: str) -> list[Neighbour]:
+        reply = node.application(app)
+        return parse_application(reply, self.neighbour) if reply.status == 200 else []
+
+    def _read(self, app: str, ids: list[str]) -> dict[str, Neighbour | None]:
+        """A record stands in only if every node has it: ours is withdrawn from them all."""
+
+        def on(node: Node) -> list[Neighbour | None]:
+            return [self._read_one(node, app, key) for key in ids]
+
+        answers = self._client.on_each_node(on)[0].values() if ids else ()
+        return {key: _agreed(*copies) for key, *copies in zip(ids, *answers, strict=True)}
+
+    def _read_one(self, node: Node, app: str, key: str) -> Neighbour | None:
+        # 400: its container refuses an id with a slash, so nobody can renew that record either.
+        reply = node.request(
+            "GET", f"/apps/{path_segment(app)}/{path_segment(key)}", (200, 400, 404)
+        )
+        if reply.status != 200:
+            return None
+        match reply.json():
+            case {"instance": dict(stored)}:
+                return self.neighbour(stored)
+        raise reply.unexpected("that is not an instance")
+
+
+class ListedNeighbours:
+    """Gathers the neighbours of the wanted applications while a whole listing is parsed."""
+
+    def __init__(self, reader: NeighbourReader, wants: Callable[[str], bool]) -> None:
+        self._reader = reader
+        self._wants = wants
+        self.by_app: dict[str, list[Neighbour]] = defaultdict(list)
+
+    def add(self, stored: dict[str, Any]) -> Neighbour | None:
+        app = str(stored.get("app")).upper()
+        if neighbour := self._reader.neighbour(stored) if self._wants(app) else None:
+            self.by_app[app].append(neighbour)
+        return neighbour
+
+    def doubled(self, ours: Iterable[Record[Registration]]) -> set[str]:
+        """The applications in which one of them would displace one of these records."""
+        places = {
+            (app, each.port)
+            for app, found in self.by_app.items()
+            for each in found
+            if each.stands_in
+        }
+        contents = (record.content for record in ours) if places else ()
+        return {each.app for each in contents if (each.app, _dialled_port(each)) in places}
+
+
+def _dialled_port(content: Registration) -> int:
+    return (content.secure_port if content.secure_port.enabled else content.port).number
+
+
+def _agreed(*copies: Neighbour | None) -> Neighbour | None:
+    first = next(filter(None, copies), None)
+    return first and first._replace(stands_in=all(each and each.stands_in for each in copies))

@@ -1,0 +1,177 @@
+"""One Eureka server: where its API is, and what its refusals mean."""
+
+import contextlib
+import re
+from collections.abc import Container, Iterable
+from typing import Any
+
+from adapters.core.errors import Unavailable
+from adapters.core.redaction import redacted
+from adapters.core.text import path_segment, printable
+from adapters.core.write_fence import Gate
+from adapters.http import HttpClient, Reply, SecretFile, ServerUrl, Tls, basic_auth
+
+_SPRING_BASE, _NETFLIX_BASE = "/eureka", "/eureka/v2"
+# A small answer that only Eureka gives: the empty list of an address that nobody has.
+_PROBE = "/vips/svcmirror-probe"
+_DENIED = (401, 403)
+_NO_SUCH_PATH = (404, 405)
+# A large registry builds its whole listing before it sends the first byte.
+_LISTING_SILENCE, _LISTING_DEADLINE = 30.0, 120.0
+# As unpacked. An instance takes 1 to 2 KB.
+_MIB = 1024 * 1024
+_MAX_BYTES = {"/apps": 128 * _MIB, "/apps/delta": 32 * _MIB}
+_MAX_APPLICATION_BYTES = 32 * _MIB
+_MAX_OTHER_BYTES = _MIB
+_UPTIME = re.compile(rb"<server-uptime>(?:(\d{1,5}) days? )?(\d\d):(\d\d)<")
+
+
+class Node:
+    """One URL of the list. Safe on any thread; each failure raises Unavailable."""
+
+    def __init__(
+        self,
+        url: ServerUrl,
+        option: str,
+        gate: Gate,
+        tls: Tls | None,
+        credentials: SecretFile | None,
+        connections: int,
+        timeout: float,
+    ) -> None:
+        self.origin = url.origin
+        self._url = url
+        self._option = option
+        self._credentials = credentials
+        self._base = url.path or None
+        self._http = HttpClient(
+            url.origin, option=option, gate=gate, tls=tls, connections=connections, timeout=timeout
+        )
+
+    def request(self, method: str, path: str, expect: Container[int], **options: Any) -> Reply:
+        if self._base is None:
+            self._base = self._discover()
+        max_bytes = options.pop("max_bytes", _MAX_BYTES.get(path, _MAX_OTHER_BYTES))
+        reply = self._send(method, self._base + path, max_bytes, **options)
+        # An error page may come from Eureka's own container, but a success is never a web page.
+        if reply.status in expect and not (reply.status == 200 and _is_page(reply)):
+            return reply
+        raise self._explain(reply)
+
+    def listing(self) -> Reply:
+        return self.request(
+            "GET", "/apps", (200,), timeout=_LISTING_SILENCE, deadline=_LISTING_DEADLINE
+        )
+
+    def application(self, app: str) -> Reply:
+        """404 if it has no instances."""
+        path = f"/apps/{path_segment(app)}"
+        return self.request("GET", path, (200, 404), max_bytes=_MAX_APPLICATION_BYTES)
+
+    def contact(self) -> None:
+        """Any answer will do: a gateway may pass the listing and refuse the ping."""
+        self._send("GET", (self._base or "") + _PROBE)
+
+    def ping(self) -> None:
+        reply = self.request("GET", _PROBE, (200,))
+        if not _is_listing(reply):
+            raise self._explain(reply)
+
+    def uptime(self) -> float:
+        """In seconds, rounded down to the minute. Zero if it does not say."""
+        # Asked for JSON, Spring Cloud's server fails to write its status.
+        headers = {**(self._login() or {}), "Accept": "application/xml"}
+        path = f"{self._base or ''}/status"
+        try:
+            reply = self._http.request("GET", path, headers=headers, max_bytes=_MAX_OTHER_BYTES)
+        except Unavailable:
+            return 0
+        if not (found := _UPTIME.search(reply.body)):
+            return 0
+        days, hours, minutes = map(int, found.groups(b"0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _send(
+        self, method: str, path: str, max_bytes: int = _MAX_OTHER_BYTES, **options: Any
+    ) -> Reply:
+        return self._http.request(
+            method, path, headers=self._login(), max_bytes=max_bytes, **options
+        )
+
+    def _login(self) -> dict[str, str] | None:
+        if self._url.authorization:
+            return {"Authorization": self._url.authorization}
+        if self._credentials:
+            user, _, password = self._credentials.read().partition(":")
+            return {"Authorization": basic_auth(user, password)}
+        return None
+
+    def _discover(self) -> str:
+        base = self._search([_SPRING_BASE, _NETFLIX_BASE, ""])
+        if base is None:
+            raise Unavailable(
+                f"{self.origin} has no Eureka API at {_SPRING_BASE} or {_NETFLIX_BASE}: give "
+                f"{self._option} the whole URL, as in your clients' defaultZone"
+            )
+        return base
+
+    def _search(self, bases: Iterable[str]) -> str | None:
+        """The first at which Eureka answers. Raises if a refusal may be hiding it."""
+        refusal = None
+        for base in dict.fromkeys(bases):
+            reply = self._send("GET", base + _PROBE)
+            if _is_listing(reply):
+                return base
+            if not _is_misdirected(reply):
+                refusal = refusal or reply
+        if refusal:
+            raise self._explain(refusal)
+        return None
+
+    def _explain(self, reply: Reply) -> Unavailable:
+        answered = f"{reply.call} answered {reply.status}"
+        if reply.status in _DENIED:
+            return Unavailable(
+                f"{answered}: either the credentials are missing or wrong (put user:password in "
+                "the URL or in --eureka-credentials-file), or Spring Security's CSRF check is on "
+                "(exempt /eureka/** from it on the server)"
+            )
+        if location := reply.headers.get("Location"):
+            moved = printable(redacted(location.partition("?")[0].partition(";")[0])[:200])
+            return Unavailable(
+                f"{answered}, a redirect to {moved}: give {self._option} the final URL, with "
+                "credentials if that is a login page"
+            )
+        if _is_misdirected(reply):
+            page = " with a web page" if _is_page(reply) else ""
+            return Unavailable(
+                f"{answered}{page}, which is not Eureka's API: {self._likely_base()}"
+            )
+        return reply.unexpected()
+
+    def _likely_base(self) -> str:
+        given = self._url.path
+        nearby = [root + base for root in (given, "") for base in (_SPRING_BASE, _NETFLIX_BASE)]
+        with contextlib.suppress(Unavailable):
+            if (base := self._search(nearby)) and base != self._base:
+                return f"give {self._option} {self.origin}{base}"
+        return (
+            f"the base path in {self._option} is usually {_SPRING_BASE} on Spring Cloud and "
+            f"{_NETFLIX_BASE} on Netflix's server"
+        )
+
+
+def _is_listing(reply: Reply) -> bool:
+    return reply.status == 200 and b'"applications"' in reply.body[:64]
+
+
+def _is_page(reply: Reply) -> bool:
+    return bool(reply.body) and "html" in reply.headers.get("Content-Type", "")
+
+
+def _is_misdirected(reply: Reply) -> bool:
+    """Something answers here, but not as Eureka would."""
+    return reply.status == 200 or reply.status in _NO_SUCH_PATH

@@ -1,0 +1,187 @@
+"""Follows Eureka as its own client does: the whole registry once, then deltas."""
+
+import hashlib
+import math
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from adapters.core.conventions import main_protocol, with_grpc_port
+from adapters.core.errors import Unavailable
+from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService
+from adapters.core.model import OWNER_KEY
+from adapters.registries.decoding import Json, text_map
+from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.listing import parse_listing
+from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.registration import Port, id_of, metadata_of, whole_number
+from adapters.registries.eureka.vips import Member, VipGrouping, parse_vips
+from adapters.registries.polling import PollingReader, service_of
+
+_OWN_APPS = frozenset({"eureka", "eureka-server"})
+_HASH_CODE = re.compile(rb'"apps__hashcode" *: *"(\w*)"')
+_VERSION = re.compile(rb'"versions__delta" *: *"?[0-9]+')
+# By default a change stays in the delta for three minutes, and the cache may hide it for one.
+_LONGEST_GAP = 120.0
+
+
+class _Entry(NamedTuple):
+    app: str
+    status: str
+    deleted: bool
+    is_server: bool
+    registered_at: int
+    instance: ForeignInstance
+    vips: tuple[str, ...]
+
+
+class EurekaReader(PollingReader):
+    registry = "eureka"
+
+    def __init__(self, client: EurekaClient, interval: float) -> None:
+        super().__init__(interval)
+        self._client = client
+        self._apps: dict[str, dict[str, _Entry]] = {}
+        self._grouping = VipGrouping()
+        self._applied_delta: bytes | None = None
+        self._polled_at = -math.inf
+
+    def poll(self, *, full: bool) -> Sequence[ForeignService]:
+        node, last_poll, self._polled_at = self._client.current, self._polled_at, time.monotonic()
+        has_delta = self._polled_at - last_poll <= _LONGEST_GAP and self._follow_delta()
+        if full or not has_delta or self._applied_delta is None:
+            expected = self._registrations()
+            self._read_everything()
+            found = self._registrations()
+            if expected.keys() - found.keys():
+                # A running server names each removal in its delta, and keeps registration times.
+                self.outages += has_delta or (
+                    expected.items().isdisjoint(found.items())
+                    and not self._has_run_since(node, last_poll)
+                )
+        return list(self._grouping.services.values())
+
+    def _has_run_since(self, node: Node, moment: float) -> bool:
+        return node is self._client.current and node.uptime() > time.monotonic() - moment
+
+    def _read_everything(self) -> None:
+        self.check_running()
+        entries = self._client.instances(_entry)
+        before, self._apps, self._applied_delta = self._apps, {}, None
+        self._apply(entry._replace(deleted=False) for entry in entries)
+        self._grouping.forget_all_but({*before, *self._apps})
+        self._publish()
+
+    def _registrations(self) -> dict[tuple[str, str], int]:
+        """When each instance was registered, by its app and id."""
+        return {
+            (name, id): entry.registered_at
+            for name, app in self._apps.items()
+            for id, entry in app.items()
+        }
+
+    def _follow_delta(self) -> bool:
+        """False if there is none to be had. One at odds with its hash code is not published."""
+        try:
+            reply = self._client.request("GET", "/apps/delta", expect=(200, 403))
+            # Every delta repeats the last minutes' changes, often with only its version new.
+            digest = hashlib.sha256(_VERSION.sub(b"", reply.body, count=1)).digest()
+            if digest == self._applied_delta:
+                return True
+            entries = parse_listing(reply, _entry)
+        except Unavailable:
+            self.deregistered, self._applied_delta = (), None
+            return False
+        self.deregistered, self._applied_delta = _deleted(entries), None
+        self._apply(entries)
+        promised = _HASH_CODE.search(reply.body)
+        if promised and promised[1].decode() == self._hash_code():
+            self._applied_delta = digest
+            self._publish()
+        return True
+
+    def _apply(self, entries: Iterable[_Entry]) -> None:
+        for entry in entries:
+            app = self._apps.setdefault(entry.app, {})
+            if entry.deleted:
+                app.pop(entry.instance.id, None)
+            else:
+                app[entry.instance.id] = entry
+            if not app:
+                del self._apps[entry.app]
+
+    def _hash_code(self) -> str:
+        counts = Counter(entry.status for app in self._apps.values() for entry in app.values())
+        return "".join(f"{status}_{count}_" for status, count in sorted(counts.items()))
+
+    def _publish(self) -> None:
+        self._grouping.regroup(
+            {
+                name: [Member(entry.instance, entry.vips) for entry in app.values()]
+                for name, app in self._apps.items()
+                if name not in _OWN_APPS and not any(entry.is_server for entry in app.values())
+            }
+        )
+
+
+def _deleted(delta: Iterable[_Entry]) -> tuple[ForeignService, ...]:
+    """An instance may be in a delta several times, and its last entry counts."""
+    apps: dict[str, list[ForeignInstance]] = defaultdict(list)
+    for entry in {(entry.app, entry.instance.id): entry for entry in delta}.values():
+        for name in {entry.app, *entry.vips} if entry.deleted else ():
+            apps[name].append(entry.instance)
+    return tuple(service_of(name, instances, None) for name, instances in sorted(apps.items()))
+
+
+def _entry(stored: Json) -> _Entry:
+    def field(key: str) -> str:
+        return str(stored.get(key) or "")
+
+    metadata = metadata_of(stored)
+    host, ip = field("hostName").strip("[]"), field("ipAddr").strip("[]")
+    if not isinstance(data_center := stored.get("dataCenterInfo"), dict):
+        if not (id_of(stored) and field("status")):
+            raise Unavailable("Eureka's listing holds something that is no instance")
+        data_center = {}
+    cloud = data_center.get("metadata")
+    cloud_zone = text_map(cloud).get("availability-zone", "") if isinstance(cloud, dict) else ""
+    if not isinstance(lease := stored.get("leaseInfo"), dict):
+        lease = {}
+    instance = ForeignInstance(
+        id=id_of(stored),
+        # Callers dial the host name. One without a domain means nothing outside its own network.
+        address=host if "." in host or ":" in host else ip or host,
+        ports=_ports(stored, metadata),
+        healthy=field("status") == "UP",
+        version=metadata.get("version", ""),
+        metadata=metadata,
+        region=metadata.get("region", ""),
+        zone=metadata.get("zone") or cloud_zone,
+        machine=host,
+        ip=ip,
+    )
+    return _Entry(
+        app=field("app").lower(),
+        status=field("status"),
+        deleted=field("actionType") == "DELETED",
+        is_server=field("isCoordinatingDiscoveryServer").lower() == "true",
+        registered_at=whole_number(lease.get("registrationTimestamp")),
+        instance=instance,
+        # An export's vip only repeats its app, and says nothing of how the others are called.
+        vips=() if OWNER_KEY in metadata else parse_vips(field("vipAddress")),
+    )
+
+
+def _ports(stored: Json, metadata: Mapping[str, str]) -> tuple[ForeignPort, ...]:
+    plain, secure = Port.from_json(stored.get("port")), Port.from_json(stored.get("securePort"))
+    ports = []
+    # Spring leaves `port` enabled beside the same secure port.
+    if plain.enabled and plain != secure:
+        named = main_protocol(metadata, default="http")
+        protocol = "http" if secure.enabled and named == "https" else named
+        ports.append(ForeignPort(plain.number, protocol))
+    if secure.enabled:
+        ports.append(ForeignPort(secure.number, "https"))
+    return with_grpc_port(ports, metadata)

@@ -1,0 +1,164 @@
+"""Calls to one project of a service-center."""
+
+import enum
+import math
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from adapters.core.errors import Unavailable
+from adapters.core.redaction import register_secret
+from adapters.core.text import path_segment
+from adapters.core.write_fence import Access, Gate
+from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls
+from adapters.registries.decoding import decoding, text
+
+_UNAUTHORIZED, _FORBIDDEN = 401, 403
+# In the server's spelling: what an account other than an admin hears of a service id that is gone.
+_NO_SCOPE = b"no valid resouce scope"
+_LOGIN_PAUSE = 60.0
+# The third wrong password within this time blocks the account, for the right one too.
+_LOCKOUT_WINDOW = 15 * 60.0
+_MAX_REPLY_BYTES = {("GET", "/microservices"): 24 * MIB, ("POST", "/instances/action"): 48 * MIB}
+
+
+class ErrorCode(enum.StrEnum):
+    """Nearly every failure is an HTTP 400, "not found" included: only this tells them apart."""
+
+    BAD_INPUT = "400001"
+    NO_SERVICE = "400012"
+    NO_INSTANCE = "400017"
+    NO_VERSION = "400026"
+    NO_QUOTA = "400100"
+    NO_PERMISSION = "403205"
+
+
+def error_code(reply: Reply) -> str | None:
+    """None for a success, and for a failure that is not service-center's own."""
+    if reply.status == 200:
+        return None
+    if reply.status == _UNAUTHORIZED and _NO_SCOPE in reply.body:
+        return ErrorCode.NO_SERVICE
+    try:
+        return text(reply.json()["errorCode"])
+    except (Unavailable, LookupError, TypeError):
+        return None
+
+
+def _is_shut_out(reply: Reply) -> bool:
+    return reply.status == _UNAUTHORIZED and error_code(reply) != ErrorCode.NO_SERVICE
+
+
+class Account(NamedTuple):
+    name: str
+    password: SecretFile
+
+
+class ServiceCombClient:
+    """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        option: str,
+        gate: Gate,
+        project: str = "default",
+        domain: str = "default",
+        account: Account | None = None,
+        tls: Tls | None = None,
+        **limits: Any,
+    ) -> None:
+        """`limits` are those of HttpClient."""
+        self._http = HttpClient(
+            url, option=option, gate=gate, tls=tls, headers={"X-Domain-Name": domain}, **limits
+        )
+        self._root = f"/v4/{path_segment(project)}/registry"
+        self._login = _Login(self._http, account) if account else None
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        json: Any = None,
+        access: Access | None = None,
+    ) -> Reply:
+        """`path` follows /v4/<project>/registry. Failing to authenticate raises Unavailable."""
+
+        def send(token: str | None) -> Reply:
+            headers = {"Authorization": f"Bearer {token}"} if token else None
+            return self._http.request(
+                method,
+                self._root + path,
+                query=query,
+                json=json,
+                headers=headers,
+                access=access,
+                max_bytes=_MAX_REPLY_BYTES.get((method, path), MIB),
+            )
+
+        token = self._login.token() if self._login else None
+        reply = send(token)
+        if self._login and _is_shut_out(reply):
+            reply = send(self._login.token(expired=token))
+        if _is_shut_out(reply):
+            raise reply.unexpected("check --servicecomb-user and --servicecomb-password-file")
+        if reply.status == 404:
+            raise reply.unexpected("give the server's own address, like http://host:30100")
+        return reply
+
+    def close(self) -> None:
+        self._http.close()
+
+
+class _Login:
+    """One token for all threads, kept until the server refuses it."""
+
+    def __init__(self, http: HttpClient, account: Account) -> None:
+        self._http = http
+        self._account = account
+        self._lock = threading.Lock()
+        self._token: str | None = None
+        self._refused_password = ""
+        self._refused_until = -math.inf
+        self._refusal = ""
+
+    def token(self, expired: str | None = None) -> str:
+        with self._lock:
+            if self._token is None or self._token == expired:
+                self._token = None
+                self._token = self._log_in()
+            register_secret(self._token)
+            return self._token
+
+    def _log_in(self) -> str:
+        password = self._account.password.read()
+        if password == self._refused_password and time.monotonic() < self._refused_until:
+            raise Unavailable(self._refusal)
+        credentials = {"name": self._account.name, "password": password}
+        reply = self._http.request("POST", "/v4/token", json=credentials, access=Access.READ)
+        bare = reply._replace(body=b"")  # Its body may hold the token, or quote the password.
+        if reply.status == 200:
+            try:
+                with decoding(reply, "a token") as body:
+                    return text(body["token"])
+            except Unavailable:
+                raise bare.unexpected("that is not a token") from None
+        if not 400 <= reply.status < 500:
+            raise bare.unexpected()
+        wrong_again = reply.status == _UNAUTHORIZED and password == self._refused_password
+        self._refused_password = password
+        self._refused_until = time.monotonic() + (_LOCKOUT_WINDOW if wrong_again else _LOGIN_PAUSE)
+        self._refusal = str(bare.unexpected(_login_mend(reply.status)))
+        raise Unavailable(self._refusal)
+
+
+def _login_mend(status: int) -> str:
+    if status == _FORBIDDEN:
+        return "the account is blocked for a while, after too many wrong passwords"
+    if status == 404:
+        return "this server has no login: check the URL, or drop --servicecomb-user"
+    return "check --servicecomb-user and --servicecomb-password-file"

@@ -1,0 +1,97 @@
+"""Follows one environment of a service-center."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from adapters.core.conventions import canonical, is_local, main_protocol, with_grpc_port
+from adapters.core.foreign import ForeignInstance, ForeignService
+from adapters.registries.decoding import Json, text, text_map, texts
+from adapters.registries.polling import PollingReader, service_of
+from adapters.registries.servicecomb.client import ServiceCombClient
+from adapters.registries.servicecomb.directory import Directory, ServiceKey, Versions
+from adapters.registries.servicecomb.endpoints import parse_endpoint
+
+
+class _Entry(NamedTuple):
+    service: ForeignService | None
+    versions: Versions
+    registrations: frozenset[tuple[str, str]]  # Each instance's id, and when it was registered.
+
+
+class ServiceCombReader(PollingReader):
+    registry = "servicecomb"
+
+    def __init__(self, client: ServiceCombClient, interval: float, environment: str = "") -> None:
+        super().__init__(interval)
+        self._directory = Directory(client, self._entry, environment)
+        self._entries: dict[ServiceKey, _Entry] = {}
+
+    def poll(self, *, full: bool) -> Sequence[ForeignService]:
+        entries = self._directory.read(full=full)
+        if not full and self._entries.keys() - entries.keys():
+            # If that was a restart, the others' revisions may have matched by chance.
+            entries = self._directory.read(full=True)
+        self.outages += _has_lost_its_data(self._entries, entries)
+        self._entries = entries
+        return [entry.service for entry in self._entries.values() if entry.service]
+
+    def _entry(self, key: ServiceKey, versions: Versions, stored: list[Json]) -> _Entry:
+        is_export = all(version.mirrored for version in versions.values())
+        # An export is back within a heartbeat of a restart, so it says nothing of the server.
+        registrations = frozenset(
+            (text(found["instanceId"]), str(found.get("timestamp")))
+            for found in (() if is_export else stored)
+        )
+        if is_export and not stored:
+            # What an export left behind. It has no instance to bear the mark.
+            return _Entry(None, versions, registrations)
+        providers = [instance for found in stored if (instance := _instance(found, versions))]
+        before = self._entries[key].service if key in self._entries else None
+        service = service_of(key.name, _distinct(providers), before, key.app)
+        return _Entry(service, versions, registrations)
+
+
+def _has_lost_its_data(before: dict[ServiceKey, _Entry], after: dict[ServiceKey, _Entry]) -> bool:
+    """A definition outlives its instances, and a restart leaves no registration as it was."""
+    pairs = [(old, after.get(key)) for key, old in before.items() if old.registrations]
+    return not any(new and old.registrations & new.registrations for old, new in pairs) and any(
+        not (new and old.versions.items() <= new.versions.items()) for old, new in pairs
+    )
+
+
+def _distinct(instances: list[ForeignInstance]) -> list[ForeignInstance]:
+    """The server keeps instance ids apart only within one version."""
+    uses = Counter(instance.id for instance in instances)
+    return [
+        found if uses[found.id] == 1 else found._replace(id=f"{found.id}-{found.version}")
+        for found in instances
+    ]
+
+
+def _instance(stored: Json, versions: Versions) -> ForeignInstance | None:
+    """None for a program that only calls others: it registers without endpoints."""
+    instance_id, urls = text(stored["instanceId"]), texts(stored.get("endpoints"))
+    if not urls:
+        return None
+    endpoints = [found for url in urls if (found := parse_endpoint(url))]
+    hosts = (host for host, _ in endpoints)
+    address = min(hosts, key=lambda host: is_local(canonical(host)), default="")
+    # A port on another of its addresses may well be closed on this one.
+    ports = list(dict.fromkeys(port for host, port in endpoints if host == address))
+    metadata = text_map(stored.get("properties"))
+    if len(ports) == 1 and ports[0].protocol in ("", "http"):  # Of several, none is the main one.
+        ports = [ports[0]._replace(protocol=main_protocol(metadata, default=ports[0].protocol))]
+    version = versions.get(stored["serviceId"])  # None if it is newer than the service list.
+    place = text_map(stored.get("dataCenterInfo"))
+    return ForeignInstance(
+        id=instance_id,
+        address=address,
+        ports=with_grpc_port(ports, metadata),
+        healthy=text(stored["status"]) == "UP",
+        version=version.number if version else text(stored.get("version", "")),
+        metadata=metadata,
+        region=place.get("region", ""),
+        zone=place.get("availableZone", ""),
+        machine=text(stored.get("hostName", "")),
+    )

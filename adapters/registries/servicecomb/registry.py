@@ -1,0 +1,278 @@
+"""Kubernetes endpoints as ServiceComb instances."""
+
+import contextlib
+import math
+import re
+import threading
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+from adapters.core.errors import MirrorError, Rejected
+from adapters.core.interfaces import Registry
+from adapters.core.model import Instance, Mark, Record, record_id
+from adapters.core.neighbours import NeighbourFeed
+from adapters.core.text import path_segment
+from adapters.core.write_fence import Access
+from adapters.http import Reply
+from adapters.registries.decoding import Json, decoding, integer, text, text_map
+from adapters.registries.servicecomb.client import ErrorCode, ServiceCombClient, error_code
+from adapters.registries.servicecomb.directory import CREATED_BY, Directory, ServiceKey, Versions
+from adapters.registries.servicecomb.endpoints import endpoint_of, instance_at, parse_endpoint
+from adapters.registries.servicecomb.neighbours import neighbours_among
+from adapters.registries.servicecomb.properties import metadata_in, properties_of
+
+NAME = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,126}[A-Za-z0-9])?")
+DEFAULT_VERSION = "0.0.1"
+
+_LONGEST_HOST_NAME = 64
+_SHORTEST_INTERVAL = 5  # The server raises anything less.
+_MISSED_HEARTBEATS = 3
+
+_ABSENT = (ErrorCode.NO_SERVICE, ErrorCode.NO_VERSION, ErrorCode.NO_INSTANCE)
+_MENDS: Mapping[str | None, str] = {
+    ErrorCode.BAD_INPUT: "change the Service's labels or annotations",
+    ErrorCode.NO_QUOTA: "raise service-center's quota",
+    ErrorCode.NO_PERMISSION: "give --servicecomb-user a role that may write this service",
+}
+# The server's cache trails its store. A write decided from the cache could miss a new lease.
+_UNCACHED = {"noCache": "true"}
+_WITHDRAWING = "DOWN"  # Any other status is an operator's, and stands.
+_SET_WITHDRAWING = {"value": _WITHDRAWING, **_UNCACHED}
+_SET_UP = {"value": "UP", **_UNCACHED}
+
+
+class Registration(NamedTuple):
+    service: ServiceKey
+    version: str
+    endpoint: str
+    interval: int  # Seconds between heartbeats, as promised to the server.
+    properties: Mapping[str, str]  # The one part that the server lets us change.
+    withdrawing: bool = False  # Its removal was begun, and perhaps never finished.
+
+
+class ServiceCombRegistry(Registry[Registration]):
+    """Service definitions are made as needed and never deleted: others may register under them."""
+
+    listing_lag = 3.0  # The server's cache holds each removal back for up to two seconds.
+
+    def __init__(
+        self,
+        client: ServiceCombClient,
+        mark: Mark,
+        *,
+        app: str = "default",
+        environment: str = "",
+        version: str = DEFAULT_VERSION,
+        heartbeat: float = 30.0,
+        resync: float = 60.0,
+    ) -> None:
+        self._client = client
+        self._mark = mark
+        self._app = app
+        self._environment = environment
+        self._version = version
+        self._interval = max(_SHORTEST_INTERVAL, math.ceil(heartbeat))
+        self._service_ids: dict[tuple[ServiceKey, str], str] = {}
+        # Of all apps and environments, to find what we wrote under earlier settings.
+        self._directory = Directory(client, self._ours)
+        self._listing = threading.Lock()
+        others = Directory(client, lambda _key, _versions, stored: neighbours_among(mark, stored))
+        self.neighbours = NeighbourFeed(
+            lambda name, _: others.read_one(ServiceKey(environment, app, name)) or (), resync
+        )
+
+    def shape(self, instance: Instance) -> Record[Registration]:
+        if not NAME.fullmatch(instance.name):
+            raise Rejected(
+                f"ServiceComb does not take the name {instance.name!r}",
+                "set svcmirror/name to at most 128 letters, digits and inner '-', '_' or '.'",
+            )
+        service = ServiceKey(self._environment, self._app, instance.name)
+        endpoint, properties = endpoint_of(instance), properties_of(instance, self._mark)
+        content = Registration(service, self._version, endpoint, self._interval, properties)
+        fixed = (self._environment, self._app, self._version, endpoint, str(self._interval))
+        identity = record_id(self._mark, instance, *fixed)
+        return Record(identity, instance.source, content, instance.address)
+
+    def instance_of(self, record: Record[Registration]) -> Instance:
+        content = record.content
+        instance = instance_at(content.endpoint, record.source, content.service.name)
+        return instance.with_flat_metadata(metadata_in(content.properties))
+
+    def matches(self, wanted: Record[Registration], stored: Record[Registration]) -> bool:
+        # A server may add properties of its own. The digest tells those from ones that we dropped.
+        return (
+            wanted.id == stored.id
+            and not stored.content.withdrawing
+            and wanted.content.properties.items() <= stored.content.properties.items()
+        )
+
+    def renewal_interval(self, record: Record[Registration], heartbeat: float) -> float:
+        return min(heartbeat, record.content.interval)
+
+    def register(self, record: Record[Registration]) -> None:
+        content = record.content
+        service_id = self._service_ids.get((content.service, content.version))
+        reply = self._create_instance(service_id, record) if service_id else None
+        if not service_id or not reply or error_code(reply) == ErrorCode.NO_SERVICE:
+            service_id = self._define_service(content)
+            reply = self._create_instance(service_id, record)
+        with decoding(_accepted(reply), "a registered instance") as body:
+            text(body["instanceId"])
+        # For an id that it knows, the server has only renewed the lease, and does not say so.
+        path = _instance_path(service_id, record)
+        reply = self._client.request("GET", path, query=_UNCACHED)
+        with decoding(_accepted(reply), "an instance") as body:
+            properties = text_map(body["instance"].get("properties"))
+            status = text(body["instance"]["status"])
+        if not content.properties.items() <= properties.items():
+            change = {"properties": dict(content.properties)}
+            _accepted(
+                self._client.request("PUT", f"{path}/properties", query=_UNCACHED, json=change)
+            )
+        if status == _WITHDRAWING:
+            _accepted(self._client.request("PUT", f"{path}/status", query=_SET_UP))
+
+    def renew(self, record: Record[Registration]) -> bool:
+        return self._call(record, "PUT", "/heartbeat", {}, Access.RENEW)
+
+    def deregister(self, record: Record[Registration]) -> None:
+        # When most of its instances go at once, the server keeps them listed for a whole lease.
+        # A change of status reaches callers even then.
+        if self._call(record, "PUT", "/status", _SET_WITHDRAWING):
+            self._call(record, "DELETE", "", _UNCACHED)
+
+    def records(self) -> Sequence[Record[Registration]]:
+        with self._listing:
+            return [record for ours in self._directory.read().values() for record in ours]
+
+    def ping(self) -> None:
+        # A role that may not see this name is refused it, which is an answer too.
+        with contextlib.suppress(Rejected):
+            self._find_service(ServiceKey(self._environment, self._app, "svcmirror"), self._version)
+
+    def deregistered(self, missing: Sequence[Record[Registration]]) -> Set[str]:
+        """A service's definition outlives its instances, and is lost with the server's data."""
+        services = {(record.content.service, record.content.version) for record in missing}
+        defined = {service for service in services if self._find_service(*service)}
+        return {
+            record.id
+            for record in missing
+            if (record.content.service, record.content.version) in defined
+        }
+
+    def close(self) -> None:
+        super().close()
+        self._client.close()
+
+    def _call(
+        self,
+        record: Record[Registration],
+        method: str,
+        action: str,
+        query: Mapping[str, str],
+        access: Access = Access.CHANGE,
+    ) -> bool:
+        """False if there is no such instance."""
+
+        def reaches(service_id: str) -> bool:
+            path = _instance_path(service_id, record) + action
+            reply = self._client.request(method, path, query=query, access=access)
+            if error_code(reply) in _ABSENT:
+                return False
+            if _accepted(reply).body.strip() not in (b"", b"{}"):
+                raise reply.unexpected("that is not service-center's answer")
+            return True
+
+        known = self._service_ids.get((record.content.service, record.content.version))
+        if known and reaches(known):
+            return True
+        # A service that was deleted and defined again may have another id.
+        current = self._find_service(record.content.service, record.content.version)
+        return current is not None and current != known and reaches(current)
+
+    def _create_instance(self, service_id: str, record: Record[Registration]) -> Reply:
+        content = record.content
+        instance = {
+            "instanceId": record.id,
+            "hostName": (record.address or content.service.name)[:_LONGEST_HOST_NAME],
+            "endpoints": [content.endpoint],
+            "status": "UP",
+            "properties": dict(content.properties),
+            "healthCheck": {
+                "mode": "push",
+                "interval": content.interval,
+                "times": _MISSED_HEARTBEATS,
+            },
+        }
+        path = f"/microservices/{path_segment(service_id)}/instances"
+        return self._client.request("POST", path, query=_UNCACHED, json={"instance": instance})
+
+    def _define_service(self, content: Registration) -> str:
+        """For a service that exists, the server changes nothing and gives its id."""
+        service = {
+            "environment": content.service.environment,
+            "appId": content.service.app,
+            "serviceName": content.service.name,
+            "version": content.version,
+            "registerBy": "PLATFORM",
+            "properties": dict([CREATED_BY]),
+        }
+        reply = self._client.request("POST", "/microservices", json={"service": service})
+        return self._note_service_id(content.service, content.version, reply)
+
+    def _find_service(self, service: ServiceKey, version: str) -> str | None:
+        query = {
+            "type": "microservice",
+            "env": service.environment,
+            "appId": service.app,
+            "serviceName": service.name,
+            "version": version,
+        }
+        reply = self._client.request("GET", "/existence", query=query | _UNCACHED)
+        if error_code(reply) in _ABSENT:
+            self._service_ids.pop((service, version), None)
+            return None
+        return self._note_service_id(service, version, reply)
+
+    def _note_service_id(self, service: ServiceKey, version: str, reply: Reply) -> str:
+        with decoding(_accepted(reply), "a service id") as body:
+            service_id = text(body["serviceId"])
+        self._service_ids[service, version] = service_id
+        return service_id
+
+    def _ours(
+        self, key: ServiceKey, versions: Versions, stored: list[Json]
+    ) -> list[Record[Registration]]:
+        records = []
+        for instance in stored:
+            properties = text_map(instance.get("properties"))
+            if (source := self._mark.source_of(properties)) is None:
+                continue
+            service_id = text(instance["serviceId"])
+            listed = versions.get(service_id)
+            version = listed.number if listed else text(instance["version"])
+            self._service_ids[key, version] = service_id
+            endpoint = text((instance.get("endpoints") or [""])[0])
+            interval = integer(instance["healthCheck"]["interval"])
+            withdrawing = instance["status"] == _WITHDRAWING
+            content = Registration(key, version, endpoint, interval, properties, withdrawing)
+            address, _ = parse_endpoint(endpoint) or ("", None)
+            records.append(Record(text(instance["instanceId"]), source, content, address))
+        return records
+
+
+def _instance_path(service_id: str, record: Record[Registration]) -> str:
+    return f"/microservices/{path_segment(service_id)}/instances/{path_segment(record.id)}"
+
+
+def _accepted(reply: Reply) -> Reply:
+    if reply.status != 200:
+        raise _failure(reply)
+    return reply
+
+
+def _failure(reply: Reply) -> MirrorError:
+    if mend := _MENDS.get(error_code(reply)):
+        return Rejected(f"ServiceComb refused it: {reply.excerpt}", mend)
+    return reply.unexpected()

@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests.servers.tools import Unavailable, under_ci
+from tests.harness.servers.tools import Unavailable, under_ci
 
 pytest_plugins = [
-    "tests.fixtures.consul",
-    "tests.fixtures.daemon",
-    "tests.fixtures.eureka",
-    "tests.fixtures.kubernetes",
-    "tests.fixtures.servicecomb",
-    "tests.support.istio",
+    "tests.harness.fixtures.consul",
+    "tests.harness.fixtures.daemon",
+    "tests.harness.fixtures.eureka",
+    "tests.harness.fixtures.kubernetes",
+    "tests.harness.fixtures.servicecomb",
+    "tests.harness.support.istio",
 ]
 
 

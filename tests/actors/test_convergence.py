@@ -12,7 +12,7 @@ from actors.runtime.supervision import MAX_RESTARTS
 from adapters.core.model import ObjectRef, Record
 from tests.actors.toys import KIND, App
 from tests.actors.world import World, addresses
-from tests.support.properties import repeatable
+from tests.harness.support.properties import repeatable
 
 APPS = ["web", "cart", "pay"]
 NAMES = st.sampled_from(APPS)

@@ -11,7 +11,7 @@ from adapters.core.interfaces import Source
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
 from tests.actors.toys import AppFeed
 from tests.actors.world import World, addresses
-from tests.export.scene import PlainFormat, endpoint
+from tests.services.scene import PlainFormat, endpoint
 
 
 class Cluster(World):

@@ -5,7 +5,7 @@ import pytest
 from adapters.controllers.services.view import ExportView
 from adapters.kube.objects import ENDPOINT_SLICES, PODS, SERVICES, Pod
 from tests.actors.test_real_view import Cluster
-from tests.export.scene import PlainFormat, endpoint
+from tests.services.scene import PlainFormat, endpoint
 
 # For each step that may fail: the namespace that its argument is about.
 STEPS = {

@@ -10,7 +10,7 @@ from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import Breaker
 from actors.telemetry.stats import FlowStats
 from adapters.core.model import ObjectRef, Record
-from tests.support.waiting import PATIENCE
+from tests.harness.support.waiting import PATIENCE
 
 
 def test_workers_pause_only_for_a_dispatcher_that_is_behind_and_never_stop(monkeypatch):

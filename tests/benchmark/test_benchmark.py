@@ -1,9 +1,9 @@
 """The benchmark still runs, and its arithmetic is right. No timing is asserted."""
 
-from tests.benchmark import filling
-from tests.benchmark.bench import Bench, Plan
-from tests.benchmark.figures import Figure, percentile
-from tests.servers.kubernetes import ControlPlane
+from scripts.programs.benchmark import filling
+from scripts.programs.benchmark.bench import Bench, Plan
+from scripts.programs.benchmark.figures import Figure, percentile
+from tests.harness.servers.kubernetes import ControlPlane
 
 
 def test_a_small_run_fills_the_stand_in(real_server, tmp_path):

@@ -13,11 +13,11 @@ from actors.app.settings import ClusterSettings, Settings
 from adapters.core.model import OWNER_KEY
 from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
-from tests.servers.tools import ROOT, tool
-from tests.support.accounts import rule
-from tests.support.daemon import FROM_CHECKOUT, Svcmirror
-from tests.support.ports import free_port
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.servers.tools import ROOT, tool
+from tests.harness.support.accounts import rule
+from tests.harness.support.daemon import FROM_CHECKOUT, Svcmirror
+from tests.harness.support.ports import free_port
+from tests.harness.support.waiting import eventually, eventually_equal
 
 READER = [
     rule("list watch", "services pods"),

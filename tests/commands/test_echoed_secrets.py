@@ -4,8 +4,8 @@ import base64
 import json
 from urllib.parse import quote
 
+from tests.harness.support.waiting import eventually
 from tests.http.scripted import ScriptedServer, answer
-from tests.support.waiting import eventually
 
 SECRET = "Hunter2/x+y=z"
 LOGIN = base64.b64encode(f"me:{SECRET}".encode()).decode()

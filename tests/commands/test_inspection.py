@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.waiting import eventually, eventually_equal
 
 MANIFESTS = """\
 apiVersion: v1

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from actors.cli import entry
-from tests.servers.tools import ROOT
+from tests.harness.servers.tools import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

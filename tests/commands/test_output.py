@@ -9,9 +9,9 @@ import pytest
 from actors.cli.output import say, say_json
 from adapters.core.redaction import register_secret
 from tests.commands.test_inspection import MANIFESTS
-from tests.servers.tools import ROOT
-from tests.support.daemon import FROM_CHECKOUT
-from tests.support.waiting import PATIENCE
+from tests.harness.servers.tools import ROOT
+from tests.harness.support.daemon import FROM_CHECKOUT
+from tests.harness.support.waiting import PATIENCE
 
 
 def test_a_secret_that_json_would_escape_is_hidden_too(capsys):

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from actors.telemetry.probes import MAX_CLIENTS
-from tests.servers.base import direct_session
-from tests.servers.tools import ROOT
-from tests.support.daemon import FROM_CHECKOUT
-from tests.support.ports import LOOPBACK, free_port
-from tests.support.waiting import PATIENCE, eventually
+from tests.harness.servers.base import direct_session
+from tests.harness.servers.tools import ROOT
+from tests.harness.support.daemon import FROM_CHECKOUT
+from tests.harness.support.ports import LOOPBACK, free_port
+from tests.harness.support.waiting import PATIENCE, eventually
 
 pytestmark = pytest.mark.server
 

@@ -6,8 +6,8 @@ import re
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Gate
 from adapters.registries.consul.client import ConsulAccess, ConsulClient
-from tests.servers.tools import ROOT
-from tests.support.waiting import PATIENCE
+from tests.harness.servers.tools import ROOT
+from tests.harness.support.waiting import PATIENCE
 
 
 def documented_policy(option):

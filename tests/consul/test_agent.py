@@ -10,9 +10,9 @@ from adapters.registries.consul.agent_service import AgentService, Check, agent_
 from adapters.registries.consul.protocol_rule import ProtocolRule
 from adapters.registries.consul.stranded import StrandedRecords
 from tests.consul.support import client_of, smallest_token, tidied
-from tests.contracts.target import TargetContract
-from tests.servers.consul import Consul
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.contracts.target import TargetContract
+from tests.harness.servers.consul import Consul
+from tests.harness.support.waiting import eventually, eventually_equal
 
 TTL = Check("TTL", "1h")
 

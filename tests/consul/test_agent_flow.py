@@ -8,13 +8,13 @@ import socket
 import pytest
 
 from tests.consul.support import tidied, token_environment
-from tests.declarations.objects import annotations, container
+from tests.harness.fakes.pdm import Pdm
+from tests.harness.servers.consul import Consul
+from tests.harness.support.accounts import rule
+from tests.harness.support.ports import NODE_PORTS, free_port
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.http.scripted import ScriptedServer, answer
-from tests.servers.consul import Consul
-from tests.standins.pdm import Pdm
-from tests.support.accounts import rule
-from tests.support.ports import NODE_PORTS, free_port
-from tests.support.waiting import eventually, eventually_equal
+from tests.kube2consul.objects import annotations, container
 
 REST = "protocol:REST"
 

@@ -7,7 +7,7 @@ from adapters.core.model import Instance, Mark, ObjectRef
 from adapters.registries.consul import transaction
 from adapters.registries.consul.catalog import ConsulCatalog
 from tests.consul.support import client_of, smallest_token
-from tests.contracts.target import RegistryContract
+from tests.harness.contracts.target import RegistryContract
 
 
 class TestCatalog(RegistryContract):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.consul.support import smallest_token, token_environment
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.waiting import eventually, eventually_equal
 
 
 def at(*pods):

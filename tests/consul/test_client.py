@@ -5,9 +5,9 @@ from adapters.core.errors import BadSetting, Unavailable
 from adapters.http import basic_auth
 from adapters.registries.consul.client import ConsulAccess
 from tests.consul.support import client_of
+from tests.harness.servers.consul import Consul
+from tests.harness.support.ports import free_port
 from tests.http.scripted import ScriptedServer, answer
-from tests.servers.consul import Consul
-from tests.support.ports import free_port
 
 
 @pytest.fixture

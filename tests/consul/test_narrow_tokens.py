@@ -12,7 +12,7 @@ from adapters.registries.consul.catalog import ConsulCatalog
 from adapters.registries.consul.client import ConsulClient
 from tests.consul.support import client_of
 from tests.consul.test_reader import READ_NODES, READ_SERVICES, Machine, reader_of
-from tests.contracts.reader import Follower, unique
+from tests.harness.contracts.reader import Follower, unique
 
 A, B = "10.0.0.1", "10.0.0.2"
 

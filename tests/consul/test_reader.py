@@ -10,8 +10,8 @@ from adapters.core.write_fence import Gate
 from adapters.registries.consul.client import ConsulAccess, ConsulClient
 from adapters.registries.consul.health import instance_of
 from adapters.registries.consul.reader import CONNECTIONS, ConsulReader
-from tests.contracts.reader import INTERVAL, Follower, ReaderContract, unique
-from tests.support.waiting import eventually
+from tests.harness.contracts.reader import INTERVAL, Follower, ReaderContract, unique
+from tests.harness.support.waiting import eventually
 
 READ_SERVICES = 'service_prefix "" { policy = "read" }'
 READ_NODES = 'node_prefix "" { policy = "read" }'

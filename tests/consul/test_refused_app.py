@@ -1,7 +1,7 @@
 """A gateway before a real Consul refuses every transaction that names one service."""
 
-from tests.support.cluster import pod_address
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.cluster import pod_address
+from tests.harness.support.waiting import eventually, eventually_equal
 
 
 def test_only_the_refused_service_suffers_and_it_gets_an_event(

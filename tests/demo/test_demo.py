@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers.base import direct_session
-from tests.servers.eureka import built_apps
-from tests.servers.kubernetes import PROGRAMS
-from tests.servers.tools import ROOT, tool
-from tests.support.ports import LEDGER
-from tests.support.process import Process
-from tests.support.waiting import eventually
+from tests.harness.servers.base import direct_session
+from tests.harness.servers.eureka import built_apps
+from tests.harness.servers.kubernetes import PROGRAMS
+from tests.harness.servers.tools import ROOT, tool
+from tests.harness.support.ports import LEDGER
+from tests.harness.support.process import Process
+from tests.harness.support.waiting import eventually
 
 pytestmark = pytest.mark.server
 

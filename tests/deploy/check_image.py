@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.commands.test_daemon import READER
-from tests.support.daemon import Daemon
-from tests.support.waiting import eventually_equal
+from tests.harness.support.daemon import Daemon
+from tests.harness.support.waiting import eventually_equal
 
 IMAGE = "localhost/svcmirror"
 

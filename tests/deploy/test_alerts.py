@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.servers.tools import ROOT, tool
+from tests.harness.servers.tools import ROOT, tool
 
 pytestmark = pytest.mark.server
 

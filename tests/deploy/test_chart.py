@@ -7,9 +7,9 @@ import yaml
 
 from actors import VERSION
 from adapters.controllers.names.owners import OwnerRule
-from tests.deploy import rendering
-from tests.deploy.rendering import CHART, helm, render
-from tests.servers.tools import tool
+from scripts.programs import render_deploy
+from scripts.programs.render_deploy import CHART, helm, render
+from tests.harness.servers.tools import tool
 
 pytestmark = pytest.mark.server
 
@@ -26,8 +26,12 @@ def granted(options, *kinds):
 
 
 def test_the_derived_files_are_up_to_date():
-    assert rendering.SCHEMA.read_text() == rendering.values_schema(), "run scripts/render-deploy"
-    assert rendering.PLAIN.read_text() == rendering.plain_manifests(), "run scripts/render-deploy"
+    assert render_deploy.SCHEMA.read_text() == render_deploy.values_schema(), (
+        "run scripts/render-deploy"
+    )
+    assert render_deploy.PLAIN.read_text() == render_deploy.plain_manifests(), (
+        "run scripts/render-deploy"
+    )
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == VERSION
 
 
@@ -40,7 +44,7 @@ def test_name_owners_reach_the_daemon_as_separate_rules():
 
 
 def test_kustomize_builds_the_plain_manifests():
-    built = subprocess.check_output([tool("kubectl"), "kustomize", rendering.PLAIN.parent])
+    built = subprocess.check_output([tool("kubectl"), "kustomize", render_deploy.PLAIN.parent])
     (deployment,) = of_kind(yaml.safe_load_all(built), "Deployment")
     assert deployment["spec"]["replicas"] == 2
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.deploy.rendering import CHART, helm
-from tests.support.ports import free_port
-from tests.support.waiting import eventually, eventually_equal
+from scripts.programs.render_deploy import CHART, helm
+from tests.harness.support.ports import free_port
+from tests.harness.support.waiting import eventually, eventually_equal
 
 MOUNT = "/etc/svcmirror"
 

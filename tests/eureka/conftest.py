@@ -6,8 +6,8 @@ from adapters.core.model import Instance, Mark, ObjectRef
 from adapters.core.write_fence import Gate
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.registry import EurekaRegistry
+from tests.harness.support.waiting import PATIENCE
 from tests.http.scripted import ScriptedServer
-from tests.support.waiting import PATIENCE
 
 
 @pytest.fixture

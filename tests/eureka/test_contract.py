@@ -3,8 +3,8 @@ import pytest
 from adapters.registries.eureka import shapes
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.registry import EurekaRegistry
-from tests.contracts.target import RegistryContract
-from tests.support.waiting import PATIENCE
+from tests.harness.contracts.target import RegistryContract
+from tests.harness.support.waiting import PATIENCE
 
 
 class TestEureka(RegistryContract):

@@ -6,10 +6,10 @@ import pytest
 
 from adapters.core.model import SOURCE_KEY
 from tests.eureka.watching import ips, renewed, stored
+from tests.harness.servers.eureka import SpringClient
+from tests.harness.support.ports import NODE_PORTS, free_port
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.http.scripted import ScriptedServer, answer
-from tests.servers.eureka import SpringClient
-from tests.support.ports import NODE_PORTS, free_port
-from tests.support.waiting import eventually, eventually_equal
 
 
 def test_a_record_is_registered_renewed_changed_in_place_and_withdrawn(

@@ -7,10 +7,10 @@ import pytest
 import trustme
 
 from tests.eureka.watching import ips, renewed, stored
+from tests.harness.servers.eureka import Eureka
+from tests.harness.support.cluster import pod_address
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.http.scripted import answer
-from tests.servers.eureka import Eureka
-from tests.support.cluster import pod_address
-from tests.support.waiting import eventually, eventually_equal
 
 LOGIN = "mirror", "passw0rd"
 

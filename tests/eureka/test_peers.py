@@ -5,10 +5,10 @@ import contextlib
 import pytest
 
 from tests.eureka.watching import ips, renewed, stored
-from tests.servers.eureka import Eureka
-from tests.standins.eureka import EurekaStandIn
-from tests.support.ports import free_port
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.fakes.eureka import EurekaStandIn
+from tests.harness.servers.eureka import Eureka
+from tests.harness.support.ports import free_port
+from tests.harness.support.waiting import eventually, eventually_equal
 
 SPLIT, HEALED = "eureka nodes are not replicating", "eureka nodes are replicating again"
 

@@ -10,11 +10,11 @@ from adapters.core.foreign import ForeignPort
 from adapters.core.write_fence import Gate
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.reader import EurekaReader
-from tests.contracts.reader import INTERVAL, Follower, ReaderContract, unique
+from tests.harness.contracts.reader import INTERVAL, Follower, ReaderContract, unique
+from tests.harness.fakes.eureka import EurekaStandIn
+from tests.harness.servers.eureka import Eureka
+from tests.harness.support.waiting import PATIENCE, eventually
 from tests.http.scripted import ScriptedServer, answer
-from tests.servers.eureka import Eureka
-from tests.standins.eureka import EurekaStandIn
-from tests.support.waiting import PATIENCE, eventually
 
 
 def reader_of(origin, gate=None):

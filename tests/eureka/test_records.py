@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 import pytest
 
 from adapters.core.errors import Rejected
-from tests.contracts.target import settles_on
+from tests.harness.contracts.target import settles_on
+from tests.harness.support.waiting import eventually
 from tests.http.scripted import answer
-from tests.support.waiting import eventually
 
 YEAR_2200 = "7258118400000"
 

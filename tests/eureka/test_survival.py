@@ -6,8 +6,8 @@ from pathlib import Path
 
 from adapters.core.model import INSTALLATION_KEY, OWNER_KEY, SOURCE_KEY
 from tests.eureka.watching import ips, renewed, stored
-from tests.support.cluster import pod_address
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.cluster import pod_address
+from tests.harness.support.waiting import eventually, eventually_equal
 
 ELECT = "--leader-elect", "--lease-duration", "4s"
 

@@ -3,8 +3,8 @@
 import pytest
 
 from adapters.core.errors import Unavailable
+from tests.harness.support.waiting import eventually_equal
 from tests.http.scripted import answer
-from tests.support.waiting import eventually_equal
 
 
 def test_a_ping_is_one_small_read_that_fails_with_the_server(any_eureka, proxy, registry):

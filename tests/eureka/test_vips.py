@@ -4,12 +4,12 @@ import pytest
 
 from adapters.core.model import Mark, ObjectRef
 from adapters.registries.eureka.vips import Member, VipGrouping, parse_vips
-from tests.contracts.reader import Follower, unique
 from tests.eureka.test_reader import instance as stored
 from tests.eureka.test_reader import read_one, reader_of
+from tests.harness.contracts.reader import Follower, unique
+from tests.harness.servers.eureka import SpringClient
+from tests.harness.support.waiting import eventually_equal
 from tests.imports.bench import Bench, instance, service
-from tests.servers.eureka import SpringClient
-from tests.support.waiting import eventually_equal
 
 A, B, C = "10.0.0.1", "10.0.0.2", "10.0.0.3"
 

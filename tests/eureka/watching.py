@@ -1,6 +1,6 @@
 """Waits on what Eureka holds."""
 
-from tests.support.waiting import eventually
+from tests.harness.support.waiting import eventually
 
 
 def ips(*pods):

@@ -14,8 +14,8 @@ from adapters.core.write_fence import Gate
 from adapters.http import MIB, HttpClient
 from adapters.registries.consul.client import ConsulClient
 from adapters.registries.servicecomb.client import ServiceCombClient
+from tests.harness.support.waiting import PATIENCE, eventually
 from tests.http.scripted import ScriptedServer, answer
-from tests.support.waiting import PATIENCE, eventually
 
 OPTIONS = {"option": "--to-x", "timeout": PATIENCE}
 

@@ -6,8 +6,8 @@ from adapters.core.errors import Unavailable
 from adapters.core.write_fence import Gate
 from adapters.http.client import HttpClient
 from adapters.http.settings import Tls
+from tests.harness.support.old_authority import old_authority
 from tests.http.scripted import ScriptedServer, answer
-from tests.support.old_authority import old_authority
 
 
 def test_it_is_trusted_and_still_verified(tmp_path):

@@ -15,7 +15,7 @@ from adapters.core.errors import BadSetting
 from adapters.core.redaction import redacted, register_secret
 from adapters.core.write_fence import Gate
 from adapters.http import HttpClient, Reply, SecretFile, Tls, basic_auth
-from tests.servers.tools import ROOT
+from tests.harness.servers.tools import ROOT
 
 SECRETS = ["hunter2", 'p@ss/w"rd &<é>\\+=', "3f9c1e7a-52b4-4d08-9a61-c07e5d2b8f43", "a b+c/d=1"]
 ENCODINGS = {

@@ -6,10 +6,10 @@ import ipaddress
 import pytest
 
 from adapters.controllers.imports.address_pool import AddressRanges
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.bench import MARK, RETAIN, Bench, instance, service
 from tests.imports.conftest import Imports
 from tests.imports.istio_rules import check_entry
-from tests.support.waiting import eventually, eventually_equal
 
 SMALL = "198.18.0.0/29"  # .1 to .7
 TCP = (5432, "")

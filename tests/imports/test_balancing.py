@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.harness.support.waiting import eventually_equal
 from tests.imports.bench import Bench, instance, service
-from tests.support.waiting import eventually_equal
 
 
 def written(field, one, **options):

@@ -1,8 +1,8 @@
 """Taking the place of ServiceComb's Istio bridge, with its command line."""
 
+from tests.harness.fakes.servicecomb import ServiceCombStandIn
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.istio_rules import calls
-from tests.standins.servicecomb import ServiceCombStandIn
-from tests.support.waiting import eventually, eventually_equal
 
 
 def left_by_the_bridge(cluster, name, address, port):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.waiting import eventually, eventually_equal
 
 
 def test_every_registrys_instances_come_and_go(imports, either_form, registries, prefix):

@@ -6,11 +6,11 @@ import signal
 
 import pytest
 
+from tests.harness.servers.kubernetes import ControlPlane
+from tests.harness.support.accounts import rule
+from tests.harness.support.istio import GROUP, install_crds
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.registries import InConsul, InEureka, InServiceComb
-from tests.servers.kubernetes import ControlPlane
-from tests.support.accounts import rule
-from tests.support.istio import GROUP, install_crds
-from tests.support.waiting import eventually, eventually_equal
 
 
 def is_up(daemon, registry):

@@ -3,9 +3,9 @@
 import pytest
 
 from adapters.core.foreign import Hidden
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.bench import HOLD, Bench, service
 from tests.imports.registries import InConsul
-from tests.support.waiting import eventually, eventually_equal
 
 A, B, C = "10.0.0.1", "10.0.0.2", "10.0.0.3"
 CART, TILL = service("cart", A, B), service("till", C)

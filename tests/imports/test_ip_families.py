@@ -2,11 +2,11 @@
 
 import pytest
 
+from tests.harness.servers.kubernetes import ControlPlane
+from tests.harness.support.cluster import Cluster
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.conftest import Imports
 from tests.imports.registries import InServiceComb
-from tests.servers.kubernetes import ControlPlane
-from tests.support.cluster import Cluster
-from tests.support.waiting import eventually, eventually_equal
 
 V4, V6 = "10.0.0.1", "[fd00::1]"
 

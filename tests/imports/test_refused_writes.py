@@ -8,8 +8,8 @@ import pytest
 from adapters.controllers.imports import entries, services
 from adapters.controllers.imports.update import HostUpdate
 from adapters.core.errors import Rejected, Unavailable
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.bench import MARK, Bench, instance, service
-from tests.support.waiting import eventually, eventually_equal
 
 
 def test_a_host_that_outgrows_its_quota_keeps_following_the_registry(

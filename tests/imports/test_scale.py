@@ -2,8 +2,8 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.servers.base import direct_session
-from tests.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.servers.base import direct_session
+from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
 
 
 def entry_writes(plane):

@@ -18,11 +18,11 @@ import pytest
 from packaging.requirements import Requirement
 
 from actors import VERSION
-from tests.servers.tools import ROOT, tool
-from tests.standins.kubernetes import ControlPlaneStandIn
-from tests.support.cluster import Cluster
-from tests.support.daemon import Svcmirror
-from tests.support.waiting import eventually_equal
+from tests.harness.fakes.kubernetes import ControlPlaneStandIn
+from tests.harness.servers.tools import ROOT, tool
+from tests.harness.support.cluster import Cluster
+from tests.harness.support.daemon import Svcmirror
+from tests.harness.support.waiting import eventually_equal
 
 pytestmark = pytest.mark.server
 

@@ -7,7 +7,7 @@ import subprocess
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.servers.tools import ROOT, tool
+from tests.harness.servers.tools import ROOT, tool
 
 
 def test_every_dependency_is_pinned_to_a_version_that_setup_cfg_allows():

@@ -11,8 +11,8 @@ import pytest
 from adapters.core.errors import BadSetting
 from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
+from tests.harness.servers.tools import tool
 from tests.http.scripted import answer
-from tests.servers.tools import tool
 
 WHOAMI = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 SECRET = "s3cr3t-t0ken"

@@ -10,9 +10,9 @@ from adapters.core.write_fence import Gate
 from adapters.kube.applied import AppliedObjects, Kind, object_record
 from adapters.kube.client import KubeClient
 from adapters.kube.watcher import ClusterWatches
-from tests.contracts.target import TargetContract, settles_on
-from tests.support.accounts import rule
-from tests.support.waiting import PATIENCE, eventually
+from tests.harness.contracts.target import TargetContract, settles_on
+from tests.harness.support.accounts import rule
+from tests.harness.support.waiting import PATIENCE, eventually
 
 KINDS = (
     Kind("v1", "ConfigMap", "configmaps"),

@@ -10,9 +10,9 @@ from adapters.core.errors import Fenced, Unavailable
 from adapters.core.write_fence import Access, Gate
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
 from adapters.kube.reply import MAX_BYTES, MAX_VALUES
+from tests.harness.support.kube_api import write_kubeconfig
 from tests.http.scripted import answer
 from tests.kube.kubeconfigs import connect
-from tests.support.kube_api import write_kubeconfig
 
 
 def failure(client, path, method="GET", **options):

@@ -12,6 +12,8 @@ from adapters.core.redaction import redacted
 from adapters.kube.auth import credentials, exec_plugin
 from adapters.kube.auth.kubeconfig_file import MAX_FILE_BYTES
 from adapters.kube.client import ApiError, cluster_identity
+from tests.harness.support.kube_api import write_kubeconfig
+from tests.harness.support.waiting import eventually
 from tests.http.scripted import answer
 from tests.kube.kubeconfigs import (
     OK,
@@ -26,8 +28,6 @@ from tests.kube.kubeconfigs import (
     token_sent,
     user_of,
 )
-from tests.support.kube_api import write_kubeconfig
-from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize(

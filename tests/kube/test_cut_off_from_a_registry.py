@@ -5,7 +5,7 @@ import json
 import pytest
 
 from adapters.kube.election.handover import UNREACHABLE
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.waiting import eventually, eventually_equal
 
 FAULTS = {
     "refused": lambda route: route.refuse(),

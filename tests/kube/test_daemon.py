@@ -5,10 +5,10 @@ import signal
 import pytest
 
 from adapters.core.scope import shard_of
-from tests.servers.kubernetes import ControlPlane
-from tests.support.accounts import rule
-from tests.support.cluster import Cluster, pod_address
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.servers.kubernetes import ControlPlane
+from tests.harness.support.accounts import rule
+from tests.harness.support.cluster import Cluster, pod_address
+from tests.harness.support.waiting import eventually, eventually_equal
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from adapters.core.model import Problem, Severity, Subject
 from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.events import EventWriter, read_events
+from tests.harness.support.accounts import rule
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.http.scripted import answer
-from tests.support.accounts import rule
-from tests.support.waiting import eventually, eventually_equal
 
 TYPO = Problem("BadAnnotation", "svcmirror/port names no port", "use one of: http")
 SENTINEL = Problem("Sentinel", "written last", severity=Severity.NORMAL)

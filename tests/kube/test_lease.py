@@ -11,9 +11,9 @@ from adapters.core.write_fence import Gate
 from adapters.kube.client import KubeClient
 from adapters.kube.election.handover import SUCCESSOR, Note
 from adapters.kube.election.lease import Elector
+from tests.harness.support.accounts import rule
+from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
 from tests.http.scripted import answer
-from tests.support.accounts import rule
-from tests.support.waiting import PATIENCE, eventually, eventually_equal
 
 FOREVER = 3600  # No test outlasts it, so a takeover from such a leader was not by expiry.
 BRIEF = 1.5

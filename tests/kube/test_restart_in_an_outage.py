@@ -3,8 +3,8 @@
 import pytest
 
 from adapters.core.model import OWNER_KEY
-from tests.fixtures.daemon import BRISK
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.fixtures.daemon import BRISK
+from tests.harness.support.waiting import eventually, eventually_equal
 
 ELECT = "--leader-elect", "--lease-duration", "3s"
 

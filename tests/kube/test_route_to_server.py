@@ -12,9 +12,9 @@ from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.kube.auth import credentials
 from adapters.kube.proxy import proxy_for
+from tests.harness.support.old_authority import old_authority
+from tests.harness.support.waiting import eventually
 from tests.kube.kubeconfigs import OK, SECRET, UNUSED, connect, encoded, refusal, token_sent, write
-from tests.support.old_authority import old_authority
-from tests.support.waiting import eventually
 
 
 @pytest.fixture(autouse=True)

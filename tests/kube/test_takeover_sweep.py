@@ -1,6 +1,6 @@
 """A new leader does not wait for quiet watches to time out before it sweeps."""
 
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.waiting import eventually, eventually_equal
 
 
 def test_an_orphan_is_swept_although_no_watch_has_news(cluster, mirror, eureka_standin):

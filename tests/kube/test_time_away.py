@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.harness.fakes.servicecomb import ServiceCombStandIn
+from tests.harness.servers.eureka import Eureka
+from tests.harness.servers.kubernetes import ControlPlane
+from tests.harness.support.cluster import Cluster, pod_address
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.kube.test_daemon import serve, wait_for_renewal_of_all, written
-from tests.servers.eureka import Eureka
-from tests.servers.kubernetes import ControlPlane
-from tests.standins.servicecomb import ServiceCombStandIn
-from tests.support.cluster import Cluster, pod_address
-from tests.support.waiting import eventually, eventually_equal
 
 NO_LAG = "--eureka-cache-lag", "100ms"
 

@@ -14,11 +14,11 @@ from adapters.kube import watcher
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Resource
 from adapters.kube.watcher import ClusterWatches
+from tests.harness.servers.kubernetes import ControlPlane
+from tests.harness.support.accounts import rule
+from tests.harness.support.cluster import Cluster
+from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
 from tests.http.scripted import answer
-from tests.servers.kubernetes import ControlPlane
-from tests.support.accounts import rule
-from tests.support.cluster import Cluster
-from tests.support.waiting import PATIENCE, eventually, eventually_equal
 
 NUMBERS = Resource("v1", "ConfigMap", "configmaps", lambda raw: int(raw["data"]["number"]))
 

@@ -12,7 +12,7 @@ from adapters.core.scope import Scope, Shard
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
 from tests.actors.test_real_view import Cluster
 from tests.actors.toys import AppFeed
-from tests.export.scene import PlainFormat
+from tests.services.scene import PlainFormat
 
 NAMESPACES = ("prod", "dev", "canary")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.declarations.objects import World, annotations, container, reasons, services_of
+from tests.kube2consul.objects import World, annotations, container, reasons, services_of
 
 DEV = {"namespace": "dev"}
 ALLOW_DEV = {"svcmirror/allow-namespaces": "dev"}

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from adapters.core.scope import shard_of
-from tests.declarations.objects import container
-from tests.support.cluster import pod_address
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.cluster import pod_address
+from tests.harness.support.waiting import eventually, eventually_equal
+from tests.kube2consul.objects import container
 
 ALLOW = "svcmirror/allow-namespaces"
 

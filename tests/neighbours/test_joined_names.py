@@ -5,7 +5,7 @@ import json
 import pytest
 
 from adapters.core.model import INSTALLATION_KEY, OWNER_KEY
-from tests.support.waiting import eventually
+from tests.harness.support.waiting import eventually
 
 WEST = {OWNER_KEY: "west", INSTALLATION_KEY: "prod"}
 

@@ -4,9 +4,9 @@ import pytest
 
 from adapters.controllers.imports.own_pods import POD_PLACES, OwnPods
 from adapters.core.informer import Feed
+from tests.harness.support.accounts import rule
+from tests.harness.support.waiting import eventually_equal
 from tests.imports.bench import instance, service
-from tests.support.accounts import rule
-from tests.support.waiting import eventually_equal
 
 POD_IP, NODE_IP = "10.1.2.3", "10.0.0.7"
 PLAIN = {"status": {"podIPs": [{"ip": POD_IP}, {"ip": "fd00::3"}], "hostIP": NODE_IP}}

@@ -8,8 +8,8 @@ import pytest
 from adapters.core.model import ObjectRef
 from adapters.core.neighbours import NeighbourFeed
 from adapters.registries.eureka.node import Node
-from tests.standins.eureka import EurekaStandIn
-from tests.support.waiting import eventually
+from tests.harness.fakes.eureka import EurekaStandIn
+from tests.harness.support.waiting import eventually
 
 ALWAYS = 1e-9  # As a `max_age`.
 

@@ -6,8 +6,8 @@ import pytest
 
 from adapters.core.model import OWNER_KEY
 from tests.eureka.watching import ips
-from tests.servers.eureka import SpringClient
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.servers.eureka import SpringClient
+from tests.harness.support.waiting import eventually, eventually_equal
 
 
 @pytest.fixture

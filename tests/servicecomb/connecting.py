@@ -2,7 +2,7 @@
 
 from adapters.core.write_fence import Gate
 from adapters.registries.servicecomb.client import ServiceCombClient
-from tests.support.waiting import PATIENCE
+from tests.harness.support.waiting import PATIENCE
 
 
 def client_of(server, url=None, gate=None, **options):

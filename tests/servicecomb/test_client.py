@@ -13,8 +13,8 @@ from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.write_fence import Gate
 from adapters.http import SecretFile, Tls
 from adapters.registries.servicecomb.client import Account
+from tests.harness.fakes.servicecomb import ServiceCombStandIn
 from tests.servicecomb.connecting import client_of
-from tests.standins.servicecomb import ServiceCombStandIn
 
 PASSWORD = "Correct-horse-1"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from adapters.registries.servicecomb.registry import ServiceCombRegistry
-from tests.contracts.target import RegistryContract
+from tests.harness.contracts.target import RegistryContract
 from tests.servicecomb.connecting import client_of
 
 

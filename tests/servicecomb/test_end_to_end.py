@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.waiting import eventually, eventually_equal
 
 
 def endpoints(*pods):

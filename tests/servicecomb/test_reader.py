@@ -9,7 +9,7 @@ from adapters.registries.servicecomb import directory
 from adapters.registries.servicecomb.endpoints import parse_endpoint
 from adapters.registries.servicecomb.reader import ServiceCombReader
 from adapters.registries.servicecomb.registry import ServiceCombRegistry
-from tests.contracts.reader import INTERVAL, Follower, ReaderContract
+from tests.harness.contracts.reader import INTERVAL, Follower, ReaderContract
 from tests.servicecomb.connecting import client_of
 
 

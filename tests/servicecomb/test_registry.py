@@ -8,9 +8,9 @@ from adapters.http import SecretFile
 from adapters.registries.servicecomb.client import Account
 from adapters.registries.servicecomb.properties import OMITTED_KEY
 from adapters.registries.servicecomb.registry import ServiceCombRegistry
-from tests.contracts.target import settles_on
+from tests.harness.contracts.target import settles_on
+from tests.harness.support.waiting import eventually
 from tests.servicecomb.connecting import client_of
-from tests.support.waiting import eventually
 
 MARK = Mark("east", "default", "servicecomb")
 CART = Instance(ObjectRef("Service", "shop", "cart"), "cart", "10.0.0.1", 8080, protocol="http")

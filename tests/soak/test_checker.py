@@ -5,12 +5,12 @@ import socket
 
 import pytest
 
-from tests.soak import trends
-from tests.soak.history import History
-from tests.soak.registries import InConsul, InEureka, InServiceComb
-from tests.soak.wire import Tap
-from tests.support.ports import LOOPBACK
-from tests.support.waiting import eventually_equal
+from scripts.programs.soak import trends
+from scripts.programs.soak.history import History
+from scripts.programs.soak.registries import InConsul, InEureka, InServiceComb
+from scripts.programs.soak.wire import Tap
+from tests.harness.support.ports import LOOPBACK
+from tests.harness.support.waiting import eventually_equal
 
 INSTANCE = "/v4/default/registry/microservices/a1/instances/x"
 

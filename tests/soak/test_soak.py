@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.soak import checker
-from tests.soak.soak import Soak, servers
-from tests.support.waiting import eventually
+from scripts.programs.soak import checker
+from scripts.programs.soak.soak import Soak, servers
+from tests.harness.support.waiting import eventually
 
 _GENEROUS = 240.0
 _ROUNDS = [

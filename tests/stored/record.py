@@ -12,13 +12,13 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.servers.consul import Consul
-from tests.servers.eureka import Eureka
-from tests.standins.servicecomb import ServiceCombStandIn
+from tests.harness.fakes.servicecomb import ServiceCombStandIn
+from tests.harness.servers.consul import Consul
+from tests.harness.servers.eureka import Eureka
+from tests.harness.support.daemon import Svcmirror
+from tests.harness.support.waiting import eventually_equal
 from tests.stored import scene
 from tests.stored.stores import stores
-from tests.support.daemon import Svcmirror
-from tests.support.waiting import eventually_equal
 
 _COUNTS = {"eureka": 12, "consul-catalog": 6, "consul-agent": 3, "servicecomb": 6, "kubernetes": 17}
 

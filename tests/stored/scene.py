@@ -7,14 +7,14 @@ import contextlib
 import random
 from collections.abc import Iterator, Mapping
 
-from tests.declarations.objects import annotations, container
+from tests.harness.servers.grpc_server import BARE, GrpcServer
+from tests.harness.servers.kubernetes import WORKLOAD_CONTROLLERS, ControlPlane
+from tests.harness.support.cluster import Cluster
+from tests.harness.support.daemon import Daemon, Svcmirror
+from tests.harness.support.istio import install_crds
+from tests.harness.support.waiting import eventually
 from tests.imports.registries import InConsul, InEureka, InServiceComb
-from tests.servers.grpc_server import BARE, GrpcServer
-from tests.servers.kubernetes import WORKLOAD_CONTROLLERS, ControlPlane
-from tests.support.cluster import Cluster
-from tests.support.daemon import Daemon, Svcmirror
-from tests.support.istio import install_crds
-from tests.support.waiting import eventually
+from tests.kube2consul.objects import annotations, container
 from tests.transcoding.workloads import Workload
 
 OWNER = "upgraded"

@@ -7,8 +7,8 @@ may change: where it sends callers, and whose it is. None of this uses the produ
 import json
 from collections.abc import Iterable
 
+from tests.harness.support.kube_api import Json
 from tests.stored.scene import OWNER
-from tests.support.kube_api import Json
 
 Documents = dict[str, Json]
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.soak.registries import DEREGISTER, InConsul, InEureka, InServiceComb
-from tests.soak.wire import Tap
+from scripts.programs.soak.registries import DEREGISTER, InConsul, InEureka, InServiceComb
+from scripts.programs.soak.wire import Tap
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.stored import scene
 from tests.stored.scene import RETIRED
 from tests.stored.stores import stores
-from tests.support.waiting import eventually, eventually_equal
 
 # With no hold, a record that is taken for an orphan goes as soon as the retired ones do.
 # The heartbeat stays as it was recorded, since ServiceComb's ids cover the lease.

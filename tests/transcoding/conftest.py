@@ -2,10 +2,10 @@ import functools
 
 import pytest
 
-from tests.servers.grpc_server import GrpcServer
-from tests.servers.kubernetes import WORKLOAD_CONTROLLERS, ControlPlane
-from tests.support.cluster import Cluster
-from tests.support.istio import install_crds
+from tests.harness.servers.grpc_server import GrpcServer
+from tests.harness.servers.kubernetes import WORKLOAD_CONTROLLERS, ControlPlane
+from tests.harness.support.cluster import Cluster
+from tests.harness.support.istio import install_crds
 from tests.transcoding.workloads import Workload
 
 

@@ -7,8 +7,8 @@ from google.rpc.error_details_pb2 import RetryInfo
 from adapters.controllers.transcoding import envoy
 from adapters.controllers.transcoding.annotations import Exposure, read_exposure
 from adapters.core.errors import Rejected
-from tests.servers.envoy import Envoy, refusal
-from tests.servers.grpc_server import shop
+from tests.harness.servers.envoy import Envoy, refusal
+from tests.harness.servers.grpc_server import shop
 from tests.transcoding.test_authorization import printed_filter
 from tests.transcoding.test_descriptors import files_of, problem_of, reflect
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.servers.envoy import Envoy
-from tests.support.waiting import eventually
+from tests.harness.servers.envoy import Envoy
+from tests.harness.support.waiting import eventually
 from tests.transcoding import mesh
 from tests.transcoding.test_grpc_filter import run
 from tests.transcoding.test_whole_path import call_natively

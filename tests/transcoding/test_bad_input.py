@@ -3,7 +3,7 @@
 import pytest
 
 from adapters.controllers.transcoding.envoy import MOST_DESCRIPTOR_BYTES
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.transcoding.workloads import config_of
 
 

@@ -5,9 +5,9 @@ import contextlib
 import pytest
 
 from adapters.core.model import Mark
-from tests.servers.base import direct_session
-from tests.support.ports import LOOPBACK, free_port
-from tests.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.servers.base import direct_session
+from tests.harness.support.ports import LOOPBACK, free_port
+from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
 from tests.transcoding.workloads import TRANSFLECT
 
 LEASE = "transflect-leader"

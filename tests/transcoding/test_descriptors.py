@@ -9,9 +9,9 @@ from adapters.controllers.transcoding.annotations import Exposure
 from adapters.controllers.transcoding.descriptors import describe_api
 from adapters.controllers.transcoding.dial import Address, Dial, Security, Unreachable
 from adapters.core.errors import Rejected
-from tests.servers.envoy import refusal
-from tests.servers.grpc_server import BARE, V1, V1ALPHA, compile_protos, shop
-from tests.support.waiting import PATIENCE
+from tests.harness.servers.envoy import refusal
+from tests.harness.servers.grpc_server import BARE, V1, V1ALPHA, compile_protos, shop
+from tests.harness.support.waiting import PATIENCE
 from tests.transcoding.workloads import routes_in
 
 

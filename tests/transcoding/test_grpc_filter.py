@@ -7,8 +7,8 @@ import yaml
 from click.testing import CliRunner
 
 from actors.cli.grpc_filter import grpc_filter
-from tests.servers.envoy import Envoy
-from tests.support.ports import LOOPBACK, free_port
+from tests.harness.servers.envoy import Envoy
+from tests.harness.support.ports import LOOPBACK, free_port
 from tests.transcoding.workloads import config_of, routes_in
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from adapters.controllers.transcoding.objects import REPLICA_SETS
-from tests.support.waiting import eventually
+from tests.harness.support.waiting import eventually
 from tests.transcoding.mesh import filters_for
 from tests.transcoding.workloads import REVISION
 

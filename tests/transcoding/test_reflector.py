@@ -14,7 +14,7 @@ from adapters.controllers.transcoding.reflector import Reflector
 from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef, Record
 from adapters.core.write_fence import Gate
-from tests.support.waiting import PATIENCE, eventually
+from tests.harness.support.waiting import PATIENCE, eventually
 
 
 def ref(name):

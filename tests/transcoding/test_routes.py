@@ -7,10 +7,10 @@ import trustme
 
 from adapters.core.model import Mark
 from adapters.core.scope import Shard
-from tests.servers.envoy import Envoy
-from tests.support.accounts import rule
-from tests.support.ports import LOOPBACK, free_port
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.servers.envoy import Envoy
+from tests.harness.support.accounts import rule
+from tests.harness.support.ports import LOOPBACK, free_port
+from tests.harness.support.waiting import eventually, eventually_equal
 
 CLOSED = "127.0.0.250"  # Nothing listens here, so it fails as a Pod under strict mTLS does.
 TEMPORARY = "svcmirror/temporary=true"

@@ -7,9 +7,9 @@ import pytest
 from adapters.controllers.transcoding.objects import Revision
 from adapters.controllers.transcoding.services import SERVICES, deciding_port, problem_with
 from adapters.core.model import ObjectRef
-from tests.servers.envoy import Envoy
-from tests.support.accounts import rule
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.servers.envoy import Envoy
+from tests.harness.support.accounts import rule
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.transcoding.test_authorization import printed_filter
 
 CART = Revision(

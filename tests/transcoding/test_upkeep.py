@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.servers.grpc_server import BARE
-from tests.support.accounts import rule
-from tests.support.waiting import eventually, eventually_equal
+from tests.harness.servers.grpc_server import BARE
+from tests.harness.support.accounts import rule
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.transcoding.workloads import TRANSFLECT, config_of
 
 

@@ -2,10 +2,10 @@
 
 import grpc
 
-from tests.servers.envoy import Envoy
-from tests.servers.grpc_server import shop
-from tests.support.accounts import rule
-from tests.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.servers.envoy import Envoy
+from tests.harness.servers.grpc_server import shop
+from tests.harness.support.accounts import rule
+from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
 from tests.transcoding.workloads import REVISION, TRANSFLECT, config_of
 
 WITH_CHECKOUT = shop("rpc Checkout(Query) returns (Answer);")

@@ -6,8 +6,8 @@ import itertools
 from google.api import annotations_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
-from tests.support.ports import free_port
-from tests.support.waiting import eventually
+from tests.harness.support.ports import free_port
+from tests.harness.support.waiting import eventually
 
 TRANSFLECT = "transflect.cash.squareup.com/"
 REVISION = "deployment.kubernetes.io/revision"

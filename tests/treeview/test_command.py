@@ -12,9 +12,9 @@ import pytest
 from click.testing import CliRunner
 
 from actors.cli.tree import tree
-from tests.servers.tools import ROOT
-from tests.support.daemon import FROM_CHECKOUT
-from tests.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.servers.tools import ROOT
+from tests.harness.support.daemon import FROM_CHECKOUT
+from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
 from tests.treeview.puppets import Puppets
 
 

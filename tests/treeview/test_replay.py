@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from actors.cli.treeview.render import as_json, as_text
 from actors.cli.treeview.replay import Replay
 from actors.telemetry import log_writer
-from tests.support.properties import AWKWARD, repeatable
+from tests.harness.support.properties import AWKWARD, repeatable
 from tests.treeview.puppets import Puppets, facts
 
 FOREIGN = [

@@ -1,0 +1,45 @@
+"""Runs svcmirror with one rule broken, to show that the checker notices.
+
+python -m scripts.programs.soak.saboteur SABOTAGE [svcmirror's options]
+"""
+
+import os
+import sys
+
+from actors.calls.call_queue import CallQueue
+from actors.main import main
+from adapters.core.model import Mark
+from adapters.registries.consul.catalog import ConsulCatalog
+from adapters.registries.eureka.registry import EurekaRegistry
+
+
+def drop_live() -> None:
+    """Each heartbeat cancels its record, which is then registered again."""
+    EurekaRegistry.renew = lambda self, record: bool(self.deregister(record))
+
+
+def take_foreign() -> None:
+    """Another installation's records pass for ours."""
+    source_of = Mark.source_of
+    ours = {"svcmirror-installation": "default"}
+    Mark.source_of = lambda self, metadata: source_of(self, {**metadata, **ours})
+
+
+def keep_dead() -> None:
+    ConsulCatalog.deregister_all = lambda self, records: [None] * len(records)
+
+
+def flood() -> None:
+    create = CallQueue.__init__
+    CallQueue.__init__ = lambda *args, **options: create(*args, **options | {"refill_rate": 1e9})
+
+
+def leak() -> None:
+    """A file descriptor for each listing of Eureka."""
+    records = EurekaRegistry.records
+    EurekaRegistry.records = lambda self: (os.open(os.devnull, os.O_RDONLY), records(self))[1]
+
+
+if __name__ == "__main__":
+    globals()[sys.argv.pop(1).replace("-", "_")]()
+    main()

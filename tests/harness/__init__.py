@@ -1,0 +1,1 @@
+"""What the tests run on: servers, fakes, fixtures, helpers and contracts."""

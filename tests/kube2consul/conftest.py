@@ -1,0 +1,9 @@
+import pytest
+
+from tests.harness.fakes.pdm import Pdm
+
+
+@pytest.fixture
+def pdm():
+    with Pdm() as server:
+        yield server

@@ -9,7 +9,7 @@ from actors.calls.call import Calls
 from actors.flow import Flow
 from actors.telemetry.stats import FlowStats
 from adapters.core.model import Problem, Record, Subject
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 
 _SHORTEST_RENEWAL = 0.25
 
@@ -20,7 +20,7 @@ class Context:
     timing: TimingSettings
     calls: Calls
     stats: FlowStats
-    gate: Gate
+    fence: WriteFence
     publish: Callable[[Subject, Problem], None]  # Tells an object's owner. Does not block.
 
     def renewal_interval(self, record: Record[Any]) -> float | None:

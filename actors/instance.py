@@ -10,7 +10,7 @@ import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
-from actors.calls.call import Call, Lane
+from actors.calls.call import Call, Priority
 from actors.calls.results import Answer, HeartbeatFailed, Result, WriteFailed, result_of
 from actors.calls.schedule import Schedule, next_heartbeat
 from actors.context import Context
@@ -61,7 +61,7 @@ class InstanceActor(SupervisedActor):
         is_current = found is not None and self._matches(desired.record, found)
         self._stored = _Stored(desired.record if is_current else found, is_current)
         self._write, self._heartbeat = Schedule(), Schedule()
-        self._write_lane = Lane.CHANGE
+        self._write_priority = Priority.CHANGE
         self._refill_until = -NEVER  # Until then its writes pass the fence.
         self._call: Call | None = None
 
@@ -80,7 +80,7 @@ class InstanceActor(SupervisedActor):
                 self._heartbeat.start_at(self.now())  # A listing may be stale; a heartbeat is not.
             elif self._stored.is_current:
                 self._enter(State.REGISTERED)
-        self._schedule_write(Lane.CHANGE)
+        self._schedule_write(Priority.CHANGE)
         self._make_next_call()
 
     def on_stop(self) -> None:
@@ -90,7 +90,7 @@ class InstanceActor(SupervisedActor):
     def on_timer(self) -> None:
         if self._call is None:
             self._make_next_call()
-        elif self._call.lane is not Lane.RENEW and self._context.calls.cancel(self._call):
+        elif self._call.priority is not Priority.RENEW and self._context.calls.cancel(self._call):
             self._send_heartbeat()  # The write is stuck in a backlog, and the lease is running out.
 
     def receive(self, message: Any) -> None:
@@ -197,7 +197,7 @@ class InstanceActor(SupervisedActor):
         self._intent, self._record, self._changed_at = desired
         if self._stored.is_current:
             self._stored.record, self._changed_at = self._record, None
-        self._schedule_write(Lane.CHANGE)
+        self._schedule_write(Priority.CHANGE)
 
     def _repair(self, drift: Drifted) -> None:
         stored = self._stored
@@ -217,16 +217,16 @@ class InstanceActor(SupervisedActor):
 
     def _write_again(self) -> None:
         self._stored.is_current = False
-        self._schedule_write(Lane.REFILL)
+        self._schedule_write(Priority.REFILL)
 
-    def _schedule_write(self, lane: Lane) -> None:
+    def _schedule_write(self, priority: Priority) -> None:
         """Replaces any write that was scheduled before."""
         withdraws = self._intent is Intent.WITHDRAW
         may_register = self._intent is Intent.WANT or self.now() < self._refill_until
         is_needed = withdraws or (may_register and not self._stored.is_current)
-        if is_needed or (self._call and self._call.lane is not Lane.RENEW):
+        if is_needed or (self._call and self._call.priority is not Priority.RENEW):
             self._cancel_call()
-        self._write_lane = Lane.WITHDRAW if withdraws else lane
+        self._write_priority = Priority.WITHDRAW if withdraws else priority
         self._write.start_at(self.now() if is_needed else NEVER)
 
     def _note_written(self) -> None:
@@ -240,8 +240,10 @@ class InstanceActor(SupervisedActor):
         max_delay = self._context.timing.retry_interval
         if isinstance(call.error, Fenced):
             max_delay = min(max_delay, _MAX_FENCED_RETRY_DELAY)
-        elif call.lane is Lane.CHANGE:
-            self._write_lane = Lane.REFILL  # Retries are paced, and give way to fresh changes.
+        elif call.priority is Priority.CHANGE:
+            self._write_priority = (
+                Priority.REFILL
+            )  # Retries are paced, and give way to fresh changes.
         self._write.back_off(self.now(), max_delay)
         if self._intent is Intent.KEEP and self._write.due_at >= self._refill_until:
             self._write.cancel()
@@ -298,17 +300,17 @@ class InstanceActor(SupervisedActor):
         if (due_at := min(write.due_at, heartbeat.due_at)) > now:
             self.set_timer(due_at)
         elif write.due_at <= now and (write.due_at == due_at or not write.failures):
-            self._submit(self._write_lane, self._record, due_at, write.failures)
+            self._submit(self._write_priority, self._record, due_at, write.failures)
             self.set_timer(heartbeat.due_at + (self._heartbeat_interval() or 0) / 2)
         else:
             self._send_heartbeat()
 
     def _send_heartbeat(self) -> None:
         record = self._stored.record or self._record
-        self._submit(Lane.RENEW, record, self._heartbeat.due_at, self._heartbeat.failures)
+        self._submit(Priority.RENEW, record, self._heartbeat.due_at, self._heartbeat.failures)
 
-    def _submit(self, lane: Lane, record: Record[Any], due: float, failures: int) -> None:
-        self._call = Call(lane, record, self.actor_ref, due, not failures, self._refill_until)
+    def _submit(self, priority: Priority, record: Record[Any], due: float, failures: int) -> None:
+        self._call = Call(priority, record, self.actor_ref, due, not failures, self._refill_until)
         self._context.calls.submit(self._call)
 
     def _cancel_call(self) -> None:

@@ -20,7 +20,7 @@ from actors.reconcile.holds import HoldReporter
 from actors.reconcile.planner import Planner
 from actors.reconcile.refill import RefillPolicy
 from actors.reconcile.resync import ResyncSchedule
-from actors.reconcile.work_queue import Tracker, Update
+from actors.reconcile.work_queue import Update, WorkQueue
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from actors.runtime.supervision import Supervisor
@@ -57,7 +57,7 @@ class MirrorActor(Supervisor):
         self._context = context
         self._flow = context.flow
         self._state = State.SYNCING if leading else State.STANDBY
-        self._freshness = Freshness(context.flow.source.feeds)
+        self._freshness = Freshness(context.flow.source.informers)
         self._tick_due = 0.0
         self._guard_due = NEVER
         self._will_continue = False  # A CONTINUE is in the mailbox.
@@ -65,7 +65,7 @@ class MirrorActor(Supervisor):
 
     def on_start(self) -> None:
         wake = functools.partial(tell, self.actor_ref, Signal.SOURCE_CHANGED)
-        self._queue = Tracker(self._flow.source, self._flow.covers, wake)
+        self._queue = WorkQueue(self._flow.source, self._flow.covers, wake)
         self._planner = Planner(
             self._context.timing.removal_hold,
             is_current=self._freshness.is_current,
@@ -161,7 +161,7 @@ class MirrorActor(Supervisor):
             case Signal.RELEASE_HOLDS:
                 self._holds.release()
                 if self._queue.guards:
-                    self._queue.revisit(self._planner.objects)
+                    self._queue.requeue(self._planner.objects)
             case Shutdown(deregister):
                 self.set_state(State.STOPPING)
                 self._send(self._planner.stop(now, deregister=deregister))
@@ -180,7 +180,7 @@ class MirrorActor(Supervisor):
 
     def _activate(self) -> None:
         self._state = State.ACTIVE
-        self._queue.revisit(self._planner.objects)
+        self._queue.requeue(self._planner.objects)
 
     # From the source to the endpoints.
 
@@ -241,7 +241,7 @@ class MirrorActor(Supervisor):
     def _check_informers(self) -> None:
         if self._freshness.update(self.now()):  # One has caught up, so its orphans can be judged.
             self._guard_due = NEVER
-            self._queue.revisit(ref for ref, each in self._planner.objects.items() if each.kept)
+            self._queue.requeue(ref for ref, each in self._planner.objects.items() if each.kept)
 
     # From the target to the planner.
 
@@ -258,7 +258,7 @@ class MirrorActor(Supervisor):
             self._freshness.refresh(now)
         self._check_informers()
         self._queue.observe(listing.records)
-        self._queue.revisit(with_orphans)
+        self._queue.requeue(with_orphans)
         self.tell_children(Resync(listing.records, as_of))
         if self._refill:
             self._refill_if_emptied(self._refill, listing)
@@ -268,7 +268,7 @@ class MirrorActor(Supervisor):
         return any(interval(record) is None for record in self._planner.wanted_records())
 
     def _follow_fence(self, now: float) -> None:
-        is_open = self._context.gate.is_open
+        is_open = self._context.fence.is_open
         if is_open and self._queue.synced:
             self._refill = None
         elif self._refill is None:

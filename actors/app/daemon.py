@@ -19,12 +19,12 @@ from actors.app.settings import OutputSettings, Settings, TimingSettings
 from actors.app.tree import Tree
 from actors.context import Context
 from actors.messages import Shutdown, Signal
-from actors.telemetry.log_writer import Journal, JournalHandler, json_line, text_line
+from actors.telemetry.log_writer import LogHandler, LogWriter, json_line, text_line
 from actors.telemetry.metrics import Metrics
 from actors.telemetry.probes import Pages, ProbeServer
 from adapters.core import backoff
 from adapters.core.errors import Unavailable
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 
 log = logging.getLogger(__name__)
 
@@ -44,29 +44,29 @@ class Daemon:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._gate = Gate()
-        self._kube = assembly.connect(settings, self._gate)
-        self._journal = _journal(settings[OutputSettings])
+        self._fence = WriteFence()
+        self._kube = assembly.connect(settings, self._fence)
+        self._log_writer = _log_writer(settings[OutputSettings])
         self._keeps = settings[TimingSettings].on_exit == "keep"
         self._stop_requests: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._tree: Tree | None = None
         self._contexts: list[Context] = []
-        metrics = Metrics(self._contexts, self._gate, VERSION)
+        metrics = Metrics(self._contexts, self._fence, VERSION)
         pages = Pages(self._why_not_live, self._why_not_ready, metrics.registry)
         self._servers = [ProbeServer(address, pages) for address in settings[OutputSettings].listen]
 
     def run(self) -> int:
         """Returns the exit status."""
-        _take_over_logging(self._journal)
+        _take_over_logging(self._log_writer)
         _tune_interpreter()
-        self._journal.start()
+        self._log_writer.start()
         try:
             for server in self._servers:
                 server.start()
             status = self._serve()
             log.log(logging.ERROR if status else logging.INFO, "stopped", extra={"status": status})
         finally:
-            self._journal.close(_LOG_STOP_LIMIT)
+            self._log_writer.close(_LOG_STOP_LIMIT)
         if self._keeps and self._tree and not status and sys.stderr and sys.stderr.isatty():
             print(_HOW_TO_REMOVE, file=sys.stderr, flush=True)
         return status
@@ -101,7 +101,7 @@ class Daemon:
             self._tree.tell(message)
 
     def _start_tree(self, owner: str) -> Tree:
-        tree = Tree(self._settings, self._gate, self._kube, self._journal, owner)
+        tree = Tree(self._settings, self._fence, self._kube, self._log_writer, owner)
         tree.start()
         self._tree, self._contexts[:] = tree, tree.contexts
         return tree
@@ -144,20 +144,20 @@ class Daemon:
         return "the cluster's identity has not been read yet"
 
 
-def _journal(output: OutputSettings) -> Journal:
+def _log_writer(output: OutputSettings) -> LogWriter:
     as_text = output.log_format == "text" if output.log_format else sys.stdout.isatty()
     level = logging.getLevelNamesMapping()[output.log_level.upper()]
-    return Journal(sys.stdout.buffer, level, text_line if as_text else json_line)
+    return LogWriter(sys.stdout.buffer, level, text_line if as_text else json_line)
 
 
-def _take_over_logging(journal: Journal) -> None:
+def _take_over_logging(log_writer: LogWriter) -> None:
     """Libraries stay at warning: their debug lines show headers and URLs."""
-    logging.basicConfig(handlers=[JournalHandler(journal)], level=logging.WARNING, force=True)
+    logging.basicConfig(handlers=[LogHandler(log_writer)], level=logging.WARNING, force=True)
     logging.captureWarnings(capture=True)
     # A reply that is cut short makes urllib3 log a traceback. We report the call ourselves.
     logging.getLogger("urllib3").setLevel(logging.ERROR)
     for package in ("actors", "adapters"):
-        logging.getLogger(package).setLevel(journal.level)
+        logging.getLogger(package).setLevel(log_writer.level)
 
 
 def _tune_interpreter() -> None:

@@ -9,19 +9,19 @@ from actors.app.pings import pings_for
 from actors.app.settings import ReplicaSettings, Settings
 from actors.flow import Flow
 from adapters.core.reach import Pinger
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.election.lease import Elector, pace_of
 
 
 class Election:
-    """Making one closes the gate. `on_change` and `drain` are the Elector's."""
+    """Making one closes the write fence. `on_change` and `drain` are the Elector's."""
 
     def __init__(
         self,
         settings: Settings,
         kube: KubeClient,
-        gate: Gate,
+        fence: WriteFence,
         flows: Sequence[Flow],
         *,
         on_change: Callable[[bool], None],
@@ -31,7 +31,7 @@ class Election:
         self._pinger = Pinger(pings_for(settings, flows), pace_of(replicas.lease_duration))
         self._elector = Elector(
             kube,
-            gate,
+            fence,
             namespace=replicas.lease_namespace or kube.namespace,
             name=settings.lease_name,
             identity=replicas.lease_identity or f"{socket.gethostname()}_{secrets.token_hex(4)}",

@@ -10,53 +10,57 @@ from actors.app.flows.imports import ImportSettings
 from actors.app.flows.servicecomb import ServiceCombSettings
 from actors.app.settings import Settings
 from actors.flow import Flow
-from adapters.controllers.imports.informer import RegistryFeed
+from adapters.controllers.imports.informer import RegistryInformer
 from adapters.core.errors import Unavailable
-from adapters.core.informer import Feed
-from adapters.core.model import Mark
+from adapters.core.informer import Informer
+from adapters.core.model import OwnerMark
 from adapters.core.reach import Ping
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.registries.servicecomb.registry import ServiceCombRegistry
 
-_NOBODY = Mark("", "", "")  # A ping reads no record.
+_NOBODY = OwnerMark("", "", "")  # A ping reads no record.
 
 
 def pings_for(settings: Settings, flows: Sequence[Flow]) -> dict[str, Ping]:
     """By the name that replicas tell each other: for a target, that of its flow."""
     pings: dict[str, Ping] = {flow.name: flow.target.ping for flow in flows if not flow.in_cluster}
     # So that the Lease never moves to a replica whose watches fail.
-    pings["kubernetes"] = partial(_check, [feed for flow in flows for feed in flow.source.feeds])
+    pings["kubernetes"] = partial(
+        _check, [informer for flow in flows for informer in flow.source.informers]
+    )
     imported = dict(_imported_registries(settings))
     for flow in flows:
-        for feed in flow.source.optional_feeds:
-            if isinstance(feed, RegistryFeed):
-                pings[f"{flow.name}/{feed.kind}"] = partial(_check_both, feed, imported[feed.kind])
+        for informer in flow.source.optional_informers:
+            if isinstance(informer, RegistryInformer):
+                pings[f"{flow.name}/{informer.kind}"] = partial(
+                    _check_both, informer, imported[informer.kind]
+                )
     return pings
 
 
-def _check(feeds: Sequence[Feed[Any]]) -> None:
-    for feed in feeds:
-        if feed.error or not feed.listed.is_set():
-            raise Unavailable(feed.error or f"{feed.name} has not been listed yet")
+def _check(informers: Sequence[Informer[Any]]) -> None:
+    for informer in informers:
+        if informer.error or not informer.synced.is_set():
+            raise Unavailable(informer.error or f"{informer.name} has not been listed yet")
 
 
-def _check_both(feed: Feed[Any], ping: Ping) -> None:
-    """A feed alone is slow to tell: a blocking query notices a dead route only after a minute."""
-    _check([feed])
+def _check_both(informer: Informer[Any], ping: Ping) -> None:
+    """An informer alone is slow to tell: a blocking query notices a dead route only after a minute."""
+    _check([informer])
     ping()
 
 
 def _imported_registries(settings: Settings) -> Iterator[tuple[str, Ping]]:
-    imports, gate = settings[ImportSettings], Gate(read_only=True)
+    imports, fence = settings[ImportSettings], WriteFence(read_only=True)
     if url := imports.from_eureka:
-        yield "eureka", settings[EurekaSettings].client(url, "--from-eureka", gate).ping
+        yield "eureka", settings[EurekaSettings].client(url, "--from-eureka", fence).ping
     if url := imports.from_consul:
-        consul = settings[ConsulSettings].client(url, "--from-consul", gate)
+        consul = settings[ConsulSettings].client(url, "--from-consul", fence)
 
         def ping_consul() -> None:
             consul.get("/status/leader")  # The catalog's ping needs rights that a reader lacks.
 
         yield "consul", ping_consul
     if url := imports.from_servicecomb:
-        center = settings[ServiceCombSettings].client(url, "--from-servicecomb", gate)
+        center = settings[ServiceCombSettings].client(url, "--from-servicecomb", fence)
         yield "servicecomb", ServiceCombRegistry(center, _NOBODY).ping

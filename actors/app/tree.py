@@ -16,7 +16,7 @@ from actors.app.settings import (
     TimingSettings,
 )
 from actors.calls.call_queue import CallQueue
-from actors.calls.circuit_breaker import Breaker
+from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.workers import Workers
 from actors.context import Context
 from actors.flow import Flow
@@ -25,15 +25,15 @@ from actors.root import RootActor, StandIn, TargetChanged
 from actors.runtime.dispatcher import Dispatcher
 from actors.runtime.pooled import tell
 from actors.runtime.supervision import System
-from actors.telemetry.log_writer import Journal
+from actors.telemetry.log_writer import LogWriter
 from actors.telemetry.stats import FlowStats
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.events import EventWriter
 
 log = logging.getLogger(__name__)
 
-_LONGEST_TURN = 60.0  # A dispatcher that is silent for longer is stuck.
+_MAX_TURN = 60.0  # A dispatcher that is silent for longer is stuck.
 _CALLS_STOP_LIMIT = 1.0
 _CALLS_HANDOVER_LIMIT = 5.0  # Longer, since a call that outlasts it leaves the Lease to run out.
 _DRAIN_CHECK_INTERVAL = 0.02
@@ -42,23 +42,28 @@ _DRAIN_CHECK_INTERVAL = 0.02
 class Tree:
     """Starts in two steps, since the owner may be only a guess while the cluster is down.
 
-    After `start` the gate is closed and nothing is read from the cluster, so the tree can only
+    After `start` the write fence is closed and nothing is read from the cluster, so the tree can only
     renew what it finds under its mark. `connect` lets it do the rest.
     """
 
     def __init__(
-        self, settings: Settings, gate: Gate, kube: KubeClient, journal: Journal, owner: str
+        self,
+        settings: Settings,
+        fence: WriteFence,
+        kube: KubeClient,
+        log_writer: LogWriter,
+        owner: str,
     ) -> None:
         self.owner = owner
         self.is_connected = False
         self._settings = settings
-        self._gate = gate
+        self._fence = fence
         self._events = EventWriter(kube)
-        self._system = System(Dispatcher(), journal)
+        self._system = System(Dispatcher(), log_writer)
         self._dispatching = threading.Thread(
             target=self._system.dispatcher.run, name="dispatcher", daemon=True
         )
-        self._flows = assembly.cluster_flows(settings, gate, kube, owner)
+        self._flows = assembly.cluster_flows(settings, fence, kube, owner)
         self._queues: list[CallQueue] = []
         self._workers: list[Workers] = []
         self.contexts = [self._context_for(flow) for flow in self._flows]
@@ -72,7 +77,7 @@ class Tree:
         self._election: Election | None = None
         if settings[ReplicaSettings].leader_elect:
             self._election = Election(
-                settings, kube, gate, self._flows, on_change=self._lead, drain=self._drain
+                settings, kube, fence, self._flows, on_change=self._lead, drain=self._drain
             )
 
     @property
@@ -92,7 +97,7 @@ class Tree:
         installation = self._settings[ClusterSettings].installation
         identity = {"version": VERSION, "owner": self.owner, "installation": installation}
         log.info("starting", extra={**identity, "flows": [flow.name for flow in self._flows]})
-        self._gate.close()
+        self._fence.close()
         self._root.launch(self._system)
         self._open_targets(in_cluster=False)
         for workers in self._workers:
@@ -103,12 +108,12 @@ class Tree:
         """Call it once the owner is certain."""
         self.is_connected = True
         if self._election is None:
-            self._gate.open_until(float("inf"))
+            self._fence.open_until(float("inf"))
             self._lead(True)
         self._open_targets(in_cluster=True)
         for flow in self._flows:
-            for feed in assembly.eager_feeds(flow):
-                feed.start()
+            for informer in assembly.eager_informers(flow):
+                informer.start()
         self._events.start()
         if self._election:
             self._election.start()
@@ -147,9 +152,11 @@ class Tree:
     def why_not_live(self) -> str | None:
         """Only our own threads count: a restart cannot mend a server that is down."""
         silence = time.monotonic() - self._system.dispatcher.last_turn
-        if self.is_running and silence > _LONGEST_TURN:
+        if self.is_running and silence > _MAX_TURN:
             return f"the dispatcher has been stuck for {silence:.0f} s"
-        dead = [feed.name for feed in assembly.all_feeds(self._flows) if feed.has_died]
+        dead = [
+            informer.name for informer in assembly.all_informers(self._flows) if informer.has_died
+        ]
         dead += ["a worker" for workers in self._workers if workers.has_died]
         dead += ["the elector"] if self._election and self._election.has_died else []
         return f"a thread has died: {', '.join(dead)}" if dead else None
@@ -161,7 +168,7 @@ class Tree:
     def _context_for(self, flow: Flow) -> Context:
         timing, stats = self._settings[TimingSettings], FlowStats()
         calls = CallQueue(
-            Breaker(flow.name, timing.retry_interval),
+            CircuitBreaker(flow.name, timing.retry_interval),
             stats,
             batch_size=flow.target.batch_size,
             refill_rate=timing.refill_rate,
@@ -169,7 +176,7 @@ class Tree:
         workers = Workers(flow.name, flow.target, calls, self._system.dispatcher.backlog)
         self._queues.append(calls)
         self._workers.append(workers)
-        return Context(flow, timing, workers, stats, self._gate, self._events.publish)
+        return Context(flow, timing, workers, stats, self._fence, self._events.publish)
 
     def _open_targets(self, *, in_cluster: bool) -> None:
         for flow in self._flows:

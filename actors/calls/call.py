@@ -17,7 +17,7 @@ from adapters.core.write_fence import exempt_until
 log = logging.getLogger(__name__)
 
 
-class Lane(enum.IntEnum):
+class Priority(enum.IntEnum):
     """In order of urgency."""
 
     WITHDRAW = 0
@@ -30,7 +30,7 @@ class Lane(enum.IntEnum):
         return ("deregister", "register", "register", "renew")[self]
 
 
-class Forgotten(MirrorError):
+class NotFound(MirrorError):
     """A renewal found no such record."""
 
 
@@ -38,7 +38,7 @@ class Forgotten(MirrorError):
 class Call:
     """Comes back to `reply_to` as a message, with its result filled in."""
 
-    lane: Lane
+    priority: Priority
     record: Record[Any]
     reply_to: pykka.ActorRef[Any]
     due: float
@@ -84,9 +84,9 @@ def perform(target: Target[Any], batch: Sequence[Call]) -> None:
     records = [call.record for call in batch]
     try:
         errors: Sequence[MirrorError | None]
-        if batch[0].lane is Lane.RENEW:
-            errors = [None if target.renew(record) else Forgotten() for record in records]
-        elif batch[0].lane is Lane.WITHDRAW:
+        if batch[0].priority is Priority.RENEW:
+            errors = [None if target.renew(record) else NotFound() for record in records]
+        elif batch[0].priority is Priority.WITHDRAW:
             errors = target.deregister_all(records)
         else:
             with exempt_until(min(call.exempt_until for call in batch)):
@@ -113,7 +113,7 @@ def outcome(error: MirrorError | None) -> str:
     match error:
         case None:
             return "ok"
-        case Forgotten():
+        case NotFound():
             return "unknown"
         case Rejected():
             return "rejected"

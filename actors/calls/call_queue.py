@@ -8,8 +8,8 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 
-from actors.calls.call import Call, Lane, outcome
-from actors.calls.circuit_breaker import Breaker
+from actors.calls.call import Call, Priority, outcome
+from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.quarantine import Key, Quarantine, key_of
 from actors.runtime.dispatcher import NEVER
 from actors.telemetry.stats import FlowStats
@@ -23,7 +23,7 @@ class CallQueue:
     """Holds at most one call for each record id, and lets out one at a time for each."""
 
     def __init__(
-        self, breaker: Breaker, stats: FlowStats, *, batch_size: int, refill_rate: float
+        self, breaker: CircuitBreaker, stats: FlowStats, *, batch_size: int, refill_rate: float
     ) -> None:
         self.breaker = breaker
         self.in_flight: dict[str, float] = {}  # When each was taken, by record id.
@@ -34,8 +34,10 @@ class CallQueue:
         self._refill_at = 0.0
         self._ping_started_at: float | None = None
         self._queued: dict[str, Call] = {}
-        self._lanes: dict[Lane, OrderedDict[str, Call]] = {lane: OrderedDict() for lane in Lane}
-        self._busy_workers = dict.fromkeys(Lane, 0)
+        self._priorities: dict[Priority, OrderedDict[str, Call]] = {
+            priority: OrderedDict() for priority in Priority
+        }
+        self._busy_workers = dict.fromkeys(Priority, 0)
         self._turns = itertools.count()
 
     @property
@@ -55,14 +57,14 @@ class CallQueue:
         if self._queued.get(call.record.id) is not call:
             return False
         del self._queued[call.record.id]
-        self._lanes[call.lane].pop(call.record.id, None)
+        self._priorities[call.priority].pop(call.record.id, None)
         self._quarantine.discard(call)
         self._stats.queued_calls = len(self._queued)
         return True
 
     def ready_at(self) -> float:
         """When there is next something to take, if nothing is submitted or finished first."""
-        return min(self._ping_at(), self._lanes_ready_at(), self._probe_at())
+        return min(self._ping_at(), self._priorities_ready_at(), self._probe_at())
 
     def take_ping(self, now: float) -> bool:
         """Whether to ping the target, and then call `finish_ping`. Ask before `take`."""
@@ -82,20 +84,20 @@ class CallQueue:
     def take(self, now: float) -> list[Call]:
         """Calls of one lane, to be performed together and then given to `finish`."""
         # In an outage, a call that has not failed yet is the better probe.
-        batch = [] if self.breaker.reachable else self._take_from_lanes(now)
+        batch = [] if self.breaker.reachable else self._take_from_priorities(now)
         if not batch and now >= self._probe_at():
             batch = [self._quarantine.take_probe()]
-        batch = batch or self._take_from_lanes(now)
+        batch = batch or self._take_from_priorities(now)
         if batch:
             for call in batch:
                 del self._queued[call.record.id]
                 self.in_flight[call.record.id] = now
-            self._busy_workers[batch[0].lane] += 1
+            self._busy_workers[batch[0].priority] += 1
             self._stats.queued_calls = len(self._queued)
         return batch
 
     def finish(self, batch: Sequence[Call], now: float) -> None:
-        self._busy_workers[batch[0].lane] -= 1
+        self._busy_workers[batch[0].priority] -= 1
         started_at = self.in_flight[batch[0].record.id]
         self._quarantine.finished(batch[0])
         outcomes = {outcome(call.error) for call in batch}
@@ -109,7 +111,7 @@ class CallQueue:
             self._note_answer(started_at, now, was_open=was_open)
         for call in batch:
             call.in_outage = self.breaker.is_open
-            self._stats.calls[call.lane.verb, outcome(call.error)] += 1
+            self._stats.calls[call.priority.verb, outcome(call.error)] += 1
             del self.in_flight[call.record.id]
             if successor := self._queued.get(call.record.id):
                 self._enqueue([successor])
@@ -137,7 +139,7 @@ class CallQueue:
             if self._quarantine.holds(key_of(call)):
                 self._quarantine.park(call)
             else:
-                self._lanes[call.lane][call.record.id] = call
+                self._priorities[call.priority][call.record.id] = call
 
     def _ping_at(self) -> float:
         if self._ping_started_at is not None:
@@ -150,7 +152,7 @@ class CallQueue:
             return NEVER
         if self._ping_started_at is None:
             return self.breaker.probe_at
-        return self._ping_started_at + self.breaker.longest_wait
+        return self._ping_started_at + self.breaker.max_wait
 
     def _probe_at(self) -> float:
         """When the next quarantined call may go."""
@@ -158,31 +160,31 @@ class CallQueue:
             return self._quarantine.probe_at()
         return NEVER if self._quarantine.is_empty else self._breaker_probe_at()
 
-    def _lanes_ready_at(self) -> float:
-        waiting = [lane for lane, calls in self._lanes.items() if calls]
+    def _priorities_ready_at(self) -> float:
+        waiting = [priority for priority, calls in self._priorities.items() if calls]
         if not waiting:
             return NEVER
-        paced = self._refill_at if waiting == [Lane.REFILL] else 0.0
+        paced = self._refill_at if waiting == [Priority.REFILL] else 0.0
         return paced if self.breaker.reachable else max(paced, self._breaker_probe_at())
 
-    def _take_from_lanes(self, now: float) -> list[Call]:
+    def _take_from_priorities(self, now: float) -> list[Call]:
         if not self.breaker.reachable and now < self._breaker_probe_at():
             return []
-        while (lane := self._next_lane(now)) is not None:
-            if not (batch := self._next_batch(lane, now)):
+        while (priority := self._next_priority(now)) is not None:
+            if not (batch := self._next_batch(priority, now)):
                 continue
-            if lane is Lane.REFILL:
+            if priority is Priority.REFILL:
                 start = max(self._refill_at, now - _REFILL_BURST_SECONDS)
                 self._refill_at = start + len(batch) / self._refill_rate
-            elif lane is Lane.RENEW:
+            elif priority is Priority.RENEW:
                 self._stats.heartbeat_lateness.observe(now - batch[0].due)
             return batch
         return []
 
-    def _next_batch(self, lane: Lane, now: float) -> list[Call]:
+    def _next_batch(self, priority: Priority, now: float) -> list[Call]:
         """Empty if all that the lane held had to be parked."""
-        calls = self._lanes[lane]
-        size = self._batch_size if lane is not Lane.RENEW and self.breaker.reachable else 1
+        calls = self._priorities[priority]
+        size = self._batch_size if priority is not Priority.RENEW and self.breaker.reachable else 1
         batch: list[Call] = []
         while calls and len(batch) < size:
             call = next(iter(calls.values()))
@@ -202,24 +204,26 @@ class CallQueue:
         keys = _keys([first, other])
         return len(keys) == 1 or not any(map(self._quarantine.is_failing, keys))
 
-    def _next_lane(self, now: float) -> Lane | None:
-        lanes = [
-            lane
-            for lane, calls in self._lanes.items()
-            if calls and (lane is not Lane.REFILL or now >= self._refill_at)
+    def _next_priority(self, now: float) -> Priority | None:
+        priorities = [
+            priority
+            for priority, calls in self._priorities.items()
+            if calls and (priority is not Priority.REFILL or now >= self._refill_at)
         ]
-        if len(lanes) <= 1:
-            return lanes[0] if lanes else None
+        if len(priorities) <= 1:
+            return priorities[0] if priorities else None
         # Probes try every lane: a server that refuses writes may still take renewals.
         if self.breaker.reachable:
-            lanes[1:] = [lane for lane in lanes[1:] if self._has_waited(lane, now)]
+            priorities[1:] = [
+                priority for priority in priorities[1:] if self._has_waited(priority, now)
+            ]
         # Workers are shared, not turns, or slow writes would set the pace of renewals.
-        fewest = min(self._busy_workers[lane] for lane in lanes)
-        lanes = [lane for lane in lanes if self._busy_workers[lane] == fewest]
-        return lanes[next(self._turns) % len(lanes)]
+        fewest = min(self._busy_workers[priority] for priority in priorities)
+        priorities = [priority for priority in priorities if self._busy_workers[priority] == fewest]
+        return priorities[next(self._turns) % len(priorities)]
 
-    def _has_waited(self, lane: Lane, now: float) -> bool:
-        return now - next(iter(self._lanes[lane].values())).due >= _PATIENCE
+    def _has_waited(self, priority: Priority, now: float) -> bool:
+        return now - next(iter(self._priorities[priority].values())).due >= _PATIENCE
 
 
 def _keys(batch: Sequence[Call]) -> list[Key]:

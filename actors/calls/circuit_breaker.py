@@ -18,11 +18,11 @@ _MIN_PING_INTERVAL = 1.0
 _SOURCES_TO_OPEN = 20
 
 
-class Breaker:
+class CircuitBreaker:
     """Opens when a ping fails, or when many objects fail with no call answered between them."""
 
-    def __init__(self, flow: str, longest_wait: float) -> None:
-        self.longest_wait = longest_wait
+    def __init__(self, flow: str, max_wait: float) -> None:
+        self.max_wait = max_wait
         self.error: str | None = None  # Set while it is open.
         self.reachable = True  # False after a failed ping. Then only probes are sent.
         self.probe_at = 0.0
@@ -43,7 +43,7 @@ class Breaker:
             return self.probe_at if self._failures or idle else NEVER
         if self._failures < _FAILURES_TO_PING:
             return NEVER
-        return self._pinged_at + (self.longest_wait if self.is_open else _MIN_PING_INTERVAL)
+        return self._pinged_at + (self.max_wait if self.is_open else _MIN_PING_INTERVAL)
 
     def answered(self, now: float) -> None:
         self.reachable, self._failures, self._answered_at = True, 0, now
@@ -77,7 +77,7 @@ class Breaker:
             return  # It was no probe.
         self.error = self._last_error
         self._probes += 1
-        self.probe_at = now + backoff.delay(self._probes, self.longest_wait)
+        self.probe_at = now + backoff.delay(self._probes, self.max_wait)
 
     def _close(self) -> None:
         if self.is_open:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from actors.calls.call import Call
-from actors.calls.circuit_breaker import Breaker
+from actors.calls.circuit_breaker import CircuitBreaker
 from actors.runtime.dispatcher import NEVER
 from adapters.core import backoff
 from adapters.core.errors import Rejected
@@ -33,7 +33,7 @@ Key = tuple[ObjectRef, str]
 
 
 def key_of(call: Call) -> Key:
-    return call.record.source, call.lane.verb
+    return call.record.source, call.priority.verb
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ class _Streak:
 
 
 class Quarantine:
-    def __init__(self, breaker: Breaker) -> None:
+    def __init__(self, breaker: CircuitBreaker) -> None:
         self._breaker = breaker
         self._streaks: OrderedDict[Key, _Streak] = OrderedDict()  # The longest quiet first.
         self._suspected_at: dict[Key, float] = {}
@@ -130,7 +130,7 @@ class Quarantine:
         if len(streak.records) < _RECORDS_TO_PARK:
             streak.records.update(call.record.id for call in batch)
         streak.failures += 1
-        streak.probe_at = now + backoff.delay(streak.failures, self._breaker.longest_wait)
+        streak.probe_at = now + backoff.delay(streak.failures, self._breaker.max_wait)
         if self._breaker.is_open:
             streak.isolated_at = NEVER
         if streak.failures >= _FAILURES_TO_SUSPECT and streak.isolated_at == NEVER:
@@ -142,7 +142,7 @@ class Quarantine:
 
     def _note_failure(self, key: Key, now: float) -> _Streak:
         # Failed calls are retried, so an object that has been quiet for long makes them no more.
-        quiet_since = now - 10 * self._breaker.longest_wait - 60
+        quiet_since = now - 10 * self._breaker.max_wait - 60
         while self._streaks:
             oldest, streak = next(iter(self._streaks.items()))
             if streak.failed_at >= quiet_since or oldest in self._parked:
@@ -155,7 +155,7 @@ class Quarantine:
 
 
 def _rejection(call: Call) -> Rejected:
-    verb = call.lane.verb
+    verb = call.priority.verb
     return Rejected(
         f"the target answers other calls, but fails to {verb} this object's records, so "
         f"{_EFFECTS[verb]}: {call.error}",

@@ -3,7 +3,7 @@
 import enum
 from typing import NamedTuple
 
-from actors.calls.call import Call, Forgotten, Lane
+from actors.calls.call import Call, NotFound, Priority
 
 
 class Answer(enum.Enum):
@@ -31,11 +31,11 @@ Result = Answer | WriteFailed | HeartbeatFailed
 
 
 def result_of(call: Call) -> Result:
-    if call.lane is Lane.RENEW:
+    if call.priority is Priority.RENEW:
         if call.error is None:
             return Answer.HEARTBEAT_ACCEPTED
-        is_unknown = isinstance(call.error, Forgotten)
+        is_unknown = isinstance(call.error, NotFound)
         return Answer.RECORD_NOT_FOUND if is_unknown else HeartbeatFailed(call)
     if call.error is not None:
         return WriteFailed(call)
-    return Answer.DEREGISTERED if call.lane is Lane.WITHDRAW else Answer.WRITTEN
+    return Answer.DEREGISTERED if call.priority is Priority.WITHDRAW else Answer.WRITTEN

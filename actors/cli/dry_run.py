@@ -19,13 +19,13 @@ from actors.cli.output import say
 from actors.flow import Flow
 from actors.messages import Records
 from actors.reconcile.planner import Planner
-from actors.reconcile.work_queue import Tracker
+from actors.reconcile.work_queue import WorkQueue
 from adapters.core import backoff
 from adapters.core.errors import Unavailable
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.interfaces import Registry
 from adapters.core.model import Desired, ObjectRef
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.election.lease import recall_from
 from adapters.kube.resource import Watches
@@ -41,7 +41,7 @@ class Session(NamedTuple):
     kube: KubeClient | None
 
 
-class Survey(NamedTuple):
+class DryRun(NamedTuple):
     stored: Records
     desired: dict[ObjectRef, Desired]
     planner: Planner
@@ -49,14 +49,16 @@ class Survey(NamedTuple):
 
 
 @contextlib.contextmanager
-def session(settings: Settings, gate: Gate, manifests: Watches | None = None) -> Iterator[Session]:
+def session(
+    settings: Settings, fence: WriteFence, manifests: Watches | None = None
+) -> Iterator[Session]:
     """`manifests` stand for the cluster."""
     logging.disable()  # Whatever matters is part of the command's own answer.
     if manifests is not None:
-        kube, flows = None, assembly.offline_flows(settings, gate, manifests)
+        kube, flows = None, assembly.offline_flows(settings, fence, manifests)
     else:
-        kube = assembly.connect(settings, gate)
-        flows = assembly.cluster_flows(settings, gate, kube, assembly.find_owner(settings, kube))
+        kube = assembly.connect(settings, fence)
+        flows = assembly.cluster_flows(settings, fence, kube, assembly.find_owner(settings, kube))
     try:
         if kube and settings[ReplicaSettings].leader_elect:
             _recall_holders(settings, kube, flows)
@@ -77,9 +79,9 @@ def _recall_holders(settings: Settings, kube: KubeClient, flows: Sequence[Flow])
         )
 
 
-def with_some_flow(settings: Settings, gate: Gate) -> Settings:
+def with_some_flow(settings: Settings, fence: WriteFence) -> Settings:
     """If no flow is named, Eureka's rules stand for those of any registry."""
-    if assembly.offline_flows(settings, gate):
+    if assembly.offline_flows(settings, fence):
         return settings
     return settings.replacing(EurekaSettings(to_eureka=_NEVER_CONTACTED))
 
@@ -87,7 +89,7 @@ def with_some_flow(settings: Settings, gate: Gate) -> Settings:
 def read_target(flow: Flow) -> Records:
     flow.target.open(lambda: None)
     if flow.in_cluster:  # Its records come from watches, which may take long to list.
-        _wait_for_listings(flow, flow.source.feeds)
+        _wait_for_listings(flow, flow.source.informers)
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Unavailable),
         wait=backoff.policy(1.0),
@@ -97,26 +99,26 @@ def read_target(flow: Flow) -> Records:
     return {record.id: record for record in retrying(flow.target.records)}
 
 
-def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Survey:
+def dry_run(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> DryRun:
     """`only` names the objects that are worth waiting for; by default all are."""
     woken = threading.Event()
-    tracker = Tracker(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
-    unread = _wait_for_listings(flow, assembly.eager_feeds(flow))
+    queue = WorkQueue(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
+    unread = _wait_for_listings(flow, assembly.eager_informers(flow))
     stored = read_target(flow) if compares else {}
     missed = [f"a node was left out: {error}" for error in flow.target.flush()]
-    planner = Planner(math.inf, source_has_guard=bool(tracker.guards))
+    planner = Planner(math.inf, source_has_guard=bool(queue.guards))
     asked = list(only)
-    tracker.read(time.monotonic())
-    tracker.observe(stored)
-    tracker.revisit([*planner.observe(stored, 0.0, flow.covers, adopt=False), *asked])
+    queue.read(time.monotonic())
+    queue.observe(stored)
+    queue.requeue([*planner.observe(stored, 0.0, flow.covers, adopt=False), *asked])
     desired: dict[ObjectRef, Desired] = {}
     deadline = time.monotonic() + _WAITING_LIMIT
 
     def settle() -> float:
-        tracker.read(now := time.monotonic())
-        while update := tracker.next_update(now):
+        queue.read(now := time.monotonic())
+        while update := queue.next_update(now):
             desired[update.ref] = update.desired
-            tracker.revisit(each.ref for each in planner.reconcile(update, now).unblocked)
+            queue.requeue(each.ref for each in planner.reconcile(update, now).unblocked)
         return now
 
     while True:
@@ -130,19 +132,19 @@ def survey(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Sur
         missed += flow.target.neighbours.catch_up(asked)
         now = settle()
     planner.apply_guard(now)
-    return Survey(stored, desired, planner, unread + missed)
+    return DryRun(stored, desired, planner, unread + missed)
 
 
-def _wait_for_listings(flow: Flow, feeds: Sequence[Feed[Any]]) -> list[str]:
-    for feed in feeds:
-        feed.start()
+def _wait_for_listings(flow: Flow, informers: Sequence[Informer[Any]]) -> list[str]:
+    for informer in informers:
+        informer.start()
     give_up_at = time.monotonic() + _RETRY_FOR
     unread = []
-    for feed in feeds:
-        while feed.started and not feed.listed.wait(_POLL):
-            if (error := feed.error) and time.monotonic() > give_up_at:
-                if feed in flow.source.feeds:
-                    raise Unavailable(f"{feed.name} cannot be read: {error}")
-                unread.append(f"{feed.name} cannot be read: {error}")
+    for informer in informers:
+        while informer.started and not informer.synced.wait(_POLL):
+            if (error := informer.error) and time.monotonic() > give_up_at:
+                if informer in flow.source.informers:
+                    raise Unavailable(f"{informer.name} cannot be read: {error}")
+                unread.append(f"{informer.name} cannot be read: {error}")
                 break
     return unread

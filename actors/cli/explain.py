@@ -7,16 +7,16 @@ import click
 
 from actors.app.options import Parsed
 from actors.app.settings import Settings
-from actors.cli.dry_run import Session, Survey, session, survey, with_some_flow
+from actors.cli.dry_run import DryRun, Session, dry_run, session, with_some_flow
 from actors.cli.output import say
 from actors.cli.sectioned import SectionedCommand
 from actors.flow import Flow
 from adapters.core.errors import Unavailable
 from adapters.core.model import Desired, ObjectRef, Problem, Record
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.events import read_events
 
-_MOST_RECORDS_SHOWN = 20
+_MAX_RECORDS_SHOWN = 20
 
 
 def _parse_name(text: str) -> tuple[str, str]:
@@ -33,12 +33,12 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
 
     Give it the daemon's options: they decide the answer.
     """
-    gate = Gate(read_only=True)
-    completed = with_some_flow(settings, gate)
-    with session(completed, gate) as opened:
+    fence = WriteFence(read_only=True)
+    completed = with_some_flow(settings, fence)
+    with session(completed, fence) as opened:
         for flow in opened.flows:
             refs = [ObjectRef(kind, *name) for kind in flow.source.kinds]
-            found, compared = _survey(flow, refs, compares=completed is settings)
+            found, compared = _dry_run(flow, refs, compares=completed is settings)
             known = [ref for ref in refs if found.desired[ref].present]
             for ref in known or refs[:1]:
                 _explain(flow, ref, found, opened, compared=compared)
@@ -46,16 +46,16 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
                 say(f"  cause: {error}")
 
 
-def _survey(flow: Flow, refs: list[ObjectRef], *, compares: bool) -> tuple[Survey, bool]:
+def _dry_run(flow: Flow, refs: list[ObjectRef], *, compares: bool) -> tuple[DryRun, bool]:
     """A target that is down is part of the answer, not the end of it."""
     try:
-        return survey(flow, compares=compares, only=refs), compares
+        return dry_run(flow, compares=compares, only=refs), compares
     except Unavailable as error:
-        found = survey(flow, compares=False, only=refs)
+        found = dry_run(flow, compares=False, only=refs)
         return found._replace(unread=[f"the target cannot be read: {error}"]), False
 
 
-def _explain(flow: Flow, ref: ObjectRef, found: Survey, opened: Session, *, compared: bool) -> None:
+def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session, *, compared: bool) -> None:
     desired, records = found.desired[ref], found.planner.objects.get(ref)
     wanted = records.wanted if records else {}
     stored = {key: record for key, record in found.stored.items() if record.source == ref}
@@ -66,10 +66,10 @@ def _explain(flow: Flow, ref: ObjectRef, found: Survey, opened: Session, *, comp
     standings = {key: _standing(flow, record, stored.get(key)) for key, record in wanted.items()}
     standings |= {key: "stored, but no longer wanted" for key in stored if key not in wanted}
     rows = sorted(standings.items(), key=lambda row: (row[1] == "registered", row))
-    for key, standing in rows[:_MOST_RECORDS_SHOWN]:
+    for key, standing in rows[:_MAX_RECORDS_SHOWN]:
         say(f"  {key}: {standing}" if compared else f"  {key}")
-    if len(rows) > _MOST_RECORDS_SHOWN:
-        say(f"  and {len(rows) - _MOST_RECORDS_SHOWN} more")
+    if len(rows) > _MAX_RECORDS_SHOWN:
+        say(f"  and {len(rows) - _MAX_RECORDS_SHOWN} more")
 
     if compared and any(standings[key] != "registered" for key in wanted):
         refusals = [each for each in _reported(desired, opened) if each not in problems]

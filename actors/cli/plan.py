@@ -8,12 +8,12 @@ import click
 
 from actors.app.flows.namespaces import missing_namespaces
 from actors.app.settings import ClusterSettings, Settings
-from actors.cli.dry_run import Survey, session, survey, with_some_flow
+from actors.cli.dry_run import DryRun, dry_run, session, with_some_flow
 from actors.cli.output import say, say_json
 from actors.cli.sectioned import SectionedCommand
 from actors.flow import Flow
 from adapters.core.model import Record, Severity
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches
 
 Json = dict[str, Any]
@@ -36,18 +36,18 @@ _SIGNS = {"add": "+", "change": "~", "remove": "-", "hold": "?"}
 @click.option("--strict", is_flag=True, help="Exit with status 1 if any object has a warning.")
 def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) -> int:
     """Show what would be added, changed and removed; write nothing."""
-    gate = Gate(read_only=True)
+    fence = WriteFence(read_only=True)
     manifests, doubts = None, []
     if files:
-        settings = with_some_flow(settings, gate)
+        settings = with_some_flow(settings, fence)
         manifests = ManifestWatches(files, *settings[ClusterSettings].namespace[:1])
         doubts = manifests.warnings
-    with session(settings, gate, manifests) as (flows, kube):
+    with session(settings, fence, manifests) as (flows, kube):
         if kube:
             doubts = [str(each) for each in missing_namespaces(settings, kube)]
         for doubt in doubts:
             say(f"warning: {doubt}", err=True)
-        plans = [_plan_for(flow, survey(flow, compares=not files)) for flow in flows]
+        plans = [_plan_for(flow, dry_run(flow, compares=not files)) for flow in flows]
     if output == "json":
         say_json({"flows": plans})
     else:
@@ -58,7 +58,7 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
     return int(unread or (strict and (bool(doubts) or Severity.WARNING.value in severities)))
 
 
-def _plan_for(flow: Flow, found: Survey) -> Json:
+def _plan_for(flow: Flow, found: DryRun) -> Json:
     add, change, unchanged = [], [], 0
     for record in _in_order(found.planner.wanted_records()):
         stored = found.stored.get(record.id)

@@ -19,10 +19,10 @@ from adapters.controllers.transcoding.temporary import TemporaryObjects
 from adapters.core.errors import MirrorError
 from adapters.core.interfaces import Target
 from adapters.core.model import Record
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 
 
 class _Removal(NamedTuple):
@@ -39,10 +39,10 @@ def purge(settings: Settings, yes: bool) -> int:
     Stop the daemon first, or it will write them again. Give it the daemon's options: only records
     in their scope are removed.
     """
-    gate = Gate()
-    gate.close()  # An open target may tidy up by itself, and nothing may go before the answer.
-    no_cluster = None if _needs_cluster(settings, gate) else ManifestWatches(())
-    with session(settings, gate, no_cluster) as (flows, _):
+    fence = WriteFence()
+    fence.close()  # An open target may tidy up by itself, and nothing may go before the answer.
+    no_cluster = None if _needs_cluster(settings, fence) else ManifestWatches(())
+    with session(settings, fence, no_cluster) as (flows, _):
         removals = [removal for flow in flows for removal in _removals(flow)]
         for title, items, _ in removals:
             say(f"{title}: {len(items)} to remove")
@@ -51,7 +51,7 @@ def purge(settings: Settings, yes: bool) -> int:
             return int(_missed_a_node(flows))
         if not yes and not _confirmed(count):
             raise MirrorError("nothing was removed: answer yes, or pass --yes")
-        gate.open_until(math.inf)
+        fence.open_until(math.inf)
         failed = False
         for title, items, run in removals:
             failures = run()
@@ -85,9 +85,9 @@ def _remove_temporary(temporary: TemporaryObjects, paths: Sequence[str]) -> list
     return [f"! {path} is still there" for path in paths if not temporary.remove(path)]
 
 
-def _needs_cluster(settings: Settings, gate: Gate) -> bool:
+def _needs_cluster(settings: Settings, fence: WriteFence) -> bool:
     """A registry must be cleaned even after its cluster is gone."""
-    flows = offline_flows(settings, gate)
+    flows = offline_flows(settings, fence)
     return not (flows and settings[ClusterSettings].owner) or any(f.in_cluster for f in flows)
 
 
@@ -113,7 +113,7 @@ def _remove(target: Target[Any], records: Sequence[Record[Any]]) -> list[str]:
 
 
 def _show(lines: Sequence[str]) -> None:
-    for line in lines[:_MOST_SHOWN]:
+    for line in lines[:_MAX_SHOWN]:
         say(f"  {line}")
-    if len(lines) > _MOST_SHOWN:
-        say(f"  and {len(lines) - _MOST_SHOWN} more")
+    if len(lines) > _MAX_SHOWN:
+        say(f"  and {len(lines) - _MAX_SHOWN} more")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from actors.runtime.dispatcher import NEVER
 from adapters.core import backoff
 from adapters.core.errors import describe
-from adapters.core.indexer import Table
+from adapters.core.indexer import Indexer
 from adapters.core.interfaces import Unapplied
 from adapters.core.model import ObjectRef, Problem
 
@@ -32,7 +32,7 @@ class Failures:
     """Each is logged once, however often it is retried. A newer change replaces a failed one."""
 
     def __init__(self) -> None:
-        self._failures: Table[ObjectRef, Failure] = Table(lambda failure: failure.refs)
+        self._failures: Indexer[ObjectRef, Failure] = Indexer(lambda failure: failure.refs)
         self._retries: list[tuple[float, int, Hashable]] = []
         self._tiebreak = itertools.count()
 

@@ -1,4 +1,4 @@
-"""Follows a source's feeds, and says which objects need another look."""
+"""Follows a source's informers, and says which objects need another look."""
 
 import contextlib
 import heapq
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from actors.reconcile.failures import Failures
 from actors.runtime.dispatcher import NEVER
-from adapters.core.informer import Change, Feed
+from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import Source, Unapplied
 from adapters.core.model import WAITING, Desired, ObjectRef, Record
 
@@ -21,7 +21,7 @@ class Update(NamedTuple):
     changed_at: float | None = None
 
 
-class Tracker:
+class WorkQueue:
     def __init__(
         self, source: Source, covers: Callable[[ObjectRef], bool], wake: Callable[[], None]
     ) -> None:
@@ -32,11 +32,13 @@ class Tracker:
         self.failures = 0  # Translations that raised.
         self._failed = Failures()
         self.has_drained = False  # Every object of the first listings has come out.
-        feeds = dict.fromkeys([*source.feeds, *source.optional_feeds, *source.lazy_feeds])
-        self._subscriptions = [feed.subscribe(wake) for feed in feeds]
-        self._listed: set[Feed[Any]] = set()
-        self._unlisted = list(source.feeds)
-        self._parked: set[ObjectRef] = set()  # Named before their feeds had listed.
+        informers = dict.fromkeys(
+            [*source.informers, *source.optional_informers, *source.lazy_informers]
+        )
+        self._subscriptions = [informer.subscribe(wake) for informer in informers]
+        self._listed: set[Informer[Any]] = set()
+        self._unlisted = list(source.informers)
+        self._parked: set[ObjectRef] = set()  # Named before their informers had listed.
         self._urgent: OrderedDict[ObjectRef, float] = OrderedDict()
         self._routine: OrderedDict[ObjectRef, None] = OrderedDict()
         self._unannounced: set[ObjectRef] = set()
@@ -48,7 +50,7 @@ class Tracker:
 
     def close(self) -> None:
         for subscription in self._subscriptions:
-            subscription.feed.unsubscribe(subscription)
+            subscription.informer.unsubscribe(subscription)
 
     @property
     def synced(self) -> bool:
@@ -60,13 +62,13 @@ class Tracker:
 
     @property
     def error(self) -> str | None:
-        failed = (s.feed for s in self._subscriptions if s.feed.error)
-        return next((f"{feed.name}: {feed.error}" for feed in failed), None)
+        failed = (s.informer for s in self._subscriptions if s.informer.error)
+        return next((f"{informer.name}: {informer.error}" for informer in failed), None)
 
     @property
     def due_at(self) -> float:
-        review_at = self._review_order[0][0] if self._review_order else NEVER
-        return min(self._release_at, review_at, self._failed.due_at)
+        requeue_at = self._review_order[0][0] if self._review_order else NEVER
+        return min(self._release_at, requeue_at, self._failed.due_at)
 
     def has_unannounced_work(self, until: float) -> bool:
         """Whether more of what listings reveal may come out by then."""
@@ -75,21 +77,23 @@ class Tracker:
         )
 
     def read(self, now: float) -> None:
-        """Give the view what the feeds have for it."""
+        """Give the view what the informers have for it."""
         count, newly_listed = 0, False
         for subscription in self._subscriptions:
-            feed = subscription.feed
-            changes, listed = feed.drain(subscription)
+            informer = subscription.informer
+            changes, listed = informer.drain(subscription)
             count += len(changes)
             for change in changes:
-                announced = change.announced and feed in self._listed
+                announced = change.announced and informer in self._listed
                 self._gather(self._apply(change, now, since=now), announced)
-            if listed and feed not in self._listed:
+            if listed and informer not in self._listed:
                 newly_listed = True
-                self._listed.add(feed)
-                self._gather(self._view.listed(feed), announced=False)
+                self._listed.add(informer)
+                self._gather(self._view.listed(informer), announced=False)
         if newly_listed:
-            self._unlisted = [feed for feed in self._unlisted if feed not in self._listed]
+            self._unlisted = [
+                informer for informer in self._unlisted if informer not in self._listed
+            ]
             self._gather(self._parked, announced=False)
             self._parked = set()
         if count or newly_listed:
@@ -97,17 +101,17 @@ class Tracker:
 
     def observe(self, stored: Mapping[str, Record[Any]]) -> None:
         """Give the view a listing of the target."""
-        self.revisit(filter(self._covers, self._view.observe(stored)))
+        self.requeue(filter(self._covers, self._view.observe(stored)))
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
         self._view.refused(ref, leaving)
-        self.revisit([ref])
+        self.requeue([ref])
 
     def accepted(self, ref: ObjectRef) -> None:
         self._view.accepted(ref)
-        self.revisit([ref])
+        self.requeue([ref])
 
-    def revisit(self, refs: Iterable[ObjectRef]) -> None:
+    def requeue(self, refs: Iterable[ObjectRef]) -> None:
         """Look at these again, though the source has said nothing new."""
         self._routine.update(dict.fromkeys(refs))
 
@@ -126,12 +130,12 @@ class Tracker:
             return None
         announced = changed_at is not None and ref not in self._unannounced
         desired = self._desired(ref, now)
-        if desired.review_at is None:
+        if desired.requeue_at is None:
             self._reviews.pop(ref, None)
             self._unannounced.discard(ref)
-        elif desired.review_at != self._reviews.get(ref):
-            self._reviews[ref] = desired.review_at
-            heapq.heappush(self._review_order, (desired.review_at, ref))
+        elif desired.requeue_at != self._reviews.get(ref):
+            self._reviews[ref] = desired.requeue_at
+            heapq.heappush(self._review_order, (desired.requeue_at, ref))
         return Update(ref, desired, announced, changed_at)
 
     def _desired(self, ref: ObjectRef, now: float) -> Desired:
@@ -178,14 +182,14 @@ class Tracker:
     def _retry(self, now: float) -> None:
         for failure in self._failed.take_due(now):
             if failure.unapplied is None:
-                self.revisit(failure.refs)
+                self.requeue(failure.refs)
             else:
                 change, since = failure.unapplied
                 self._gather(self._apply(change, now, since), change.announced)
                 self._debounce(1, now, at_once=True)
 
     def _awaits_listing(self, ref: ObjectRef) -> bool:
-        return any(feed.namespace in (None, ref.namespace) for feed in self._unlisted)
+        return any(informer.namespace in (None, ref.namespace) for informer in self._unlisted)
 
     def _gather(self, refs: Iterable[ObjectRef], announced: bool) -> None:
         for ref in refs:

@@ -10,7 +10,7 @@ from typing import Any
 
 NEVER = float("inf")
 
-_LONGEST_SLEEP = 1.0
+_MAX_SLEEP = 1.0
 
 Handler = Callable[[Any], None]
 
@@ -59,7 +59,7 @@ class Dispatcher:
 
     def run(self) -> None:
         while self._running:
-            self.turn(_LONGEST_SLEEP)
+            self.turn(_MAX_SLEEP)
 
     def halt(self) -> None:
         self._running = False

@@ -18,7 +18,7 @@ RESTART_WINDOW = 60.0
 
 class System(NamedTuple):
     dispatcher: Dispatcher
-    journal: log_writer.Journal
+    log_writer: log_writer.LogWriter
 
 
 class TooManyRestarts(Exception):
@@ -89,7 +89,9 @@ class SupervisedActor(PooledActor):
             tell(self.parent.actor_ref, message)
 
     def log(self, level: int, message: str, **fields: Any) -> None:
-        self.system.journal.write(level, message, {"path": self.path, "role": self.role, **fields})
+        self.system.log_writer.write(
+            level, message, {"path": self.path, "role": self.role, **fields}
+        )
 
     def set_state(self, state: str, error: str | None = None) -> None:
         if state == self.state and error == self.error:

@@ -91,7 +91,7 @@ def _whole_second(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
-class Journal:
+class LogWriter:
     """Writes events as redacted lines. Safe on any thread.
 
     While nobody reads the stream, lines wait up to a limit in bytes, and later ones are dropped
@@ -175,15 +175,15 @@ class Journal:
         return self._format(event) + b"\n"
 
 
-class JournalHandler(logging.Handler):
+class LogHandler(logging.Handler):
     """Carries what adapters and libraries log into the journal, with their `extra` fields."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, log_writer: LogWriter) -> None:
         super().__init__()
-        self._journal = journal
+        self._log_writer = log_writer
 
     def emit(self, record: logging.LogRecord) -> None:
         fields = {k: v for k, v in vars(record).items() if k not in _RECORD_ATTRIBUTES}
         if record.exc_info and record.exc_info[1]:
             fields["traceback"] = "".join(traceback.format_exception(record.exc_info[1]))
-        self._journal.write(record.levelno, record.getMessage(), fields)
+        self._log_writer.write(record.levelno, record.getMessage(), fields)

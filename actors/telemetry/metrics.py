@@ -8,10 +8,10 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from actors.app.flows.assembly import all_feeds
+from actors.app.flows.assembly import all_informers
 from actors.context import Context
 from actors.telemetry.stats import VERBS, Histogram
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 
 _OUTCOMES = ("ok", "unknown", "rejected", "unavailable", "fenced")
 _ROLES = ("mirror", "endpoint", "instance")
@@ -39,10 +39,10 @@ _HISTOGRAMS: dict[str, tuple[str, Callable[[Context], Histogram]]] = {
 
 
 class Metrics(Collector):
-    def __init__(self, contexts: Sequence[Context], gate: Gate, version: str) -> None:
+    def __init__(self, contexts: Sequence[Context], fence: WriteFence, version: str) -> None:
         """`contexts` is filled in later, once the flows exist."""
         self._contexts = contexts
-        self._gate = gate
+        self._fence = fence
         self._version = version
         self._started_at = time.monotonic()
         self.registry = CollectorRegistry()
@@ -77,7 +77,7 @@ class Metrics(Collector):
         yield build
         leading = any(context.stats.leading for context in self._contexts)
         yield GaugeMetricFamily("svcmirror_leader", "1 on the replica that renews.", leading)
-        fenced = leading and not self._gate.is_open
+        fenced = leading and not self._fence.is_open
         yield GaugeMetricFamily("svcmirror_fenced", "1 on a leader cut off from its Lease.", fenced)
 
     def _of_sources(self, contexts: dict[str, Context]) -> Iterator[Metric]:
@@ -89,9 +89,11 @@ class Metrics(Collector):
         )
         up = GaugeMetricFamily("svcmirror_source_up", "0 while reading it fails.", labels=labels)
         for flow, context in contexts.items():
-            for name, feed in {f.name: f for f in all_feeds([context.flow]) if f.started}.items():
-                age.add_metric([flow, name], now - (feed.last_contact or self._started_at))
-                up.add_metric([flow, name], feed.error is None)
+            for name, informer in {
+                f.name: f for f in all_informers([context.flow]) if f.started
+            }.items():
+                age.add_metric([flow, name], now - (informer.last_contact or self._started_at))
+                up.add_metric([flow, name], informer.error is None)
         yield from (age, up)
 
 

@@ -12,7 +12,7 @@ _ROWS_PER_LINE = 100
 
 def write_snapshot(root: SupervisedActor, number: int) -> None:
     """In one turn, so that no other actor's event falls inside it."""
-    now, log = root.now(), root.system.journal
+    now, log = root.now(), root.system.log_writer
     level = max(logging.INFO, log.level)  # At a quiet level, this is all that `tree` has.
 
     def write(message: str, **fields: Any) -> None:

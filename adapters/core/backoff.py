@@ -3,7 +3,7 @@
 import tenacity
 
 _FIRST_WAIT = 0.25
-_MOST_DOUBLINGS = 32
+_MAX_DOUBLINGS = 32
 
 
 def policy(longest: float) -> tenacity.wait.wait_base:
@@ -16,5 +16,5 @@ def policy(longest: float) -> tenacity.wait.wait_base:
 def delay(failures: int, longest: float) -> float:
     """The policy's wait, for callers that set a timer instead of sleeping."""
     state = tenacity.RetryCallState(tenacity.Retrying(), None, (), {})
-    state.attempt_number = min(failures, _MOST_DOUBLINGS)
+    state.attempt_number = min(failures, _MAX_DOUBLINGS)
     return policy(longest)(state)

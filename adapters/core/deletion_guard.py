@@ -33,7 +33,7 @@ class DeletionGuard(Generic[KeyT]):
     | After a registry's outage or restart         | AFTER_OUTAGE | It waits for its client to     |
     |                                              |              | register again, however few    |
     | With over half of 20 or more, within a       | UNEXPLAINED  | All of them are held           |
-    | minute, all feeds counted                    |              |                                |
+    | minute, all informers counted                    |              |                                |
     | Otherwise                                    | UNEXPLAINED  | It goes at once                |
 
     Report each missing record with `missing`, and call `review` once all that a listing revealed
@@ -113,7 +113,7 @@ class DeletionGuard(Generic[KeyT]):
             self._held.update(dict.fromkeys(self._candidates, now + self.hold))
             self._candidates = {}
             return []
-        # Feeds relist one by one, and the others' answers could still make this a mass removal.
+        # Informers relist one by one, and the others' answers could still make this a mass removal.
         cutoff = now - WINDOW if _is_mass_removal(missing + unread, total) else math.inf
         allowed = [key for key, since in self._candidates.items() if since <= cutoff]
         for key in allowed:

@@ -7,7 +7,7 @@ GroupT = TypeVar("GroupT", bound=Hashable)
 ItemT = TypeVar("ItemT")
 
 
-class Table(Generic[GroupT, ItemT]):
+class Indexer(Generic[GroupT, ItemT]):
     def __init__(self, groups_of: Callable[[ItemT], Iterable[GroupT]]) -> None:
         self.items: dict[Hashable, ItemT] = {}
         self._groups_of = groups_of

@@ -26,25 +26,25 @@ class Change(NamedTuple):
 class Subscription:
     """One reader's unread changes. Those to one key coalesce, so a slow reader costs no memory."""
 
-    def __init__(self, feed: "Feed[Any]", wake: Callable[[], None]) -> None:
-        self.feed = feed
+    def __init__(self, informer: "Informer[Any]", wake: Callable[[], None]) -> None:
+        self.informer = informer
         self.wake = wake
         self.unread: dict[Hashable, Change] = {}
         self.woken = False
 
 
-class Feed(Generic[ItemT]):
+class Informer(Generic[ItemT]):
     """Holds immutable items by key. Safe on any thread.
 
     A subclass overrides `read`. A plain Feed has no thread: its maker fills it.
     """
 
-    longest_wait = 10.0
+    max_wait = 10.0
 
     def __init__(self, kind: str, namespace: str | None = None) -> None:
         self.kind = kind
         self.namespace = namespace  # None: it covers them all.
-        self.listed = threading.Event()
+        self.synced = threading.Event()
         self.stopping = threading.Event()
         self.last_contact: float | None = None  # On the monotonic clock.
         self.error: str | None = None  # Why the latest read failed, until one succeeds.
@@ -72,8 +72,8 @@ class Feed(Generic[ItemT]):
                 self._store(key, None, announced=False)
             for key, item in items.items():
                 self._store(key, item, announced=False)
-            first = not self.listed.is_set()
-            self.listed.set()
+            first = not self.synced.is_set()
+            self.synced.set()
             self._wake_readers(always=first)
         self.touch()
 
@@ -126,7 +126,7 @@ class Feed(Generic[ItemT]):
         """The unread changes, and whether they complete a listing, now or earlier."""
         with self._lock:
             unread, subscription.unread, subscription.woken = subscription.unread, {}, False
-            return list(unread.values()), self.listed.is_set()
+            return list(unread.values()), self.synced.is_set()
 
     def get(self, key: Hashable) -> ItemT | None:
         return self._items.get(key)
@@ -138,15 +138,15 @@ class Feed(Generic[ItemT]):
     # The thread.
 
     def start(self) -> None:
-        """Flows share feeds, so a second call does nothing."""
+        """Flows share informers, so a second call does nothing."""
         with self._lock:
-            if self._thread is not None or type(self).read is Feed.read:
+            if self._thread is not None or type(self).read is Informer.read:
                 return
             self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
             self._thread.start()
 
     def refresh(self) -> None:
-        """Asks a feed that is waiting for news to make contact anew. Does not block."""
+        """Asks an informer that is waiting for news to make contact anew. Does not block."""
 
     def stop(self) -> None:
         """Does not block. A subclass that can interrupt its `read` does so here."""
@@ -162,7 +162,7 @@ class Feed(Generic[ItemT]):
 
     def _run(self) -> None:
         retrying = tenacity.Retrying(
-            wait=backoff.policy(self.longest_wait),
+            wait=backoff.policy(self.max_wait),
             sleep=self._pause,
             stop=tenacity.stop_when_event_set(self.stopping),
             before_sleep=self._note_failure,

@@ -7,9 +7,9 @@ from typing import Any, Generic, NamedTuple
 
 from adapters.core.deletion_guard import DeletionGuard
 from adapters.core.errors import MirrorError, Rejected
-from adapters.core.informer import Change, Feed
+from adapters.core.informer import Change, Informer
 from adapters.core.model import WAITING, ContentT, Desired, Instance, ObjectRef, Problem, Record
-from adapters.core.neighbours import NeighbourFeed
+from adapters.core.neighbours import NeighbourInformer
 
 
 class Unapplied(NamedTuple):
@@ -23,15 +23,15 @@ class View(abc.ABC):
     """A source's objects as last seen, and what follows from them.
 
     It runs inside the mirror actor, so it never blocks. After a crash a new one is made and is
-    given everything that the feeds hold.
+    given everything that the informers hold.
     """
 
     @abc.abstractmethod
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         """Take in one change, and name the source objects that it may affect."""
 
-    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
-        """Called once for each feed, after the changes of its first complete listing."""
+    def listed(self, informer: Informer[Any]) -> Iterable[ObjectRef]:
+        """Called once for each informer, after the changes of its first complete listing."""
         return ()
 
     def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
@@ -48,7 +48,7 @@ class View(abc.ABC):
 
     @property
     def guards(self) -> Mapping[str, DeletionGuard[Any]]:
-        """By feed, for a source whose records each hold many instances that may go missing."""
+        """By informer, for a source whose records each hold many instances that may go missing."""
         return {}
 
     @abc.abstractmethod
@@ -81,13 +81,13 @@ class Source:
 
     new_view: Callable[[], View]
 
-    feeds: Sequence[Feed[Any]]
+    informers: Sequence[Informer[Any]]
     """The view is asked about an object once all of these that cover its namespace have listed."""
 
-    optional_feeds: Sequence[Feed[Any]] = ()
+    optional_informers: Sequence[Informer[Any]] = ()
     """Started with the others, but not waited for: the view knows what their silence means."""
 
-    lazy_feeds: Sequence[Feed[Any]] = ()
+    lazy_informers: Sequence[Informer[Any]] = ()
     """Optional, and left to the view to start when it first needs them."""
 
     debounce: Debounce | None = None
@@ -181,7 +181,7 @@ class RecordFormat(abc.ABC, Generic[ContentT]):
 class Registry(Target[ContentT], RecordFormat[ContentT]):
     """A target for Kubernetes endpoints."""
 
-    neighbours: NeighbourFeed
+    neighbours: NeighbourInformer
     """Other writers' instances under the names that the view watches."""
 
     def open(self, changed: Callable[[], None]) -> None:

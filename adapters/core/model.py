@@ -48,7 +48,7 @@ class ObjectRef(NamedTuple):
         return f"{self.kind}/{self.namespace}/{self.name}"
 
 
-class Mark(NamedTuple):
+class OwnerMark(NamedTuple):
     """Who wrote a record. Each part is a valid Kubernetes label value."""
 
     owner: str
@@ -128,7 +128,7 @@ class Record(NamedTuple, Generic[ContentT]):
     address: str = ""  # The endpoint whose life this record follows, if there is one.
 
 
-def record_id(mark: Mark, instance: Instance, *fixed: str) -> str:
+def record_id(mark: OwnerMark, instance: Instance, *fixed: str) -> str:
     """`<name>-<address>-<port>-<hash>`. Stored records depend on every detail of this.
 
     `fixed` is whatever else the target cannot change in place.
@@ -191,7 +191,7 @@ class Desired:
     present: bool = True
     """False when the source has no such object."""
 
-    review_at: float | None = None
+    requeue_at: float | None = None
     """When to ask again even though nothing has changed."""
 
     problems: tuple[Problem, ...] = ()

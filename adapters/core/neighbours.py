@@ -1,7 +1,7 @@
 """Other writers' instances under the names that we export, kept as fresh as each name needs.
 
 The view says which names it watches, the registry looks them up, and the answers reach the view
-as the changes of a feed.
+as the changes of an informer.
 """
 
 import heapq
@@ -13,8 +13,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, S
 from typing import NamedTuple
 
 from adapters.core.errors import MirrorError, describe
-from adapters.core.indexer import Table
-from adapters.core.informer import Feed
+from adapters.core.indexer import Indexer
+from adapters.core.informer import Informer
 from adapters.core.model import INSTALLATION_KEY, OWNER_KEY, ObjectRef
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class _Watch(NamedTuple):
     max_age: float
 
 
-class NeighbourFeed(Feed[Neighbours]):
+class NeighbourInformer(Informer[Neighbours]):
     """The neighbours of each watched name. A failed read changes nothing.
 
     Its own thread looks names up, at a bounded rate. `max_age` is how often it does so for a name
@@ -78,14 +78,14 @@ class NeighbourFeed(Feed[Neighbours]):
         self._usual_max_age = max_age or math.inf
         self._fold = fold
         self._guard = threading.Lock()
-        self._watches: Table[str, _Watch] = Table(lambda watch: [watch.name])
+        self._watches: Indexer[str, _Watch] = Indexer(lambda watch: [watch.name])
         self._max_ages: dict[str, float] = {}  # Of the names that are polled.
         self._read_at: dict[str, float] = {}
         self._doubted: set[str] = set()  # A listing disagrees with what is known of them.
         self._failing: set[str] = set()
         self._has_listing = False
         self._poller = threading.Thread(target=self._keep_polling, name="neighbours", daemon=True)
-        self.listed.set()
+        self.synced.set()
 
     # The view's side. Nothing here blocks.
 

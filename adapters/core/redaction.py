@@ -55,8 +55,8 @@ def register_secret(secret: str) -> None:
         _secrets[secret] = [_search_for(secret), *map(_search_for_base64, _in_base64(secret))]
         if len(_secrets) > _FIRST_SECRETS + _LATEST_SECRETS:
             del _secrets[list(_secrets)[_FIRST_SECRETS]]
-        longest_first = sorted(_secrets, key=len, reverse=True)  # One may contain another.
-        _searches = tuple(dict.fromkeys(each for key in longest_first for each in _secrets[key]))
+        max_first = sorted(_secrets, key=len, reverse=True)  # One may contain another.
+        _searches = tuple(dict.fromkeys(each for key in max_first for each in _secrets[key]))
 
 
 def redacted(text: str) -> str:

@@ -20,7 +20,7 @@ from urllib3 import BaseHTTPResponse, HTTPConnectionPool, Retry, Timeout, except
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import printable
-from adapters.core.write_fence import Access, Gate
+from adapters.core.write_fence import Access, WriteFence
 from adapters.http import deadline as deadlines
 from adapters.http import sending, trust
 from adapters.http.body import MIB, read_body
@@ -47,7 +47,7 @@ class HttpClient:
         url: str,
         *,
         option: str,
-        gate: Gate,
+        fence: WriteFence,
         tls: Tls | None = None,
         headers: Mapping[str, str] | None = None,
         connections: int = 8,
@@ -56,7 +56,7 @@ class HttpClient:
         max_reply_bytes: int = 256 * MIB,
     ) -> None:
         self.url = ServerUrl.parse(url, option)
-        self._gate = gate
+        self._fence = fence
         self._timeout = timeout
         self._deadline = deadline or 3 * timeout
         self._max_reply_bytes = max_reply_bytes
@@ -79,7 +79,7 @@ class HttpClient:
         redirects: int = 0,
         max_bytes: int = MIB,
     ) -> Reply:
-        """Any status is a Reply; no answer raises Unavailable, and a closed gate Fenced.
+        """Any status is a Reply; no answer raises Unavailable, and a closed write fence Fenced.
 
         `path` follows the URL's own, starts with a slash and is already percent-encoded. A longer
         `timeout` extends the deadline with it. Up to `redirects` are followed, on this server
@@ -124,8 +124,8 @@ class HttpClient:
         *,
         last_try: bool = False,
     ) -> BaseHTTPResponse:
-        self._gate.require(access)  # A call that is fenced already need not wait or connect.
-        sending.check_first(partial(self._gate.require, access))
+        self._fence.require(access)  # A call that is fenced already need not wait or connect.
+        sending.check_first(partial(self._fence.require, access))
         try:
             return self._pool.urlopen(
                 method,

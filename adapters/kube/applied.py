@@ -10,10 +10,17 @@ from typing import NamedTuple
 import orjson
 
 from adapters.core.errors import Fenced, Rejected, Unavailable
-from adapters.core.indexer import Table
-from adapters.core.informer import Feed, Subscription
+from adapters.core.indexer import Indexer
+from adapters.core.informer import Informer, Subscription
 from adapters.core.interfaces import Target
-from adapters.core.model import FLOW_LABEL, INSTALLATION_LABEL, OWNER_LABEL, Mark, ObjectRef, Record
+from adapters.core.model import (
+    FLOW_LABEL,
+    INSTALLATION_LABEL,
+    OWNER_LABEL,
+    ObjectRef,
+    OwnerMark,
+    Record,
+)
 from adapters.kube import fields
 from adapters.kube.client import APPLY_PATCH, MERGE_PATCH, ApiError, KubeClient
 from adapters.kube.resource import Json, Resource, Watches
@@ -38,7 +45,7 @@ class Kind(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """An item of `AppliedObjects.feeds`."""
+    """An item of `AppliedObjects.informers`."""
 
     record: Record[Json]
     uid: str
@@ -46,7 +53,7 @@ class Stored(NamedTuple):
     was_edited: bool
 
 
-def object_record(mark: Mark, source: ObjectRef, manifest: Json) -> Record[Json]:
+def object_record(mark: OwnerMark, source: ObjectRef, manifest: Json) -> Record[Json]:
     """The manifest with our mark on it. It names its own apiVersion, kind, namespace and name."""
     metadata = manifest["metadata"]
     annotations = {**metadata.get("annotations", {}), SOURCE_ANNOTATION: str(source)}
@@ -75,7 +82,7 @@ class AppliedObjects(Target[Json]):
         self,
         client: KubeClient | None,
         watches: Watches,
-        mark: Mark,
+        mark: OwnerMark,
         kinds: Sequence[Kind],
         namespaces: Sequence[str] = (),
         *,
@@ -88,7 +95,7 @@ class AppliedObjects(Target[Json]):
         self._take_over = take_over
         self._inherit = inherit
         self._subscriptions: list[Subscription] = []
-        self._by_source: Table[ObjectRef, Stored] = Table(lambda found: [found.record.source])
+        self._by_source: Indexer[ObjectRef, Stored] = Indexer(lambda found: [found.record.source])
         self._lock = threading.Lock()
         self._changed: Callable[[], None] = lambda: None
         self._has_told = False  # `changed` was called, and `records` has not been since.
@@ -101,30 +108,32 @@ class AppliedObjects(Target[Json]):
             )
             for kind in kinds
         }
-        self.feeds: Sequence[Feed[Stored]] = [
-            feed
+        self.informers: Sequence[Informer[Stored]] = [
+            informer
             for resource in self._resources.values()
-            for feed in watches.feeds(resource, namespaces)
+            for informer in watches.informers(resource, namespaces)
         ]
-        self._subscriptions = [feed.subscribe(self._tell) for feed in self.feeds]
+        self._subscriptions = [informer.subscribe(self._tell) for informer in self.informers]
 
     def open(self, changed: Callable[[], None]) -> None:
         self._changed, self._has_told = changed, False
         self._catch_up()
-        for feed in self.feeds:
-            feed.start()
+        for informer in self.informers:
+            informer.start()
 
     def close(self) -> None:
-        for feed in self.feeds:
-            feed.stop()
+        for informer in self.informers:
+            informer.stop()
 
     def records(self) -> Sequence[Record[Json]]:
         self._has_told = False
         self._catch_up()
-        for feed in self.feeds:
-            if feed.error or not feed.listed.is_set():
-                raise Unavailable(feed.error or f"{feed.name} is not listed yet")
-        return [stored.record for feed in self.feeds for stored in feed.items().values()]
+        for informer in self.informers:
+            if informer.error or not informer.synced.is_set():
+                raise Unavailable(informer.error or f"{informer.name} is not listed yet")
+        return [
+            stored.record for informer in self.informers for stored in informer.items().values()
+        ]
 
     def stored(self, kind: str, namespace: str, name: str) -> Record[Json] | None:
         """Our object as the watch last saw it. Does not block."""
@@ -154,10 +163,10 @@ class AppliedObjects(Target[Json]):
             self._changed()
 
     def _catch_up(self) -> None:
-        """Index the unread changes. A feed wakes us again only once they have been read."""
+        """Index the unread changes. An informer wakes us again only once they have been read."""
         with self._lock:
             for subscription in self._subscriptions:
-                for kind, key, item, _ in subscription.feed.drain(subscription)[0]:
+                for kind, key, item, _ in subscription.informer.drain(subscription)[0]:
                     self._by_source.put((kind, key), item)
 
     def _write(self, verb: Callable[[Json, bool], None], record: Record[Json]) -> None:
@@ -236,7 +245,9 @@ class AppliedObjects(Target[Json]):
         return self._resources[kind].path(namespace, name)
 
     def _watched(self, kind: str, namespace: str, name: str) -> Stored | None:
-        found = (feed.get((namespace, name)) for feed in self.feeds if feed.kind == kind)
+        found = (
+            informer.get((namespace, name)) for informer in self.informers if informer.kind == kind
+        )
         return next(filter(None, found), None)
 
     def _source_of(self, raw: Json) -> ObjectRef | None:

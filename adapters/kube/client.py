@@ -13,7 +13,7 @@ import urllib3
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import printable
-from adapters.core.write_fence import Access, Gate
+from adapters.core.write_fence import Access, WriteFence
 from adapters.kube.auth.credentials import Credentials
 from adapters.kube.reply import Reply, ReplyTooLarge, object_in
 from adapters.kube.resource import Json
@@ -26,7 +26,7 @@ APPLY_PATCH = "application/apply-patch+yaml"
 TIMEOUT = 10.0
 
 _MAX_FAILURE_BYTES = 1024 * 1024
-_LONGEST_MESSAGE = 600
+_MAX_MESSAGE = 600
 _COLLECTION = re.compile(
     r"/apis/(?P<group>[^/]+)/(?P<version>[^/]+)(?:/namespaces/[^/]+)?/(?P<plural>[^/]+)"
 )
@@ -40,7 +40,7 @@ class ApiError(Unavailable):
     def __init__(self, status: int, failure: Json, path: str, retry_after: float = 0.0) -> None:
         self.status = status
         self.retry_after = retry_after
-        self.message = printable(redacted(str(failure.get("message") or "")))[:_LONGEST_MESSAGE]
+        self.message = printable(redacted(str(failure.get("message") or "")))[:_MAX_MESSAGE]
         details = failure.get("details")
         named = isinstance(details, dict) and details.get("name")
         self.kind_is_missing = status == HTTPStatus.NOT_FOUND and not named
@@ -70,13 +70,13 @@ class KubeClient:
 
     def __init__(
         self,
-        gate: Gate,
+        fence: WriteFence,
         *,
         kubeconfig: str | None = None,
         context: str | None = None,
         server: str | None = None,
     ) -> None:
-        self._gate = gate
+        self._fence = fence
         self._credentials = Credentials(kubeconfig, context, server)
         self.server = self._credentials.host
         self.namespace = self._credentials.namespace
@@ -93,7 +93,7 @@ class KubeClient:
         timeout: float = TIMEOUT,
         access: Access | None = None,
     ) -> Json:
-        """`access` is what the gate is asked for. By default it follows from the method."""
+        """`access` is what the write fence is asked for. By default it follows from the method."""
         headers = {"Accept": accept, "Accept-Encoding": "gzip"}
         if body is not None:
             headers["Content-Type"] = content_type
@@ -125,7 +125,7 @@ class KubeClient:
         access: Access | None,
     ) -> Iterator[Reply]:
         url = f"{self.server}{path}?{urlencode(query)}" if query else self.server + path
-        require = partial(self._gate.require, access or Access.of(method))
+        require = partial(self._fence.require, access or Access.of(method))
         for is_last_try in (False, True):
             require()
             transport = self._credentials.transport(timeout)

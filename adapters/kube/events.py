@@ -24,9 +24,9 @@ _EVENTS = Resource("v1", "Event", "events", decode=dict)
 _COMPONENT = "svcmirror"
 _MEND_SEPARATOR = " Mend: "
 
-_LONGEST_MESSAGE = 1024
-_LONGEST_NAME_PREFIX = 200
-_LONGEST_WAIT = 30.0
+_MAX_MESSAGE = 1024
+_MAX_NAME_PREFIX = 200
+_MAX_WAIT = 30.0
 
 
 class EventWriter:
@@ -81,7 +81,7 @@ class EventWriter:
             failures = 0 if is_settled else failures + 1
             now = time.monotonic()
             paid_until = max(paid_until, now - self.burst / self.per_second) + 1 / self.per_second
-            wait = backoff.delay(failures, _LONGEST_WAIT) if failures else 0.0
+            wait = backoff.delay(failures, _MAX_WAIT) if failures else 0.0
             self._stopping.wait(max(wait, paid_until - now))
 
     def _next(self) -> tuple[str, tuple[Subject, Problem]] | None:
@@ -163,7 +163,7 @@ def _may_pass(error: Exception) -> bool:
 
 def _name_of(subject: Subject, problem: Problem) -> str:
     digest = hashlib.sha256(orjson.dumps([*subject, problem.reason, _message(problem)]))
-    return f"{subject.name[:_LONGEST_NAME_PREFIX].rstrip('.-')}.{digest.hexdigest()[:16]}"
+    return f"{subject.name[:_MAX_NAME_PREFIX].rstrip('.-')}.{digest.hexdigest()[:16]}"
 
 
 def _namespace_of(subject: Subject) -> str:
@@ -182,8 +182,8 @@ def _reference(subject: Subject) -> Json:
 
 def _message(problem: Problem) -> str:
     """A long cause is cut rather than its mend."""
-    mend = _safe(_MEND_SEPARATOR + problem.mend)[: _LONGEST_MESSAGE // 2] if problem.mend else ""
-    cause = _safe(problem.cause)[: _LONGEST_MESSAGE - len(mend) - 1]
+    mend = _safe(_MEND_SEPARATOR + problem.mend)[: _MAX_MESSAGE // 2] if problem.mend else ""
+    cause = _safe(problem.cause)[: _MAX_MESSAGE - len(mend) - 1]
     return f"{cause}.{mend}" if mend else cause
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol
 
-from adapters.core.informer import Feed, ItemT
+from adapters.core.informer import Informer, ItemT
 from adapters.core.text import path_segment
 
 Json = dict[str, Any]
@@ -22,7 +22,7 @@ class Resource(Generic[ItemT]):
     namespaced: bool = True
     label_selector: str = ""
     metadata_only: bool = False
-    alias: str = ""  # What its feeds call the kind, where one view reads a kind twice.
+    alias: str = ""  # What its informers call the kind, where one view reads a kind twice.
     widens: bool = False  # A namespace's feed covers all namespaces, if the rights allow.
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
@@ -35,10 +35,10 @@ class Resource(Generic[ItemT]):
 class Watches(Protocol):
     """A cluster, or manifests that stand for one."""
 
-    def feeds(
+    def informers(
         self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
-    ) -> Sequence[Feed[ItemT]]:
-        """One feed for each namespace, or one for all, keyed by (namespace, name), not started.
+    ) -> Sequence[Informer[ItemT]]:
+        """One informer for each namespace, or one for all, keyed by (namespace, name), not started.
 
         A cluster-wide object has the namespace "". Equal arguments give the same feeds.
         """

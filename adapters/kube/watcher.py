@@ -1,4 +1,4 @@
-"""Feeds of Kubernetes objects: list in pages, then watch."""
+"""Informers of Kubernetes objects: list in pages, then watch."""
 
 import contextlib
 import logging
@@ -11,7 +11,7 @@ from http import HTTPStatus
 from typing import Any
 
 from adapters.core.errors import Unavailable, describe
-from adapters.core.informer import Feed, ItemT
+from adapters.core.informer import Informer, ItemT
 from adapters.kube.client import JSON, ApiError, KubeClient, Query
 from adapters.kube.reply import Reply, ReplyTooLarge
 from adapters.kube.resource import Json, Resource
@@ -31,31 +31,31 @@ _PAGE_TIMEOUT = 65.0  # The server gives up after 60 s, and says why.
 
 _RELIST_SECONDS = (3600.0, 7200.0)
 _SHORTEST_SOUND_WATCH = 1.0
-_LONGEST_RETRY_AFTER = 30.0
+_MAX_RETRY_AFTER = 30.0
 _VERSION_UNUSABLE = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)  # Too old; too new.
 
 
 class ClusterWatches:
-    """The feeds of one cluster. Flows that ask for the same resource share its watch."""
+    """The informers of one cluster. Flows that ask for the same resource share its watch."""
 
     def __init__(self, client: KubeClient, watch_timeout: float) -> None:
         self._client = client
         self._watch_timeout = watch_timeout
-        self._feeds: dict[tuple[Resource[Any], str | None], Feed[Any]] = {}
+        self._informers: dict[tuple[Resource[Any], str | None], Informer[Any]] = {}
 
-    def feeds(
+    def informers(
         self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
-    ) -> Sequence[Feed[ItemT]]:
+    ) -> Sequence[Informer[ItemT]]:
         scopes: Sequence[str | None] = namespaces if namespaces and resource.namespaced else [None]
         return [
-            self._feeds.setdefault(
-                (resource, scope), WatchFeed(self._client, resource, scope, self._watch_timeout)
+            self._informers.setdefault(
+                (resource, scope), WatchInformer(self._client, resource, scope, self._watch_timeout)
             )
             for scope in dict.fromkeys(scopes)
         ]
 
 
-class WatchFeed(Feed[ItemT]):
+class WatchInformer(Informer[ItemT]):
     def __init__(
         self, client: KubeClient, resource: Resource[ItemT], namespace: str | None, timeout: float
     ) -> None:
@@ -85,7 +85,7 @@ class WatchFeed(Feed[ItemT]):
         except ApiError as error:
             if error.status == HTTPStatus.FORBIDDEN and self._resource.widens and self._narrow():
                 return
-            self.stopping.wait(min(error.retry_after, _LONGEST_RETRY_AFTER))
+            self.stopping.wait(min(error.retry_after, _MAX_RETRY_AFTER))
             raise
 
     def refresh(self) -> None:

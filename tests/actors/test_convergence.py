@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from actors.calls.call import Lane
+from actors.calls.call import Priority
 from actors.runtime.supervision import MAX_RESTARTS
 from adapters.core.model import ObjectRef, Record
 from tests.actors.toys import KIND, App
@@ -44,10 +44,12 @@ class Tree(RuleBasedStateMachine):
         key = call.record.id
         assert key not in self.in_flight, "two calls for one id"
         self.in_flight.add(key)
-        assert self.world.store.leased or call.lane is not Lane.RENEW, "there is no lease to renew"
-        if call.lane is Lane.WITHDRAW:
-            assert self.world.feed.listed.is_set(), "removed before the source had listed"
-            for name, app in self.world.feed.items().items():
+        assert self.world.store.leased or call.priority is not Priority.RENEW, (
+            "there is no lease to renew"
+        )
+        if call.priority is Priority.WITHDRAW:
+            assert self.world.informer.synced.is_set(), "removed before the source had listed"
+            for name, app in self.world.informer.items().items():
                 assert app.faulty or key not in app.records(name), "a wanted record was removed"
             name, address = call.record.source.name, call.record.address
             if (name, address) not in self.once_gone and not self.ids_have_collided:
@@ -60,7 +62,7 @@ class Tree(RuleBasedStateMachine):
 
     def stored(self, condition):
         """The ids on "ready" or "unready" endpoints. One that two objects claim may be on both."""
-        apps = self.world.feed.items()
+        apps = self.world.informer.items()
         return {
             key
             for key, record in self.world.store.records.items()
@@ -96,7 +98,7 @@ class Tree(RuleBasedStateMachine):
         live = self.stored("ready")
         if restarts:
             self.restart(listed=False)
-        self.world.feed.replace({})
+        self.world.informer.replace({})
         self.note_what_would_excuse_a_removal()
         self.world.run(40)
         if len(live) >= 20:
@@ -159,7 +161,7 @@ class Tree(RuleBasedStateMachine):
 
     @rule(fenced=st.booleans())
     def lease_is_lost_or_regained(self, fenced):
-        self.world.gate.open_until(0 if fenced else float("inf"))
+        self.world.fence.open_until(0 if fenced else float("inf"))
 
     @rule(leading=st.booleans())
     def leadership_changes(self, leading):
@@ -183,9 +185,9 @@ class Tree(RuleBasedStateMachine):
 
     @invariant()
     def note_what_would_excuse_a_removal(self):
-        feed = self.world.feed
-        for name in APPS if feed.listed.is_set() else ():
-            ready = (feed.get(name) or App()).ready
+        informer = self.world.informer
+        for name in APPS if informer.synced.is_set() else ():
+            ready = (informer.get(name) or App()).ready
             self.once_gone.update((name, address) for address in POOL if address not in ready)
 
     @invariant()

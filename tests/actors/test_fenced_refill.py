@@ -13,7 +13,7 @@ FIRST = "web-10.0.0.1"
 def fenced(request):
     world = World(leased=request.param, listing_lag=30.0).start()
     world.put("web", ready=addresses(3))
-    world.run(100).gate.close()
+    world.run(100).fence.close()
     world.run(5).store.requests.clear()
     return world
 
@@ -31,7 +31,7 @@ def test_a_fenced_leader_refills_a_target_that_lost_its_data_each_time(fenced):
 def test_so_does_a_process_that_has_never_reached_the_cluster(fenced, is_fenced):
     fenced.start(listed=False)
     if is_fenced:
-        fenced.gate.close()
+        fenced.fence.close()
     fenced.run(5).store.lose_data()
     assert fenced.run(105).store.records == fenced.wanted()
 
@@ -81,7 +81,7 @@ def test_a_refill_that_failed_is_tried_again(fenced):
 
 
 def test_records_that_the_leader_withdrew_leave_a_cut_off_standby(fenced):
-    fenced.start(listed=False).gate.close()
+    fenced.start(listed=False).fence.close()
     fenced.run(5).store.withdraw(FIRST)
     assert len(fenced.run(65).actors("instance")) == 2
 
@@ -89,7 +89,7 @@ def test_records_that_the_leader_withdrew_leave_a_cut_off_standby(fenced):
 def test_when_the_fence_opens_what_another_leader_left_is_removed_without_waiting_a_resync():
     world = World(resync_interval=3600.0, heartbeat_interval=3600.0).start()
     world.put("web", ready=addresses(1))
-    world.run(5).gate.close()
+    world.run(5).fence.close()
     world.store.records["left"] = world.wanted()[FIRST]._replace(id="left", address="10.9.9.9")
-    world.run(5).gate.open_until(math.inf)
+    world.run(5).fence.open_until(math.inf)
     assert world.run(6).store.records == world.wanted()

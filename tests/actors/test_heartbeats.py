@@ -215,12 +215,12 @@ def test_records_without_a_lease_share_one_listing_for_their_heartbeat():
 
 def test_a_fenced_leader_changes_nothing_but_goes_on_renewing(web):
     before = dict(web.store.records)
-    web.gate.close()
+    web.fence.close()
     web.put("web", ready=addresses(3, first=1), label="v2")
     web.run(200)
     assert web.store.records == before
     assert web.now - web.store.renewed_at["web-10.0.0.2"] <= 30.1
     assert FIRST not in web.store.sent("renew")
 
-    web.gate.open_until(float("inf"))
+    web.fence.open_until(float("inf"))
     assert web.run(2.5).store.records == web.wanted()

@@ -9,7 +9,7 @@ from adapters.controllers.services.policy import NameTemplate, Policy
 from adapters.controllers.services.view import ExportView
 from adapters.core.interfaces import Source
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
-from tests.actors.toys import AppFeed
+from tests.actors.toys import AppInformer
 from tests.actors.world import World, addresses
 from tests.services.scene import PlainFormat, endpoint
 
@@ -24,14 +24,14 @@ class Cluster(World):
         self.objects = {(kind, namespace): {} for namespace in namespaces for kind in kinds}
 
     def new_source(self):
-        self.feeds = {key: AppFeed(self.clock, *key) for key in self.objects}
-        nodes = [AppFeed(self.clock, NODES.kind)]
+        self.informers = {key: AppInformer(self.clock, *key) for key in self.objects}
+        nodes = [AppInformer(self.clock, NODES.kind)]
         view = partial(ExportView, Policy("toy", name_template=self.template), PlainFormat(), nodes)
-        return Source((SERVICES.kind,), view, list(self.feeds.values()), lazy_feeds=nodes)
+        return Source((SERVICES.kind,), view, list(self.informers.values()), lazy_informers=nodes)
 
     def relist(self, *, pause=None):
-        for key, feed in self.feeds.items():
-            feed.replace(dict(self.objects[key]))
+        for key, informer in self.informers.items():
+            informer.replace(dict(self.objects[key]))
             if pause is not None:
                 self.run(pause)
         return self
@@ -63,7 +63,7 @@ class Cluster(World):
         )
         self.objects[resource.kind, namespace][namespace, name] = item
         if announced:
-            self.feeds[resource.kind, namespace].put((namespace, name), item)
+            self.informers[resource.kind, namespace].put((namespace, name), item)
 
 
 def cluster_of(size, *namespaces):
@@ -132,7 +132,7 @@ def test_a_namespace_that_cannot_be_read_delays_no_other_for_long():
     cluster.lose(SERVICES)
     cluster.start(listed=False)
     for kind in (SERVICES.kind, ENDPOINT_SLICES.kind):
-        cluster.feeds[kind, "shop"].replace({})
+        cluster.informers[kind, "shop"].replace({})
     for seconds in (5, 600):
         left = cluster.run(seconds).store.records.values()
         assert [record.source.namespace for record in left] == ["closed"] * 3

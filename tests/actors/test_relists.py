@@ -1,4 +1,4 @@
-"""Feeds that relist one after the other are counted together."""
+"""Informers that relist one after the other are counted together."""
 
 import pytest
 
@@ -8,9 +8,9 @@ from tests.actors.test_real_view import cluster_of
 
 def relist(cluster, namespace):
     for kind in (SERVICES.kind, ENDPOINT_SLICES.kind):
-        feed = cluster.feeds[kind, namespace]
-        feed.is_silent = False
-        feed.replace(dict(cluster.objects[kind, namespace]))
+        informer = cluster.informers[kind, namespace]
+        informer.is_silent = False
+        informer.replace(dict(cluster.objects[kind, namespace]))
     return cluster
 
 
@@ -18,8 +18,8 @@ def relist(cluster, namespace):
 def cut_off():
     """Two namespaces of 15 records, whose watches have died unnoticed."""
     cluster = cluster_of(15, "shop", "pay")
-    for feed in cluster.feeds.values():
-        feed.is_silent = True
+    for informer in cluster.informers.values():
+        informer.is_silent = True
     return cluster
 
 

@@ -235,9 +235,9 @@ def test_a_removal_that_joins_a_hold_late_gets_its_own_five_minutes(crowd):
 def test_a_hold_does_not_run_out_while_the_source_is_down(crowd):
     vanish(crowd, 40)
     crowd.relist()
-    crowd.run(10).feed.error = "it is down"
+    crowd.run(10).informer.error = "it is down"
     assert len(crowd.run(600).store.records) == 40
-    crowd.feed.touch()
+    crowd.informer.touch()
     assert crowd.run(5).store.records == {}
 
 
@@ -295,21 +295,21 @@ def test_a_new_leader_at_once_removes_what_it_saw_die_while_it_stood_by(web):
 
 def test_a_new_leader_whose_watch_is_behind_keeps_what_it_has_not_heard_of(web):
     del web.apps["web"]
-    web.start(leading=False).run(5).feed.is_silent = True
+    web.start(leading=False).run(5).informer.is_silent = True
     web.lead(True)
     assert writes(web.run(100)) == []
-    web.feed.touch()
+    web.informer.touch()
     assert web.run(3).store.records == {}
 
 
 @pytest.mark.parametrize("is_real", [True, False])
 def test_a_record_that_another_process_wrote_is_judged_only_by_a_current_watch(web, is_real):
-    web.feed.is_silent = True
+    web.informer.is_silent = True
     web.put("web", ready=addresses(4), announced=False)
     web.store.records.update(web.wanted())
     assert writes(web.run(100)) == []
     web.put("web", ready=addresses(4 if is_real else 3))
-    web.feed.touch()
+    web.informer.touch()
     assert web.run(5).store.records == web.wanted()
 
 

@@ -36,7 +36,7 @@ def test_a_restarted_instance_goes_on_withdrawing(web):
 
 
 def test_a_fenced_leader_renews_for_an_instance_that_was_restarted(web):
-    web.gate.close()
+    web.fence.close()
     web.crash(web.actors("endpoint")[0])
     assert set(web.run(5).store.sent("renew")) == web.wanted().keys()
 

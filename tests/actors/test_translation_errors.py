@@ -37,11 +37,11 @@ class Buggy(Cluster):
     def pod(self, number, *, terminating=False):
         pod = Pod(f"uid-web-{number}", {}, terminating)
         self.objects[PODS.kind, "bad"]["bad", f"web-{number}"] = pod
-        self.feeds[PODS.kind, "bad"].put(("bad", f"web-{number}"), pod)
+        self.informers[PODS.kind, "bad"].put(("bad", f"web-{number}"), pod)
 
     def remove(self, resource, name):
         del self.objects[resource.kind, "bad"]["bad", name]
-        self.feeds[resource.kind, "bad"].put(("bad", name), None)
+        self.informers[resource.kind, "bad"].put(("bad", name), None)
 
     def registered(self, namespace="bad"):
         ours = (each for each in self.store.records.values() if each.source.namespace == namespace)

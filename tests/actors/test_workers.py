@@ -5,12 +5,12 @@ import time
 from types import SimpleNamespace
 
 from actors.calls import workers
-from actors.calls.call import Call, Lane
+from actors.calls.call import Call, Priority
 from actors.calls.call_queue import CallQueue
-from actors.calls.circuit_breaker import Breaker
+from actors.calls.circuit_breaker import CircuitBreaker
 from actors.telemetry.stats import FlowStats
 from adapters.core.model import ObjectRef, Record
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 
 def test_workers_pause_only_for_a_dispatcher_that_is_behind_and_never_stop(monkeypatch):
@@ -18,15 +18,15 @@ def test_workers_pause_only_for_a_dispatcher_that_is_behind_and_never_stop(monke
     clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: happened.append("pause"))
     monkeypatch.setattr(workers, "time", clock)
     target = SimpleNamespace(workers=1, renew=lambda record: happened.append(record.id))
-    calls = CallQueue(Breaker("toy", 1), FlowStats(), batch_size=1, refill_rate=1)
+    calls = CallQueue(CircuitBreaker("toy", 1), FlowStats(), batch_size=1, refill_rate=1)
     pool = workers.Workers("toy", target, calls, lambda: next(backlogs))
     for name in "abcd":
         record = Record(name, ObjectRef("Service", "shop", "cart"), None)
-        pool.submit(Call(Lane.RENEW, record, SimpleNamespace(tell=answers.put), due=0))
+        pool.submit(Call(Priority.RENEW, record, SimpleNamespace(tell=answers.put), due=0))
 
     pool.start()
     for _ in range(4):
-        answers.get(timeout=PATIENCE)
+        answers.get(timeout=TIMEOUT)
 
-    assert pool.stop(time.monotonic() + PATIENCE)
+    assert pool.stop(time.monotonic() + TIMEOUT)
     assert happened == ["a", "b", "pause", "c", "pause", "d"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adapters.core.errors import Rejected, Unavailable
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.interfaces import Target, View
 from adapters.core.model import ABSENT, Desired, ObjectRef, Problem, Record, Subject
 from adapters.core.write_fence import Access
@@ -30,7 +30,7 @@ class App:
         return {key: Record(key, ref_of(name), self.label, at) for at, key in ids.items()}
 
 
-class AppFeed(Feed):
+class AppInformer(Informer):
     def __init__(self, clock, kind=KIND, namespace=None):
         super().__init__(kind, namespace)
         self._clock = clock
@@ -103,9 +103,9 @@ class Store:
 class ToyTarget(Target):
     workers = 2
 
-    def __init__(self, store, gate):
+    def __init__(self, store, fence):
         self.store = store
-        self.gate = gate
+        self.fence = fence
 
     def register(self, record):
         self._begin("register", record.id, Access.CHANGE)
@@ -141,7 +141,7 @@ class ToyTarget(Target):
         return None if traces is None else traces & {record.id for record in missing}
 
     def _begin(self, verb, key, access):
-        self.gate.require(access)
+        self.fence.require(access)
         self.store.requests.append(Request(self.store.clock(), verb, key))
         if verb in self.store.down or key in self.store.chokes_on:
             raise Unavailable("it is down")

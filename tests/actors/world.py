@@ -8,7 +8,7 @@ from dataclasses import replace
 from actors.app.settings import TimingSettings
 from actors.calls.call import perform, take_listing
 from actors.calls.call_queue import CallQueue
-from actors.calls.circuit_breaker import Breaker
+from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.workers import answers_ping
 from actors.context import Context
 from actors.flow import Flow
@@ -17,11 +17,11 @@ from actors.root import RootActor
 from actors.runtime.dispatcher import NEVER, Dispatcher
 from actors.runtime.pooled import tell
 from actors.runtime.supervision import System
-from actors.telemetry.log_writer import Journal
+from actors.telemetry.log_writer import LogWriter
 from actors.telemetry.stats import FlowStats
 from adapters.core.interfaces import Source
-from adapters.core.write_fence import Gate
-from tests.actors.toys import KIND, App, AppFeed, AppView, Store, ToyTarget
+from adapters.core.write_fence import WriteFence
+from tests.actors.toys import KIND, App, AppInformer, AppView, Store, ToyTarget
 
 
 def addresses(count, first=0):
@@ -56,7 +56,7 @@ class VirtualWorkers:
             self._busy += 1
             for call in batch:
                 self._world.on_call(call)
-            self._later(batch[0].lane.verb, self._finish, batch)
+            self._later(batch[0].priority.verb, self._finish, batch)
 
     def _finish_ping(self, _):
         self._busy -= 1
@@ -96,11 +96,11 @@ class World:
 
     def start(self, *, leading=True, listed=True):
         """A new process. Any earlier one is gone as after kill -9."""
-        self.dispatcher, self.journal = Dispatcher(self.clock), Journal(self._output)
-        self.gate, self.stats = Gate(clock=self.clock), FlowStats()
-        self.target = ToyTarget(self.store, self.gate)
+        self.dispatcher, self.log_writer = Dispatcher(self.clock), LogWriter(self._output)
+        self.fence, self.stats = WriteFence(clock=self.clock), FlowStats()
+        self.target = ToyTarget(self.store, self.fence)
         self.target.listing_lag = self._listing_lag
-        breaker = Breaker("toy", self.timing.retry_interval)
+        breaker = CircuitBreaker("toy", self.timing.retry_interval)
         queue = CallQueue(
             breaker,
             self.stats,
@@ -110,18 +110,18 @@ class World:
         self.workers = VirtualWorkers(self, self.target, queue)
         flow = Flow("toy", self.new_source(), self.target, self.covers)
         publish = lambda *event: self.published.append(event)  # noqa: E731
-        context = Context(flow, self.timing, self.workers, self.stats, self.gate, publish)
+        context = Context(flow, self.timing, self.workers, self.stats, self.fence, publish)
         self.root = RootActor(
             [context], leading=leading, snapshot_interval=300, stopped=lambda: None
         )
-        self.root.launch(System(self.dispatcher, self.journal))
+        self.root.launch(System(self.dispatcher, self.log_writer))
         if listed:
             self.relist()
         return self
 
     def new_source(self):
-        self.feed = AppFeed(self.clock)
-        return Source((KIND,), AppView, [self.feed], debounce=self._debounce)
+        self.informer = AppInformer(self.clock)
+        return Source((KIND,), AppView, [self.informer], debounce=self._debounce)
 
     def run(self, seconds=1.0):
         end = self.now + seconds
@@ -138,15 +138,15 @@ class World:
     def put(self, name, *, announced=True, **fields):
         self.apps[name] = replace(self.apps.get(name, App()), **fields)
         if announced:
-            self.feed.put(name, self.apps[name])
+            self.informer.put(name, self.apps[name])
 
     def delete(self, name, *, announced=True):
         self.apps.pop(name, None)
         if announced:
-            self.feed.put(name, None)
+            self.informer.put(name, None)
 
     def relist(self):
-        self.feed.replace(dict(self.apps))
+        self.informer.replace(dict(self.apps))
 
     def tell(self, message):
         tell(self.root.actor_ref, message)
@@ -174,6 +174,6 @@ class World:
         tell(actor.actor_ref, "anything")
 
     def events(self, msg):
-        self.journal.flush()
+        self.log_writer.flush()
         events = map(json.loads, self._output.getvalue().splitlines())
         return [event for event in events if event["msg"] == msg]

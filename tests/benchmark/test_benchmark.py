@@ -6,10 +6,10 @@ from scripts.programs.benchmark.figures import Figure, percentile
 from tests.harness.servers.kubernetes import ControlPlane
 
 
-def test_a_small_run_fills_the_stand_in(real_server, tmp_path):
+def test_a_small_run_fills_the_fake(real_server, tmp_path):
     with ControlPlane(controllers=()) as plane:
         bench = Bench(plane, tmp_path, Plan(instances=200, repeats=1))
-        filled = {figure.what: figure for figure in filling.standin(bench)}
+        filled = {figure.what: figure for figure in filling.fake(bench)}
     assert filled.keys() == {"svcmirror, 200 instances", "bare loop", "times the bare loop"}
     assert all(len(figure.samples) == 1 for figure in filled.values())
 

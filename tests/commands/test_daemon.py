@@ -11,7 +11,7 @@ import pytest
 from actors.app.flows.namespaces import missing_namespaces
 from actors.app.settings import ClusterSettings, Settings
 from adapters.core.model import OWNER_KEY
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from tests.harness.servers.tools import ROOT, tool
 from tests.harness.support.accounts import rule
@@ -43,8 +43,8 @@ def test_without_a_cluster_it_is_live_but_not_ready_and_stops_cleanly(svcmirror,
     assert "Traceback" not in daemon.output
 
 
-def test_metrics_follow_the_records_and_name_no_instance(cluster, web, mirror, eureka_standin):
-    daemon = mirror("--to-eureka", eureka_standin.url)
+def test_metrics_follow_the_records_and_name_no_instance(cluster, web, mirror, eureka_fake):
+    daemon = mirror("--to-eureka", eureka_fake.url)
     eventually_equal(lambda: daemon.metric("svcmirror_records_registered", flow="eureka"), 2)
     daemon.wait_ready()
     cluster.set_ready(web[0], ready=False)
@@ -58,21 +58,21 @@ def test_metrics_follow_the_records_and_name_no_instance(cluster, web, mirror, e
     assert daemon.events("heartbeat") == []
 
 
-def test_a_registry_that_is_down_fails_neither_probe(web, mirror, eureka_standin):
-    eureka_standin.fail(503)
-    daemon = mirror("--to-eureka", eureka_standin.url)
+def test_a_registry_that_is_down_fails_neither_probe(web, mirror, eureka_fake):
+    eureka_fake.fail(503)
+    daemon = mirror("--to-eureka", eureka_fake.url)
     assert "503" in daemon.wait_for("listing failed")["error"]
     eventually_equal(lambda: daemon.metric("svcmirror_target_up"), 0)
     daemon.wait_ready()
     assert daemon.probe("/healthz") == 200
-    eureka_standin.heal()
-    eventually_equal(eureka_standin.addresses, sorted(pod.ip for pod in web))
+    eureka_fake.heal()
+    eventually_equal(eureka_fake.addresses, sorted(pod.ip for pod in web))
 
 
-def test_a_stop_ends_even_while_the_registry_hangs(web, mirror, eureka_standin):
-    daemon = mirror("--to-eureka", eureka_standin.url, "--on-exit=keep", "--eureka-timeout=1h")
-    eventually(lambda: len(eureka_standin.addresses()) == 2)
-    eureka_standin.freeze()
+def test_a_stop_ends_even_while_the_registry_hangs(web, mirror, eureka_fake):
+    daemon = mirror("--to-eureka", eureka_fake.url, "--on-exit=keep", "--eureka-timeout=1h")
+    eventually(lambda: len(eureka_fake.addresses()) == 2)
+    eureka_fake.freeze()
     daemon.signal(signal.SIGINT)
     assert daemon.wait() == 0
     assert daemon.events("actor stopped")[-1]["role"] == "root"
@@ -89,10 +89,10 @@ def test_a_kubeconfigs_embedded_files_are_not_left_on_disk(cluster, mirror, tmp_
     assert (daemon.stop(), list(temporary.iterdir())) == (0, [])
 
 
-def test_the_owner_is_the_clusters_identity(cluster, web, svcmirror, eureka_standin):
+def test_the_owner_is_the_clusters_identity(cluster, web, svcmirror, eureka_fake):
     scope = ["--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace]
-    svcmirror.start("--to-eureka", eureka_standin.url, *scope)
-    instance = eventually(eureka_standin.instances)[0]
+    svcmirror.start("--to-eureka", eureka_fake.url, *scope)
+    instance = eventually(eureka_fake.instances)[0]
     system = cluster.api.request("GET", "/api/v1/namespaces/kube-system")
     assert instance["metadata"][OWNER_KEY] == system["metadata"]["uid"]
 
@@ -105,19 +105,19 @@ def test_where_the_identity_cannot_be_read_an_owner_is_required(cluster, svcmirr
 
 
 def test_namespaces_that_do_not_exist_are_named_and_all_else_goes_on(
-    cluster, web, mirror, eureka_standin
+    cluster, web, mirror, eureka_fake
 ):
     typos = "--namespace", "prdo", "--exclude-namespace", "dve", "--import-namespace", "imprts"
-    imports = "--from-eureka", eureka_standin.url, "--import-as", "service"
-    daemon = mirror("--to-eureka", eureka_standin.url, *imports, *typos)
+    imports = "--from-eureka", eureka_fake.url, "--import-as", "service"
+    daemon = mirror("--to-eureka", eureka_fake.url, *imports, *typos)
     assert "--import-namespace" in daemon.wait_for(namespace="imprts")["error"]
     named = [event["namespace"] for event in daemon.events("namespace not found")]
     assert named == ["prdo", "dve", "imprts"]
-    eventually_equal(eureka_standin.addresses, sorted(pod.ip for pod in web))
+    eventually_equal(eureka_fake.addresses, sorted(pod.ip for pod in web))
 
 
-def test_plan_names_a_missing_namespace(cluster, svcmirror, eureka_standin):
-    options = "--kubeconfig", cluster.kubeconfig, "--to-eureka", eureka_standin.url
+def test_plan_names_a_missing_namespace(cluster, svcmirror, eureka_fake):
+    options = "--kubeconfig", cluster.kubeconfig, "--to-eureka", eureka_fake.url
     done = svcmirror.run("plan", "--strict", *options, "--namespace", "prdo")
     assert (done.returncode, "prdo" in done.stderr) == (1, True)
 
@@ -126,27 +126,25 @@ def test_without_the_right_to_read_a_namespace_it_is_not_called_missing(cluster)
     settings = Settings([ClusterSettings(namespace=("prdo", cluster.namespace))])
 
     def missing(kubeconfig):
-        kube = KubeClient(Gate(read_only=True), kubeconfig=str(kubeconfig))
+        kube = KubeClient(WriteFence(read_only=True), kubeconfig=str(kubeconfig))
         return [each.name for each in missing_namespaces(settings, kube)]
 
     assert missing(cluster.kubeconfig) == ["prdo"]
     assert missing(cluster.account("narrow", READER).kubeconfig) == []
 
 
-def test_a_stop_on_a_terminal_says_how_to_remove_the_records(
-    cluster, web, svcmirror, eureka_standin
-):
+def test_a_stop_on_a_terminal_says_how_to_remove_the_records(cluster, web, svcmirror, eureka_fake):
     screen, terminal = os.openpty()
     to_terminal = ["/bin/sh", "-c", f'exec "$@" 2>{os.ttyname(terminal)}', "sh", *FROM_CHECKOUT]
     runner = Svcmirror(svcmirror.home, to_terminal)
-    url = eureka_standin.url.replace("://", "://admin:hunter2@")
+    url = eureka_fake.url.replace("://", "://admin:hunter2@")
     scope = "--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace
     with contextlib.closing(runner), io.FileIO(screen) as shown, io.FileIO(terminal, "w") as end:
         daemon = runner.start("--to-eureka", url, *scope, env={"PYTHONPATH": str(ROOT)})
-        eventually(lambda: len(eureka_standin.addresses()) == 2)
+        eventually(lambda: len(eureka_fake.addresses()) == 2)
         assert daemon.stop() == 0
         end.write(b"\n")  # So that the read returns even if nothing was said.
         said = shown.read(4096).decode()
     assert "svcmirror purge" in said
     assert "hunter2" not in said
-    assert len(eureka_standin.addresses()) == 2
+    assert len(eureka_fake.addresses()) == 2

@@ -27,38 +27,38 @@ spec: {selector: {app: web}, ports: [{name: http, port: 80}]}
 
 
 @pytest.fixture
-def command(cluster, owner, svcmirror, eureka_standin):
+def command(cluster, owner, svcmirror, eureka_fake):
     def run(*words, **options):
         scope = ["--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace]
-        flow = ["--to-eureka", eureka_standin.url, "--owner", owner]
+        flow = ["--to-eureka", eureka_fake.url, "--owner", owner]
         return svcmirror.run(*scope, *flow, *words, **options)
 
     return run
 
 
 @pytest.fixture
-def mirrored(cluster, mirror, eureka_standin):
+def mirrored(cluster, mirror, eureka_fake):
     """Three Pods of `web`, registered by a daemon that has since died."""
     cluster.service("web", ports={"http": 8080})
     pods = cluster.pods("web", 3)
-    daemon = mirror("--to-eureka", eureka_standin.url, "--heartbeat-interval", "30s")
-    eventually(lambda: sum("app" in i["metadata"] for i in eureka_standin.instances()) == 3)
+    daemon = mirror("--to-eureka", eureka_fake.url, "--heartbeat-interval", "30s")
+    eventually(lambda: sum("app" in i["metadata"] for i in eureka_fake.instances()) == 3)
     daemon.kill()
     return pods
 
 
-def changes(eureka_standin):
-    return [write for write in eureka_standin.writes() if write.verb != "renew"]
+def changes(eureka_fake):
+    return [write for write in eureka_fake.writes() if write.verb != "renew"]
 
 
-def test_plan_shows_each_difference_and_writes_nothing(cluster, mirrored, command, eureka_standin):
+def test_plan_shows_each_difference_and_writes_nothing(cluster, mirrored, command, eureka_fake):
     gone, edited, same = mirrored
     cluster.service("typo", ports={"http": 80}, annotations={"svcmirror/weight": "heavy"})
     cluster.remove(gone)
     cluster.label("Pod", edited.name, {"track": "canary"})
     new = cluster.pod("new", app="web")
     eventually_equal(lambda: cluster.ready_addresses("web"), {edited.ip, same.ip, new.ip})
-    before = changes(eureka_standin)
+    before = changes(eureka_fake)
 
     result = command("plan", "-o", "json", "--leader-elect", "--lease-namespace", cluster.namespace)
     (planned,) = json.loads(result.stdout)["flows"]
@@ -67,12 +67,12 @@ def test_plan_shows_each_difference_and_writes_nothing(cluster, mirrored, comman
     assert (planned["unchanged"], result.returncode) == (1, 0)
     assert "heavy" in planned["problems"][0]["cause"]
     assert "1 to add, 1 to change, 1 to remove, 1 unchanged" in command("plan").stdout
-    assert changes(eureka_standin) == before
+    assert changes(eureka_fake) == before
     assert (cluster.list("Lease"), cluster.events("typo")) == ([], [])
 
 
-def test_plan_fails_rather_than_take_a_dead_registry_for_an_empty_one(command, eureka_standin):
-    eureka_standin.fail(503)
+def test_plan_fails_rather_than_take_a_dead_registry_for_an_empty_one(command, eureka_fake):
+    eureka_fake.fail(503)
     result = command("plan")
     assert (result.returncode, result.stdout) == (1, "")
     assert "503" in result.stderr
@@ -94,9 +94,9 @@ def test_plan_warns_of_a_value_that_a_cluster_would_refuse(svcmirror):
     assert (result.returncode, "svcmirror/weight" in result.stderr) == (1, True)
 
 
-def test_explain_gives_the_cause_that_the_event_gives(cluster, mirror, command, eureka_standin):
+def test_explain_gives_the_cause_that_the_event_gives(cluster, mirror, command, eureka_fake):
     cluster.service("web", ports={"http": 8080}, annotations={"svcmirror/port": "htp"})
-    mirror("--to-eureka", eureka_standin.url)
+    mirror("--to-eureka", eureka_fake.url)
     event = eventually(lambda: [e for e in cluster.list("Event") if "htp" in e["message"]])[0]
     answer = command("explain", f"{cluster.namespace}/web").stdout
     assert "is not mirrored" in answer
@@ -104,24 +104,24 @@ def test_explain_gives_the_cause_that_the_event_gives(cluster, mirror, command, 
     assert "mend: " in answer
 
 
-def test_explain_shows_where_each_record_stands(cluster, mirrored, command, eureka_standin):
-    lost = eureka_standin.instances()[0]["instanceId"]
-    eureka_standin.evict("web", lost)
+def test_explain_shows_where_each_record_stands(cluster, mirrored, command, eureka_fake):
+    lost = eureka_fake.instances()[0]["instanceId"]
+    eureka_fake.evict("web", lost)
     answer = command("explain", f"{cluster.namespace}/web").stdout
     assert "is mirrored as 3 records" in answer
     assert (answer.count(": registered\n"), f"{lost}: not registered" in answer) == (2, True)
     assert "no such object" in command("explain", f"{cluster.namespace}/absent").stdout
 
 
-def test_purge_asks_first_and_removes_only_our_records(mirrored, command, eureka_standin):
-    eureka_standin.register("web", "by-hand", ip="10.9.9.9")
+def test_purge_asks_first_and_removes_only_our_records(mirrored, command, eureka_fake):
+    eureka_fake.register("web", "by-hand", ip="10.9.9.9")
     assert command("purge", input="n\n").returncode == 1
     assert "0 to remove" in command("purge", "--yes", "--installation", "other").stdout
-    assert len(eureka_standin.instances()) == 4
+    assert len(eureka_fake.instances()) == 4
     assert command("purge", input="y\n").returncode == 0
-    assert eureka_standin.addresses() == ["10.9.9.9"]
+    assert eureka_fake.addresses() == ["10.9.9.9"]
 
 
-def test_purge_works_after_the_cluster_is_gone(mirrored, svcmirror, owner, eureka_standin):
-    result = svcmirror.run("purge", "--yes", "--to-eureka", eureka_standin.url, "--owner", owner)
-    assert (result.returncode, eureka_standin.instances()) == (0, [])
+def test_purge_works_after_the_cluster_is_gone(mirrored, svcmirror, owner, eureka_fake):
+    result = svcmirror.run("purge", "--yes", "--to-eureka", eureka_fake.url, "--owner", owner)
+    assert (result.returncode, eureka_fake.instances()) == (0, [])

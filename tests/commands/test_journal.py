@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from actors.telemetry.log_writer import Journal, JournalHandler, json_line, text_line
+from actors.telemetry.log_writer import LogHandler, LogWriter, json_line, text_line
 from adapters.core.redaction import register_secret
 
 NASTY = 'two\nlines \x1b[31m "quoted" \udc80'
@@ -15,7 +15,7 @@ NASTY = 'two\nlines \x1b[31m "quoted" \udc80'
 
 def written(formatter, *events):
     stream = io.BytesIO()
-    log = Journal(stream, formatter=formatter)
+    log = LogWriter(stream, formatter=formatter)
     for fields in events:
         log.write(logging.INFO, "something", fields)
     log.flush()
@@ -52,7 +52,7 @@ def test_a_secret_is_hidden_in_every_field_but_those_that_name_an_actor():
 
 def test_lines_that_nobody_reads_are_bounded_in_bytes_and_counted():
     stream = io.BytesIO()
-    log = Journal(stream)
+    log = LogWriter(stream)
     tracemalloc.start()
     try:
         for number in range(640):  # 64 MB in all.
@@ -76,7 +76,7 @@ def test_a_pipe_that_takes_a_little_at_a_time_gets_whole_lines():
             return super().write(data[:40])
 
     stream = Narrow()
-    log = Journal(stream)
+    log = LogWriter(stream)
     log.write(logging.INFO, "something", {})
     log.flush()
     assert json.loads(stream.getvalue())["run"] == log.run
@@ -84,8 +84,8 @@ def test_a_pipe_that_takes_a_little_at_a_time_gets_whole_lines():
 
 def test_a_logger_keeps_its_extra_fields_and_its_traceback():
     stream = io.BytesIO()
-    log, logger = Journal(stream), logging.Logger("own")
-    logger.addHandler(JournalHandler(log))
+    log, logger = LogWriter(stream), logging.Logger("own")
+    logger.addHandler(LogHandler(log))
     logger.warning("it failed", extra={"flow": "eureka"}, exc_info=ValueError("why"))
     log.flush()
     event = json.loads(stream.getvalue())

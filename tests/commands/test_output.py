@@ -11,7 +11,7 @@ from adapters.core.redaction import register_secret
 from tests.commands.test_inspection import MANIFESTS
 from tests.harness.servers.tools import ROOT
 from tests.harness.support.daemon import FROM_CHECKOUT
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 
 def test_a_secret_that_json_would_escape_is_hidden_too(capsys):
@@ -45,6 +45,6 @@ def test_a_reader_that_has_gone_gives_no_traceback(line):
             stdout=gone,
             stderr=subprocess.PIPE,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
         )
     assert (result.returncode, result.stderr) == (1, "")

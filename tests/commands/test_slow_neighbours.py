@@ -15,7 +15,7 @@ from tests.harness.servers.base import direct_session
 from tests.harness.servers.tools import ROOT
 from tests.harness.support.daemon import FROM_CHECKOUT
 from tests.harness.support.ports import LOOPBACK, free_port
-from tests.harness.support.waiting import PATIENCE, eventually
+from tests.harness.support.waiting import TIMEOUT, eventually
 
 pytestmark = pytest.mark.server
 
@@ -33,7 +33,7 @@ def test_probes_answer_beside_1500_slow_clients(svcmirror):
     address = LOOPBACK, daemon.wait_for("listening")["port"]
     with contextlib.ExitStack() as clients:
         for number in range(1500):
-            client = clients.enter_context(socket.create_connection(address, PATIENCE))
+            client = clients.enter_context(socket.create_connection(address, TIMEOUT))
             client.sendall(b"GET /healthz HTTP/1.1\r\nX-Slow: ")
             if number % 500 == 499:
                 assert daemon.probe("/healthz") == 200
@@ -44,7 +44,7 @@ def test_probes_answer_beside_1500_slow_clients(svcmirror):
 def test_a_request_may_come_in_pieces_and_nonsense_harms_nobody(svcmirror):
     daemon = svcmirror.start(*without_servers())
     address = LOOPBACK, daemon.wait_for("listening")["port"]
-    with socket.create_connection(address, PATIENCE) as client:
+    with socket.create_connection(address, TIMEOUT) as client:
         client.sendall(b"GET /heal")
         for nonsense in (b"\xff\x00\n\n", b"GET /" + b"x" * 100_000, b""):
             with socket.create_connection(address) as other, contextlib.suppress(ConnectionError):
@@ -76,11 +76,11 @@ def test_an_output_that_takes_nothing_neither_stops_it_nor_spoils_its_exit(outpu
 
         def is_live():
             with direct_session() as session, contextlib.suppress(OSError):
-                return session.get(f"http://{address}/healthz", timeout=PATIENCE).ok
+                return session.get(f"http://{address}/healthz", timeout=TIMEOUT).ok
 
         try:
             eventually(is_live)
             daemon.send_signal(signal.SIGTERM)
-            assert (daemon.communicate(timeout=PATIENCE)[1], daemon.returncode) == (b"", 0)
+            assert (daemon.communicate(timeout=TIMEOUT)[1], daemon.returncode) == (b"", 0)
         finally:
             daemon.kill()

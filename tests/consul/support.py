@@ -4,10 +4,10 @@ import contextlib
 import re
 
 from adapters.core.text import path_segment
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.registries.consul.client import ConsulAccess, ConsulClient
 from tests.harness.servers.tools import ROOT
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 
 def documented_policy(option):
@@ -25,9 +25,11 @@ def token_environment(consul, option):
     return {"CONSUL_HTTP_TOKEN": token} if token else {}
 
 
-def client_of(url, token=None, gate=None, **options):
+def client_of(url, token=None, fence=None, **options):
     options.setdefault("access", ConsulAccess(token=token))
-    return ConsulClient(url, option="--to-consul", gate=gate or Gate(), timeout=PATIENCE, **options)
+    return ConsulClient(
+        url, option="--to-consul", fence=fence or WriteFence(), timeout=TIMEOUT, **options
+    )
 
 
 @contextlib.contextmanager

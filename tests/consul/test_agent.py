@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from adapters.core.errors import Rejected, Unavailable
-from adapters.core.model import Mark, ObjectRef
+from adapters.core.model import ObjectRef, OwnerMark
 from adapters.registries.consul.agent import ConsulAgent
 from adapters.registries.consul.agent_service import AgentService, Check, agent_record, registration
 from adapters.registries.consul.protocol_rule import ProtocolRule
@@ -27,11 +27,11 @@ class TestAgent(TargetContract):
     @pytest.fixture
     def connect(self, server):
         token = smallest_token(server, "--consul-agent")
-        return lambda mark, gate: ConsulAgent(client_of(server.url, token, gate), mark)
+        return lambda mark, fence: ConsulAgent(client_of(server.url, token, fence), mark)
 
     @pytest.fixture
     def connect_nowhere(self, dead_url):
-        return lambda mark, gate: ConsulAgent(client_of(dead_url, gate=gate), mark)
+        return lambda mark, fence: ConsulAgent(client_of(dead_url, fence=fence), mark)
 
     def record(self, target, mark, name, version=1):
         checks = (Check("TTL", f"{version}h"),)
@@ -40,7 +40,7 @@ class TestAgent(TargetContract):
 
 @pytest.fixture
 def mark(owner):
-    return Mark(owner, "default", "consul-agent")
+    return OwnerMark(owner, "default", "consul-agent")
 
 
 @pytest.fixture

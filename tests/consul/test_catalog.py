@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from adapters.core.errors import Rejected, Unavailable
-from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.core.model import Instance, ObjectRef, OwnerMark
 from adapters.registries.consul import transaction
 from adapters.registries.consul.catalog import ConsulCatalog
 from tests.consul.support import client_of, smallest_token
@@ -16,16 +16,16 @@ class TestCatalog(RegistryContract):
     @pytest.fixture
     def connect(self, any_consul):
         token = smallest_token(any_consul, "--to-consul")
-        return lambda mark, gate: ConsulCatalog(client_of(any_consul.url, token, gate), mark)
+        return lambda mark, fence: ConsulCatalog(client_of(any_consul.url, token, fence), mark)
 
     @pytest.fixture
     def connect_nowhere(self, dead_url):
-        return lambda mark, gate: ConsulCatalog(client_of(dead_url, gate=gate), mark)
+        return lambda mark, fence: ConsulCatalog(client_of(dead_url, fence=fence), mark)
 
 
 @pytest.fixture
 def mark(owner):
-    return Mark(owner, "default", "consul")
+    return OwnerMark(owner, "default", "consul")
 
 
 @pytest.fixture

@@ -142,9 +142,9 @@ def test_plan_explain_and_purge(cluster, consul_acl, mirror, svcmirror, name, ow
 
 
 def test_a_frozen_registry_does_not_hold_up_the_other(
-    cluster, own_consul, eureka_standin, mirror, name
+    cluster, own_consul, eureka_fake, mirror, name
 ):
-    consul, eureka = own_consul, eureka_standin
+    consul, eureka = own_consul, eureka_fake
     cluster.service(name)
     pods = [cluster.pod(app=name)]
     mirror("--to-consul", consul.url, "--to-eureka", eureka.url)

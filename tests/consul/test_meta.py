@@ -5,11 +5,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from adapters.core.errors import Rejected
-from adapters.core.model import Mark, ObjectRef
+from adapters.core.model import ObjectRef, OwnerMark
 from adapters.registries.consul.meta import fitted
 
 SOURCE = ObjectRef("Service", "shop", "cart")
-FIXED = Mark("east", "default", "consul").metadata(SOURCE)
+FIXED = OwnerMark("east", "default", "consul").metadata(SOURCE)
 
 
 def test_keys_are_rewritten_and_none_is_lost_to_another():

@@ -6,7 +6,7 @@ import pytest
 
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import Hidden
-from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.core.model import Instance, ObjectRef, OwnerMark
 from adapters.registries.consul import acl
 from adapters.registries.consul.catalog import ConsulCatalog
 from adapters.registries.consul.client import ConsulClient
@@ -151,7 +151,7 @@ def test_an_exported_record_that_is_hidden_was_not_deregistered(consul_acl, toke
     writes = [rule("service_prefix", "", "write"), rule("node_prefix", "svcmirror-", "write")]
     token.allow(*writes)
     catalog = ConsulCatalog(
-        client_of(consul_acl.url, token.secret), Mark(owner, "default", "consul")
+        client_of(consul_acl.url, token.secret), OwnerMark(owner, "default", "consul")
     )
     hidden, gone = records = [
         catalog.shape(Instance(ObjectRef("Service", "shop", name), name, A, 80))

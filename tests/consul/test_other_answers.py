@@ -6,14 +6,14 @@ import json
 import pytest
 
 from adapters.core.errors import Unavailable
-from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.core.model import Instance, ObjectRef, OwnerMark
 from adapters.registries.consul.agent import ConsulAgent
 from adapters.registries.consul.agent_service import AgentService, Check, agent_record, registration
 from adapters.registries.consul.catalog import ConsulCatalog
 from tests.consul.support import client_of
 from tests.http.scripted import ScriptedServer, answer
 
-MARK = Mark("east", "default", "consul")
+MARK = OwnerMark("east", "default", "consul")
 SOURCE = ObjectRef("Service", "shop", "web")
 RECORD = agent_record(
     MARK, SOURCE, AgentService("web-80-web", "web", "10.0.0.1", 80, (), (Check("TTL", "30s"),))

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from adapters.core.errors import Unavailable
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.registries.consul.client import ConsulAccess, ConsulClient
 from adapters.registries.consul.health import instance_of
 from adapters.registries.consul.reader import CONNECTIONS, ConsulReader
@@ -17,11 +17,11 @@ READ_SERVICES = 'service_prefix "" { policy = "read" }'
 READ_NODES = 'node_prefix "" { policy = "read" }'
 
 
-def reader_of(url, gate=None, token=None):
+def reader_of(url, fence=None, token=None):
     client = ConsulClient(
         url,
         option="--from-consul",
-        gate=gate or Gate(),
+        fence=fence or WriteFence(),
         access=ConsulAccess(token=token),
         connections=CONNECTIONS,
     )

@@ -84,13 +84,13 @@ def test_on_real_servers_it_stays_up_until_interrupted(demo, scratch):
     running.signal(signal.SIGTERM)
     assert running.wait() == 0
     output = running.log.read_text()
-    assert "stand-in" not in output
+    assert "fake" not in output
     assert re.search(r"Consul \(DNS\) +10.1.0.6 10.1.0.7\n", output)
     assert_story_was_told(output, "Eureka")
     assert_nothing_is_left(scratch)
 
 
-def test_with_no_server_to_be_had_it_says_so_and_runs_on_stand_ins(demo, scratch, tmp_path):
+def test_with_no_server_to_be_had_it_says_so_and_runs_on_fakes(demo, scratch, tmp_path):
     (bare_path := tmp_path / "bin").mkdir()
     for program in ("bash", "dirname"):
         (bare_path / program).symlink_to(shutil.which(program))
@@ -101,7 +101,7 @@ def test_with_no_server_to_be_had_it_says_so_and_runs_on_stand_ins(demo, scratch
     status, output = running.wait(WHOLE_DEMO), running.log.read_text()
     assert status == 0, output
     assert "Kubernetes is not available: etcd is not on PATH" in output
-    assert "Kubernetes (stand-in): " in output
+    assert "Kubernetes (fake): " in output
     assert "goes on without Consul" in output
-    assert_story_was_told(output, r"Eureka \(stand-in\)")
+    assert_story_was_told(output, r"Eureka \(fake\)")
     assert_nothing_is_left(scratch)

@@ -74,8 +74,8 @@ def test_each_fault_fires_its_own_alert_and_health_fires_none(tmp_path):
         assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_the_rules_use_only_metrics_that_are_served(mirror, eureka_standin):
-    daemon = mirror("--to-eureka", eureka_standin.url)
+def test_the_rules_use_only_metrics_that_are_served(mirror, eureka_fake):
+    daemon = mirror("--to-eureka", eureka_fake.url)
     daemon.wait_ready()
     served = set(re.findall(r"^\w+", daemon.get("/metrics").text, re.MULTILINE))
     assert set(re.findall(r"svcmirror_\w+", RULES.read_text())) <= served

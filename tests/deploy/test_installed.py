@@ -53,19 +53,19 @@ def install(cluster, svcmirror, tmp_path):
     helm("uninstall", "prod", *where)
 
 
-def test_one_namespace_is_mirrored_and_explained(cluster, install, svcmirror, eureka_standin):
+def test_one_namespace_is_mirrored_and_explained(cluster, install, svcmirror, eureka_fake):
     cluster.service("web")
     pod = cluster.pod("web-1", app="web")
     cluster.service("typo", annotations={"svcmirror/weight": "heavy"})
-    options = {"to-eureka": eureka_standin.url, "namespace": [cluster.namespace], "owner": "east"}
+    options = {"to-eureka": eureka_fake.url, "namespace": [cluster.namespace], "owner": "east"}
     daemon, env = install({"options": options})
 
-    eventually_equal(eureka_standin.addresses, [pod.ip])
-    assert eureka_standin.instances()[0]["metadata"]["svcmirror-installation"] == "prod"
+    eventually_equal(eureka_fake.addresses, [pod.ip])
+    assert eureka_fake.instances()[0]["metadata"]["svcmirror-installation"] == "prod"
     eventually(lambda: any("heavy" in event["message"] for event in cluster.list("Event")))
     assert "heavy" in svcmirror.run("explain", f"{cluster.namespace}/typo", env=env).stdout
     assert daemon.stop() == 0
-    assert eureka_standin.addresses() == [pod.ip]
+    assert eureka_fake.addresses() == [pod.ip]
 
 
 def test_a_whole_cluster_is_mirrored_with_a_token_from_a_secret(
@@ -87,29 +87,29 @@ def test_a_whole_cluster_is_mirrored_with_a_token_from_a_secret(
 @pytest.mark.parametrize(
     ("form", "kind"), [("service-entry", "ServiceEntry"), ("service", "EndpointSlice")]
 )
-def test_imports_are_written_and_removed(cluster, install, istio, eureka_standin, form, kind):
-    eureka_standin.register("orders", "vm-1")
-    options = {"from-eureka": eureka_standin.url, "import-as": form, "import-interval": "200ms"}
+def test_imports_are_written_and_removed(cluster, install, istio, eureka_fake, form, kind):
+    eureka_fake.register("orders", "vm-1")
+    options = {"from-eureka": eureka_fake.url, "import-as": form, "import-interval": "200ms"}
     install({"options": options | {"import-namespace": cluster.namespace}})
     eventually(lambda: "10.9.9.9" in str(cluster.list(kind)))
-    eureka_standin.register("billing", "vm-2", ip="10.9.9.8")
+    eureka_fake.register("billing", "vm-2", ip="10.9.9.8")
     eventually(lambda: "10.9.9.8" in str(cluster.list(kind)))  # Or it looks like a restart.
-    eureka_standin.evict("orders", "vm-1")
+    eureka_fake.evict("orders", "vm-1")
     eventually(lambda: "10.9.9.9" not in str(cluster.list(kind)))
 
 
 def test_a_new_pod_that_cannot_reach_the_cluster_renews(
-    cluster, install, svcmirror, eureka_standin, tmp_path
+    cluster, install, svcmirror, eureka_fake, tmp_path
 ):
     cluster.service("web", labels={"test": cluster.namespace})
     pod = cluster.pod("web-1", app="web")
-    options = {"to-eureka": eureka_standin.url, "selector": f"test={cluster.namespace}"}
+    options = {"to-eureka": eureka_fake.url, "selector": f"test={cluster.namespace}"}
     daemon, env = install({"options": options | {"lease-duration": "3s"}})
-    eventually_equal(eureka_standin.addresses, [pod.ip])
+    eventually_equal(eureka_fake.addresses, [pod.ip])
     assert list((tmp_path / "state/svcmirror").iterdir())
     daemon.kill()
 
-    since = eureka_standin.counts()["writes"]
+    since = eureka_fake.counts()["writes"]
     nowhere = ["--kube-server", f"https://127.0.0.1:{free_port()}", "--listen", "127.0.0.1:0"]
     svcmirror.start(*nowhere, env=env | {"XDG_STATE_HOME": str(tmp_path / "empty")})
-    eventually(lambda: eureka_standin.writes("renew", since=since))
+    eventually(lambda: eureka_fake.writes("renew", since=since))

@@ -2,11 +2,11 @@ import contextlib
 
 import pytest
 
-from adapters.core.model import Instance, Mark, ObjectRef
-from adapters.core.write_fence import Gate
+from adapters.core.model import Instance, ObjectRef, OwnerMark
+from adapters.core.write_fence import WriteFence
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.registry import EurekaRegistry
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 from tests.http.scripted import ScriptedServer
 
 
@@ -27,9 +27,9 @@ def registry(owner):
     with contextlib.ExitStack() as stack:
 
         def connect(urls, **options):
-            options = {"gate": Gate(), "timeout": PATIENCE, **options}
+            options = {"fence": WriteFence(), "timeout": TIMEOUT, **options}
             client = EurekaClient(urls, option="--to-eureka", **options)
-            target = EurekaRegistry(client, Mark(owner, "default", "eureka"))
+            target = EurekaRegistry(client, OwnerMark(owner, "default", "eureka"))
             stack.callback(target.close)
             return target
 
@@ -48,7 +48,7 @@ def to_eureka(mirror):
 
     def start(urls, *args, **options):
         env = {
-            "SVCMIRROR_EUREKA_TIMEOUT": f"{PATIENCE:g}s",
+            "SVCMIRROR_EUREKA_TIMEOUT": f"{TIMEOUT:g}s",
             "SVCMIRROR_HEARTBEAT_INTERVAL": "300ms",
         }
         return mirror("--to-eureka", urls, *args, env=env, **options)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from adapters.core.errors import BadSetting, Fenced, Rejected, Unavailable
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, basic_auth
 from tests.http.scripted import answer
 
@@ -116,14 +116,14 @@ def test_an_unknown_or_refused_record_is_no_reason_to_change_nodes(serve, regist
 
 
 def test_a_leader_deposed_in_mid_call_does_not_try_the_next_node(serve, registry, instance):
-    gate = Gate()
+    fence = WriteFence()
 
     def depose(connection):
-        gate.close()
+        fence.close()
         connection.sendall(answer(500))
 
     first, second = serve(depose), serve(answer())
-    target = registry(f"{first.url}/eureka,{second.url}/eureka", gate=gate)
+    target = registry(f"{first.url}/eureka,{second.url}/eureka", fence=fence)
     with pytest.raises(Fenced):
         target.deregister(target.shape(instance))
     assert second.requests == []

@@ -4,15 +4,15 @@ from adapters.registries.eureka import shapes
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.registry import EurekaRegistry
 from tests.harness.contracts.target import RegistryContract
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 
 class TestEureka(RegistryContract):
     shape = staticmethod(shapes.standard)
 
     def connector(self, url):
-        def connect(mark, gate):
-            client = EurekaClient(url, option="--to-eureka", gate=gate, timeout=PATIENCE)
+        def connect(mark, fence):
+            client = EurekaClient(url, option="--to-eureka", fence=fence, timeout=TIMEOUT)
             return EurekaRegistry(client, mark, shape=self.shape)
 
         return connect

@@ -22,12 +22,12 @@ import re, sys
 from adapters.core.errors import Unavailable
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.registry import EurekaRegistry
-from adapters.core.write_fence import Gate
-from adapters.core.model import Mark
+from adapters.core.write_fence import WriteFence
+from adapters.core.model import OwnerMark
 
-client = EurekaClient(sys.argv[1], option="--to-eureka", gate=Gate(), timeout=300)
+client = EurekaClient(sys.argv[1], option="--to-eureka", fence=WriteFence(), timeout=300)
 try:
-    print(len(EurekaRegistry(client, Mark("o", "i", "f")).records()))
+    print(len(EurekaRegistry(client, OwnerMark("o", "i", "f")).records()))
 except Unavailable as error:
     print(error)
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
@@ -109,9 +109,9 @@ def test_every_other_call_has_a_smaller_limit(serve, registry, instance, verb):
         getattr(target, verb)(*arguments)
 
 
-def test_a_node_whose_listing_breaks_off_adds_nothing(serve, eureka_standin, registry, instance):
-    target = registry(eureka_standin.url)
+def test_a_node_whose_listing_breaks_off_adds_nothing(serve, eureka_fake, registry, instance):
+    target = registry(eureka_fake.url)
     target.register(real := target.shape(instance))
     ghost = target.shape(instance._replace(port=1))
     broken = serve(answer(200, HEAD + orjson.dumps(ghost.content.to_json(ghost.id, 1))))
-    assert registry(f"{broken.url}/eureka,{eureka_standin.url}").records() == [real]
+    assert registry(f"{broken.url}/eureka,{eureka_fake.url}").records() == [real]

@@ -141,31 +141,31 @@ def test_what_a_clean_stop_leaves(cluster, eureka, to_eureka, app, options, stop
     assert bool(eureka.instance(app, record["instanceId"])) == kept
 
 
-def test_leaving_eurekamirrors_shape_leaves_no_gap(cluster, eureka_standin, to_eureka, app):
+def test_leaving_eurekamirrors_shape_leaves_no_gap(cluster, eureka_fake, to_eureka, app):
     cluster.service(app)
     pod = cluster.pod(app=app)
-    daemon = to_eureka(eureka_standin.url, "--eureka-shape", "eurekamirror")
-    old = stored(eureka_standin, app, pod)["instanceId"]
+    daemon = to_eureka(eureka_fake.url, "--eureka-shape", "eurekamirror")
+    old = stored(eureka_fake, app, pod)["instanceId"]
     daemon.kill()
 
-    to_eureka(eureka_standin.url)
-    eventually_equal(lambda: [found["hostName"] for found in eureka_standin.instances()], [pod.ip])
-    changes = [(w.verb, w.id == old) for w in eureka_standin.writes() if w.verb != "renew"]
+    to_eureka(eureka_fake.url)
+    eventually_equal(lambda: [found["hostName"] for found in eureka_fake.instances()], [pod.ip])
+    changes = [(w.verb, w.id == old) for w in eureka_fake.writes() if w.verb != "renew"]
     assert changes == [("register", True), ("register", False), ("deregister", True)]
 
 
-def test_text_that_eureka_cannot_hold_harms_only_its_service(cluster, eureka_standin, to_eureka):
+def test_text_that_eureka_cannot_hold_harms_only_its_service(cluster, eureka_fake, to_eureka):
     cluster.service("cart", annotations={"svcmirror/meta.note": "good"})
     cluster.service("till", annotations={"svcmirror/meta.note": "bell\a"})
     cluster.pod(app="cart")
     cluster.pod(app="till")
-    daemon = to_eureka(eureka_standin.url)
-    eventually(lambda: eureka_standin.instances("cart"))
+    daemon = to_eureka(eureka_fake.url)
+    eventually(lambda: eureka_fake.instances("cart"))
 
     cluster.annotate("Service", "cart", {"svcmirror/meta.note": "bell\a"})
     path = f"eureka/{cluster.namespace}/cart"
     problem = daemon.wait_for("object has a problem", path=path, reason="RecordRejected")
     assert "control character" in problem["cause"]
     [new] = cluster.roll("cart")
-    eventually_equal(eureka_standin.addresses, ips(new))
-    assert stored(eureka_standin, "cart", new)["metadata"]["note"] == "good"
+    eventually_equal(eureka_fake.addresses, ips(new))
+    assert stored(eureka_fake, "cart", new)["metadata"]["note"] == "good"

@@ -82,44 +82,44 @@ def test_a_peer_takes_over_and_a_cluster_restarted_empty_is_refilled(
     eventually_equal(lambda: second.addresses(app), ips(staying, new))
 
 
-def test_a_hung_node_is_passed_over(cluster, eureka_standin, proxy, to_eureka, app):
+def test_a_hung_node_is_passed_over(cluster, eureka_fake, proxy, to_eureka, app):
     cluster.service(app)
     old = cluster.pod(app=app)
-    wire = proxy(eureka_standin.port)
-    to_eureka(f"{wire.url}/eureka,{eureka_standin.url}", "--eureka-timeout", "1s")
-    stored(eureka_standin, app, old)
+    wire = proxy(eureka_fake.port)
+    to_eureka(f"{wire.url}/eureka,{eureka_fake.url}", "--eureka-timeout", "1s")
+    stored(eureka_fake, app, old)
     wire.stall()
     [new] = cluster.roll(app)
-    eventually_equal(lambda: eureka_standin.addresses(app), ips(new))
+    eventually_equal(lambda: eureka_fake.addresses(app), ips(new))
 
 
-def test_what_changed_during_an_outage_is_written_after_it(cluster, eureka_standin, to_eureka, app):
+def test_what_changed_during_an_outage_is_written_after_it(cluster, eureka_fake, to_eureka, app):
     cluster.service(app)
     staying, going = cluster.pods(app, 2)
-    daemon = to_eureka(eureka_standin.url)
-    kept = stored(eureka_standin, app, staying)
-    stored(eureka_standin, app, going)
+    daemon = to_eureka(eureka_fake.url)
+    kept = stored(eureka_fake, app, staying)
+    stored(eureka_fake, app, going)
 
-    eureka_standin.fail(503)
+    eureka_fake.fail(503)
     cluster.remove(going)
     new = cluster.pod(app=app)
     eventually(lambda: "answered 503" in daemon.output)
-    eureka_standin.heal()
+    eureka_fake.heal()
 
-    eventually_equal(lambda: eureka_standin.addresses(app), ips(staying, new))
-    assert kept["instanceId"] not in {write.id for write in eureka_standin.writes("deregister")}
+    eventually_equal(lambda: eureka_fake.addresses(app), ips(staying, new))
+    assert kept["instanceId"] not in {write.id for write in eureka_fake.writes("deregister")}
 
 
 def test_a_registry_that_cannot_be_listed_is_still_written_and_renewed(
-    cluster, eureka_standin, proxy, to_eureka, app
+    cluster, eureka_fake, proxy, to_eureka, app
 ):
     """Netflix's server answers so for five minutes after it starts without peers."""
     cluster.service(app)
     pod = cluster.pod(app=app)
-    wire = proxy(eureka_standin.port)
+    wire = proxy(eureka_fake.port)
     wire.answer(403, matching="GET /eureka/v2/apps$")
     to_eureka(f"{wire.url}/eureka/v2")
-    renewed(eureka_standin, stored(eureka_standin, app, pod))
+    renewed(eureka_fake, stored(eureka_fake, app, pod))
 
 
 def test_the_dashboards_url_is_answered_with_the_apis(cluster, eureka, to_eureka):

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from tests.eureka.watching import ips, renewed, stored
-from tests.harness.fakes.eureka import EurekaStandIn
+from tests.harness.fakes.eureka import FakeEureka
 from tests.harness.servers.eureka import Eureka
 from tests.harness.support.ports import free_port
 from tests.harness.support.waiting import eventually, eventually_equal
@@ -14,10 +14,10 @@ SPLIT, HEALED = "eureka nodes are not replicating", "eureka nodes are replicatin
 
 
 @pytest.fixture
-def strangers(eureka_standin):
+def strangers(eureka_fake):
     """Two nodes that forward nothing."""
-    with EurekaStandIn() as other:
-        yield eureka_standin, other
+    with FakeEureka() as other:
+        yield eureka_fake, other
 
 
 def urls(*nodes):
@@ -182,9 +182,9 @@ def test_a_withdrawal_on_any_node_is_seen(strangers, registry, instance):
     assert registry(urls(*strangers)).deregistered([record]) == {record.id}
 
 
-def test_purge_fails_and_names_a_node_that_is_down(eureka_standin, svcmirror, owner):
+def test_purge_fails_and_names_a_node_that_is_down(eureka_fake, svcmirror, owner):
     dead_url = f"http://127.0.0.1:{free_port()}"
-    nodes = f"{eureka_standin.url},{dead_url}/eureka"
+    nodes = f"{eureka_fake.url},{dead_url}/eureka"
     result = svcmirror.run("purge", "--yes", "--owner", owner, "--to-eureka", nodes)
     assert result.returncode == 1
     assert f"may still have records: GET {dead_url}" in result.stdout

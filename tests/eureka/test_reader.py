@@ -7,20 +7,20 @@ import pytest
 
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignPort
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.reader import EurekaReader
 from tests.harness.contracts.reader import INTERVAL, Follower, ReaderContract, unique
-from tests.harness.fakes.eureka import EurekaStandIn
+from tests.harness.fakes.eureka import FakeEureka
 from tests.harness.servers.eureka import Eureka
-from tests.harness.support.waiting import PATIENCE, eventually
+from tests.harness.support.waiting import TIMEOUT, eventually
 from tests.http.scripted import ScriptedServer, answer
 
 
-def reader_of(origin, gate=None):
-    url, gate = f"{origin}/eureka", gate or Gate()
+def reader_of(origin, fence=None):
+    url, fence = f"{origin}/eureka", fence or WriteFence()
     return EurekaReader(
-        EurekaClient(url, option="--from-eureka", gate=gate, timeout=PATIENCE), INTERVAL
+        EurekaClient(url, option="--from-eureka", fence=fence, timeout=TIMEOUT), INTERVAL
     )
 
 
@@ -66,7 +66,7 @@ def test_a_real_servers_deltas_suffice_for_each_kind_of_change(eureka, proxy):
 
 @pytest.mark.parametrize(
     "server",
-    [pytest.param(Eureka, marks=pytest.mark.server), EurekaStandIn],
+    [pytest.param(Eureka, marks=pytest.mark.server), FakeEureka],
     ids=["deltas", "none"],
 )
 def test_a_restart_between_two_polls_is_noticed_though_others_have_registered_again(
@@ -201,7 +201,7 @@ def test_without_deltas_uptime_tells_the_last_instance_leaving_from_a_restart(st
 
 
 def test_after_a_gap_longer_than_deltas_are_kept_everything_is_read(monkeypatch):
-    monkeypatch.setattr("adapters.registries.eureka.reader._LONGEST_GAP", 0)
+    monkeypatch.setattr("adapters.registries.eureka.reader._MAX_GAP", 0)
     ids, asked = reads(listing("UP_1_", instance("a")), listing("UP_1_", instance("b")), count=2)
     assert (ids, asked) == ([["a"], ["b"]], ["/apps", "/apps", "/status"])
 

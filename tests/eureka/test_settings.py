@@ -4,14 +4,16 @@ from actors.app.flows.eureka import EurekaSettings
 from actors.app.flows.wiring import Wiring
 from actors.app.settings import Settings, TimingSettings
 from adapters.core.errors import BadSetting
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches
 
 
 def flows(heartbeat=30, **options):
     section = EurekaSettings(**{"to_eureka": "http://127.0.0.1/eureka", **options})
     settings = Settings([section, TimingSettings(heartbeat_interval=heartbeat)])
-    return section.flows(Wiring(settings, Gate(), ManifestWatches([], "default"), None, "owner"))
+    return section.flows(
+        Wiring(settings, WriteFence(), ManifestWatches([], "default"), None, "owner")
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.core.model import Mark, ObjectRef
+from adapters.core.model import ObjectRef, OwnerMark
 from adapters.registries.eureka.vips import Member, VipGrouping, parse_vips
 from tests.eureka.test_reader import instance as stored
 from tests.eureka.test_reader import read_one, reader_of
@@ -78,7 +78,7 @@ def test_an_app_that_was_stored_merged_is_split_in_place():
 
 
 def test_an_export_that_joins_an_app_does_not_take_its_name_from_the_others():
-    mark = Mark("east", "default", "eureka").metadata(ObjectRef("Service", "shop", "cart"))
+    mark = OwnerMark("east", "default", "eureka").metadata(ObjectRef("Service", "shop", "cart"))
     services = read_one(
         stored("vm", vipAddress="x"), stored("pod", vipAddress="cart", metadata=mark)
     )

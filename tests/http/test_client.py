@@ -11,7 +11,7 @@ import pytest
 import trustme
 
 from adapters.core.errors import BadSetting, Fenced, Unavailable
-from adapters.core.write_fence import Access, Gate
+from adapters.core.write_fence import Access, WriteFence
 from adapters.http import HttpClient, SecretFile, Tls, deadline
 from tests.http.scripted import ScriptedServer, answer
 
@@ -25,7 +25,7 @@ def serve():
 
 
 def client(url, **options):
-    return HttpClient(url, **{"option": "--to-x", "gate": Gate(), **PATIENT, **options})
+    return HttpClient(url, **{"option": "--to-x", "fence": WriteFence(), **PATIENT, **options})
 
 
 def hang_up(connection):
@@ -109,9 +109,9 @@ def test_a_connection_closed_under_a_call_is_retried_once(serve):
 
 
 def test_the_gate_is_asked_again_before_the_retry(serve):
-    gate = Gate()
-    server = serve(lambda _: gate.close(), answer())
-    http = client(server.url, gate=gate)
+    fence = WriteFence()
+    server = serve(lambda _: fence.close(), answer())
+    http = client(server.url, fence=fence)
     with pytest.raises(Fenced):
         http.request("PUT", "/")
     assert len(server.requests) == 1
@@ -128,7 +128,7 @@ def test_a_silent_server_times_out(serve):
 def test_a_long_timeout_is_not_cut_short_by_the_default_deadline(serve, monkeypatch):
     clock = itertools.chain([0], itertools.repeat(590))
     monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    http = HttpClient(serve(answer()).url, option="--to-x", gate=Gate(), timeout=600)
+    http = HttpClient(serve(answer()).url, option="--to-x", fence=WriteFence(), timeout=600)
     assert http.request("GET", "/").status == 200
 
 

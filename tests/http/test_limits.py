@@ -10,14 +10,14 @@ import pytest
 from urllib3.connection import HTTPConnection
 
 from adapters.core.errors import Fenced, Unavailable
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import MIB, HttpClient
 from adapters.registries.consul.client import ConsulClient
 from adapters.registries.servicecomb.client import ServiceCombClient
-from tests.harness.support.waiting import PATIENCE, eventually
+from tests.harness.support.waiting import TIMEOUT, eventually
 from tests.http.scripted import ScriptedServer, answer
 
-OPTIONS = {"option": "--to-x", "timeout": PATIENCE}
+OPTIONS = {"option": "--to-x", "timeout": TIMEOUT}
 
 
 def packed(body):
@@ -55,7 +55,7 @@ def refusal(call):
 )
 def test_gzip_that_unpacks_hugely_is_refused_without_being_kept(kind, method, path, limit):
     with ScriptedServer(BOMB) as server:
-        client = kind(server.url, gate=Gate(), **OPTIONS)
+        client = kind(server.url, fence=WriteFence(), **OPTIONS)
         text, peak = refusal(lambda: client.request(method, path))
     assert text.endswith(f"answered with more than {limit * MIB:,} bytes")
     assert peak < 8 * MIB
@@ -65,7 +65,7 @@ def test_gzip_that_unpacks_hugely_is_refused_without_being_kept(kind, method, pa
 def test_a_reply_that_is_small_only_until_it_is_parsed_is_refused(item):
     body = gzip.compress(b"[") + gzip.compress(item * (MIB // len(item))) * 40
     with ScriptedServer(packed(body + gzip.compress(b"0]"))) as server:
-        consul = ConsulClient(server.url, gate=Gate(), **OPTIONS)
+        consul = ConsulClient(server.url, fence=WriteFence(), **OPTIONS)
         text, peak = refusal(lambda: consul.get("/health/state/any").json())
     assert text.endswith("answered with more than 2,097,152 JSON values")
     assert peak < 64 * MIB
@@ -74,7 +74,7 @@ def test_a_reply_that_is_small_only_until_it_is_parsed_is_refused(item):
 def test_json_within_a_string_is_not_counted_as_values():
     checks = [{"Output": json.dumps([{"a\\": n} for n in range(300)])}] * 150
     with ScriptedServer(answer(200, json.dumps(checks).encode())) as server:
-        http = HttpClient(server.url, gate=Gate(), **OPTIONS)
+        http = HttpClient(server.url, fence=WriteFence(), **OPTIONS)
         assert http.request("GET", "/", max_bytes=MIB).json() == checks
 
 
@@ -85,13 +85,13 @@ def test_a_reply_without_a_length_is_cut_off_at_the_limit():
             connection.sendall(b" " * 65536)
 
     with ScriptedServer(endless) as server:
-        http = HttpClient(server.url, gate=Gate(), **OPTIONS)
+        http = HttpClient(server.url, fence=WriteFence(), **OPTIONS)
         text, peak = refusal(lambda: http.request("GET", "/"))
     assert "more than 1,048,576 bytes" in text
     assert peak < 3 * MIB
 
 
-class WatchedGate(Gate):
+class WatchedGate(WriteFence):
     def __init__(self):
         super().__init__()
         self.passed = []
@@ -102,19 +102,19 @@ class WatchedGate(Gate):
 
 
 def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_meanwhile():
-    gate, released = WatchedGate(), threading.Event()
+    fence, released = WatchedGate(), threading.Event()
 
     def slowly(connection):
-        released.wait(PATIENCE)
+        released.wait(TIMEOUT)
         connection.sendall(answer(Connection="close"))
 
     with ScriptedServer(slowly, answer()) as server, ThreadPoolExecutor(2) as threads:
-        http = HttpClient(server.url, gate=gate, connections=1, **OPTIONS)
+        http = HttpClient(server.url, fence=fence, connections=1, **OPTIONS)
         threads.submit(http.request, "GET", "/")
         eventually(lambda: server.requests)
         write = threads.submit(http.request, "DELETE", "/")
-        eventually(lambda: len(set(gate.passed)) == 2)
-        gate.close()
+        eventually(lambda: len(set(fence.passed)) == 2)
+        fence.close()
         released.set()
         with pytest.raises(Fenced):
             write.result()
@@ -123,12 +123,12 @@ def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_mea
 
 
 def test_a_write_is_fenced_if_the_lease_ran_out_while_it_connected(monkeypatch):
-    gate, connect = WatchedGate(), HTTPConnection.connect
-    monkeypatch.setattr(HTTPConnection, "connect", lambda self: (connect(self), gate.close()))
+    fence, connect = WatchedGate(), HTTPConnection.connect
+    monkeypatch.setattr(HTTPConnection, "connect", lambda self: (connect(self), fence.close()))
     with ScriptedServer(answer()) as server:
-        http = HttpClient(server.url, gate=gate, **OPTIONS)
+        http = HttpClient(server.url, fence=fence, **OPTIONS)
         with pytest.raises(Fenced):
             http.request("DELETE", "/")
         assert http.request("GET", "/").status == 200
     assert [request.method for request in server.requests] == ["GET"]
-    assert set(gate.passed) == {threading.current_thread()}
+    assert set(fence.passed) == {threading.current_thread()}

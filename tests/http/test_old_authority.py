@@ -3,7 +3,7 @@
 import pytest
 
 from adapters.core.errors import Unavailable
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http.client import HttpClient
 from adapters.http.settings import Tls
 from tests.harness.support.old_authority import old_authority
@@ -16,7 +16,7 @@ def test_it_is_trusted_and_still_verified(tmp_path):
     def status(ca_file, name=None):
         trust = Tls(ca_file=str(ca_file), server_name=name)
         return (
-            HttpClient(server.url, option="--x", gate=Gate(), tls=trust, timeout=60)
+            HttpClient(server.url, option="--x", fence=WriteFence(), tls=trust, timeout=60)
             .request("GET", "/")
             .status
         )

@@ -13,7 +13,7 @@ import trustme
 from adapters.core import redaction
 from adapters.core.errors import BadSetting
 from adapters.core.redaction import redacted, register_secret
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import HttpClient, Reply, SecretFile, Tls, basic_auth
 from tests.harness.servers.tools import ROOT
 
@@ -139,7 +139,7 @@ def test_a_proxys_password_that_is_not_escaped_is_refused_and_not_repeated(login
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.setenv(name, "")
     with pytest.raises(BadSetting, match=r"^HTTP_PROXY '\*\*\*@.* percent-encoded$"):
-        HttpClient("http://127.0.0.1:1", option="--to-x", gate=Gate())
+        HttpClient("http://127.0.0.1:1", option="--to-x", fence=WriteFence())
 
 
 def test_an_exception_that_nothing_catches_is_redacted_on_any_thread():

@@ -13,11 +13,11 @@ from adapters.controllers.imports.retention import Retention, timestamp
 from adapters.controllers.imports.rules import EntryOptions, Rules
 from adapters.controllers.imports.view import ImportView
 from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService, Hidden
-from adapters.core.informer import Change, Feed
-from adapters.core.model import Mark, Problem, Record
+from adapters.core.informer import Change, Informer
+from adapters.core.model import OwnerMark, Problem, Record
 from adapters.core.scope import Shard
 
-MARK = Mark("east", "default", "import")
+MARK = OwnerMark("east", "default", "import")
 REGISTRIES = ("eureka", "consul", "servicecomb")
 HOLD = 300.0
 POLL = 5.0
@@ -83,31 +83,33 @@ class Bench:
             poll_interval=POLL,
         )
         self._outages = dict.fromkeys(REGISTRIES, 0)
-        self.feeds = {registry: Feed(registry) for registry in REGISTRIES}
+        self.informers = {registry: Informer(registry) for registry in REGISTRIES}
         self.answers, self.writes = {}, []
-        self._subscriptions = {r: feed.subscribe(lambda: None) for r, feed in self.feeds.items()}
+        self._subscriptions = {
+            r: informer.subscribe(lambda: None) for r, informer in self.informers.items()
+        }
         entries = dict(self.entries)
         refs = {ref for record in list(self.stored.values()) for ref in self.store(record)}
         for name, entry in entries.items():
             self._claim(name, entry)
         for kind in self.rules.form.kinds:
-            self.view.listed(Feed(kind.kind))
+            self.view.listed(Informer(kind.kind))
         self._ask(refs)
 
     def fails(self, registry):
         self._outages[registry] += 1
-        self.feeds[registry].error = "connection refused"
+        self.informers[registry].error = "connection refused"
         return self
 
     def lists(self, registry, *services, deregistered=(), hidden=()):
-        feed = self.feeds[registry]
-        first = not feed.listed.is_set()
+        informer = self.informers[registry]
+        first = not informer.synced.is_set()
         items = {ServiceKey(found.app, found.name): found for found in services}
         evidence = Evidence(self._outages[registry], tuple(deregistered), Hidden(*hidden))
-        feed.replace(items | {Evidence: evidence})
-        changes, _ = feed.drain(self._subscriptions[registry])
+        informer.replace(items | {Evidence: evidence})
+        changes, _ = informer.drain(self._subscriptions[registry])
         refs = {ref for change in changes for ref in self.view.apply(change, self.now)}
-        self._ask(refs | set(self.view.listed(feed) if first else ()))
+        self._ask(refs | set(self.view.listed(informer) if first else ()))
         return self
 
     def wait(self, seconds):
@@ -186,7 +188,7 @@ class Bench:
         return {found.reason: found for found in self.answers[self.rules.ref(name)].problems}
 
     def _reviews(self):
-        return [(ref, a.review_at) for ref, a in self.answers.items() if a.review_at is not None]
+        return [(ref, a.requeue_at) for ref, a in self.answers.items() if a.requeue_at is not None]
 
     def _ask(self, refs):
         for ref in sorted(ref for ref in refs if self.shard.owns(ref.namespace, ref.name)):
@@ -200,7 +202,7 @@ class Bench:
         except InjectedBug as error:
             known = self.view.fallback(ref, (), self.now)
             problems = (Problem("InternalError", str(error)),)
-            return replace(known, problems=problems, review_at=self.now + POLL)
+            return replace(known, problems=problems, requeue_at=self.now + POLL)
 
     def _write(self, ref, answer):
         wanted = {

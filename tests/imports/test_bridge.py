@@ -1,6 +1,6 @@
 """Taking the place of ServiceComb's Istio bridge, with its command line."""
 
-from tests.harness.fakes.servicecomb import ServiceCombStandIn
+from tests.harness.fakes.servicecomb import FakeServiceComb
 from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.istio_rules import calls
 
@@ -32,7 +32,7 @@ def test_its_entries_are_taken_over_in_place_and_no_others(istio, cluster, svcmi
             "spec": {"hosts": ["cart"], "resolution": "DNS"},
         }
     )
-    with ServiceCombStandIn("shop") as center:
+    with FakeServiceComb("shop") as center:
         center.add("Orders", "rest://10.0.0.1:8080", id="i1", host="vm1", app="a")
         center.add("Orders", "rest://10.0.0.2:8080", status="DOWN", app="a")
         center.add("Orders", "rest://10.0.0.3:8080", app="b")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.reconcile.work_queue import Tracker
+from actors.reconcile.work_queue import WorkQueue
 from adapters.controllers.imports import translation
 from adapters.controllers.imports.names import ServiceKey
 from adapters.controllers.imports.offer import Intake
@@ -37,15 +37,17 @@ def test_its_dead_endpoints_leave_and_it_is_tried_again(shape, restarts, step, m
 
 def test_the_mirror_reports_it_and_writes_the_last_good_objects(monkeypatch, caplog):
     bench = Bench().lists("eureka", service("web", A, B))
-    feed, web = bench.feeds["eureka"], bench.rules.ref("web")
-    tracker = Tracker(Source((web.kind,), lambda: bench.view, [feed]), lambda _: True, lambda: None)
+    informer, web = bench.informers["eureka"], bench.rules.ref("web")
+    queue = WorkQueue(
+        Source((web.kind,), lambda: bench.view, [informer]), lambda _: True, lambda: None
+    )
     monkeypatch.setattr(translation, "offered", None)
-    feed.put(ServiceKey("", "web"), service("web", A, instance(B, healthy=False)))
+    informer.put(ServiceKey("", "web"), service("web", A, instance(B, healthy=False)))
 
-    tracker.read(bench.now)
-    desired = tracker.next_update(bench.now).desired
+    queue.read(bench.now)
+    desired = queue.next_update(bench.now).desired
 
     [entry] = desired.records["web"].content.values()
     assert [each["address"] for each in entry["spec"]["endpoints"]] == [A]
     assert [problem.reason for problem in desired.problems] == ["InternalError"]
-    assert (tracker.failures, caplog.messages) == (1, ["translation failed"])
+    assert (queue.failures, caplog.messages) == (1, ["translation failed"])

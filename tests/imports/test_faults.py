@@ -106,7 +106,7 @@ def test_a_restart_while_a_registry_is_down_keeps_its_endpoints(
 def restartable(request):
     """A registry of the test's own, and how to restart it without its data."""
     if request.param == "eureka":
-        server = request.getfixturevalue("eureka_standin")
+        server = request.getfixturevalue("eureka_fake")
         return InEureka(server), server.restart
     if request.param == "consul":
         server = request.getfixturevalue("own_consul")

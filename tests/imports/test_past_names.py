@@ -12,7 +12,7 @@ def size_of(view):
 
     class Sizer(pickle.Pickler):
         def persistent_id(self, value):
-            is_opaque = callable(value) or type(value).__name__ == "Feed"
+            is_opaque = callable(value) or type(value).__name__ == "Informer"
             return "" if is_opaque else None
 
     chunks = []

@@ -16,9 +16,9 @@ def test_a_host_that_outgrows_its_quota_keeps_following_the_registry(
     imports, either_form, in_servicecomb, cluster
 ):
     if imports.form == "service":
-        most, counted = services.MOST_ENDPOINTS, "count/endpointslices.discovery.k8s.io"
+        most, counted = services.MAX_ENDPOINTS, "count/endpointslices.discovery.k8s.io"
     else:
-        most, counted = entries.MOST_ENDPOINTS, "count/serviceentries.networking.istio.io"
+        most, counted = entries.MAX_ENDPOINTS, "count/serviceentries.networking.istio.io"
     one = {counted: "1"}
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "one"}}
     cluster.apply(quota | {"spec": {"hard": one}})
@@ -73,7 +73,7 @@ class RefusingObjects:
 @pytest.mark.parametrize("error", [Rejected, Unavailable])
 def test_no_live_endpoint_is_lost_and_no_dead_one_kept(shape, refused, error, monkeypatch):
     for form in (entries, services):
-        monkeypatch.setattr(form, "MOST_ENDPOINTS", 3)
+        monkeypatch.setattr(form, "MAX_ENDPOINTS", 3)
     dice = random.Random(7)
     port_sets = [[(80, "http")], [(80, "http")], [(80, "http"), (90, "grpc")]]
 

@@ -3,7 +3,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness.servers.base import direct_session
-from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.support.waiting import TIMEOUT, eventually, eventually_equal
 
 
 def entry_writes(plane):
@@ -11,7 +11,7 @@ def entry_writes(plane):
     headers = {"Authorization": f"Bearer {plane.admin_token}"}
     with direct_session() as session:
         reply = session.get(
-            f"{plane.url}/metrics", headers=headers, verify=plane.ca_file, timeout=PATIENCE
+            f"{plane.url}/metrics", headers=headers, verify=plane.ca_file, timeout=TIMEOUT
         )
     lines = [line for line in reply.text.splitlines() if line.startswith("apiserver_request_total")]
     return sum(
@@ -33,7 +33,7 @@ def test_a_thousand_services_cause_no_write_while_nothing_changes(imports, servi
         return daemon
 
     def wait_for_all(daemon):
-        eventually_equal(lambda: daemon.metric("svcmirror_records_registered"), 1000, 5 * PATIENCE)
+        eventually_equal(lambda: daemon.metric("svcmirror_records_registered"), 1000, 5 * TIMEOUT)
 
     wait_for_all(daemon := start())
     daemon.stop()

@@ -66,7 +66,7 @@ def test_registries_that_share_a_name_share_an_entry():
     bench.lists("consul", service("orders", instance("10.0.0.2", (8080, ""))))
     bench.lists("servicecomb", service("Orders", "10.0.0.3", app="default"))
     endpoints = bench.spec("orders")["endpoints"]
-    assert [e["labels"]["svcmirror/registry"] for e in endpoints] == list(bench.feeds)
+    assert [e["labels"]["svcmirror/registry"] for e in endpoints] == list(bench.informers)
 
 
 def test_a_template_with_the_registry_keeps_them_apart():

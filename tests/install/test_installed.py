@@ -18,7 +18,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from actors import VERSION
-from tests.harness.fakes.kubernetes import ControlPlaneStandIn
+from tests.harness.fakes.kubernetes import FakeControlPlane
 from tests.harness.servers.tools import ROOT, tool
 from tests.harness.support.cluster import Cluster
 from tests.harness.support.daemon import Svcmirror
@@ -111,20 +111,18 @@ def test_the_module_is_the_same_command_as_the_script(prefix, installed, tmp_pat
     assert installed.run("--version").stdout == version
 
 
-def test_it_mirrors_a_service(installed, eureka_standin):
-    with ControlPlaneStandIn() as plane:
+def test_it_mirrors_a_service(installed, eureka_fake):
+    with FakeControlPlane() as plane:
         cluster = Cluster(plane)
         cluster.service("web")
         pod = cluster.pod(app="web")
-        daemon = installed.start(
-            "--kubeconfig", cluster.kubeconfig, "--to-eureka", eureka_standin.url
-        )
-        eventually_equal(lambda: eureka_standin.addresses("web"), [pod.ip])
+        daemon = installed.start("--kubeconfig", cluster.kubeconfig, "--to-eureka", eureka_fake.url)
+        eventually_equal(lambda: eureka_fake.addresses("web"), [pod.ip])
         assert daemon.stop() == 0
 
 
 def test_transcoding_without_its_extra_says_what_to_install(installed):
-    with ControlPlaneStandIn() as plane:
+    with FakeControlPlane() as plane:
         result = installed.run("--kubeconfig", plane.kubeconfig(), "--transcode-grpc")
     assert result.returncode == 2, result.stderr
     assert "[grpc]" in result.stderr

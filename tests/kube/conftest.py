@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.auth import credentials
 from adapters.kube.client import KubeClient
 from tests.http.scripted import ScriptedServer
@@ -24,7 +24,7 @@ def config(tmp_path):
 
 @pytest.fixture
 def client(cluster):
-    return KubeClient(Gate(), kubeconfig=str(cluster.kubeconfig))
+    return KubeClient(WriteFence(), kubeconfig=str(cluster.kubeconfig))
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from adapters.core.errors import BadSetting
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from tests.harness.servers.tools import tool
 from tests.http.scripted import answer
@@ -21,7 +21,7 @@ OK = answer(200, b"{}")
 
 
 def connect(kubeconfig=None, **options):
-    return KubeClient(Gate(), kubeconfig=kubeconfig and str(kubeconfig), **options)
+    return KubeClient(WriteFence(), kubeconfig=kubeconfig and str(kubeconfig), **options)
 
 
 def identity_of(client):

@@ -5,21 +5,21 @@ import threading
 import pytest
 
 from adapters.core.errors import Rejected, Unavailable
-from adapters.core.model import OWNER_LABEL, Mark, ObjectRef, Record
-from adapters.core.write_fence import Gate
+from adapters.core.model import OWNER_LABEL, ObjectRef, OwnerMark, Record
+from adapters.core.write_fence import WriteFence
 from adapters.kube.applied import AppliedObjects, Kind, object_record
 from adapters.kube.client import KubeClient
 from adapters.kube.watcher import ClusterWatches
 from tests.harness.contracts.target import TargetContract, settles_on
 from tests.harness.support.accounts import rule
-from tests.harness.support.waiting import PATIENCE, eventually
+from tests.harness.support.waiting import TIMEOUT, eventually
 
 KINDS = (
     Kind("v1", "ConfigMap", "configmaps"),
     Kind("v1", "Service", "services"),
     Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
 )
-MARK = Mark("here", "default", "import")
+MARK = OwnerMark("here", "default", "import")
 SOURCE = ObjectRef("Import", "shop", "cart")
 
 
@@ -64,13 +64,16 @@ class TestContract(TargetContract):
     @pytest.fixture
     def connect(self, cluster):
         self.cluster = cluster
-        return lambda mark, gate: applied(
-            KubeClient(gate, kubeconfig=str(cluster.kubeconfig)), cluster.namespace, mark, KINDS[:1]
+        return lambda mark, fence: applied(
+            KubeClient(fence, kubeconfig=str(cluster.kubeconfig)),
+            cluster.namespace,
+            mark,
+            KINDS[:1],
         )
 
     @pytest.fixture
     def connect_nowhere(self, connect, dead_url):
-        return lambda mark, gate: applied(KubeClient(gate, server=dead_url), "shop", mark)
+        return lambda mark, fence: applied(KubeClient(fence, server=dead_url), "shop", mark)
 
     def record(self, target, mark, name, version=1):
         data = {f"only-in-{version}": "yes"}
@@ -100,14 +103,14 @@ def target(open_target):
 def test_a_standby_that_never_lists_keeps_nothing_of_past_names(cluster, target, open_target):
     calls = []
     standby = open_target(changed=lambda: calls.append("changed"))
-    eventually(lambda: all(feed.listed.is_set() for feed in standby.feeds))
+    eventually(lambda: all(informer.synced.is_set() for informer in standby.informers))
     for number in range(30):
         target.register(passing := record(cluster, name=f"passing-{number}"))
         target.deregister(passing)
     target.register(last := record(cluster, name="last"))
     eventually(lambda: standby.stored(*last.id.split("/")))
 
-    unread = [each.unread for feed in standby.feeds for each in feed._subscriptions]
+    unread = [each.unread for informer in standby.informers for each in informer._subscriptions]
     assert (sum(map(len, unread)), calls) == (1, ["changed"])
     assert standby.stored_for(SOURCE).keys() == {last.id}
 
@@ -149,7 +152,7 @@ def test_an_edit_is_announced_and_undone_in_place(cluster, open_target, edit):
     target.records()
 
     cluster.patch("Service", "cart", {"metadata": {"labels": {"team": "a"}}, "spec": edit})
-    assert changed.wait(PATIENCE)
+    assert changed.wait(TIMEOUT)
     eventually(lambda: has_drifted(target, wanted))
     target.register(wanted)
 
@@ -258,7 +261,9 @@ def test_a_bad_object_is_rejected_with_the_cause(cluster, target, fields, said):
 
 def test_missing_rights_are_named_and_the_documented_ones_suffice(cluster, open_target):
     account = cluster.account()
-    target = open_target(KubeClient(Gate(), kubeconfig=str(account.kubeconfig)), kinds=KINDS[:1])
+    target = open_target(
+        KubeClient(WriteFence(), kubeconfig=str(account.kubeconfig)), kinds=KINDS[:1]
+    )
     wanted = record(cluster, data={"a": "1"})
     eventually(lambda: 'cannot list resource "configmaps"' in outage_of(target))
     with pytest.raises(Rejected, match='cannot patch resource "configmaps"'):

@@ -7,7 +7,7 @@ import pytest
 import urllib3
 
 from adapters.core.errors import Fenced, Unavailable
-from adapters.core.write_fence import Access, Gate
+from adapters.core.write_fence import Access, WriteFence
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
 from adapters.kube.reply import MAX_BYTES, MAX_VALUES
 from tests.harness.support.kube_api import write_kubeconfig
@@ -26,7 +26,7 @@ def test_a_cluster_is_known_by_the_uid_of_kube_system(cluster, client):
 
 
 def test_a_missing_right_is_named_with_the_kind_of_role_that_grants_it(cluster):
-    client = KubeClient(Gate(), kubeconfig=str(cluster.account().kubeconfig))
+    client = KubeClient(WriteFence(), kubeconfig=str(cluster.account().kubeconfig))
     here = failure(client, f"/api/v1/namespaces/{cluster.namespace}/pods")
     assert here.status == 403
     assert 'cannot list resource "pods"' in str(here)
@@ -52,9 +52,9 @@ def test_a_missing_object_is_not_taken_for_a_missing_definition(client):
 
 
 def test_the_gate_is_asked_before_each_request(scripted):
-    server, gate = scripted(answer(200, b"{}")), Gate()
-    client = KubeClient(gate, server=server.url)
-    gate.close()
+    server, fence = scripted(answer(200, b"{}")), WriteFence()
+    client = KubeClient(fence, server=server.url)
+    fence.close()
     with pytest.raises(Fenced):
         client.request("DELETE", "/a")
     client.request("GET", "/a", timeout=60)
@@ -63,21 +63,21 @@ def test_the_gate_is_asked_before_each_request(scripted):
 
 
 def test_a_gate_that_closes_meanwhile_stops_the_retry_after_a_401(scripted):
-    gate = Gate()
+    fence = WriteFence()
 
     def close_and_refuse(connection):
-        gate.close()
+        fence.close()
         connection.sendall(answer(401, Connection="close"))
 
     server = scripted(close_and_refuse)
     with pytest.raises(Fenced):
-        KubeClient(gate, server=server.url).request("DELETE", "/a", timeout=60)
+        KubeClient(fence, server=server.url).request("DELETE", "/a", timeout=60)
     assert len(server.requests) == 1
 
 
 def test_requests_share_a_connection_even_after_a_refusal(scripted):
     server = scripted(answer(200, b"{}"), answer(409, b"{}"), answer(200, b"{}"))
-    client = KubeClient(Gate(), server=server.url)
+    client = KubeClient(WriteFence(), server=server.url)
     client.request("GET", "/a", timeout=60)
     failure(client, "/a")
     client.request("GET", "/a", timeout=60)
@@ -98,19 +98,19 @@ def test_requests_share_a_connection_even_after_a_refusal(scripted):
 )
 def test_an_unusable_answer_is_one_line_and_is_not_retried(scripted, reply, said):
     server = scripted(reply)
-    assert said in str(failure(KubeClient(Gate(), server=server.url), "/a"))
+    assert said in str(failure(KubeClient(WriteFence(), server=server.url), "/a"))
     assert len(server.requests) == 1
 
 
 def test_throttling_says_how_long_to_wait(scripted):
-    error = failure(KubeClient(Gate(), server=scripted(answer(429, Retry_After=7)).url), "/a")
+    error = failure(KubeClient(WriteFence(), server=scripted(answer(429, Retry_After=7)).url), "/a")
     assert isinstance(error, ApiError)
     assert (error.status, error.retry_after) == (429, 7)
 
 
 def test_a_silent_server_and_a_dead_one_are_told_apart(scripted, proxy):
     route = proxy(scripted(answer(200, b"{}")).server_address[1])
-    client = KubeClient(Gate(), server=route.url)
+    client = KubeClient(WriteFence(), server=route.url)
     route.stall()
     assert "did not answer in time" in str(failure(client, "/a", timeout=0.05))
     route.refuse()
@@ -118,15 +118,15 @@ def test_a_silent_server_and_a_dead_one_are_told_apart(scripted, proxy):
 
 
 def test_a_gate_that_closes_while_connecting_stops_the_write(scripted, monkeypatch):
-    server, gate = scripted(answer(200, b"{}")), Gate()
+    server, fence = scripted(answer(200, b"{}")), WriteFence()
     create_connection = urllib3.util.connection.create_connection
 
     def slowly(*arguments, **options):
-        gate.close()
+        fence.close()
         return create_connection(*arguments, **options)
 
     monkeypatch.setattr(urllib3.util.connection, "create_connection", slowly)
-    client = KubeClient(gate, server=server.url)
+    client = KubeClient(fence, server=server.url)
     with pytest.raises(Fenced):
         client.request("DELETE", "/a", timeout=60)
     client.request("GET", "/a", timeout=60)

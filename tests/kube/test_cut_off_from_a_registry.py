@@ -16,7 +16,7 @@ FAULTS = {
 
 @pytest.fixture
 def replica(mirror):
-    def start(name, *options, joins="standing by"):
+    def start(name, *options, joins="fakeg by"):
         elect = "--leader-elect", "--lease-duration", "4s", "--lease-identity", name
         daemon = mirror(*elect, *options)
         daemon.wait_for(joins)
@@ -41,12 +41,10 @@ def wait_for_renewal(registry):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_the_standby_takes_over_even_with_no_instance(
-    cluster, replica, proxy, eureka_standin, fault
-):
-    route = proxy(eureka_standin.port)
+def test_the_standby_takes_over_even_with_no_instance(cluster, replica, proxy, eureka_fake, fault):
+    route = proxy(eureka_fake.port)
     leader = replica("a", "--to-eureka", f"{route.url}/eureka", joins="lease acquired")
-    standby = replica("b", "--to-eureka", eureka_standin.url)
+    standby = replica("b", "--to-eureka", eureka_fake.url)
 
     FAULTS[fault](route)
 
@@ -55,7 +53,7 @@ def test_the_standby_takes_over_even_with_no_instance(
     leader.wait_for("lease lost", holder="b")
     cluster.service("web")
     pod = cluster.pod(app="web")
-    eventually_equal(eureka_standin.addresses, [pod.ip])
+    eventually_equal(eureka_fake.addresses, [pod.ip])
 
 
 def test_so_it_does_for_a_registry_that_is_imported_from(cluster, replica, proxy, consul):
@@ -75,29 +73,29 @@ def test_so_it_does_for_a_registry_that_is_imported_from(cluster, replica, proxy
 
 
 def test_where_each_reaches_one_registry_the_standby_renews_and_changes_nothing(
-    cluster, replica, lease, proxy, eureka_standin, consul
+    cluster, replica, lease, proxy, eureka_fake, consul
 ):
     name = f"web-{cluster.namespace}"
     cluster.service(name)
     first = cluster.pod(app=name)
-    to_eureka, to_consul = proxy(eureka_standin.port), proxy(consul.port)
+    to_eureka, to_consul = proxy(eureka_fake.port), proxy(consul.port)
     to_consul.refuse()
     leader_routes = "--to-eureka", f"{to_eureka.url}/eureka", "--to-consul", consul.url
     replica("a", *leader_routes, joins="lease acquired")
-    standby = replica("b", "--to-eureka", eureka_standin.url, "--to-consul", to_consul.url)
-    eventually_equal(eureka_standin.addresses, [first.ip])
+    standby = replica("b", "--to-eureka", eureka_fake.url, "--to-consul", to_consul.url)
+    eventually_equal(eureka_fake.addresses, [first.ip])
 
     to_eureka.refuse()
 
-    assert standby.wait_for("standing in")["flows"] == ["eureka"]
+    assert standby.wait_for("fakeg in")["flows"] == ["eureka"]
     second = cluster.pod(app=name)
     eventually(lambda: len(consul.addresses(name)) == 2)
     eventually_equal(lambda: standby.metric("svcmirror_records_wanted", flow="eureka"), 2)
-    wait_for_renewal(eureka_standin)
-    assert eureka_standin.addresses() == [first.ip]
+    wait_for_renewal(eureka_fake)
+    assert eureka_fake.addresses() == [first.ip]
     assert unreachable(lease()) == ["eureka"]
 
     to_eureka.heal()
-    eventually_equal(eureka_standin.addresses, sorted([first.ip, second.ip]))
+    eventually_equal(eureka_fake.addresses, sorted([first.ip, second.ip]))
     eventually_equal(lambda: standby.metric("svcmirror_leader"), 0)
     assert lease()["spec"]["leaseTransitions"] == 0

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from adapters.core.model import Problem, Severity, Subject
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.events import EventWriter, read_events
 from tests.harness.support.accounts import rule
@@ -49,7 +49,7 @@ def reasons_sent(server):
 
 def test_a_problem_is_attached_to_its_object_and_can_be_read_back(cluster, client, writer, cart):
     account = cluster.account(rules=[rule("create patch", "events")])
-    events = writer(KubeClient(Gate(), kubeconfig=str(account.kubeconfig)))
+    events = writer(KubeClient(WriteFence(), kubeconfig=str(account.kubeconfig)))
     till = cart._replace(name="till", uid="")
     events.publish(cart, TYPO)
     events.publish(till, SENTINEL)
@@ -83,7 +83,7 @@ def test_awkward_text_is_stored_safely(cluster, client, writer, cart):
 
 def test_repeats_and_notes_cost_no_request(scripted, writer):
     server = scripted(CREATED)
-    events = writer(KubeClient(Gate(), server=server.url))
+    events = writer(KubeClient(WriteFence(), server=server.url))
     for _ in range(3):
         events.publish(CART, TYPO)
         events.publish(CART, Problem("NotOptedIn", "it did not ask", severity=Severity.NOTE))
@@ -94,14 +94,14 @@ def test_repeats_and_notes_cost_no_request(scripted, writer):
 
 def test_a_lasting_problem_is_written_again_before_its_event_expires(scripted, writer):
     server = scripted(CREATED)
-    events = writer(KubeClient(Gate(), server=server.url))
+    events = writer(KubeClient(WriteFence(), server=server.url))
     events.repeat_after = 0.01
     eventually(lambda: events.publish(CART, TYPO) or len(server.requests) > 1)
 
 
 def test_a_flood_is_dropped_rather_than_kept(scripted, writer):
     server = scripted(CREATED)
-    events = writer(KubeClient(Gate(), server=server.url), start=False)
+    events = writer(KubeClient(WriteFence(), server=server.url), start=False)
     events.capacity = 2
     for number in range(100):
         events.publish(CART, Problem(f"Flood{number}", "one of many"))
@@ -112,7 +112,7 @@ def test_a_flood_is_dropped_rather_than_kept(scripted, writer):
 
 def test_an_outage_is_retried_but_a_refusal_is_not(scripted, writer):
     server = scripted(answer(503), answer(403), CREATED)
-    events = writer(KubeClient(Gate(), server=server.url))
+    events = writer(KubeClient(WriteFence(), server=server.url))
     events.publish(CART, TYPO)
     eventually(lambda: len(server.requests) == 2)
     events.publish(CART, SENTINEL)

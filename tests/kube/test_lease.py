@@ -7,12 +7,12 @@ import time
 import pytest
 
 from adapters.core.reach import Route
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.election.handover import SUCCESSOR, Note
 from adapters.kube.election.lease import Elector
 from tests.harness.support.accounts import rule
-from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.support.waiting import TIMEOUT, eventually, eventually_equal
 from tests.http.scripted import answer
 
 FOREVER = 3600  # No test outlasts it, so a takeover from such a leader was not by expiry.
@@ -22,14 +22,14 @@ LEASES = "coordination.k8s.io"
 
 class Replica:
     def __init__(self, cluster, identity, duration, rivals, kubeconfig=None, server=None, **more):
-        self.gate = Gate()
+        self.fence = WriteFence()
         self.changes = []
         self.overlapped = False
         self._rivals = rivals
         kubeconfig = str(kubeconfig or cluster.kubeconfig)
         self.elector = Elector(
-            KubeClient(self.gate, kubeconfig=kubeconfig, server=server),
-            self.gate,
+            KubeClient(self.fence, kubeconfig=kubeconfig, server=server),
+            self.fence,
             namespace=cluster.namespace,
             name="mirror",
             identity=identity,
@@ -41,12 +41,12 @@ class Replica:
     def _note(self, leading):
         others = [rival for rival in self._rivals if rival is not self]
         # In this order, so that a thread that was held up sees no overlap where there was none.
-        if leading and any(rival.gate.is_open for rival in others) and self.gate.is_open:
+        if leading and any(rival.fence.is_open for rival in others) and self.fence.is_open:
             self.overlapped = True
         self.changes.append(leading)
 
     def leads(self):
-        eventually(lambda: self.changes[-1:] == [True] and self.gate.is_open)
+        eventually(lambda: self.changes[-1:] == [True] and self.fence.is_open)
         return self
 
     def stands_by_for(self, holder):
@@ -56,7 +56,7 @@ class Replica:
 
 @pytest.fixture(autouse=True)
 def patient_release(monkeypatch):
-    monkeypatch.setattr("adapters.kube.election.lease._RELEASE_TIMEOUT", PATIENCE)
+    monkeypatch.setattr("adapters.kube.election.lease._RELEASE_TIMEOUT", TIMEOUT)
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def replica(cluster):
 
     def start(identity, duration=BRIEF, **route):
         replicas.append(Replica(cluster, identity, duration, replicas, **route))
-        assert not replicas[-1].gate.is_open
+        assert not replicas[-1].fence.is_open
         replicas[-1].elector.start()
         return replicas[-1]
 
@@ -86,7 +86,7 @@ def test_of_several_that_start_together_one_leads(replica, lease):
     replicas = {name: replica(name, FOREVER) for name in "abcd"}
     eventually(lambda: all(one.elector.holder for one in replicas.values()))
     replicas.pop(lease()["holderIdentity"]).leads()
-    assert [(one.changes, one.gate.is_open) for one in replicas.values()] == [([], False)] * 3
+    assert [(one.changes, one.fence.is_open) for one in replicas.values()] == [([], False)] * 3
 
 
 def test_a_renewal_is_not_a_transition(replica, lease):
@@ -103,7 +103,7 @@ def test_a_released_lease_is_taken_without_waiting_for_it_to_expire(replica, lea
     leader.elector.stop(release=True)
     standby.leads()
     assert (lease()["holderIdentity"], lease()["leaseTransitions"]) == ("b", 1)
-    assert not leader.gate.is_open
+    assert not leader.fence.is_open
 
 
 def test_a_standby_that_stops_leaves_the_lease_alone(replica, lease):
@@ -134,18 +134,18 @@ def test_a_leader_that_is_cut_off_is_fenced_before_a_rival_starts(cluster, repli
     leader = replica("a", server=route.https_url).leads()
     getattr(route, fault)()
     replica("b", FOREVER).leads()
-    assert not leader.gate.is_open
+    assert not leader.fence.is_open
     assert leader.changes == [True], "it has seen no successor, so it must go on renewing records"
     route.heal()
     eventually_equal(lambda: leader.changes, [True, False])
-    assert (leader.elector.holder, leader.gate.is_open) == ("b", False)
+    assert (leader.elector.holder, leader.fence.is_open) == ("b", False)
 
 
 def test_a_leader_without_a_rival_carries_on_after_an_outage(cluster, replica, proxy):
     route = proxy(cluster.control_plane.port)
     leader = replica("a", server=route.https_url).leads()
     route.refuse()
-    eventually(lambda: not leader.gate.is_open)
+    eventually(lambda: not leader.fence.is_open)
     route.heal()
     assert leader.leads().changes == [True]
 
@@ -177,13 +177,13 @@ def test_a_leader_hands_over_only_once_it_is_fenced_and_its_calls_have_ended(
 ):
     def drain(_):
         draining.set()
-        calls_ended.wait(PATIENCE)
+        calls_ended.wait(TIMEOUT)
 
     monkeypatch.setattr("adapters.kube.election.lease._MAX_PACE", BRIEF)
     draining, calls_ended = threading.Event(), threading.Event()
     leader = asked_by_b(FOREVER, drain=drain)
     eventually(draining.is_set)
-    assert (leader.gate.is_open, lease()["holderIdentity"]) == (False, "a")
+    assert (leader.fence.is_open, lease()["holderIdentity"]) == (False, "a")
     calls_ended.set()
     eventually(lambda: False in leader.changes)
 
@@ -210,13 +210,15 @@ def test_one_failed_request_does_not_leave_the_successor_waiting(scripted, monke
         spec = {"holderIdentity": identity, "leaseDurationSeconds": FOREVER}
         return answer(200, json.dumps({"metadata": {}, "spec": spec}).encode())
 
-    server, gate = scripted(held_by("a")), Gate()
+    server, fence = scripted(held_by("a")), WriteFence()
     # The elector then rests after its first round, so the next request is the release's.
     monkeypatch.setattr(Elector, "_pause", lambda _: FOREVER)
     place = {"namespace": "shop", "name": "mirror", "identity": "a", "duration": FOREVER}
-    elector = Elector(KubeClient(gate, server=server.url), gate, **place, on_change=lambda _: None)
+    elector = Elector(
+        KubeClient(fence, server=server.url), fence, **place, on_change=lambda _: None
+    )
     elector.start()
-    eventually(lambda: gate.is_open)
+    eventually(lambda: fence.is_open)
 
     server.answers = [answer(503), held_by("a"), held_by("")]
     elector.stop(release=True)

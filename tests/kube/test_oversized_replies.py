@@ -1,4 +1,4 @@
-"""A reply over the limit does not stop a feed for good."""
+"""A reply over the limit does not stop an informer for good."""
 
 import contextlib
 
@@ -7,7 +7,7 @@ import pytest
 from adapters.core.errors import Unavailable
 from adapters.kube.objects import SERVICES
 from adapters.kube.reply import MAX_BYTES, ReplyTooLarge
-from adapters.kube.watcher import WatchFeed
+from adapters.kube.watcher import WatchInformer
 from tests.http.scripted import answer
 from tests.kube.kubeconfigs import connect
 
@@ -17,11 +17,11 @@ EMPTY = answer(200, b'{"items": [], "metadata": {"resourceVersion": "1"}}')
 
 def test_a_page_is_asked_for_in_halves_and_an_event_brings_a_new_listing(scripted):
     server = scripted(HUGE, EMPTY, HUGE, answer(500))
-    feed = WatchFeed(connect(server=server.url), SERVICES, None, 60)
+    informer = WatchInformer(connect(server=server.url), SERVICES, None, 60)
     with pytest.raises(Unavailable, match="answered 500"):
         while True:
             with contextlib.suppress(ReplyTooLarge):
-                feed.read()
+                informer.read()
     first, halved, watch, again = (request.target for request in server.requests)
     assert (halved, again) == (first.replace("limit=40", "limit=20"), first)
     assert "watch=true" in watch

@@ -15,10 +15,10 @@ def route(cluster, proxy):
 
 
 @pytest.fixture
-def start(cluster, route, svcmirror, eureka_standin):
+def start(cluster, route, svcmirror, eureka_fake):
     """Without --owner."""
     scope = "--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace
-    options = *scope, "--to-eureka", eureka_standin.url, "--eureka-cache-lag", "100ms"
+    options = *scope, "--to-eureka", eureka_fake.url, "--eureka-cache-lag", "100ms"
 
     def run(*more, server=route.https_url, env=None):
         return svcmirror.start(*options, "--kube-server", server, *more, env=BRISK | (env or {}))
@@ -44,34 +44,34 @@ def wait_for_renewal_of_all(registry):
     ids=["alone", "alone, hanging", "elected", "elected with an owner, hanging"],
 )
 def test_it_renews_until_the_cluster_is_back(
-    cluster, web, start, route, eureka_standin, options, fault
+    cluster, web, start, route, eureka_fake, options, fault
 ):
     earlier = start(*options)
-    eventually(lambda: len(eureka_standin.addresses()) == 2)
+    eventually(lambda: len(eureka_fake.addresses()) == 2)
     getattr(route, fault)()
     earlier.kill()
     cluster.remove(web[0])
 
     daemon = start(*options)
-    daemon.wait_for("standing in")
-    wait_for_renewal_of_all(eureka_standin)
-    assert eureka_standin.writes("deregister") == []
+    daemon.wait_for("fakeg in")
+    wait_for_renewal_of_all(eureka_fake)
+    assert eureka_fake.writes("deregister") == []
     assert (daemon.probe("/healthz"), daemon.probe("/readyz")) == (200, 503)
 
     route.reset()
     route.heal()
-    eventually_equal(eureka_standin.addresses, [web[1].ip])
-    assert len(eureka_standin.writes("register")) == 2
+    eventually_equal(eureka_fake.addresses, [web[1].ip])
+    assert len(eureka_fake.writes("register")) == 2
 
 
 def test_a_standby_stands_in_while_cut_off_and_down_when_it_sees_the_leader(
-    cluster, web, start, route, eureka_standin
+    cluster, web, start, route, eureka_fake
 ):
     start(*ELECT, server=f"https://127.0.0.1:{cluster.control_plane.port}").wait_for(
         "lease acquired"
     )
     standby = start(*ELECT)
-    standby.wait_for("standing by")
+    standby.wait_for("fakeg by")
     route.refuse()
     eventually(lambda: standby.metric("svcmirror_calls_total", verb="renew", outcome="ok"))
     assert standby.metric("svcmirror_fenced") == 1
@@ -80,10 +80,10 @@ def test_a_standby_stands_in_while_cut_off_and_down_when_it_sees_the_leader(
 
 
 def test_another_cluster_at_the_same_address_leaves_the_first_ones_records_alone(
-    cluster, web, start, route, svcmirror, eureka_standin
+    cluster, web, start, route, svcmirror, eureka_fake
 ):
     def owners():
-        return sorted(instance["metadata"][OWNER_KEY] for instance in eureka_standin.instances())
+        return sorted(instance["metadata"][OWNER_KEY] for instance in eureka_fake.instances())
 
     identity = cluster.api.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
     first = start("--owner", "former")
@@ -93,7 +93,7 @@ def test_another_cluster_at_the_same_address_leaves_the_first_ones_records_alone
     eventually_equal(lambda: cluster.ready_addresses("web"), {web[1].ip})
     route.refuse()
     daemon = start("--owner-hint", "former")
-    wait_for_renewal_of_all(eureka_standin)
+    wait_for_renewal_of_all(eureka_fake)
 
     route.heal()
 
@@ -101,13 +101,13 @@ def test_another_cluster_at_the_same_address_leaves_the_first_ones_records_alone
     change = daemon.wait_for("owner changed")
     assert (change["previous"], change["owner"]) == ("former", identity)
     assert daemon.stop() == 0
-    assert (len(eureka_standin.writes("register")), eureka_standin.writes("deregister")) == (3, [])
+    assert (len(eureka_fake.writes("register")), eureka_fake.writes("deregister")) == (3, [])
     [file] = (svcmirror.home / ".local/state/svcmirror").iterdir()
     assert file.read_text() == f"{identity}\n"
 
 
-def test_a_home_that_cannot_be_written_is_only_a_warning(web, start, eureka_standin, tmp_path):
+def test_a_home_that_cannot_be_written_is_only_a_warning(web, start, eureka_fake, tmp_path):
     (not_a_folder := tmp_path / "home").touch()
     daemon = start(env={"HOME": str(not_a_folder)})
     assert "XDG_STATE_HOME" in daemon.wait_for("owner not remembered")["mend"]
-    eventually(lambda: len(eureka_standin.addresses()) == 2)
+    eventually(lambda: len(eureka_fake.addresses()) == 2)

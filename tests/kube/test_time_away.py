@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.harness.fakes.servicecomb import ServiceCombStandIn
+from tests.harness.fakes.servicecomb import FakeServiceComb
 from tests.harness.servers.eureka import Eureka
 from tests.harness.servers.kubernetes import ControlPlane
 from tests.harness.support.cluster import Cluster, pod_address
@@ -15,30 +15,30 @@ from tests.kube.test_daemon import serve, wait_for_renewal_of_all, written
 NO_LAG = "--eureka-cache-lag", "100ms"
 
 
-def test_a_rollout_while_it_was_dead_leaves_no_dead_record(cluster, mirror, eureka_standin):
+def test_a_rollout_while_it_was_dead_leaves_no_dead_record(cluster, mirror, eureka_fake):
     old = serve(cluster, "web", 24)
-    daemon = mirror("--to-eureka", eureka_standin.url, *NO_LAG)
-    eventually_equal(eureka_standin.addresses, sorted(old))
+    daemon = mirror("--to-eureka", eureka_fake.url, *NO_LAG)
+    eventually_equal(eureka_fake.addresses, sorted(old))
     daemon.kill()
 
     cluster.slice("web", new := [pod_address() for _ in old])
-    daemon = mirror("--to-eureka", eureka_standin.url, *NO_LAG)
+    daemon = mirror("--to-eureka", eureka_fake.url, *NO_LAG)
 
-    eventually_equal(eureka_standin.addresses, sorted(new))
+    eventually_equal(eureka_fake.addresses, sorted(new))
     assert daemon.events("mass removal held") == []
 
 
 def test_two_namespaces_that_come_back_empty_lose_no_record(
-    real_server, mirror, eureka_standin, proxy
+    real_server, mirror, eureka_fake, proxy
 ):
     with ControlPlane(controllers=()) as plane:
         first, route = Cluster(plane), proxy(plane.port)
         second = first.another()
         serve(first, "web", 15)
         serve(second, "cart", 15)
-        options = "--to-eureka", eureka_standin.url, *NO_LAG, "--namespace", second.namespace
+        options = "--to-eureka", eureka_fake.url, *NO_LAG, "--namespace", second.namespace
         daemon = mirror(*options, on=first, kubeconfig=plane.kubeconfig(server=route.https_url))
-        eventually_equal(lambda: eureka_standin.counts()["instances"], 30)
+        eventually_equal(lambda: eureka_fake.counts()["instances"], 30)
 
         route.refuse()
         for cluster, name in ((first, "web"), (second, "cart")):
@@ -48,8 +48,8 @@ def test_two_namespaces_that_come_back_empty_lose_no_record(
         route.heal()
 
         eventually_equal(lambda: daemon.metric("svcmirror_held_removals"), 30)
-        wait_for_renewal_of_all(eureka_standin)
-        assert written(eureka_standin, "deregister") == set()
+        wait_for_renewal_of_all(eureka_fake)
+        assert written(eureka_fake, "deregister") == set()
 
 
 class Registry(NamedTuple):
@@ -69,7 +69,7 @@ def registry(request, real_server):
         options = "--to-consul", consul.url
         yield Registry(options, lambda: len(consul.instances("web")), consul.restart_empty)
     else:
-        with ServiceCombStandIn() as fake:
+        with FakeServiceComb() as fake:
             options = "--to-servicecomb", fake.url
             yield Registry(options, lambda: len(fake.instances("web")), fake.restart_empty)
 

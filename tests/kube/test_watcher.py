@@ -1,4 +1,4 @@
-"""A feed follows the cluster through every fault, and a failed read never looks empty."""
+"""An informer follows the cluster through every fault, and a failed read never looks empty."""
 
 import dataclasses
 import json
@@ -9,7 +9,7 @@ import time
 import pytest
 
 from adapters.core.informer import Change
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube import watcher
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Resource
@@ -17,7 +17,7 @@ from adapters.kube.watcher import ClusterWatches
 from tests.harness.servers.kubernetes import ControlPlane
 from tests.harness.support.accounts import rule
 from tests.harness.support.cluster import Cluster
-from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.support.waiting import TIMEOUT, eventually, eventually_equal
 from tests.http.scripted import answer
 
 NUMBERS = Resource("v1", "ConfigMap", "configmaps", lambda raw: int(raw["data"]["number"]))
@@ -29,30 +29,32 @@ def store(cluster, name, number=1, **labels):
     cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
 
 
-def numbers(feed):
-    return {name: number for (_, name), number in feed.items().items()}
+def numbers(informer):
+    return {name: number for (_, name), number in informer.items().items()}
 
 
-def settles(feed, **expected):
+def settles(informer, **expected):
     __tracebackhide__ = True
-    eventually_equal(lambda: numbers(feed), expected)
+    eventually_equal(lambda: numbers(informer), expected)
 
 
 @pytest.fixture
 def follow():
-    feeds = []
+    informers = []
 
     def start(namespace="", resource=NUMBERS, *, timeout=3600, kubeconfig=None, server=None):
-        client = KubeClient(Gate(), kubeconfig=kubeconfig and str(kubeconfig), server=server)
-        [feed] = ClusterWatches(client, timeout).feeds(resource, [namespace] if namespace else [])
-        feeds.append(feed)
-        feed.longest_wait = 0.1
-        feed.start()
-        return feed
+        client = KubeClient(WriteFence(), kubeconfig=kubeconfig and str(kubeconfig), server=server)
+        [informer] = ClusterWatches(client, timeout).informers(
+            resource, [namespace] if namespace else []
+        )
+        informers.append(informer)
+        informer.max_wait = 0.1
+        informer.start()
+        return informer
 
     yield start
-    for feed in feeds:
-        feed.stop()
+    for informer in informers:
+        informer.stop()
 
 
 @pytest.fixture
@@ -66,15 +68,17 @@ def test_it_lists_in_pages_and_then_follows_changes(cluster, follow, monkeypatch
     for name in "abcde":
         store(cluster, name)
     store(cluster.another(), "elsewhere")
-    feed = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
-    assert feed.listed.wait(PATIENCE)
-    assert numbers(feed) == dict.fromkeys("abcde", 1)
-    subscription = feed.subscribe(lambda: None)
+    informer = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
+    assert informer.synced.wait(TIMEOUT)
+    assert numbers(informer) == dict.fromkeys("abcde", 1)
+    subscription = informer.subscribe(lambda: None)
     store(cluster, "a", 2)
     store(cluster, "f")
     cluster.delete("ConfigMap", "b")
-    settles(feed, a=2, c=1, d=1, e=1, f=1)
-    assert Change("ConfigMap", (cluster.namespace, "b"), None, True) in feed.drain(subscription)[0]
+    settles(informer, a=2, c=1, d=1, e=1, f=1)
+    assert (
+        Change("ConfigMap", (cluster.namespace, "b"), None, True) in informer.drain(subscription)[0]
+    )
 
 
 def test_a_selector_and_metadata_only_hold_for_the_list_and_the_watch(cluster, follow):
@@ -83,89 +87,91 @@ def test_a_selector_and_metadata_only_hold_for_the_list_and_the_watch(cluster, f
     store(cluster, "listed", test=cluster.namespace)
     store(cluster, "leaving", test=cluster.namespace)
     store(cluster, "unlabelled")
-    feed = follow(resource=resource, kubeconfig=cluster.kubeconfig)
-    eventually_equal(lambda: set(numbers(feed)), {"listed", "leaving"})
+    informer = follow(resource=resource, kubeconfig=cluster.kubeconfig)
+    eventually_equal(lambda: set(numbers(informer)), {"listed", "leaving"})
     store(cluster, "leaving")
     store(cluster, "watched", test=cluster.namespace)
-    eventually_equal(lambda: set(numbers(feed)), {"listed", "watched"})
-    assert all("data" not in fields for fields in feed.items().values())
+    eventually_equal(lambda: set(numbers(informer)), {"listed", "watched"})
+    assert all("data" not in fields for fields in informer.items().values())
 
 
 def test_an_unreadable_object_harms_only_itself(cluster, follow, logged):
     store(cluster, "never-good", "x")
     store(cluster, "goes-bad")
-    feed = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
-    settles(feed, **{"goes-bad": 1})
+    informer = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
+    settles(informer, **{"goes-bad": 1})
     store(cluster, "goes-bad", "x")
     store(cluster, "goes-bad", "y")
     store(cluster, "later")
-    settles(feed, later=1, **{"goes-bad": 1})
+    settles(informer, later=1, **{"goes-bad": 1})
     reported = [record.object.split("/")[1] for record in logged("object unreadable")]
     assert reported == ["never-good", "goes-bad"]
     cluster.delete("ConfigMap", "goes-bad")
-    settles(feed, later=1)
+    settles(informer, later=1)
 
 
 def test_a_silent_connection_is_noticed_and_reopened(cluster, follow, route):
     store(cluster, "a")
-    feed = follow(
+    informer = follow(
         cluster.namespace, kubeconfig=cluster.kubeconfig, server=route.https_url, timeout=1
     )
-    settles(feed, a=1)
+    settles(informer, a=1)
     route.stall()
     connections = route.connections
     store(cluster, "b")
     eventually(lambda: route.connections > connections)
-    assert numbers(feed) == {"a": 1}
+    assert numbers(informer) == {"a": 1}
     route.heal()
-    settles(feed, a=1, b=1)
+    settles(informer, a=1, b=1)
 
 
 def test_a_refresh_makes_contact_on_a_quiet_watch(cluster, follow):
-    feed = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
-    assert feed.listed.wait(PATIENCE)
+    informer = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
+    assert informer.synced.wait(TIMEOUT)
     store(cluster, "a")
-    settles(feed, a=1)
+    settles(informer, a=1)
     cluster.service("another-kind", selector=None)  # The cluster's version moves on without us.
     asked = time.monotonic()
-    feed.refresh()
-    eventually(lambda: feed.last_contact > asked)
+    informer.refresh()
+    eventually(lambda: informer.last_contact > asked)
 
 
 def test_a_missing_right_is_named_and_used_once_granted(cluster, follow):
     account = cluster.account()
     store(cluster, "a")
-    feed = follow(cluster.namespace, kubeconfig=account.kubeconfig)
-    eventually(lambda: 'cannot list resource "configmaps"' in (feed.error or ""))
-    assert not feed.listed.is_set()
+    informer = follow(cluster.namespace, kubeconfig=account.kubeconfig)
+    eventually(lambda: 'cannot list resource "configmaps"' in (informer.error or ""))
+    assert not informer.synced.is_set()
     cluster.grant(account, [rule("list", "configmaps")])
-    eventually(lambda: 'cannot watch resource "configmaps"' in (feed.error or ""))
+    eventually(lambda: 'cannot watch resource "configmaps"' in (informer.error or ""))
     cluster.grant(account, [rule("watch", "configmaps")])
     store(cluster, "b")
-    settles(feed, a=1, b=1)
-    eventually(lambda: feed.error is None)
+    settles(informer, a=1, b=1)
+    eventually(lambda: informer.error is None)
 
 
 def test_a_rotated_token_is_picked_up(cluster, follow, tmp_path):
     plane, token = cluster.control_plane, tmp_path / "token"
     token.write_text("expired")
     store(cluster, "a")
-    feed = follow(cluster.namespace, kubeconfig=plane.kubeconfig(user={"tokenFile": str(token)}))
-    eventually(lambda: "401" in (feed.error or ""))
+    informer = follow(
+        cluster.namespace, kubeconfig=plane.kubeconfig(user={"tokenFile": str(token)})
+    )
+    eventually(lambda: "401" in (informer.error or ""))
     token.write_text(plane.admin_token)
-    settles(feed, a=1)
+    settles(informer, a=1)
 
 
 def test_stopping_interrupts_an_idle_watch(cluster, follow):
     before = set(threading.enumerate())
-    feed = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
-    [thread] = [t for t in set(threading.enumerate()) - before if t.name == feed.name]
-    assert feed.listed.wait(PATIENCE)
+    informer = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
+    [thread] = [t for t in set(threading.enumerate()) - before if t.name == informer.name]
+    assert informer.synced.wait(TIMEOUT)
     store(cluster, "a")
-    settles(feed, a=1)
-    feed.stop()
+    settles(informer, a=1)
+    informer.stop()
     eventually(lambda: not thread.is_alive())
-    assert not feed.has_died
+    assert not informer.has_died
 
 
 def test_it_survives_a_restart_and_then_a_restore_from_backup(real_server, follow, proxy):
@@ -173,9 +179,9 @@ def test_it_survives_a_restart_and_then_a_restore_from_backup(real_server, follo
         cluster, route = Cluster(plane), proxy(plane.port)
         store(cluster, "a")
         store(cluster, "b")
-        feed = follow(cluster.namespace, kubeconfig=cluster.kubeconfig, server=route.https_url)
-        settles(feed, a=1, b=1)
-        subscription = feed.subscribe(lambda: None)
+        informer = follow(cluster.namespace, kubeconfig=cluster.kubeconfig, server=route.https_url)
+        settles(informer, a=1, b=1)
+        subscription = informer.subscribe(lambda: None)
 
         route.refuse()
         cluster.delete("ConfigMap", "b")
@@ -185,30 +191,30 @@ def test_it_survives_a_restart_and_then_a_restore_from_backup(real_server, follo
         shutil.copytree(data, backup)
         plane.etcd.start()
         plane.start_api_server()
-        assert numbers(feed) == {"a": 1, "b": 1}
+        assert numbers(informer) == {"a": 1, "b": 1}
         route.heal()
-        settles(feed, a=1)
+        settles(informer, a=1)
         unannounced = Change("ConfigMap", (cluster.namespace, "b"), None, False)
-        assert unannounced in feed.drain(subscription)[0]
+        assert unannounced in informer.drain(subscription)[0]
 
         for number in range(2, 201):  # Far more versions than a restart makes by itself.
             store(cluster, "a", number)
-        settles(feed, a=200)
+        settles(informer, a=200)
         plane.stop_api_server()
         plane.etcd.stop()
         shutil.rmtree(data)
         backup.rename(data)
         plane.etcd.start()
         plane.start_api_server()
-        settles(feed, a=1)
+        settles(informer, a=1)
 
 
 def test_flows_share_equal_feeds():
-    watches = ClusterWatches(KubeClient(Gate(), server="http://127.0.0.1:1"), 45)
-    a, b = watches.feeds(NUMBERS, ["a", "b", "a"])
-    assert watches.feeds(dataclasses.replace(NUMBERS), ["b"]) == [b]
+    watches = ClusterWatches(KubeClient(WriteFence(), server="http://127.0.0.1:1"), 45)
+    a, b = watches.informers(NUMBERS, ["a", "b", "a"])
+    assert watches.informers(dataclasses.replace(NUMBERS), ["b"]) == [b]
     assert (a.namespace, a.started) == ("a", False)
-    [everywhere] = watches.feeds(dataclasses.replace(NUMBERS, namespaced=False), ["a", "b"])
+    [everywhere] = watches.informers(dataclasses.replace(NUMBERS, namespaced=False), ["a", "b"])
     assert everywhere.namespace is None
 
 
@@ -241,9 +247,9 @@ def idle_watch(connection):
 )
 def test_a_list_that_fails_midway_is_never_shown(scripted, follow, fault):
     server = scripted(page("a", 5, more="next"), fault, page("b", 6), idle_watch)
-    feed = follow(server=server.url)
-    assert feed.listed.wait(PATIENCE)
-    assert numbers(feed) == {"b": 1}
+    informer = follow(server=server.url)
+    assert informer.synced.wait(TIMEOUT)
+    assert numbers(informer) == {"b": 1}
     assert "continue" not in server.requests[2].target
 
 
@@ -251,9 +257,9 @@ def test_a_watch_resumes_after_its_last_whole_event_or_bookmark(scripted, follow
     bookmark = event("BOOKMARK", {"metadata": {"resourceVersion": "8"}})
     events = event("ADDED", config_map("b", 6)) + bookmark + event("ADDED", config_map("c", 9))[:-9]
     server = scripted(page("a", 5), answer(200, events), page("", 9), idle_watch)
-    feed = follow(server=server.url)
+    informer = follow(server=server.url)
     eventually(lambda: "resourceVersion=8&" in server.requests[3].target)
-    assert numbers(feed) == {"a": 1, "b": 1}
+    assert numbers(informer) == {"a": 1, "b": 1}
 
 
 @pytest.mark.parametrize(
@@ -267,13 +273,13 @@ def test_a_watch_that_cannot_be_resumed_is_followed_by_a_list(scripted, follow, 
 def test_a_resumed_watch_is_not_current_until_it_has_caught_up(scripted, follow):
     too_old = answer(200, event("ADDED", config_map("b", 6)) + event("ERROR", {"code": 410}))
     server = scripted(page("a", 5), answer(503), page("", 9), too_old, lambda link: link.recv(1))
-    feed = follow(server=server.url)
+    informer = follow(server=server.url)
     eventually(lambda: len(server.requests) == 5)
-    assert numbers(feed) == {"a": 1, "b": 1}
-    assert "503" in feed.error
+    assert numbers(informer) == {"a": 1, "b": 1}
+    assert "503" in informer.error
 
 
 def test_a_watch_that_keeps_ending_at_once_is_a_reported_fault(scripted, follow):
-    feed = follow(server=scripted(page("a", 5)).url)  # A list is no event: it has no line end.
-    eventually(lambda: "ended the watch at once" in (feed.error or ""))
-    assert numbers(feed) == {"a": 1}
+    informer = follow(server=scripted(page("a", 5)).url)  # A list is no event: it has no line end.
+    eventually(lambda: "ended the watch at once" in (informer.error or ""))
+    assert numbers(informer) == {"a": 1}

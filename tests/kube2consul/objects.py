@@ -5,11 +5,11 @@ from adapters.controllers.kube2consul.pods import PodRules, decode_pod
 from adapters.controllers.kube2consul.services import ServiceRules
 from adapters.controllers.kube2consul.view import DeclarationsView
 from adapters.controllers.names.index import NamePolicy
-from adapters.core.informer import Change, Feed
-from adapters.core.model import Mark, ObjectRef
+from adapters.core.informer import Change, Informer
+from adapters.core.model import ObjectRef, OwnerMark
 from adapters.kube.objects import decode_node, decode_service
 
-MARK = Mark("east", "default", "consul-agent")
+MARK = OwnerMark("east", "default", "consul-agent")
 
 
 def container(port, **attributes):
@@ -33,7 +33,7 @@ class World:
     """Each method shows the view one object of the namespace `shop`, and returns its answer."""
 
     def __init__(self, *, tcp_checks=False, allow_scripts=False, planes=None, nodes_listed=True):
-        nodes = Feed("Node")
+        nodes = Informer("Node")
         rules = ServiceRules(MARK, tcp_checks), PodRules(MARK, allow_scripts)
         self.view = DeclarationsView(*rules, nodes, planes, DeclaredNames(NamePolicy()))
         self.list_nodes = lambda: self.view.listed(nodes)

@@ -1,7 +1,7 @@
 import pytest
 
 from adapters.controllers.kube2consul.pdm import CONNECTIONS, Planes
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import HttpClient
 from adapters.registries.consul.agent_service import AgentService, Check
 from tests.harness.support.waiting import eventually
@@ -30,9 +30,14 @@ class PlaneWorld(World):
 def world(pdm):
     # No call times out, so a Pod that had to wait for a stalled one would wait for ever.
     client = HttpClient(
-        pdm.url, option="--pdm-url", gate=Gate(), connections=CONNECTIONS, timeout=600, deadline=600
+        pdm.url,
+        option="--pdm-url",
+        fence=WriteFence(),
+        connections=CONNECTIONS,
+        timeout=600,
+        deadline=600,
     )
-    planes = Planes(client, longest_wait=0.01)
+    planes = Planes(client, max_wait=0.01)
     planes.start()
     yield PlaneWorld(planes)
     planes.stop()
@@ -120,7 +125,7 @@ def test_an_idle_pdm_is_still_heard_from(world):
 def test_a_pdm_that_is_cut_off_reads_as_down_until_it_is_back(pdm, proxy, pods):
     link = proxy(pdm.server_port)
     url = f"http://127.0.0.1:{link.port}"
-    planes = Planes(HttpClient(url, option="--pdm-url", gate=Gate()), longest_wait=0.01)
+    planes = Planes(HttpClient(url, option="--pdm-url", fence=WriteFence()), max_wait=0.01)
     for number in range(pods):
         planes.want(("shop", f"unknown-to-pdm-{number}"), 1)
     link.refuse()

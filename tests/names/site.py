@@ -11,7 +11,7 @@ from adapters.core.interfaces import Source
 from adapters.core.scope import Scope, Shard
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
 from tests.actors.test_real_view import Cluster
-from tests.actors.toys import AppFeed
+from tests.actors.toys import AppInformer
 from tests.services.scene import PlainFormat
 
 NAMESPACES = ("prod", "dev", "canary")
@@ -28,16 +28,18 @@ class Site(Cluster):
         self.lease = {}
 
     def new_source(self):
-        self.feeds = {key: AppFeed(self.clock, *key) for key in self.objects}
+        self.informers = {key: AppInformer(self.clock, *key) for key in self.objects}
         self.memory = HolderMemory("toy")
         self.memory.recall(self.lease)
         names = NamePolicy(NameOwners(map(OwnerRule.parse, self.owners)), 300, self.memory)
-        nodes = [AppFeed(self.clock, NODES.kind)]
-        services = [feed for feed in self.feeds.values() if feed.kind == SERVICES.kind]
+        nodes = [AppInformer(self.clock, NODES.kind)]
+        services = [
+            informer for informer in self.informers.values() if informer.kind == SERVICES.kind
+        ]
         policy = Policy("toy", self.scope, names=names)
         view = partial(ExportView, policy, PlainFormat(), nodes, services)
         lazy = [*nodes, self.memory]
-        return Source((SERVICES.kind,), view, list(self.feeds.values()), lazy_feeds=lazy)
+        return Source((SERVICES.kind,), view, list(self.informers.values()), lazy_informers=lazy)
 
     def renew_lease(self):
         key, text = self.memory.annotation()
@@ -57,7 +59,7 @@ class Site(Cluster):
     def undeploy(self, namespace, service="web"):
         for kind in (SERVICES.kind, ENDPOINT_SLICES.kind):
             del self.objects[kind, namespace][namespace, service]
-            self.feeds[kind, namespace].put((namespace, service), None)
+            self.informers[kind, namespace].put((namespace, service), None)
         return self
 
     def under(self, name="web"):

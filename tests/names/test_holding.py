@@ -127,7 +127,7 @@ class TestNoneIsGuessed:
 def test_a_namespace_that_cannot_be_read_keeps_its_names_and_delays_others_briefly(held):
     held.deploy("dev", "other").start(listed=False)
     for kind, namespace in itertools.product((SERVICES, ENDPOINT_SLICES), ("dev", "canary")):
-        held.feeds[kind.kind, namespace].replace(dict(held.objects[kind.kind, namespace]))
+        held.informers[kind.kind, namespace].replace(dict(held.objects[kind.kind, namespace]))
     assert held.run(20).under("other") == ["dev"]
     held.store.records.clear()
     assert "dev" not in held.run(3600).under()

@@ -3,7 +3,7 @@
 import pytest
 
 from adapters.controllers.imports.own_pods import POD_PLACES, OwnPods
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from tests.harness.support.accounts import rule
 from tests.harness.support.waiting import eventually_equal
 from tests.imports.bench import instance, service
@@ -36,14 +36,14 @@ HOST_PORT = PLAIN | {"spec": {"containers": [{"ports": [{"containerPort": 80, "h
     ],
 )
 def test_which_instances_are_a_pods(pod, registered, is_ours):
-    pods = Feed("Pod")
+    pods = Informer("Pod")
     pods.put(("shop", "web-0"), POD_PLACES.decode(pod))
     [marked] = OwnPods([pods]).mark([service("web", registered)])
     assert marked.instances == (registered._replace(is_own_pod=is_ours),)
 
 
 def test_a_deleted_pods_record_stays_a_pods_until_it_goes():
-    pods, listing = Feed("Pod"), [service("web", POD_IP)]
+    pods, listing = Informer("Pod"), [service("web", POD_IP)]
     pods.put(("shop", "web-0"), (POD_IP,))
     own = OwnPods([pods])
     marked = own.mark(listing)
@@ -74,10 +74,10 @@ def test_no_registry_brings_a_pod_back(cluster, imports, eureka, consul, registr
     assert imports.main(f"{prefix}-pods") is None
 
 
-def test_imports_go_on_without_the_right_to_read_pods(cluster, imports, eureka_standin):
+def test_imports_go_on_without_the_right_to_read_pods(cluster, imports, eureka_fake):
     verbs = "get list watch create patch delete"
     account = cluster.account(rules=[rule(verbs, "serviceentries", "networking.istio.io")])
-    eureka_standin.register("orders", "vm")
-    daemon = imports.start("--from-eureka", eureka_standin.url, kubeconfig=account.kubeconfig)
+    eureka_fake.register("orders", "vm")
+    daemon = imports.start("--from-eureka", eureka_fake.url, kubeconfig=account.kubeconfig)
     eventually_equal(lambda: imports.addresses("orders"), {"10.9.9.9"})
     assert "pods" in daemon.wait_for("source failed")["error"]

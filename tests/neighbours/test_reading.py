@@ -1,4 +1,4 @@
-"""What the feed believes while Eureka's cache is stale, its nodes differ, or it is down."""
+"""What the informer believes while Eureka's cache is stale, its nodes differ, or it is down."""
 
 import time
 
@@ -6,9 +6,9 @@ import orjson
 import pytest
 
 from adapters.core.model import ObjectRef
-from adapters.core.neighbours import NeighbourFeed
+from adapters.core.neighbours import NeighbourInformer
 from adapters.registries.eureka.node import Node
-from tests.harness.fakes.eureka import EurekaStandIn
+from tests.harness.fakes.eureka import FakeEureka
 from tests.harness.support.waiting import eventually
 
 ALWAYS = 1e-9  # As a `max_age`.
@@ -30,78 +30,76 @@ def freeze_cache(monkeypatch):
     return freeze
 
 
-def standing(target, app):
+def fakeg(target, app):
     assert target.neighbours.catch_up() == []
     return {each.id for each in target.neighbours.of(app) if each.stands_in}
 
 
 def test_losses_are_seen_through_the_cache_and_a_stale_listing_undoes_nothing(
-    eureka_standin, registry, instance, app, freeze_cache
+    eureka_fake, registry, instance, app, freeze_cache
 ):
     ids = {f"own-{number}" for number in range(10)}
     for key in ids:
-        eureka_standin.register(app, key)
+        eureka_fake.register(app, key)
     freeze_cache()
-    target = registry(eureka_standin.url)
+    target = registry(eureka_fake.url)
     target.neighbours.watch(instance.source, app, ALWAYS)
     target.records()
-    assert standing(target, app) == ids
+    assert fakeg(target, app) == ids
 
     for key in ids:
-        eureka_standin.evict(app, key)
-    assert standing(target, app) == set()
+        eureka_fake.evict(app, key)
+    assert fakeg(target, app) == set()
     target.records()
     assert target.neighbours.of(app) == ()
-    assert standing(target, app) == set()
+    assert fakeg(target, app) == set()
 
 
 def test_ours_does_not_give_way_to_a_record_that_only_the_cache_has(
-    eureka_standin, registry, instance, app, freeze_cache
+    eureka_fake, registry, instance, app, freeze_cache
 ):
-    earlier = registry(eureka_standin.url)
+    earlier = registry(eureka_fake.url)
     earlier.register(earlier.shape(instance))
-    eureka_standin.register(app, "own", instance.address)
+    eureka_fake.register(app, "own", instance.address)
     freeze_cache()
-    target = registry(eureka_standin.url)
+    target = registry(eureka_fake.url)
     target.records()
     target.neighbours.watch(instance.source, app)
     assert target.neighbours.of(app) == ()
-    eureka_standin.evict(app, "own")
-    assert standing(target, app) == set()
+    eureka_fake.evict(app, "own")
+    assert fakeg(target, app) == set()
 
 
-def test_a_record_stands_in_only_once_every_node_has_it(eureka_standin, registry, instance, app):
-    with EurekaStandIn() as stranger:
-        target = registry(f"{eureka_standin.url},{stranger.url}")
+def test_a_record_stands_in_only_once_every_node_has_it(eureka_fake, registry, instance, app):
+    with FakeEureka() as stranger:
+        target = registry(f"{eureka_fake.url},{stranger.url}")
         target.neighbours.watch(instance.source, app, ALWAYS)
-        eureka_standin.register(app, "own")
-        assert standing(target, app) == set()
+        eureka_fake.register(app, "own")
+        assert fakeg(target, app) == set()
         stranger.register(app, "own")
-        assert standing(target, app) == {"own"}
+        assert fakeg(target, app) == {"own"}
 
 
 def test_a_drained_record_whose_lease_has_lapsed_stands_for_nothing(
-    eureka_standin, registry, instance, app, monkeypatch
+    eureka_fake, registry, instance, app, monkeypatch
 ):
     later = time.time() + 7200
-    eureka_standin.register(app, "up")
-    eureka_standin.register(app, "left-behind", status="DOWN")
+    eureka_fake.register(app, "up")
+    eureka_fake.register(app, "left-behind", status="DOWN")
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: later)
-        target = registry(eureka_standin.url)
+        target = registry(eureka_fake.url)
     target.neighbours.watch(instance.source, app, ALWAYS)
-    assert standing(target, app) == {"up"}
+    assert fakeg(target, app) == {"up"}
 
 
 @pytest.mark.parametrize(("status", "body"), [(503, b""), (200, orjson.dumps({"a": 1}))])
-def test_a_failed_read_changes_nothing(
-    eureka_standin, registry, proxy, instance, app, status, body
-):
-    eureka_standin.register(app, "own")
-    wire = proxy(eureka_standin.port)
+def test_a_failed_read_changes_nothing(eureka_fake, registry, proxy, instance, app, status, body):
+    eureka_fake.register(app, "own")
+    wire = proxy(eureka_fake.port)
     target = registry(f"{wire.url}/eureka")
     target.neighbours.watch(instance.source, app, ALWAYS)
-    assert standing(target, app) == {"own"}
+    assert fakeg(target, app) == {"own"}
     wire.answer(status, body)
     [error] = target.neighbours.catch_up()
     assert "cannot be read" in error
@@ -109,11 +107,11 @@ def test_a_failed_read_changes_nothing(
 
 
 def test_only_watched_names_are_kept_and_a_quiet_one_costs_no_request(
-    eureka_standin, registry, proxy, instance, app
+    eureka_fake, registry, proxy, instance, app
 ):
-    eureka_standin.register(app, "vm")
-    eureka_standin.register("unrelated", "vm-2")
-    wire = proxy(eureka_standin.port)
+    eureka_fake.register(app, "vm")
+    eureka_fake.register("unrelated", "vm-2")
+    wire = proxy(eureka_fake.port)
     target = registry(f"{wire.url}/eureka")
     target.records()
     target.neighbours.watch(instance.source, app)
@@ -134,9 +132,9 @@ def test_a_name_that_cannot_be_read_holds_up_no_other():
             raise OSError("too large")
         return ()
 
-    feed = NeighbourFeed(look_up, 3600)
+    informer = NeighbourInformer(look_up, 3600)
     for name in ("bad", "good"):
-        feed.watch(ObjectRef("Service", "shop", name), name)
-    feed.open()
+        informer.watch(ObjectRef("Service", "shop", name), name)
+    informer.open()
     eventually(lambda: asked == ["bad", "good"])
-    feed.stop()
+    informer.stop()

@@ -47,38 +47,38 @@ def test_a_spring_pod_is_found_once_and_ours_returns_when_its_record_goes(
 
 
 def test_a_restart_writes_nothing_and_ours_returns_without_a_listing(
-    cluster, eureka_standin, to_eureka, app, ours
+    cluster, eureka_fake, to_eureka, app, ours
 ):
     cluster.service(app)
     pod, plain = cluster.pods(app, 2)
-    eureka_standin.register(app, "own", pod.ip)
-    to_eureka(eureka_standin.url, "--resync-interval", "1h", "--eureka-cache-lag", "1h")
-    eventually(lambda: eureka_standin.writes("renew"))
-    assert not [write for write in eureka_standin.writes("register") if pod.ip in write.id]
+    eureka_fake.register(app, "own", pod.ip)
+    to_eureka(eureka_fake.url, "--resync-interval", "1h", "--eureka-cache-lag", "1h")
+    eventually(lambda: eureka_fake.writes("renew"))
+    assert not [write for write in eureka_fake.writes("register") if pod.ip in write.id]
 
-    eureka_standin.evict(app, "own")
-    eventually_equal(lambda: ours(eureka_standin), ips(pod, plain))
+    eureka_fake.evict(app, "own")
+    eventually_equal(lambda: ours(eureka_fake), ips(pod, plain))
 
 
 def test_the_guard_does_not_hold_ours_back_and_plan_shows_it(
-    cluster, eureka_standin, to_eureka, svcmirror, owner, app, ours
+    cluster, eureka_fake, to_eureka, svcmirror, owner, app, ours
 ):
     addresses = sorted(f"10.7.0.{number}" for number in range(1, 31))
     cluster.service(app, selector=None)
     cluster.slice(app, addresses, {"http": 8080})
-    daemon = to_eureka(eureka_standin.url)
-    eventually_equal(lambda: ours(eureka_standin), addresses)
+    daemon = to_eureka(eureka_fake.url)
+    eventually_equal(lambda: ours(eureka_fake), addresses)
     daemon.kill()
     for address in addresses:
-        eureka_standin.register(app, f"own-{address}", address)
+        eureka_fake.register(app, f"own-{address}", address)
 
     scope = ["--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace, "--owner", owner]
-    plan = svcmirror.run("plan", "-o", "json", *scope, "--to-eureka", eureka_standin.url)
+    plan = svcmirror.run("plan", "-o", "json", *scope, "--to-eureka", eureka_fake.url)
     [flow] = json.loads(plan.stdout)["flows"]
     assert [len(flow[action]) for action in ("add", "remove", "hold")] == [0, 30, 0]
-    to_eureka(eureka_standin.url)
-    eventually_equal(lambda: ours(eureka_standin), [])
-    assert eureka_standin.addresses(app) == addresses
+    to_eureka(eureka_fake.url)
+    eventually_equal(lambda: ours(eureka_fake), [])
+    assert eureka_fake.addresses(app) == addresses
 
 
 def test_only_a_record_that_serves_the_same_callers_stands_for_ours(

@@ -10,10 +10,10 @@ import trustme
 
 from actors.app.flows.servicecomb import ServiceCombSettings
 from adapters.core.errors import BadSetting, Unavailable
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, Tls
 from adapters.registries.servicecomb.client import Account
-from tests.harness.fakes.servicecomb import ServiceCombStandIn
+from tests.harness.fakes.servicecomb import FakeServiceComb
 from tests.servicecomb.connecting import client_of
 
 PASSWORD = "Correct-horse-1"
@@ -29,7 +29,7 @@ def password_file(tmp_path):
 def client(servicecomb, password_file):
     servicecomb.accounts["mirror"] = PASSWORD
     account = Account("mirror", SecretFile(str(password_file), "--servicecomb-password-file"))
-    return client_of(servicecomb, gate=Gate(read_only=True), account=account)
+    return client_of(servicecomb, fence=WriteFence(read_only=True), account=account)
 
 
 def services(client):
@@ -84,7 +84,7 @@ def test_a_wrong_path_is_named(service_center):
 
 
 def test_projects_and_domains_are_apart():
-    with ServiceCombStandIn("shop", domain="acme") as server:
+    with FakeServiceComb("shop", domain="acme") as server:
         server.define("cart")
         assert services(client_of(server, domain="acme"))
         assert not services(client_of(server))
@@ -99,7 +99,7 @@ def test_a_private_ca_and_a_client_certificate_are_used(tmp_path):
     ca, cert = str(tmp_path / "ca.pem"), str(tmp_path / "client.pem")
     authority.cert_pem.write_to_path(ca)
     authority.issue_cert("mirror").private_key_and_cert_chain_pem.write_to_path(cert)
-    with ServiceCombStandIn(tls=context) as server:
+    with FakeServiceComb(tls=context) as server:
         assert services(client_of(server, tls=Tls("--servicecomb", ca, cert))) == {}
         with pytest.raises(Unavailable, match="not trusted"):
             services(client_of(server))
@@ -137,4 +137,4 @@ def test_a_value_that_the_server_would_refuse_is_a_bad_option(argument):
 )
 def test_unusable_credentials_are_found_before_any_call(servicecomb, arguments, complaint):
     with pytest.raises(BadSetting, match=complaint):
-        parsed(*arguments).client(servicecomb.url, "--to-servicecomb", Gate())
+        parsed(*arguments).client(servicecomb.url, "--to-servicecomb", WriteFence())

@@ -12,8 +12,10 @@ class TestServiceComb(RegistryContract):
 
     @pytest.fixture
     def connect(self, service_center):
-        return lambda mark, gate: ServiceCombRegistry(client_of(service_center, gate=gate), mark)
+        return lambda mark, fence: ServiceCombRegistry(client_of(service_center, fence=fence), mark)
 
     @pytest.fixture
     def connect_nowhere(self, servicecomb, dead_url):
-        return lambda mark, gate: ServiceCombRegistry(client_of(servicecomb, dead_url, gate), mark)
+        return lambda mark, fence: ServiceCombRegistry(
+            client_of(servicecomb, dead_url, fence), mark
+        )

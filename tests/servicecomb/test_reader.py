@@ -4,7 +4,7 @@ import pytest
 
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignInstance, ForeignPort
-from adapters.core.model import Instance, Mark, ObjectRef
+from adapters.core.model import Instance, ObjectRef, OwnerMark
 from adapters.registries.servicecomb import directory
 from adapters.registries.servicecomb.endpoints import parse_endpoint
 from adapters.registries.servicecomb.reader import ServiceCombReader
@@ -17,8 +17,8 @@ class Programs:
     def __init__(self, server):
         self.port, self._server, self._paths = server.port, server, {}
 
-    def reader(self, url, gate):
-        return ServiceCombReader(client_of(self._server, url, gate), INTERVAL)
+    def reader(self, url, fence):
+        return ServiceCombReader(client_of(self._server, url, fence), INTERVAL)
 
     def add(self, name, id, address, port, metadata):
         host = f"[{address}]" if ":" in address else address
@@ -131,7 +131,9 @@ def test_an_endpoint_on_loopback_gives_way_to_one_that_others_can_reach(service_
 
 def test_the_empty_service_that_an_export_leaves_is_not_imported(service_center):
     service_center.define("idle")
-    registry = ServiceCombRegistry(client_of(service_center), Mark("east", "default", "export"))
+    registry = ServiceCombRegistry(
+        client_of(service_center), OwnerMark("east", "default", "export")
+    )
     record = registry.shape(Instance(ObjectRef("Service", "shop", "cart"), "cart", "10.0.0.1", 80))
     registry.register(record)
     follower = follow(service_center)

@@ -3,7 +3,7 @@
 import pytest
 
 from adapters.core.errors import Rejected, Unavailable
-from adapters.core.model import OWNER_KEY, Instance, Mark, ObjectRef
+from adapters.core.model import OWNER_KEY, Instance, ObjectRef, OwnerMark
 from adapters.http import SecretFile
 from adapters.registries.servicecomb.client import Account
 from adapters.registries.servicecomb.properties import OMITTED_KEY
@@ -12,7 +12,7 @@ from tests.harness.contracts.target import settles_on
 from tests.harness.support.waiting import eventually
 from tests.servicecomb.connecting import client_of
 
-MARK = Mark("east", "default", "servicecomb")
+MARK = OwnerMark("east", "default", "servicecomb")
 CART = Instance(ObjectRef("Service", "shop", "cart"), "cart", "10.0.0.1", 8080, protocol="http")
 
 

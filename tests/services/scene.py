@@ -3,14 +3,14 @@
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.view import ExportView
 from adapters.core.errors import Rejected
-from adapters.core.informer import Change, Feed
+from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat
-from adapters.core.model import Mark, ObjectRef, Record, record_id
+from adapters.core.model import ObjectRef, OwnerMark, Record, record_id
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, PODS, SERVICES
 
-MARK = Mark("owner", "default", "eureka")
+MARK = OwnerMark("owner", "default", "eureka")
 HTTP = {"name": "http", "port": 80, "targetPort": 3000}
-LONGEST_VALUE = 100
+MAX_VALUE = 100
 
 
 def port(name, number, **fields):
@@ -24,7 +24,7 @@ def endpoint(address, pod=None, *, uid=None, node="", zone="", **conditions):
     return entry
 
 
-class NodeFeed(Feed):
+class NodeFeed(Informer):
     was_started = False
 
     def start(self):
@@ -42,18 +42,20 @@ class PlainFormat(RecordFormat):
 
 
 class Scene(PlainFormat):
-    """Like the mirror, it asks only about the objects that the view names, and at `review_at`."""
+    """Like the mirror, it asks only about the objects that the view names, and at `requeue_at`."""
 
     def __init__(self, record_format=None, **policy):
         self.now = 1000.0
         self.shaped = 0
-        self.node_feed = NodeFeed("Node")
-        self.view = ExportView(Policy("eureka", **policy), record_format or self, [self.node_feed])
+        self.node_informer = NodeFeed("Node")
+        self.view = ExportView(
+            Policy("eureka", **policy), record_format or self, [self.node_informer]
+        )
         self.answers = {}
 
     def shape(self, instance):
         self.shaped += 1
-        if any(len(value) > LONGEST_VALUE for value in instance.metadata.values()):
+        if any(len(value) > MAX_VALUE for value in instance.metadata.values()):
             raise Rejected("a value is too long", "shorten it")
         return super().shape(instance)
 
@@ -98,14 +100,14 @@ class Scene(PlainFormat):
         self._ask(self.view.observe(stored))
 
     def list_nodes(self):
-        self._ask(self.view.listed(self.node_feed))
+        self._ask(self.view.listed(self.node_informer))
 
     def delete(self, kind, name, namespace="shop", *, announced=True):
         self._ask(self.view.apply(Change(kind, (namespace, name), None, announced), self.now))
 
     def wait(self, seconds):
         self.now += seconds
-        reviews = {ref: answer.review_at for ref, answer in self.answers.items()}
+        reviews = {ref: answer.requeue_at for ref, answer in self.answers.items()}
         self._ask([ref for ref, at in reviews.items() if at is not None and at <= self.now])
 
     def desired(self, name="web", namespace="shop"):

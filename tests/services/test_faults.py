@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.services.scene import HTTP, LONGEST_VALUE, endpoint, port, serving
+from tests.services.scene import HTTP, MAX_VALUE, endpoint, port, serving
 
 GOOD = {"name": "front", "port": "http", "weight": "5"}
 TYPOS = [
@@ -17,7 +17,7 @@ TYPOS = [
     ({"health-path": "http://web/up"}, "InvalidAnnotation", "/actuator/health"),
     ({"name": "", "nmae": "front"}, "InvalidAnnotation", "svcmirror/name"),
     ({"name": "", "svcmirror.io/name": "front"}, "InvalidAnnotation", "svcmirror/name"),
-    ({"meta.note": "x" * (LONGEST_VALUE + 1)}, "RecordRejected", "shorten"),
+    ({"meta.note": "x" * (MAX_VALUE + 1)}, "RecordRejected", "shorten"),
 ]
 
 
@@ -105,7 +105,7 @@ def test_a_recreated_service_inherits_nothing():
 def test_a_pod_that_the_registry_refuses_harms_no_other():
     scene = serving()
     scene.slice("10.0.0.2", name="b")
-    scene.pod("web-1", {"note": "x" * (LONGEST_VALUE + 1)})
+    scene.pod("web-1", {"note": "x" * (MAX_VALUE + 1)})
     desired = scene.desired()
     assert (scene.dialled(), scene.reasons()) == (["10.0.0.2:3000"], ["RecordRejected"])
     assert desired.incomplete

@@ -56,7 +56,7 @@ def test_an_endpoint_that_vanishes_goes_after_two_seconds():
     assert scene.dialled() == ONE
     scene.wait(0.1)
     assert scene.dialled() == []
-    assert scene.desired().review_at is None
+    assert scene.desired().requeue_at is None
 
 
 def test_an_endpoint_that_comes_back_unready_gets_no_grace():

@@ -72,9 +72,9 @@ def read(tmp_path):
     def read(content, resource=SERVICES, namespaces=()):
         path = tmp_path / "shop.yaml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        [feed] = ManifestWatches([str(path)], "shop").feeds(resource, namespaces)
-        assert feed.listed.is_set()
-        return feed.items()
+        [informer] = ManifestWatches([str(path)], "shop").informers(resource, namespaces)
+        assert informer.synced.is_set()
+        return informer.items()
 
     return read
 
@@ -92,8 +92,8 @@ def test_standard_input_and_directories_are_read(tmp_path, monkeypatch):
     (tmp_path / "web.yml").write_text(CART.replace("cart", "web"), encoding="utf-8")
     (tmp_path / "README.md").write_text("# Not: a: manifest")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CART.encode())))
-    [feed] = ManifestWatches(["-", str(tmp_path)]).feeds(SERVICES)
-    assert set(feed.items()) == {("default", "cart"), ("default", "web")}
+    [informer] = ManifestWatches(["-", str(tmp_path)]).informers(SERVICES)
+    assert set(informer.items()) == {("default", "cart"), ("default", "web")}
 
 
 def test_a_feed_holds_only_what_a_watch_would(read):
@@ -115,7 +115,7 @@ def test_hand_written_endpoints_become_slices(read):
 def test_an_unquoted_value_is_read_with_a_warning(tmp_path, written, text):
     (tmp_path / "cart.yaml").write_bytes(CART.replace('"5"', written).encode())
     watches = ManifestWatches([str(tmp_path)])
-    [cart] = watches.feeds(SERVICES)[0].items().values()
+    [cart] = watches.informers(SERVICES)[0].items().values()
     assert cart.annotations["svcmirror/weight"] == text
     [warning] = watches.warnings
     assert "Service cart: svcmirror/weight in its annotations must be text" in warning
@@ -203,7 +203,7 @@ def test_the_limits_are_for_all_files_and_come_before_any_is_built(
 ):
     monkeypatch.setattr(limits, limit, value)
     (tmp_path / "cart.yaml").write_text(dump(OBJECT))
-    assert ManifestWatches([str(tmp_path)]).feeds(SERVICES)[0].items()
+    assert ManifestWatches([str(tmp_path)]).informers(SERVICES)[0].items()
     monkeypatch.delattr(documents.Documents, "build")
     with pytest.raises(BadSetting, match=cause):
         ManifestWatches([str(tmp_path)] * 6)

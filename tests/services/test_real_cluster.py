@@ -8,8 +8,8 @@ from tests.harness.support.waiting import eventually, eventually_equal
 
 
 @pytest.fixture
-def registry(eureka_standin):
-    return eureka_standin
+def registry(eureka_fake):
+    return eureka_fake
 
 
 @pytest.fixture

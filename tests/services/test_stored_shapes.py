@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from adapters.core import limits
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.registries.consul.catalog import ConsulCatalog
 from adapters.registries.eureka import shapes
 from adapters.registries.eureka.client import EurekaClient
@@ -13,7 +13,9 @@ from adapters.registries.eureka.registry import EurekaRegistry
 from adapters.registries.servicecomb.registry import ServiceCombRegistry
 from tests.services.scene import HTTP, MARK, Scene, endpoint, port, serving
 
-EUREKA = EurekaClient("http://127.0.0.1:1/eureka", option="--to-eureka", gate=Gate())  # Not called.
+EUREKA = EurekaClient(
+    "http://127.0.0.1:1/eureka", option="--to-eureka", fence=WriteFence()
+)  # Not called.
 FORMATS = {
     "eureka": partial(Scene, EurekaRegistry(EUREKA, MARK)),
     "eurekamirror": partial(

@@ -5,7 +5,7 @@ import pytest
 from adapters.controllers.services.annotations import AddressMode
 from adapters.controllers.services.policy import NameTemplate
 from adapters.controllers.services.protocol import protocol_of
-from adapters.core.model import Mark, Severity
+from adapters.core.model import OwnerMark, Severity
 from adapters.core.scope import Scope, Shard, shard_of
 from adapters.kube.objects import ServicePort
 from adapters.kube.selector import Selector
@@ -179,7 +179,7 @@ class TestScope:
             (
                 {},
                 {
-                    "metadata": {"labels": Mark("other", "x", "import").labels()},
+                    "metadata": {"labels": OwnerMark("other", "x", "import").labels()},
                     "say": {"enabled": "1"},
                 },
                 "Imported",
@@ -266,11 +266,11 @@ class TestAddressModes:
 
     def test_nodes_are_read_only_when_needed_and_nothing_is_removed_until_then(self):
         scene = serving(type="NodePort", ports=self.NODE_PORT)
-        assert not scene.node_feed.was_started
+        assert not scene.node_informer.was_started
         scene.service(type="NodePort", ports=self.NODE_PORT, say={"address-mode": "NodePort"})
-        assert scene.node_feed.was_started
+        assert scene.node_informer.was_started
         assert scene.desired().waiting
-        scene.node_feed.error = "403 Forbidden"
+        scene.node_informer.error = "403 Forbidden"
         scene.wait(1)
         assert scene.reasons() == ["NodesUnreadable"]
 

@@ -12,7 +12,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.harness.fakes.servicecomb import ServiceCombStandIn
+from tests.harness.fakes.servicecomb import FakeServiceComb
 from tests.harness.servers.consul import Consul
 from tests.harness.servers.eureka import Eureka
 from tests.harness.support.daemon import Svcmirror
@@ -28,7 +28,7 @@ def record(release: Path, folder: Path) -> None:
         scene.cluster() as cluster,
         Eureka() as eureka,
         Consul() as consul,
-        ServiceCombStandIn() as servicecomb,
+        FakeServiceComb() as servicecomb,
         scene.Scene(cluster, eureka, consul, servicecomb) as played,
         tempfile.TemporaryDirectory() as home,
     ):

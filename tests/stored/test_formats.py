@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from actors.cli.tree import tree
-from adapters.core.model import Instance, Mark, ObjectRef, record_id
+from adapters.core.model import Instance, ObjectRef, OwnerMark, record_id
 from adapters.core.scope import shard_of
 
-MARK = Mark("east", "default", "eureka")
+MARK = OwnerMark("east", "default", "eureka")
 CART = ObjectRef("Service", "shop", "cart")
 
 LOG = [

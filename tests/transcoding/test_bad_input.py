@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.controllers.transcoding.envoy import MOST_DESCRIPTOR_BYTES
+from adapters.controllers.transcoding.envoy import MAX_DESCRIPTOR_BYTES
 from tests.harness.support.waiting import eventually, eventually_equal
 from tests.transcoding.workloads import config_of
 
@@ -102,7 +102,7 @@ def test_server_that_is_mended_is_tried_again_with_no_other_change(workload, tra
     eventually(cart.filter)
 
 
-@pytest.mark.parametrize("padding", [300 * 1024, MOST_DESCRIPTOR_BYTES - 20_000])
+@pytest.mark.parametrize("padding", [300 * 1024, MAX_DESCRIPTOR_BYTES - 20_000])
 def test_large_descriptors_are_stored_and_can_be_replaced(workload, transcode, padding):
     cart = workload("cart")
     cart.start().pad(padding)

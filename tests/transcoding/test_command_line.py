@@ -4,10 +4,10 @@ import contextlib
 
 import pytest
 
-from adapters.core.model import Mark
+from adapters.core.model import OwnerMark
 from tests.harness.servers.base import direct_session
 from tests.harness.support.ports import LOOPBACK, free_port
-from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.support.waiting import TIMEOUT, eventually, eventually_equal
 from tests.transcoding.workloads import TRANSFLECT
 
 LEASE = "transflect-leader"
@@ -15,7 +15,7 @@ LEASE = "transflect-leader"
 
 def get(port, path):
     with direct_session() as session:
-        return session.get(f"http://{LOOPBACK}:{port}{path}", timeout=PATIENCE).text
+        return session.get(f"http://{LOOPBACK}:{port}{path}", timeout=TIMEOUT).text
 
 
 def holder(cluster):
@@ -103,7 +103,7 @@ def test_purge_removes_the_filters(workload, transcode, command):
 
 
 def test_purge_lists_temporary_objects_and_asks_before_it_removes_them(cluster, owner, command):
-    labels = Mark(owner, "default", "transcoding").labels() | {"svcmirror/temporary": "true"}
+    labels = OwnerMark(owner, "default", "transcoding").labels() | {"svcmirror/temporary": "true"}
     cluster.service("left", labels=labels)
     declined = command("purge", input="n\n")
     assert cluster.get("Service", "left")

@@ -11,11 +11,11 @@ from adapters.controllers.transcoding.dial import Address, Dial, Security, Unrea
 from adapters.core.errors import Rejected
 from tests.harness.servers.envoy import refusal
 from tests.harness.servers.grpc_server import BARE, V1, V1ALPHA, compile_protos, shop
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 from tests.transcoding.workloads import routes_in
 
 
-def reflect(server, security=None, server_name="", authority="", timeout=PATIENCE, **exposure):
+def reflect(server, security=None, server_name="", authority="", timeout=TIMEOUT, **exposure):
     dial = Dial(Address(server.host, server.port), security or Security(), authority, server_name)
     return describe_api(dial, Exposure(server.port, **exposure), timeout)
 

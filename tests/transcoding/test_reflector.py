@@ -13,8 +13,8 @@ from adapters.controllers.transcoding.objects import Revision
 from adapters.controllers.transcoding.reflector import Reflector
 from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef, Record
-from adapters.core.write_fence import Gate
-from tests.harness.support.waiting import PATIENCE, eventually
+from adapters.core.write_fence import WriteFence
+from tests.harness.support.waiting import TIMEOUT, eventually
 
 
 def ref(name):
@@ -29,12 +29,12 @@ class Attempt(NamedTuple):
 
     def end(self, error=None):
         self.answer.put(error)
-        self.thread.join(PATIENCE)
+        self.thread.join(TIMEOUT)
 
 
 class Bench:
-    def __init__(self, workers, gate):
-        self.reflector = Reflector(self._make, gate, workers=workers, longest_wait=1e-9)
+    def __init__(self, workers, fence):
+        self.reflector = Reflector(self._make, fence, workers=workers, max_wait=1e-9)
         self._attempts = {}
 
     def want(self, name, number=1):
@@ -63,14 +63,14 @@ class Bench:
 
 
 @pytest.fixture
-def gate():
-    return Gate()
+def fence():
+    return WriteFence()
 
 
 @pytest.fixture
-def bench(gate, monkeypatch):
-    monkeypatch.setattr(module, "_GATE_POLL", 0)
-    bench = Bench(2, gate)
+def bench(fence, monkeypatch):
+    monkeypatch.setattr(module, "_FENCE_POLL", 0)
+    bench = Bench(2, fence)
     yield bench
     bench.close()
 
@@ -126,9 +126,9 @@ def test_crash_in_an_attempt_is_reported_and_retried(bench):
     assert bench.want("a").id == "a-1"
 
 
-def test_standby_reflects_on_nothing_until_it_leads(bench, gate):
-    gate.close()
+def test_standby_reflects_on_nothing_until_it_leads(bench, fence):
+    fence.close()
     bench.want("a")
     assert not bench.round()
-    gate.open_until(float("inf"))
+    fence.open_until(float("inf"))
     assert set(bench.round()) == {"a-1"}

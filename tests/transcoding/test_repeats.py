@@ -11,9 +11,9 @@ from adapters.controllers.transcoding.objects import Revision
 from adapters.controllers.transcoding.routes import Routes
 from adapters.controllers.transcoding.temporary import TemporaryObjects
 from adapters.core.errors import Rejected
-from adapters.core.model import Mark, ObjectRef
+from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.scope import Scope
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import ApiError
 
 CART = ObjectRef("Deployment", "shop", "cart")
@@ -45,9 +45,9 @@ def test_cause_names_nothing_that_an_attempt_chose_at_random(fault, saying):
     def describe_api(dial, *_):
         raise fault(dial.address)
 
-    client, mark = FullNamespace(), Mark("here", "default", "transcoding")
+    client, mark = FullNamespace(), OwnerMark("here", "default", "transcoding")
     temporary = TemporaryObjects(
-        client, Gate(), mark, Scope(), sweep_interval=60, with_ingresses=False
+        client, WriteFence(), mark, Scope(), sweep_interval=60, with_ingresses=False
     )
     routes = Routes(client, describe_api, Security(), "{name}", 1, True, temporary, None)
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import trustme
 
-from adapters.core.model import Mark
+from adapters.core.model import OwnerMark
 from adapters.core.scope import Shard
 from tests.harness.servers.envoy import Envoy
 from tests.harness.support.accounts import rule
@@ -118,7 +118,9 @@ def test_sweep_spares_what_other_installations_and_shards_are_using(cluster, own
     def leave(name, shard, installation="default"):
         sources = (f"app-{number}" for number in itertools.count())
         source = next(s for s in sources if Shard(shard, 2).owns(cluster.namespace, s))
-        labels = Mark(owner, installation, "transcoding").labels() | {"svcmirror/temporary": "true"}
+        labels = OwnerMark(owner, installation, "transcoding").labels() | {
+            "svcmirror/temporary": "true"
+        }
         annotations = {"svcmirror/source": f"Deployment/{cluster.namespace}/{source}"}
         cluster.service(name, labels=labels, annotations=annotations)
 

@@ -9,10 +9,10 @@ from adapters.controllers.transcoding.objects import Deployment, Revision
 from adapters.controllers.transcoding.reflector import Reflector
 from adapters.controllers.transcoding.view import Tally, TranscodingView
 from adapters.core.informer import Change
-from adapters.core.model import Mark, ObjectRef
-from adapters.core.write_fence import Gate
+from adapters.core.model import ObjectRef, OwnerMark
+from adapters.core.write_fence import WriteFence
 
-MARK = Mark("here", "default", "transcoding")
+MARK = OwnerMark("here", "default", "transcoding")
 CART = ObjectRef("Deployment", "shop", "cart")
 
 
@@ -32,7 +32,7 @@ def filter_owned_by(uid):
     ],
 )
 def test_a_misspelled_key_leaves_the_stored_filter_as_it_is(annotations, meant):
-    reflector = Reflector(None, Gate(), workers=1, longest_wait=1)
+    reflector = Reflector(None, WriteFence(), workers=1, max_wait=1)
     view = TranscodingView(MARK, "", reflector, {CART: filter_owned_by("first")}.get, Tally())
     deployment = Deployment(CART, "first", annotations)
     view.apply(Change("Deployment", ("shop", "cart"), deployment, announced=False), 0)
@@ -46,7 +46,7 @@ def test_a_misspelled_key_leaves_the_stored_filter_as_it_is(annotations, meant):
 def test_namesake_does_not_restore_the_filter_that_went_with_its_predecessor(port):
     """The garbage collector would delete it each time. A relist shows no deletion in between."""
     stored = {CART: filter_owned_by("first")}
-    reflector = Reflector(None, Gate(), workers=1, longest_wait=1)
+    reflector = Reflector(None, WriteFence(), workers=1, max_wait=1)
     view = TranscodingView(MARK, "", reflector, stored.get, Tally())
 
     def keeps_filter(uid):

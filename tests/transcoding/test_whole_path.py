@@ -5,7 +5,7 @@ import grpc
 from tests.harness.servers.envoy import Envoy
 from tests.harness.servers.grpc_server import shop
 from tests.harness.support.accounts import rule
-from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.support.waiting import TIMEOUT, eventually, eventually_equal
 from tests.transcoding.workloads import REVISION, TRANSFLECT, config_of
 
 WITH_CHECKOUT = shop("rpc Checkout(Query) returns (Answer);")
@@ -23,7 +23,7 @@ def call_natively(envoy, server):
     query, answer = server.message("shop.Query"), server.message("shop.Answer")
     with grpc.insecure_channel(envoy.address, [("grpc.enable_http_proxy", 0)]) as channel:
         hello = channel.unary_unary("/shop.Cart/Hello", query.SerializeToString, answer.FromString)
-        return hello(query(user_name="bo", id=2), timeout=PATIENCE).reply_text
+        return hello(query(user_name="bo", id=2), timeout=TIMEOUT).reply_text
 
 
 def test_annotated_deployment_answers_json_and_follows_a_rollout(cluster, workload, transcode):

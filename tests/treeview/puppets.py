@@ -4,7 +4,7 @@ import io
 
 from actors.runtime.dispatcher import Dispatcher
 from actors.runtime.supervision import ROOT_PATH, Supervisor, System
-from actors.telemetry.log_writer import Journal, json_line
+from actors.telemetry.log_writer import LogWriter, json_line
 from actors.telemetry.snapshot import write_snapshot
 
 ROLES = ["root", "mirror", "endpoint", "instance"]
@@ -27,10 +27,10 @@ class Puppets:
         self.now = 0.0
         self._stream, self._snapshots = io.BytesIO(), 0
         self._dispatcher = Dispatcher(lambda: self.now)
-        self.journal = Journal(self._stream, formatter=formatter)
-        self.journal.run = "c0ffee00"  # Hypothesis needs lines of the same length each time.
+        self.log_writer = LogWriter(self._stream, formatter=formatter)
+        self.log_writer.run = "c0ffee00"  # Hypothesis needs lines of the same length each time.
         self.root = Puppet(ROOT_PATH, 0)
-        self.root.launch(System(self._dispatcher, self.journal))
+        self.root.launch(System(self._dispatcher, self.log_writer))
 
     def grow(self, *names):
         actor = self.root
@@ -54,7 +54,7 @@ class Puppets:
         write_snapshot(self.root, self._snapshots)
 
     def lines(self):
-        self.journal.flush()
+        self.log_writer.flush()
         return self._stream.getvalue().decode().split("\n")[:-1]
 
 

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from actors.cli.tree import tree
 from tests.harness.servers.tools import ROOT
 from tests.harness.support.daemon import FROM_CHECKOUT
-from tests.harness.support.waiting import PATIENCE, eventually, eventually_equal
+from tests.harness.support.waiting import TIMEOUT, eventually, eventually_equal
 from tests.treeview.puppets import Puppets
 
 
@@ -135,7 +135,7 @@ class TestAsAProcess:
                 eventually(lambda: has_shown(b"\x1b[32m  registered"))
                 follower.stdin.close()
                 eventually(lambda: has_shown(b"") and follower.poll() is not None)
-                assert follower.wait(PATIENCE) == 0
+                assert follower.wait(TIMEOUT) == 0
             finally:
                 follower.kill()
                 os.close(ours)
@@ -144,12 +144,12 @@ class TestAsAProcess:
 
 @pytest.mark.parametrize("log_format", ["json", "text"])
 def test_a_daemons_log_gives_its_tree_even_without_its_start(
-    cluster, eureka_standin, mirror, svcmirror, log_format
+    cluster, eureka_fake, mirror, svcmirror, log_format
 ):
     cluster.service("cart")
     pod = cluster.pod(app="cart")
-    daemon = mirror("--to-eureka", eureka_standin.url, "--log-format", log_format)
-    [instance] = eventually(lambda: eureka_standin.instances("cart"))
+    daemon = mirror("--to-eureka", eureka_fake.url, "--log-format", log_format)
+    [instance] = eventually(lambda: eureka_fake.instances("cart"))
     assert instance["ipAddr"] == pod.ip
     endpoint = f"eureka/{cluster.namespace}/cart"
     expected = {

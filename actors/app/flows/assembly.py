@@ -9,8 +9,8 @@ from actors.app.flows.wiring import Wiring
 from actors.app.settings import ClusterSettings, Settings
 from actors.flow import Flow
 from adapters.core.errors import BadSetting
-from adapters.core.informer import Feed
-from adapters.core.write_fence import Gate
+from adapters.core.informer import Informer
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
 from adapters.kube.offline.manifests import ManifestWatches
 from adapters.kube.resource import Watches
@@ -19,22 +19,24 @@ from adapters.kube.watcher import ClusterWatches
 _UNKNOWN_OWNER = "unknown"
 
 
-def offline_flows(settings: Settings, gate: Gate, manifests: Watches | None = None) -> list[Flow]:
+def offline_flows(
+    settings: Settings, fence: WriteFence, manifests: Watches | None = None
+) -> list[Flow]:
     """With manifests, or nothing, in place of a cluster."""
     owner = settings[ClusterSettings].owner or _UNKNOWN_OWNER
-    return build_flows(Wiring(settings, gate, manifests or ManifestWatches(()), None, owner))
+    return build_flows(Wiring(settings, fence, manifests or ManifestWatches(()), None, owner))
 
 
-def connect(settings: Settings, gate: Gate) -> KubeClient:
+def connect(settings: Settings, fence: WriteFence) -> KubeClient:
     """Checks every setting first, so that a mistake shows even while the cluster is down."""
-    if not offline_flows(settings, gate):
+    if not offline_flows(settings, fence):
         raise BadSetting(
             "nothing to do: name a flow, such as --to-eureka URL, --to-consul URL, "
             "--from-eureka URL or --transcode-grpc. See --help."
         )
     cluster = settings[ClusterSettings]
     return KubeClient(
-        gate, kubeconfig=cluster.kubeconfig, context=cluster.context, server=cluster.kube_server
+        fence, kubeconfig=cluster.kubeconfig, context=cluster.context, server=cluster.kube_server
     )
 
 
@@ -51,22 +53,28 @@ def find_owner(settings: Settings, kube: KubeClient) -> str:
         ) from None
 
 
-def cluster_flows(settings: Settings, gate: Gate, kube: KubeClient, owner: str) -> list[Flow]:
+def cluster_flows(
+    settings: Settings, fence: WriteFence, kube: KubeClient, owner: str
+) -> list[Flow]:
     watches = ClusterWatches(kube, settings[ClusterSettings].watch_timeout)
-    return build_flows(Wiring(settings, gate, watches, kube, owner))
+    return build_flows(Wiring(settings, fence, watches, kube, owner))
 
 
-def eager_feeds(flow: Flow) -> list[Feed[Any]]:
-    return [*flow.source.feeds, *flow.source.optional_feeds]
+def eager_informers(flow: Flow) -> list[Informer[Any]]:
+    return [*flow.source.informers, *flow.source.optional_informers]
 
 
-def all_feeds(flows: Iterable[Flow]) -> list[Feed[Any]]:
-    feeds = (feed for flow in flows for feed in (*eager_feeds(flow), *flow.source.lazy_feeds))
-    return list(dict.fromkeys(feeds))
+def all_informers(flows: Iterable[Flow]) -> list[Informer[Any]]:
+    informers = (
+        informer
+        for flow in flows
+        for informer in (*eager_informers(flow), *flow.source.lazy_informers)
+    )
+    return list(dict.fromkeys(informers))
 
 
 def close_flows(flows: Sequence[Flow]) -> None:
-    for feed in all_feeds(flows):
-        feed.stop()
+    for informer in all_informers(flows):
+        informer.stop()
     for flow in flows:
         flow.target.close()

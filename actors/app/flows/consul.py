@@ -64,7 +64,7 @@ class ConsulFlowSettings(FlowSection):
             yield self._agent_flow(wiring, self.consul_agent)
 
     def _catalog_flow(self, wiring: Wiring, url: str) -> Flow:
-        client = wiring.settings[ConsulSettings].client(url, "--to-consul", wiring.gate)
+        client = wiring.settings[ConsulSettings].client(url, "--to-consul", wiring.fence)
         resync = wiring.settings[TimingSettings].resync_interval
         catalog = ConsulCatalog(client, wiring.mark("consul"), resync)
         return export_flow(wiring, "consul", catalog, consul_annotations=True)
@@ -88,7 +88,7 @@ class ConsulFlowSettings(FlowSection):
                 stranded.count,
             )
 
-        client = settings[ConsulSettings].client(url, "--consul-agent", wiring.gate, local=True)
+        client = settings[ConsulSettings].client(url, "--consul-agent", wiring.fence, local=True)
         stranded = StrandedRecords(client, mark, covers, timing.resync_interval)
         source = declarations_source(
             wiring.watches,
@@ -107,6 +107,6 @@ class ConsulFlowSettings(FlowSection):
         if not self.pdm_url:
             return None
         client = HttpClient(
-            self.pdm_url, option="--pdm-url", gate=wiring.gate, connections=pdm.CONNECTIONS
+            self.pdm_url, option="--pdm-url", fence=wiring.fence, connections=pdm.CONNECTIONS
         )
         return pdm.Planes(client, wiring.settings[TimingSettings].retry_interval)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from actors.app.options import Section, option
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.registries.consul.client import ConsulAccess, ConsulClient
 
 
@@ -27,7 +27,7 @@ class ConsulSettings(Section):
     consul_key_file: str | None = option("Its key. Default: CONSUL_CLIENT_KEY.", metavar="FILE")
 
     def client(
-        self, url: str, option: str, gate: Gate, *, connections: int = 8, local: bool = False
+        self, url: str, option: str, fence: WriteFence, *, connections: int = 8, local: bool = False
     ) -> ConsulClient:
         """A `local` client stays in the datacenter of the agent that it calls."""
         access = ConsulAccess.resolve(
@@ -40,7 +40,7 @@ class ConsulSettings(Section):
         return ConsulClient(
             url,
             option=option,
-            gate=gate,
+            fence=fence,
             access=access,
             datacenter=None if local else self.consul_datacenter,
             connections=connections,

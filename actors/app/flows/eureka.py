@@ -12,7 +12,7 @@ from actors.app.options import DURATION, option
 from actors.app.settings import TimingSettings
 from actors.flow import Flow
 from adapters.core.errors import BadSetting
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, Tls
 from adapters.registries.eureka import shapes
 from adapters.registries.eureka.client import EurekaClient
@@ -21,7 +21,7 @@ from adapters.registries.eureka.registry import EurekaRegistry
 
 _FLOW = "eureka"
 _SHAPES = {"standard": shapes.standard, "eurekamirror": shapes.eurekamirror}
-_LONGEST_LEASE = 24 * 3600
+_MAX_LEASE = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class EurekaSettings(FlowSection):
             return []
         shape = _SHAPES[self.eureka_shape]
         registry = EurekaRegistry(
-            self.client(self.to_eureka, "--to-eureka", wiring.gate),
+            self.client(self.to_eureka, "--to-eureka", wiring.fence),
             wiring.mark(_FLOW),
             shape=shape,
             lease=self._lease(wiring.settings[TimingSettings].heartbeat_interval),
@@ -77,12 +77,12 @@ class EurekaSettings(FlowSection):
         )
         return [export_flow(wiring, _FLOW, registry, every_port=shape is shapes.eurekamirror)]
 
-    def client(self, urls: str, option: str, gate: Gate) -> EurekaClient:
+    def client(self, urls: str, option: str, fence: WriteFence) -> EurekaClient:
         """With the credentials and certificates that every Eureka URL shares."""
         return EurekaClient(
             urls,
             option=option,
-            gate=gate,
+            fence=fence,
             tls=Tls("--eureka", self.eureka_ca_file, self.eureka_cert_file, self.eureka_key_file),
             credentials=self._credentials(),
             connections=2 * self.eureka_workers + 1,  # Workers, the follower and the listing.
@@ -100,7 +100,7 @@ class EurekaSettings(FlowSection):
 
     def _lease(self, heartbeat: float) -> Lease:
         duration = self.eureka_lease or max(3 * heartbeat, Lease().duration)
-        if not 2 * heartbeat <= duration <= _LONGEST_LEASE:
+        if not 2 * heartbeat <= duration <= _MAX_LEASE:
             raise BadSetting(
                 f"a Eureka lease of {duration:g}s cannot be used with --heartbeat-interval "
                 f"{heartbeat:g}s: make --eureka-lease at least two heartbeats and at most 24h"

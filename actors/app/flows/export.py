@@ -68,17 +68,21 @@ def export_flow(
         metadata_filter=MetadataFilter(settings.metadata_exclude),
     )
     watches = wiring.watches
-    nodes, services = watches.feeds(NODES), watches.feeds(SERVICES, scope.namespaces)
+    nodes, services = watches.informers(NODES), watches.informers(SERVICES, scope.namespaces)
     always_on_nodes = policy.address_mode is AddressMode.NODE_PORT
     source = Source(
         kinds=(SERVICES.kind,),
         new_view=partial(ExportView, policy, registry, nodes, services, registry.neighbours),
-        feeds=[
+        informers=[
             *services,
-            *watches.feeds(slices_within(scope), scope.namespaces),
-            *watches.feeds(PODS, scope.namespaces),
+            *watches.informers(slices_within(scope), scope.namespaces),
+            *watches.informers(PODS, scope.namespaces),
             *(nodes if always_on_nodes else ()),
         ],
-        lazy_feeds=[policy.names.memory, registry.neighbours, *(() if always_on_nodes else nodes)],
+        lazy_informers=[
+            policy.names.memory,
+            registry.neighbours,
+            *(() if always_on_nodes else nodes),
+        ],
     )
     return Flow(name, source, registry, scope.covers)

@@ -20,7 +20,7 @@ from adapters.controllers.imports.address_pool import (
     parse_range,
 )
 from adapters.controllers.imports.addresses import claims
-from adapters.controllers.imports.informer import RegistryFeed
+from adapters.controllers.imports.informer import RegistryInformer
 from adapters.controllers.imports.labels import label_value
 from adapters.controllers.imports.names import check_host_template
 from adapters.controllers.imports.offer import Port, Selection
@@ -31,7 +31,7 @@ from adapters.controllers.imports.target import ImportTarget
 from adapters.controllers.imports.view import ImportView
 from adapters.core.errors import BadSetting
 from adapters.core.foreign import Reader
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.interfaces import Debounce, Source
 from adapters.core.model import ObjectRef
 from adapters.core.text import parse_duration
@@ -43,7 +43,7 @@ from adapters.registries.servicecomb.reader import ServiceCombReader
 _FLOW = "import"
 _BRIDGE = "servicecomb-bridge"
 _DEFAULT_HOST = "{name}.svcmirror.internal"
-_MOST_FIXED_PORTS = 8
+_MAX_FIXED_PORTS = 8
 _ENTRY_OPTIONS = ("import_address_range", "import_export_to", "import_region")
 
 
@@ -151,8 +151,8 @@ class ImportSettings(FlowSection):
         ports = set(self.import_port)
         if len({port.number for port in ports}) < len(ports):
             raise BadSetting("--import-port gives one number two protocols: give each its own")
-        if len(ports) > _MOST_FIXED_PORTS:
-            raise BadSetting(f"--import-port may be given {_MOST_FIXED_PORTS} times at most")
+        if len(ports) > _MAX_FIXED_PORTS:
+            raise BadSetting(f"--import-port may be given {_MAX_FIXED_PORTS} times at most")
 
     @property
     def _export_to(self) -> tuple[str, ...]:
@@ -163,8 +163,8 @@ class ImportSettings(FlowSection):
     def flows(self, wiring: Wiring) -> Iterable[Flow]:
         if not (readers := list(self._readers(wiring))):
             return []
-        pods = wiring.watches.feeds(POD_PLACES, wiring.settings.scope.namespaces)
-        feeds = [RegistryFeed(reader, OwnPods(pods)) for reader in readers]
+        pods = wiring.watches.informers(POD_PLACES, wiring.settings.scope.namespaces)
+        informers = [RegistryInformer(reader, OwnPods(pods)) for reader in readers]
         rules = self._rules(wiring)
         objects = AppliedObjects(
             wiring.kube,
@@ -174,24 +174,24 @@ class ImportSettings(FlowSection):
             [self.import_namespace],
             take_over=rules.form.takes_over,
         )
-        cluster_feeds: list[Feed[Any]] = [*objects.feeds]
+        cluster_informers: list[Informer[Any]] = [*objects.informers]
         if rules.address_ranges.networks:
-            cluster_feeds += wiring.watches.feeds(claims(rules), [self.import_namespace])
+            cluster_informers += wiring.watches.informers(claims(rules), [self.import_namespace])
         hold_for = wiring.settings[TimingSettings].removal_hold
         shard = wiring.settings.scope.shard
         source = Source(
             kinds=(KIND,),
             new_view=lambda: ImportView(
                 rules,
-                [feed.kind for feed in feeds],
+                [informer.kind for informer in informers],
                 shard,
                 Retention(self.import_retain),
-                writing_for=lambda: wiring.gate.open_for,
+                writing_for=lambda: wiring.fence.open_for,
                 removal_hold=hold_for,
                 poll_interval=self.import_interval,
             ),
-            feeds=cluster_feeds,
-            optional_feeds=feeds,  # One that is down must not hold up the others.
+            informers=cluster_informers,
+            optional_informers=informers,  # One that is down must not hold up the others.
             debounce=Debounce(self.import_debounce, 10 * self.import_debounce, burst=1000),
         )
 
@@ -201,18 +201,18 @@ class ImportSettings(FlowSection):
         return [Flow(_FLOW, source, ImportTarget(objects, rules.form), covers, in_cluster=True)]
 
     def _readers(self, wiring: Wiring) -> Iterator[Reader]:
-        settings, gate, interval = wiring.settings, wiring.gate, self.import_interval
+        settings, fence, interval = wiring.settings, wiring.fence, self.import_interval
         if self.from_eureka:
-            eureka = settings[EurekaSettings].client(self.from_eureka, "--from-eureka", gate)
+            eureka = settings[EurekaSettings].client(self.from_eureka, "--from-eureka", fence)
             yield EurekaReader(eureka, interval)
         if self.from_consul:
             consul = settings[ConsulSettings].client(
-                self.from_consul, "--from-consul", gate, connections=CONNECTIONS
+                self.from_consul, "--from-consul", fence, connections=CONNECTIONS
             )
             yield ConsulReader(consul, interval)
         if self.from_servicecomb:
             section = settings[ServiceCombSettings]
-            center = section.client(self.from_servicecomb, "--from-servicecomb", gate)
+            center = section.client(self.from_servicecomb, "--from-servicecomb", fence)
             yield ServiceCombReader(center, interval, section.servicecomb_environment)
 
     def _rules(self, wiring: Wiring) -> Rules:

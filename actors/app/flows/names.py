@@ -36,11 +36,11 @@ class NameSettings(Section):
 
 
 def name_policy(settings: Settings, flow: str) -> NamePolicy:
-    """Give its `memory` to the flow's source as a lazy feed, which is where the Lease finds it."""
+    """Give its `memory` to the flow's source as a lazy informer, which is where the Lease finds it."""
     owners = NameOwners(settings[NameSettings].name_owner)
     return NamePolicy(owners, settings[TimingSettings].removal_hold, HolderMemory(flow))
 
 
 def holder_memories(flows: Iterable[Flow]) -> list[HolderMemory]:
-    feeds = (feed for flow in flows for feed in flow.source.lazy_feeds)
-    return [feed for feed in feeds if isinstance(feed, HolderMemory)]
+    informers = (informer for flow in flows for informer in flow.source.lazy_informers)
+    return [informer for informer in informers if isinstance(informer, HolderMemory)]

@@ -10,7 +10,7 @@ from actors.app.options import Parsed, option
 from actors.app.settings import TimingSettings
 from actors.flow import Flow
 from adapters.core.errors import BadSetting
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, Tls
 from adapters.registries.servicecomb.client import Account, ServiceCombClient
 from adapters.registries.servicecomb.registry import DEFAULT_VERSION, NAME, ServiceCombRegistry
@@ -79,7 +79,7 @@ class ServiceCombSettings(FlowSection):
         if not self.to_servicecomb:
             return []
         registry = ServiceCombRegistry(
-            self.client(self.to_servicecomb, "--to-servicecomb", wiring.gate),
+            self.client(self.to_servicecomb, "--to-servicecomb", wiring.fence),
             wiring.mark(_FLOW),
             app=self.servicecomb_app,
             environment=self.servicecomb_environment,
@@ -89,13 +89,13 @@ class ServiceCombSettings(FlowSection):
         )
         return [export_flow(wiring, _FLOW, registry)]
 
-    def client(self, url: str, option: str, gate: Gate) -> ServiceCombClient:
+    def client(self, url: str, option: str, fence: WriteFence) -> ServiceCombClient:
         """`option` is the one that gave the URL."""
         files = (self.servicecomb_ca_file, self.servicecomb_cert_file, self.servicecomb_key_file)
         return ServiceCombClient(
             url,
             option=option,
-            gate=gate,
+            fence=fence,
             project=self.servicecomb_project,
             domain=self.servicecomb_domain,
             account=self._account(),

@@ -21,7 +21,7 @@ from adapters.controllers.transcoding.filters import Recipe, filter_record
 from adapters.controllers.transcoding.objects import DEPLOYMENTS, KIND, REPLICA_SETS
 from adapters.controllers.transcoding.reflector import Reflector
 from adapters.controllers.transcoding.routes import Routes
-from adapters.controllers.transcoding.service_informer import ServiceFeed
+from adapters.controllers.transcoding.service_informer import ServiceInformer
 from adapters.controllers.transcoding.services import SERVICES
 from adapters.controllers.transcoding.target import EnvoyFilters
 from adapters.controllers.transcoding.temporary import TemporaryObjects
@@ -110,9 +110,9 @@ class TranscodingSettings(FlowSection):
 
         reflector = Reflector(
             make_filter,
-            wiring.gate,
+            wiring.fence,
             workers=self.grpc_workers,
-            longest_wait=self.grpc_retry_interval,
+            max_wait=self.grpc_retry_interval,
         )
         temporary = routes.temporary if routes else None
         target = EnvoyFilters(wiring.kube, wiring.watches, mark, scope.namespaces, temporary)
@@ -122,13 +122,13 @@ class TranscodingSettings(FlowSection):
             new_view=lambda: TranscodingView(
                 mark, self.http_path_prefix, reflector, target.filter_of, tally
             ),
-            feeds=[
-                *wiring.watches.feeds(DEPLOYMENTS, scope.namespaces),
-                *wiring.watches.feeds(REPLICA_SETS, scope.namespaces),
-                ServiceFeed(wiring.watches.feeds(SERVICES, scope.namespaces)),
-                *target.feeds,
+            informers=[
+                *wiring.watches.informers(DEPLOYMENTS, scope.namespaces),
+                *wiring.watches.informers(REPLICA_SETS, scope.namespaces),
+                ServiceInformer(wiring.watches.informers(SERVICES, scope.namespaces)),
+                *target.informers,
             ],
-            optional_feeds=[reflector],
+            optional_informers=[reflector],
         )
         metrics = functools.partial(_transflect_metrics, reflector, tally)
         return [Flow(NAME, source, target, scope.covers, metrics, in_cluster=True)]
@@ -138,7 +138,7 @@ class TranscodingSettings(FlowSection):
 
         temporary = TemporaryObjects(
             client,
-            wiring.gate,
+            wiring.fence,
             wiring.mark(NAME),
             wiring.settings.scope,
             sweep_interval=wiring.settings[TimingSettings].resync_interval,

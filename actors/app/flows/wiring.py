@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from actors.app.options import Section
 from actors.app.settings import ClusterSettings, Settings
 from actors.flow import Flow
-from adapters.core.model import Mark
-from adapters.core.write_fence import Gate
+from adapters.core.model import OwnerMark
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Watches
 
@@ -15,13 +15,13 @@ from adapters.kube.resource import Watches
 @dataclass(frozen=True)
 class Wiring:
     settings: Settings
-    gate: Gate
+    fence: WriteFence
     watches: Watches
     kube: KubeClient | None  # None when manifests stand for the cluster.
     owner: str
 
-    def mark(self, flow: str) -> Mark:
-        return Mark(self.owner, self.settings[ClusterSettings].installation, flow)
+    def mark(self, flow: str) -> OwnerMark:
+        return OwnerMark(self.owner, self.settings[ClusterSettings].installation, flow)
 
 
 @dataclass(frozen=True)

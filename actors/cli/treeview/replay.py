@@ -15,7 +15,7 @@ STOPPED = "stopped"
 _HEALTHY_STATES = frozenset({"running", "active", "standby", "registered", UNKNOWN})
 _ROLES = ("mirror", "endpoint", "instance")
 _REMEMBERED_RUNS = 64
-_LONGEST_AGE = 10**9
+_MAX_AGE = 10**9
 _AGE_PRECISION = 2.0  # A snapshot gives whole seconds.
 
 
@@ -189,6 +189,6 @@ def _names(path: str) -> list[str]:
 
 
 def _count(value: Any) -> int:
-    if not (isinstance(value, int) and 0 <= value < _LONGEST_AGE):
+    if not (isinstance(value, int) and 0 <= value < _MAX_AGE):
         raise ValueError(value)
     return value

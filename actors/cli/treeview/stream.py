@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _CHUNK = 1 << 18
-_LONGEST_LINE = 1 << 22
+_MAX_LINE = 1 << 22
 
 
 class _Splitter:
@@ -25,7 +25,7 @@ class _Splitter:
             wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             self._decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8")("replace")
         *lines, rest = (self.unfinished + self._decoder.decode(chunk)).split("\n")
-        self.unfinished = rest[-_LONGEST_LINE:]
+        self.unfinished = rest[-_MAX_LINE:]
         return lines
 
 

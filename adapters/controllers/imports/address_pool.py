@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from adapters.controllers.imports.names import digest
 from adapters.core.conventions import IpAddress
-from adapters.core.model import Mark
+from adapters.core.model import OwnerMark
 from adapters.core.scope import Shard
 
 Range = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -77,7 +77,7 @@ class AddressPool:
     """
 
     ranges: AddressRanges
-    mark: Mark
+    mark: OwnerMark
     namespace: str
     shard: Shard
 

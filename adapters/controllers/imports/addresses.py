@@ -13,14 +13,14 @@ from adapters.controllers.imports.entries import INHERITED_ANNOTATION, SERVICE_E
 from adapters.controllers.imports.form import Addresses
 from adapters.controllers.imports.rules import Rules
 from adapters.core.conventions import IpAddress, ip_of
-from adapters.core.indexer import Table
+from adapters.core.indexer import Indexer
 from adapters.core.informer import Change
 from adapters.core.model import FLOW_LABEL, Problem
 from adapters.kube.applied import SOURCE_ANNOTATION
 from adapters.kube.fields import was_edited
 from adapters.kube.resource import Json, Resource
 
-CLAIMS = "ServiceEntryAddresses"  # The kind of their feed.
+CLAIMS = "ServiceEntryAddresses"  # The kind of their informer.
 
 
 class Claim(NamedTuple):
@@ -74,9 +74,9 @@ class AddressAllocator:
 
     def __init__(self, pool: AddressPool) -> None:
         self._pool = pool
-        self._by_owner: Table[str, Claim] = Table(lambda claim: [claim.owner])
-        self._by_address: Table[IpAddress, Claim] = Table(lambda c: c.written + c.allocated)
-        self._given: Table[IpAddress, Addresses] = Table(lambda given: given.all)  # By name.
+        self._by_owner: Indexer[str, Claim] = Indexer(lambda claim: [claim.owner])
+        self._by_address: Indexer[IpAddress, Claim] = Indexer(lambda c: c.written + c.allocated)
+        self._given: Indexer[IpAddress, Addresses] = Indexer(lambda given: given.all)  # By name.
 
     def put(self, change: Change) -> set[str]:
         """Returns the names whose addresses may have to change."""

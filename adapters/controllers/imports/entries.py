@@ -18,8 +18,8 @@ SERVICE_ENTRY = Kind("networking.istio.io/v1beta1", "ServiceEntry", "serviceentr
 INHERITED_ANNOTATION = "svcmirror/istiod-addresses"
 
 # Well within the CRD's 4,096 endpoints, its budget for rules, and etcd's 1.5 MiB.
-MOST_ENDPOINTS = 1000
-_MOST_BYTES = 512 * 1024
+MAX_ENDPOINTS = 1000
+_MAX_BYTES = 512 * 1024
 
 _SPELLINGS = {"grpc-web": "GRPC-Web", "mongo": "Mongo", "mysql": "MySQL", "redis": "Redis"}
 
@@ -36,7 +36,7 @@ class Entries(Form):
     region: str = ""  # Of instances that state none.
 
     kinds = (SERVICE_ENTRY,)
-    capacity = 2 * MOST_ENDPOINTS
+    capacity = 2 * MAX_ENDPOINTS
     location = "MESH_EXTERNAL"
 
     def manifests(self, host: Host) -> list[Json]:
@@ -170,7 +170,7 @@ def _protocol_ranks(ports: Iterable[Port]) -> list[int]:
 
 def _fit_one_entry(routes: Sequence[Route]) -> bool:
     # Their text here is longer than their JSON.
-    return len(routes) <= MOST_ENDPOINTS and sum(len(repr(r)) for r in routes) <= _MOST_BYTES
+    return len(routes) <= MAX_ENDPOINTS and sum(len(repr(r)) for r in routes) <= _MAX_BYTES
 
 
 def _ports_by_name(stored: Json) -> dict[str, Port]:

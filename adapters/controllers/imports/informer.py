@@ -1,11 +1,11 @@
-"""One registry's services, as a feed."""
+"""One registry's services, as an informer."""
 
 from typing import NamedTuple
 
 from adapters.controllers.imports.names import ServiceKey
 from adapters.controllers.imports.own_pods import OwnPods
 from adapters.core.foreign import ForeignService, Hidden, Reader
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 
 
 class Evidence(NamedTuple):
@@ -16,7 +16,7 @@ class Evidence(NamedTuple):
     hidden: Hidden = Hidden()
 
 
-class RegistryFeed(Feed[ForeignService | Evidence]):
+class RegistryInformer(Informer[ForeignService | Evidence]):
     """The evidence is an item among the services, so that it arrives with what it explains."""
 
     def __init__(self, reader: Reader, own_pods: OwnPods) -> None:
@@ -25,8 +25,8 @@ class RegistryFeed(Feed[ForeignService | Evidence]):
         self._own_pods = own_pods
 
     def start(self) -> None:
-        for feed in self._own_pods.feeds:
-            feed.start()
+        for informer in self._own_pods.informers:
+            informer.start()
         super().start()
 
     def read(self) -> None:
@@ -39,5 +39,5 @@ class RegistryFeed(Feed[ForeignService | Evidence]):
     def stop(self) -> None:
         super().stop()
         self._reader.stop()
-        for feed in self._own_pods.feeds:
-            feed.stop()
+        for informer in self._own_pods.informers:
+            informer.stop()

@@ -11,7 +11,7 @@ from adapters.core.foreign import ForeignInstance
 Labels = tuple[tuple[str, str], ...]
 
 _MAX_LENGTH = 63
-_MOST_LABELS = 64
+_MAX_LABELS = 64
 _INVALID = re.compile(r"[^A-Za-z0-9_.-]+")
 # Istio reads its own labels as orders: to use mutual TLS, or to go through another network.
 _RESERVED = re.compile(r"svcmirror[-/]|([^/]*\.)?istio\.io/")
@@ -21,7 +21,7 @@ def instance_labels(instance: ForeignInstance) -> Labels:
     labels = _valid(instance.metadata)
     if instance.version:
         labels["version"] = label_value(instance.version)
-    kept = sorted(labels, key=lambda key: (key != "version", key))[:_MOST_LABELS]
+    kept = sorted(labels, key=lambda key: (key != "version", key))[:_MAX_LABELS]
     return tuple(sorted((key, labels[key]) for key in kept))
 
 

@@ -8,7 +8,7 @@ from adapters.controllers.imports.names import Naming, ServiceKey
 from adapters.controllers.imports.offer import Endpoint, Offer, Socket
 from adapters.core.deletion_guard import Absence, DeletionGuard
 from adapters.core.foreign import Hidden
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.model import Problem, Severity
 
 Guard = DeletionGuard[tuple[ServiceKey, Endpoint]]
@@ -35,7 +35,7 @@ class Ledger:
     ) -> None:
         self.registry = registry
         self.is_current = False  # Its first listing has been judged.
-        self._feed: Feed[Any] | None = None  # Once it has listed.
+        self._informer: Informer[Any] | None = None  # Once it has listed.
         self._guard = guard
         self._owns = owns
         self._is_stored = is_stored
@@ -90,12 +90,12 @@ class Ledger:
             self._let_go(key, {endpoint for endpoint in unseen if not endpoint.is_among(sockets)})
             self._touch(key)
 
-    def listed(self, feed: Feed[Any]) -> None:
-        self._feed = feed
+    def listed(self, informer: Informer[Any]) -> None:
+        self._informer = informer
 
     @property
     def is_failing(self) -> bool:
-        return self._feed is not None and self._feed.error is not None
+        return self._informer is not None and self._informer.error is not None
 
     def unlisted(self, stored: Offer | None) -> Offer | None:
         return stored and stored.missing_from(self._listed.get(stored.key))
@@ -105,7 +105,7 @@ class Ledger:
 
     def settle(self, now: float) -> None:
         """Judge the changes since the last call as one: only together do they show their size."""
-        if self._feed is None:
+        if self._informer is None:
             return
         before, self._before = self._before, {}
         if not self.is_current:
@@ -150,7 +150,7 @@ class Ledger:
             return []
         return [offer for offer in (self._current(key), self._held.get(key)) if offer]
 
-    def review_at(self, name: str, now: float) -> float | None:
+    def requeue_at(self, name: str, now: float) -> float | None:
         """When a hold on that name may next run out."""
         if (
             name not in self._claims.holders

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from adapters.core.conventions import canonical, ip_of
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignInstance, ForeignService
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.kube.resource import Json, Resource
 
 Places = tuple[str, ...]
@@ -48,22 +48,22 @@ class OwnPods:
     The Pods' feeds are not the view's: their changes would put off every debounced write.
     """
 
-    def __init__(self, feeds: Sequence[Feed[Places]]) -> None:
-        self.feeds = feeds
+    def __init__(self, informers: Sequence[Informer[Places]]) -> None:
+        self.informers = informers
         # A killed Pod's record outlives it, and must not then pass for a VM's.
         self._recognised: set[tuple[str, str, str, str]] = set()
 
     def wait_until_listed(self, stopping: threading.Event) -> None:
-        """Not for a feed that fails: imports must follow their registry without that right too."""
-        while not all(feed.listed.is_set() or feed.error for feed in self.feeds):
+        """Not for an informer that fails: imports must follow their registry without that right too."""
+        while not all(informer.synced.is_set() or informer.error for informer in self.informers):
             if stopping.wait(_POLL):
                 raise Unavailable("stopped before the Pods were listed")
 
     def mark(self, services: Iterable[ForeignService]) -> list[ForeignService]:
         pods = {
             place: key
-            for feed in self.feeds
-            for key, places in feed.items().items()
+            for informer in self.informers
+            for key, places in informer.items().items()
             for place in places
         }
         earlier, self._recognised = self._recognised, set()

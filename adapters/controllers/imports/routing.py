@@ -9,7 +9,7 @@ from adapters.core.conventions import PROTOCOLS
 from adapters.core.model import Problem
 
 # Every endpoint maps every port, so instances on random ports would make an object's size square.
-MOST_PORTS = 32
+MAX_PORTS = 32
 
 PortMap = tuple[tuple[Port, int], ...]
 """For each port of the host that an instance can answer, the instance's own number."""
@@ -75,7 +75,7 @@ def _rank(protocol: str) -> int:
 def _most_used(ranked: Sequence[Port]) -> list[Port]:
     """Each protocol keeps a port, so that the limit cuts off no instance."""
     best = {port.protocol: port for port in reversed(ranked)}
-    return sorted(ranked, key=lambda port: best[port.protocol] != port)[:MOST_PORTS]
+    return sorted(ranked, key=lambda port: best[port.protocol] != port)[:MAX_PORTS]
 
 
 def _port_map(ports: Iterable[Port], own: Sequence[Port]) -> PortMap:
@@ -102,9 +102,9 @@ def _problems(
             f"callers of that port reach only the {by_number[number].protocol} ones",
             f"give {protocol} a port of its own with --import-port {protocol}=NUMBER",
         )
-    if usable > MOST_PORTS:
+    if usable > MAX_PORTS:
         yield Problem(
             "TooManyPorts",
-            f"its instances use more than {MOST_PORTS} ports; it has only the most used of them",
+            f"its instances use more than {MAX_PORTS} ports; it has only the most used of them",
             "give callers one port that stays, as with --import-port http=80",
         )

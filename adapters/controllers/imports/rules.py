@@ -10,7 +10,7 @@ from adapters.controllers.imports.labels import bridge_labels, instance_labels
 from adapters.controllers.imports.names import Naming, ServiceKey
 from adapters.controllers.imports.offer import Intake, Port, Selection
 from adapters.controllers.imports.services import Services
-from adapters.core.model import Mark, ObjectRef
+from adapters.core.model import ObjectRef, OwnerMark
 
 KIND = "Import"
 
@@ -29,7 +29,7 @@ class EntryOptions:
 class Rules:
     """All that the options decide about an import."""
 
-    mark: Mark
+    mark: OwnerMark
     naming: Naming
     intake: Intake
     form: Form
@@ -39,7 +39,7 @@ class Rules:
     @classmethod
     def for_entries(
         cls,
-        mark: Mark,
+        mark: OwnerMark,
         namespace: str,
         selection: Selection,
         ports: frozenset[Port],
@@ -53,7 +53,7 @@ class Rules:
     @classmethod
     def for_bridge(
         cls,
-        mark: Mark,
+        mark: OwnerMark,
         namespace: str,
         selection: Selection,
         ports: frozenset[Port],
@@ -66,7 +66,7 @@ class Rules:
 
     @classmethod
     def for_services(
-        cls, mark: Mark, namespace: str, selection: Selection, ports: frozenset[Port]
+        cls, mark: OwnerMark, namespace: str, selection: Selection, ports: frozenset[Port]
     ) -> Self:
         intake = Intake(mark.owner, selection, labels=lambda _: (), routable_ips_only=True)
         return cls(mark, Naming(namespace), intake, Services(), ports)

@@ -22,7 +22,7 @@ from adapters.kube.resource import Json
 SERVICE = Kind("v1", "Service", "services")
 ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 
-MOST_ENDPOINTS = 100  # As in the slices that Kubernetes makes: every node is sent each change.
+MAX_ENDPOINTS = 100  # As in the slices that Kubernetes makes: every node is sent each change.
 
 
 class Services(Form):
@@ -44,7 +44,7 @@ class Services(Form):
             # Named for its instances' ports, so that a new port of the host changes it in place.
             _slice(host, part_name(host, registry, family, own, index), family, part)
             for (registry, family, own), routes in sorted(groups.items())
-            for index, part in parts(routes, lambda part: len(part) <= MOST_ENDPOINTS).items()
+            for index, part in parts(routes, lambda part: len(part) <= MAX_ENDPOINTS).items()
         ]
         return [manifest(SERVICE, host, host.name, spec=spec), *slices]
 

@@ -7,7 +7,7 @@ from adapters.controllers.imports.names import ServiceKey
 from adapters.controllers.imports.offer import Offer
 from adapters.controllers.imports.rules import Rules
 from adapters.controllers.imports.target import Objects
-from adapters.core.indexer import Table
+from adapters.core.indexer import Indexer
 from adapters.core.informer import Change
 from adapters.core.model import Subject
 from adapters.kube.applied import Stored
@@ -19,7 +19,7 @@ class StoredHosts:
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._table: Table[str, Stored] = Table(lambda one: [one.record.source.name])
+        self._table: Indexer[str, Stored] = Indexer(lambda one: [one.record.source.name])
 
     def __contains__(self, name: str) -> bool:
         return bool(self._table.group(name))

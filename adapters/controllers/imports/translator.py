@@ -84,4 +84,4 @@ class Translator:
             self._cache.pop(name, None)
             answer, problem = Desired(), problem.with_effect("it is not imported")
         retry_at = (now // _FULL_RANGE_RETRY + 1) * _FULL_RANGE_RETRY
-        return replace(answer, problems=(problem, *answer.problems), review_at=retry_at)
+        return replace(answer, problems=(problem, *answer.problems), requeue_at=retry_at)

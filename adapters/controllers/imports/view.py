@@ -19,17 +19,17 @@ from adapters.controllers.imports.stored import StoredHosts
 from adapters.controllers.imports.translator import Translator
 from adapters.core.deletion_guard import DeletionGuard
 from adapters.core.foreign import ForeignService
-from adapters.core.informer import Change, Feed
+from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import Unapplied, View
 from adapters.core.model import ABSENT, WAITING, Desired, ObjectRef, Problem, Severity
 from adapters.core.scope import Shard
 
-_LONGEST_USUAL_POLL = 5.0
+_MAX_USUAL_POLL = 5.0
 _MAX_WATCH_LAG = 5.0
 
 
 class ImportView(View):
-    """Takes the changes of the registries' feeds, of the stored objects and of address claims.
+    """Takes the changes of the registries' informers, of the stored objects and of address claims.
 
     `writing_for` gives the seconds for which this replica has been the writer, or 0.
     """
@@ -59,7 +59,7 @@ class ImportView(View):
             guard = self._guards[f"{rules.mark.flow}/{registry}"] = DeletionGuard(removal_hold)
             is_stored = functools.partial(self._stored.stands_for, registry)
             self._ledgers[registry] = Ledger(registry, rules.naming, guard, owns, is_stored)
-        patience = 2 * poll_interval + _LONGEST_USUAL_POLL
+        patience = 2 * poll_interval + _MAX_USUAL_POLL
         self._hearsay = {registry: Hearsay(patience) for registry in registries}
         self._unrecalled: set[str] = set()
         self._unlisted_kinds = {kind.kind for kind in rules.form.kinds}
@@ -99,11 +99,11 @@ class ImportView(View):
                 self._take_health(ledger, change.key, change.item)
         return map(self._rules.ref, names)
 
-    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
-        if (ledger := self._ledgers.get(feed.kind)) is None:
-            self._unlisted_kinds.discard(feed.kind)
+    def listed(self, informer: Informer[Any]) -> Iterable[ObjectRef]:
+        if (ledger := self._ledgers.get(informer.kind)) is None:
+            self._unlisted_kinds.discard(informer.kind)
             return ()
-        ledger.listed(feed)
+        ledger.listed(informer)
         return map(self._rules.ref, {*ledger.names(), *self._stored.names()})
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
@@ -246,7 +246,7 @@ class ImportView(View):
         )
         answer = self._translator.retained(name, origins, since, now)
         problems = (note, *answer.problems)
-        return replace(answer, problems=problems, review_at=next_review(seconds_left, now))
+        return replace(answer, problems=problems, requeue_at=next_review(seconds_left, now))
 
     def _completed(
         self, ref: ObjectRef, answer: Desired, offers: Sequence[Offer], now: float
@@ -254,8 +254,8 @@ class ImportView(View):
         """With its problems, its subject, and when to look at it again."""
         ledgers, name = self._ledgers.values(), ref.name
         reviews = [
-            answer.review_at,
-            *(ledger.review_at(name, now) for ledger in ledgers),
+            answer.requeue_at,
+            *(ledger.requeue_at(name, now) for ledger in ledgers),
             *(rumour.until for rumour in self._rumours(name, now)),
         ]
         problems = [
@@ -266,7 +266,7 @@ class ImportView(View):
         return replace(
             answer,
             present=True,
-            review_at=min((at for at in reviews if at is not None), default=None),
+            requeue_at=min((at for at in reviews if at is not None), default=None),
             problems=tuple(problems),
             subject=self._stored.subject(name),
         )

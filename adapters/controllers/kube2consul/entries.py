@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 
 from adapters.controllers.kube2consul.keys import Declaration
 from adapters.core.errors import Rejected
-from adapters.core.model import Desired, Mark, ObjectRef, Problem, Subject
+from adapters.core.model import Desired, ObjectRef, OwnerMark, Problem, Subject
 from adapters.registries.consul.agent_service import (
     AgentRecord,
     AgentService,
@@ -17,7 +17,7 @@ from adapters.registries.consul.rejections import dns_problems
 class Entries:
     """Collects an object's records and problems. A faulty declaration spoils no other."""
 
-    def __init__(self, mark: Mark, subject: Subject) -> None:
+    def __init__(self, mark: OwnerMark, subject: Subject) -> None:
         self.problems: list[Problem] = []
         self._incomplete = False  # A faulty declaration's records, whichever they are, stay.
         self._mark = mark

@@ -11,7 +11,7 @@ from adapters.controllers.names.index import Claimant, NameIndex, NamePolicy
 from adapters.controllers.names.owners import parse_namespaces
 from adapters.controllers.names.problems import ALLOW_ANNOTATION
 from adapters.controllers.names.rules import NOBODY, Claim
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.model import Desired, ObjectRef, Problem, Record
 from adapters.core.text import unquoted
 from adapters.kube.objects import Service
@@ -25,11 +25,11 @@ class DeclaredNames:
     def __init__(
         self,
         policy: NamePolicy,
-        feeds: Sequence[Feed[Any]] = (),
+        informers: Sequence[Informer[Any]] = (),
         is_watched: Callable[[str], bool] = lambda _: True,
         covers: Callable[[ObjectRef], bool] = lambda _: True,
     ) -> None:
-        self.index = NameIndex(policy, feeds, _RENAME)
+        self.index = NameIndex(policy, informers, _RENAME)
         self._is_watched = is_watched
         self._covers = covers
         self._declared: dict[ObjectRef, Claimant] = {}

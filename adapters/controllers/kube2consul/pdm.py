@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from adapters.core import backoff
 from adapters.core.errors import Unavailable, describe
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.text import path_segment
 from adapters.http import HttpClient
 
@@ -38,22 +38,24 @@ class _Lookup:
     failures: int = 0
 
 
-class Planes(Feed[Answer]):
+class Planes(Informer[Answer]):
     """An answer for each Pod that is wanted. A lookup is repeated until it succeeds.
 
     One Pod's failure says little about PDM, and a quiet cluster needs no lookups. So `read` is a
     health check, and the lookups have threads of their own.
     """
 
-    def __init__(self, client: HttpClient, longest_wait: float) -> None:
+    def __init__(self, client: HttpClient, max_wait: float) -> None:
         super().__init__("PDM")
-        self.longest_wait = longest_wait
+        self.max_wait = max_wait
         self._client = client
         self._wanted: dict[PodKey, _Lookup] = {}
         self._retry_at: dict[_Lookup, float] = {}
         self._first_tries: queue.SimpleQueue[_Lookup | None] = queue.SimpleQueue()
         self._retries: queue.SimpleQueue[_Lookup | None] = queue.SimpleQueue()
-        self._lanes = [self._first_tries] * _FIRST_TRY_WORKERS + [self._retries] * _RETRY_WORKERS
+        self._priorities = [self._first_tries] * _FIRST_TRY_WORKERS + [
+            self._retries
+        ] * _RETRY_WORKERS
         self._guard = threading.Lock()
         self._scheduler = threading.Thread(target=self._schedule, name="pdm", daemon=True)
         self.replace({})
@@ -80,7 +82,7 @@ class Planes(Feed[Answer]):
         if not answered and (path != "/" or reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR):
             raise reply.unexpected()
         self.touch()
-        self.stopping.wait(min(self.longest_wait, _MAX_CHECK_INTERVAL))
+        self.stopping.wait(min(self.max_wait, _MAX_CHECK_INTERVAL))
 
     def _health_check_path(self) -> str:
         """PDM has no route for it, so ask about the Pod that is likeliest to be answered."""
@@ -93,19 +95,19 @@ class Planes(Feed[Answer]):
         return not (answer and answer.planes), lookup.failures
 
     def _schedule(self) -> None:
-        for lane in self._lanes:
-            threading.Thread(target=self._work, args=(lane,), name="pdm", daemon=True).start()
+        for priority in self._priorities:
+            threading.Thread(target=self._work, args=(priority,), name="pdm", daemon=True).start()
         while not self.stopping.wait(_TICK):
             now = time.monotonic()
             with self._guard:
                 for lookup in [lookup for lookup, due in self._retry_at.items() if due <= now]:
                     del self._retry_at[lookup]
                     self._retries.put(lookup)
-        for lane in self._lanes:
-            lane.put(None)
+        for priority in self._priorities:
+            priority.put(None)
 
-    def _work(self, lane: "queue.SimpleQueue[_Lookup | None]") -> None:
-        while (lookup := lane.get()) and not self.stopping.is_set():
+    def _work(self, priority: "queue.SimpleQueue[_Lookup | None]") -> None:
+        while (lookup := priority.get()) and not self.stopping.is_set():
             if self._wanted.get(lookup.key) is lookup:
                 self._settle(lookup, self._ask(lookup))
 
@@ -123,7 +125,7 @@ class Planes(Feed[Answer]):
                 return
             if answer.error:
                 lookup.failures += 1
-                wait = backoff.delay(lookup.failures, self.longest_wait)
+                wait = backoff.delay(lookup.failures, self.max_wait)
                 self._retry_at[lookup] = time.monotonic() + wait
             self.put(lookup.key, answer)
 

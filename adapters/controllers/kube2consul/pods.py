@@ -17,7 +17,7 @@ from adapters.controllers.kube2consul.keys import (
 )
 from adapters.controllers.names.problems import ALLOW_ANNOTATION
 from adapters.core.errors import Rejected
-from adapters.core.model import Desired, Mark, Problem, Severity, Subject
+from adapters.core.model import Desired, OwnerMark, Problem, Severity, Subject
 from adapters.kube.resource import Json, Resource
 from adapters.registries.consul.agent_service import AgentService
 
@@ -86,7 +86,7 @@ def _name_of(declaration: Declaration) -> str:
 
 @dataclass(frozen=True)
 class PodRules:
-    mark: Mark
+    mark: OwnerMark
     allow_scripts: bool = False
 
     def desired(

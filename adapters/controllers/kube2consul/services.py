@@ -17,7 +17,7 @@ from adapters.controllers.kube2consul.keys import (
     read_declarations,
 )
 from adapters.core.errors import Rejected
-from adapters.core.model import OWNER_LABEL, Desired, Mark, Problem, Severity
+from adapters.core.model import OWNER_LABEL, Desired, OwnerMark, Problem, Severity
 from adapters.kube.families import family_of, in_families
 from adapters.kube.objects import Node, Service
 from adapters.registries.consul.agent_service import AgentService, Check
@@ -39,7 +39,7 @@ def declares(service: Service) -> bool:
 
 @dataclass(frozen=True)
 class ServiceRules:
-    mark: Mark
+    mark: OwnerMark
     tcp_checks: bool = False
 
     def desired(

@@ -13,13 +13,13 @@ from adapters.controllers.kube2consul.pods import DECLARING_PODS, DeclaringPod, 
 from adapters.controllers.kube2consul.services import LastGood, ServiceRules, declares, hosts_of
 from adapters.controllers.names.index import NamePolicy
 from adapters.controllers.names.memory import HolderMemory
-from adapters.core.informer import Change, Feed
+from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import Source, Unapplied, View
 from adapters.core.model import ABSENT, Desired, ObjectRef, Problem, Record, Severity
 from adapters.kube.objects import NODES, SERVICES, Node, Service
 from adapters.kube.resource import Watches
 
-_NODES_REVIEW = 2.0  # A feed that fails tells nobody, so it must be asked.
+_NODES_REVIEW = 2.0  # An informer that fails tells nobody, so it must be asked.
 _UNKNOWN = Desired(
     present=False,
     problems=(
@@ -44,23 +44,23 @@ def declarations_source(
     is_watched: Callable[[str], bool],
     covers: Callable[[ObjectRef], bool],
 ) -> Source:
-    (nodes,) = watches.feeds(NODES)
-    feeds: list[Feed[Any]] = [
-        *watches.feeds(SERVICES, namespaces),
-        *watches.feeds(DECLARING_PODS, namespaces),
+    (nodes,) = watches.informers(NODES)
+    informers: list[Informer[Any]] = [
+        *watches.informers(SERVICES, namespaces),
+        *watches.informers(DECLARING_PODS, namespaces),
     ]
 
     def new_view() -> View:
-        names = DeclaredNames(name_policy, feeds, is_watched, covers)
+        names = DeclaredNames(name_policy, informers, is_watched, covers)
         return DeclarationsView(service_rules, pod_rules, nodes, planes, names)
 
     return Source(
         kinds=("Service", "Pod"),
         new_view=new_view,
-        feeds=feeds,
-        optional_feeds=[planes] if planes else [],
+        informers=informers,
+        optional_informers=[planes] if planes else [],
         # The Nodes are lazy so that a namespace without node ports needs only a Role.
-        lazy_feeds=[nodes, name_policy.memory],
+        lazy_informers=[nodes, name_policy.memory],
     )
 
 
@@ -69,14 +69,14 @@ class DeclarationsView(View):
         self,
         service_rules: ServiceRules,
         pod_rules: PodRules,
-        node_feed: Feed[Node],
+        node_informer: Informer[Node],
         planes: Planes | None,
         names: DeclaredNames,
     ) -> None:
         self._names = names
         self._service_rules = service_rules
         self._pod_rules = pod_rules
-        self._node_feed = node_feed
+        self._node_informer = node_informer
         self._planes = planes
         self._services: dict[ObjectRef, Service] = {}
         self._last_good: dict[ObjectRef, LastGood] = {}
@@ -105,9 +105,9 @@ class DeclarationsView(View):
             return (ref,)
         return {ref, *self._names.put(ref, change.item, now, is_new=change.announced)}
 
-    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
-        if feed is not self._node_feed:
-            return self._names.index.listed(feed)
+    def listed(self, informer: Informer[Any]) -> Iterable[ObjectRef]:
+        if informer is not self._node_informer:
+            return self._names.index.listed(informer)
         self._nodes_listed = True
         return tuple(self._on_nodes)
 
@@ -183,9 +183,9 @@ class DeclarationsView(View):
         return desired
 
     def _awaiting_nodes(self, service: Service, now: float) -> Desired:
-        self._node_feed.start()
-        waiting = Desired(waiting=True, review_at=now + _NODES_REVIEW, subject=service.subject)
-        if not (error := self._node_feed.error):
+        self._node_informer.start()
+        waiting = Desired(waiting=True, requeue_at=now + _NODES_REVIEW, subject=service.subject)
+        if not (error := self._node_informer.error):
             return waiting
         cause = f"its node ports need the Nodes, which cannot be read: {error}"
         problem = Problem("NodesUnreadable", cause, "let svcmirror list and watch nodes")

@@ -15,11 +15,11 @@ from adapters.controllers.names import problems
 from adapters.controllers.names.memory import HolderMemory, Holders
 from adapters.controllers.names.owners import NameOwners
 from adapters.controllers.names.rules import NOBODY, Claim, Facts, Holding, Title, decide
-from adapters.core.indexer import Table
-from adapters.core.informer import Feed
+from adapters.core.indexer import Indexer
+from adapters.core.informer import Informer
 from adapters.core.model import Desired, ObjectRef, Problem
 
-_UNREAD_TIMEOUT = 15.0  # Longer than a feed's longest wait between two attempts.
+_UNREAD_TIMEOUT = 15.0  # Longer than an informer's longest wait between two attempts.
 _VACANT = Title()
 
 
@@ -45,33 +45,33 @@ class Ruling(NamedTuple):
     admitted: bool
     problem: Problem | None = None
     pending: bool = False  # Not known yet, so the records in place stay.
-    review_at: float = math.inf
+    requeue_at: float = math.inf
 
     def annotate(self, desired: Desired) -> Desired:
         """Adds the problem and the time. The records are the caller's to take away."""
-        if not (self.problem or self.pending or self.review_at < math.inf):
+        if not (self.problem or self.pending or self.requeue_at < math.inf):
             return desired
-        review_at = min(
-            self.review_at, math.inf if desired.review_at is None else desired.review_at
+        requeue_at = min(
+            self.requeue_at, math.inf if desired.requeue_at is None else desired.requeue_at
         )
         return replace(
             desired,
             problems=(self.problem, *desired.problems) if self.problem else desired.problems,
             waiting=desired.waiting or self.pending,
-            review_at=review_at if review_at < math.inf else None,
+            requeue_at=requeue_at if requeue_at < math.inf else None,
         )
 
 
 class NameIndex:
     """Each method that takes something in returns the objects whose ruling may have changed.
 
-    `feeds` are those that the claims come from. `rename` says how an object gets another name.
+    `informers` are those that the claims come from. `rename` says how an object gets another name.
     """
 
-    def __init__(self, policy: NamePolicy, feeds: Iterable[Feed[Any]], rename: str) -> None:
+    def __init__(self, policy: NamePolicy, informers: Iterable[Informer[Any]], rename: str) -> None:
         self._policy = policy
         self._rename = rename
-        self._claimants: Table[str, Claimant] = Table(lambda claimant: claimant.names)
+        self._claimants: Indexer[str, Claimant] = Indexer(lambda claimant: claimant.names)
         self._titles: dict[str, Title] = {}
         self._refused: dict[str, list[str]] = {}  # The first few namespaces, to be named.
         self._reserved: dict[str, float] = {}
@@ -80,8 +80,8 @@ class NameIndex:
         self._changed_at = -math.inf
         self._recorded: dict[str, set[str]] = {}  # From a listing, until it has been weighed.
         self._has_listing = False
-        self._unlisted = set(feeds)
-        self._has_feed = False  # At least one has listed.
+        self._unlisted = set(informers)
+        self._has_informer = False  # At least one has listed.
         self._waits_until = math.inf  # For the others.
         self._adopt(policy.memory.take_news(everything=True))
 
@@ -137,20 +137,20 @@ class NameIndex:
         """Take in what the Lease says."""
         return self._adopt(self._policy.memory.take_news())
 
-    def listed(self, feed: Feed[Any]) -> list[ObjectRef]:
-        if feed not in self._unlisted:
+    def listed(self, informer: Informer[Any]) -> list[ObjectRef]:
+        if informer not in self._unlisted:
             return []
-        self._unlisted.remove(feed)
-        self._has_feed = True
+        self._unlisted.remove(informer)
+        self._has_informer = True
         self._stale.update(
-            name for name, title in self._titles.items() if feed.namespace in title.holders
+            name for name, title in self._titles.items() if informer.namespace in title.holders
         )
         return self._claimants_of(self._stale) if self._titles or not self._unlisted else []
 
     def ruling(self, ref: ObjectRef, name: str, now: float, *, has_records: bool) -> Ruling:
         """For a name that the object claims. With records, it comes to hold a vacant one."""
         if not self._is_ready(now):
-            return Ruling(admitted=False, pending=True, review_at=self._waits_until)
+            return Ruling(admitted=False, pending=True, requeue_at=self._waits_until)
         self._settle(now)
         title = self._titles.get(name, _VACANT)
         if ref.namespace not in title.admitted:
@@ -159,7 +159,7 @@ class NameIndex:
             holders = {ref.namespace: Holding(presumed=True)}
             self._titles[name] = title._replace(holders=holders)
         problem = self._notice(ref.namespace, name, title)
-        return Ruling(admitted=True, problem=problem, review_at=title.expires_at)
+        return Ruling(admitted=True, problem=problem, requeue_at=title.expires_at)
 
     def _refusal(self, ref: ObjectRef, name: str, title: Title) -> Ruling:
         namespace, rename = ref.namespace, self._rename
@@ -167,7 +167,7 @@ class NameIndex:
             return Ruling(False, problems.not_an_owner(name, namespace, owners, rename))
         if title.holders:
             problem = problems.taken(name, namespace, title, rename)
-            return Ruling(False, problem, review_at=title.expires_at)
+            return Ruling(False, problem, requeue_at=title.expires_at)
         if self.claimants(name)[ref].claim.faulty:
             return Ruling(False)
         if not self._has_listing:
@@ -193,8 +193,8 @@ class NameIndex:
         """Until every namespace is read, a name that seems to have one claimant may have two."""
         if (
             self._waits_until == math.inf
-            and self._has_feed
-            and all(feed.namespace for feed in self._unlisted)
+            and self._has_informer
+            and all(informer.namespace for informer in self._unlisted)
         ):
             self._waits_until = now + _UNREAD_TIMEOUT
         return not self._unlisted or now >= self._waits_until
@@ -207,7 +207,7 @@ class NameIndex:
     def _decide(self, names: set[str], now: float) -> None:
         if not names:
             return
-        unread = {feed.namespace or "" for feed in self._unlisted}
+        unread = {informer.namespace or "" for informer in self._unlisted}
         for name in names:
             claims = self._claims(name)
             facts = Facts(

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Set
 
 import orjson
 
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ Holders = dict[str, frozenset[str]]
 """Namespaces, by name."""
 
 
-class HolderMemory(Feed[int]):
+class HolderMemory(Informer[int]):
     """One flow's annotation on the Lease, such as `{"web":["prod"]}`. Safe on any thread.
 
     The view calls `remember` and `take_news`; the elector calls `annotation` and `recall`. As a

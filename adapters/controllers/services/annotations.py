@@ -20,7 +20,7 @@ TARGETS = ("eureka", "consul", "servicecomb")
 MAX_PATH_LENGTH = 1024
 _MAX_IGNORED = 10  # Each is an Event.
 _MAX_NUMBER = 65535  # Of a port, and of a weight in Consul.
-_LONGEST_QUOTED = 80
+_MAX_QUOTED = 80
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,254}")
 _PORT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _PATH = re.compile(r"/[A-Za-z0-9._~!$&'()*+,;=:@%/?-]*")
@@ -224,4 +224,4 @@ def _with_prefix(raw: Mapping[str, str], prefix: str) -> dict[str, str]:
 
 def _quoted(text: str) -> str:
     text = redacted(text)  # First: a login that is cut in two is no longer recognised.
-    return repr(text if len(text) <= _LONGEST_QUOTED else f"{text[:_LONGEST_QUOTED]}...")
+    return repr(text if len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}...")

@@ -16,7 +16,7 @@ from adapters.core.model import Desired, Instance, Problem, Record, Severity
 from adapters.kube.families import in_families
 from adapters.kube.objects import Service
 
-_NODES_POLL = 1.0  # A feed that fails tells nobody.
+_NODES_POLL = 1.0  # An informer that fails tells nobody.
 _HAND_MADE = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
 _LABELS_LEFT_OUT = Problem(
     "TooManyLabels",
@@ -59,7 +59,7 @@ class Export:
             return Desired(
                 dead=frozenset() if service else self.backends.dead(),
                 present=service is not None,
-                review_at=self.backends.next_expiry,
+                requeue_at=self.backends.next_expiry,
                 problems=tuple(problems),
                 subject=service.subject if service else None,
             )
@@ -94,7 +94,7 @@ class Export:
             dead=self._known_dead(service, serving),
             incomplete=verdict.undecided or self._lacks_records(),
             waiting=waiting,
-            review_at=min((time for time in reviews if time is not None), default=None),
+            requeue_at=min((time for time in reviews if time is not None), default=None),
             problems=tuple(problems),
             subject=service.subject,
         )

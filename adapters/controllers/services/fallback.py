@@ -58,7 +58,7 @@ def fallback(
         dead={each.endpoint.address for each in listed} - serving,
         incomplete=True,
         waiting=bool(alive) and may_be_on_nodes and not nodes.listed,
-        review_at=min((time for time in reviews if time > now), default=None),
+        requeue_at=min((time for time in reviews if time > now), default=None),
         subject=service.subject,
     )
 

@@ -10,7 +10,7 @@ from adapters.controllers.services.annotations import PREFIX, read_annotations
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.renames import renamed
 from adapters.controllers.services.verdict import Verdict
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import Desired, ObjectRef, Problem, Record, Severity
 from adapters.kube.objects import Service
@@ -28,9 +28,12 @@ class ServiceNames:
     """The names of the Services of every shard. Methods return the Services to look at again."""
 
     def __init__(
-        self, policy: Policy, record_format: RecordFormat[Any], feeds: Sequence[Feed[Service]]
+        self,
+        policy: Policy,
+        record_format: RecordFormat[Any],
+        informers: Sequence[Informer[Service]],
     ) -> None:
-        self.index = NameIndex(policy.names, feeds, _RENAME)
+        self.index = NameIndex(policy.names, informers, _RENAME)
         self._policy = policy
         self._format = record_format
         self._wishes: dict[ObjectRef, _Wish] = {}

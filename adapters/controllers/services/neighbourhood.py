@@ -11,7 +11,7 @@ from adapters.controllers.services.policy import Policy
 from adapters.core.conventions import canonical
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import Desired, ObjectRef, Problem, Severity
-from adapters.core.neighbours import Neighbour, NeighbourFeed
+from adapters.core.neighbours import Neighbour, NeighbourInformer
 from adapters.core.text import printable
 
 STAND_IN_MAX_AGE = 2.0  # How often a name is read while a Pod's own record stands for ours.
@@ -25,21 +25,21 @@ class Neighbourhood:
     """Leaves out the records that Pods have written themselves, and says who shares a name."""
 
     def __init__(
-        self, feed: NeighbourFeed, record_format: RecordFormat[Any], policy: Policy
+        self, informer: NeighbourInformer, record_format: RecordFormat[Any], policy: Policy
     ) -> None:
-        self._feed = feed
+        self._informer = informer
         self._format = record_format
         self._policy = policy
 
     def apply(self, ref: ObjectRef, name: str | None, desired: Desired) -> Desired:
         """`name` is None for a Service that is not mirrored."""
-        neighbours = self._feed.of(name) if name else ()
+        neighbours = self._informer.of(name) if name else ()
         if neighbours and not self._is_registered_as(name, desired):
             neighbours = ()
         if self._policy.every_port:  # eurekamirror's records are not for the same callers.
             neighbours = tuple(each._replace(stands_in=False) for each in neighbours)
         stand_ins = self._stand_ins(name, neighbours, desired) if name and neighbours else {}
-        self._feed.watch(ref, name, STAND_IN_MAX_AGE if stand_ins else math.inf)
+        self._informer.watch(ref, name, STAND_IN_MAX_AGE if stand_ins else math.inf)
         if not (name and neighbours):
             return desired
         records = {key: each for key, each in desired.records.items() if key not in stand_ins}

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from adapters.controllers.services.translation import Dial
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.model import Problem
 from adapters.kube.families import in_families
 from adapters.kube.objects import Node
 
 
 class Nodes:
-    def __init__(self, feeds: Sequence[Feed[Node]]) -> None:
+    def __init__(self, informers: Sequence[Informer[Node]]) -> None:
         self.listed = False
-        self._feeds = feeds
+        self._informers = informers
         self._nodes: dict[str, Node] = {}
 
     def put(self, name: str, node: Node | None) -> None:
@@ -22,8 +22,8 @@ class Nodes:
             self._nodes[name] = node
 
     def start(self) -> None:
-        for feed in self._feeds:
-            feed.start()
+        for informer in self._informers:
+            informer.start()
 
     def address(self, name: str, family: str, dial: Dial) -> str | None:
         """None if the Node is unknown, is not ready, or has no address in that family."""
@@ -61,9 +61,9 @@ class Nodes:
         return [
             Problem(
                 "NodesUnreadable",
-                f"its address mode needs the Nodes, which cannot be read: {feed.error}",
+                f"its address mode needs the Nodes, which cannot be read: {informer.error}",
                 "let svcmirror list and watch nodes, or use another address mode",
             )
-            for feed in self._feeds
-            if feed.error
+            for informer in self._informers
+            if informer.error
         ]

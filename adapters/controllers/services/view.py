@@ -15,10 +15,10 @@ from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.recovery import Recovery
 from adapters.controllers.services.renames import RefusedRename
 from adapters.controllers.services.verdict import Verdict, judge
-from adapters.core.informer import Change, Feed
+from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat, Unapplied, View
 from adapters.core.model import ABSENT, Desired, ObjectRef, Record
-from adapters.core.neighbours import NeighbourFeed
+from adapters.core.neighbours import NeighbourInformer
 from adapters.kube.objects import (
     ENDPOINT_SLICES,
     NODES,
@@ -35,16 +35,16 @@ class ExportView(View):
         self,
         policy: Policy,
         record_format: RecordFormat[Any],
-        node_feeds: Sequence[Feed[Node]],
-        service_feeds: Sequence[Feed[Service]] = (),
-        neighbours: NeighbourFeed | None = None,
+        node_informers: Sequence[Informer[Node]],
+        service_informers: Sequence[Informer[Service]] = (),
+        neighbours: NeighbourInformer | None = None,
     ) -> None:
         self._policy = policy
         self._format = record_format
         self._pods = Pods()
-        self._nodes = Nodes(node_feeds)
-        self._names = ServiceNames(policy, record_format, service_feeds)
-        self._neighbours = neighbours or NeighbourFeed(lambda *_: (), None)
+        self._nodes = Nodes(node_informers)
+        self._names = ServiceNames(policy, record_format, service_informers)
+        self._neighbours = neighbours or NeighbourInformer(lambda *_: (), None)
         self._neighbourhood = Neighbourhood(self._neighbours, record_format, policy)
         self._exports: dict[ObjectRef, Export] = {}
         self._slice_owners: dict[Any, ObjectRef] = {}
@@ -66,15 +66,15 @@ class ExportView(View):
                 for backend in backends:
                     self._exports[backend.service].backends.changed.add(backend.endpoint.address)
                 return [backend.service for backend in backends]
-            case NeighbourFeed.KIND:
+            case NeighbourInformer.KIND:
                 return self._neighbours.watchers(change.key)
             case _:
                 self._nodes.put(change.key[1], change.item)
                 return list(self._on_nodes) if self._nodes.listed else ()
 
-    def listed(self, feed: Feed[Any]) -> Iterable[ObjectRef]:
-        if feed.kind != NODES.kind:
-            return self._names.index.listed(feed)
+    def listed(self, informer: Informer[Any]) -> Iterable[ObjectRef]:
+        if informer.kind != NODES.kind:
+            return self._names.index.listed(informer)
         self._nodes.listed = True
         return list(self._on_nodes)
 

@@ -18,7 +18,7 @@ from adapters.controllers.transcoding.envoy import Api
 from adapters.core.errors import Rejected
 
 _EXCLUDE = "or leave the service out with exclude-grpc-services"
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 def describe_api(dial: Dial, exposure: Exposure, timeout: float) -> Api:
@@ -67,8 +67,8 @@ def _choose(offered: Sequence[str], exposure: Exposure) -> tuple[str, ...]:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def _home(server: reflection.Reflection, service: str) -> FileDescriptorProto:

@@ -16,7 +16,7 @@ KIND = "EnvoyFilter"
 NAME_SUFFIX = "-transflect"
 
 # etcd takes 1.5 MiB a request by default. Base64 adds a third, and metadata needs some room.
-MOST_DESCRIPTOR_BYTES = 1_100_000
+MAX_DESCRIPTOR_BYTES = 1_100_000
 
 _TYPES = "type.googleapis.com/envoy.extensions"
 _CONNECTION_MANAGER = "envoy.filters.network.http_connection_manager"
@@ -50,9 +50,9 @@ def sidecar_owner(namespace: str, name: str, plural: str = "deployments") -> str
 def filter_spec(
     api: Api, exposure: Exposure, selector: Mapping[str, str], sidecars: Sidecars
 ) -> Json:
-    if (size := len(api.descriptors)) > MOST_DESCRIPTOR_BYTES:
+    if (size := len(api.descriptors)) > MAX_DESCRIPTOR_BYTES:
         raise Rejected(
-            f"the descriptors take {size} bytes, and an EnvoyFilter holds {MOST_DESCRIPTOR_BYTES}",
+            f"the descriptors take {size} bytes, and an EnvoyFilter holds {MAX_DESCRIPTOR_BYTES}",
             "expose fewer services with include-grpc-services, or split their .proto files",
             "DescriptorsTooLarge",
         )

@@ -12,7 +12,7 @@ from adapters.controllers.transcoding.annotations import (
 )
 from adapters.controllers.transcoding.objects import KIND, REVISION, Deployment, Revision
 from adapters.core.errors import Rejected
-from adapters.core.model import Mark, ObjectRef, Record
+from adapters.core.model import ObjectRef, OwnerMark, Record
 from adapters.kube.applied import DIGEST_ANNOTATION, object_record
 from adapters.kube.resource import Json
 
@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
         return cls(revision._replace(annotations={}), exposure._replace(port=port))
 
 
-def filter_record(mark: Mark, recipe: Recipe, api: envoy.Api) -> Record[Json]:
+def filter_record(mark: OwnerMark, recipe: Recipe, api: envoy.Api) -> Record[Json]:
     """Raises Rejected if it is too large."""
     revision, exposure, grpc_web = recipe
     source = revision.deployment
@@ -77,7 +77,7 @@ def filter_record(mark: Mark, recipe: Recipe, api: envoy.Api) -> Record[Json]:
     return object_record(mark, source, manifest)
 
 
-def recovered(mark: Mark, recipe: Recipe, stored: Record[Json]) -> Record[Json] | None:
+def recovered(mark: OwnerMark, recipe: Recipe, stored: Record[Json]) -> Record[Json] | None:
     """The filter for this recipe, if the stored one's descriptors were made from it.
 
     The digest covers the recipe and the descriptors, so a change to either shows.
@@ -92,7 +92,7 @@ def recovered(mark: Mark, recipe: Recipe, stored: Record[Json]) -> Record[Json] 
 
 
 def moved_first(
-    mark: Mark, stored: Record[Json], port: int, sidecars: envoy.Sidecars
+    mark: OwnerMark, stored: Record[Json], port: int, sidecars: envoy.Sidecars
 ) -> Record[Json]:
     """A stored filter, placed before authorization with the descriptors that it has."""
     spec = envoy.moved_first(stored.content["spec"], port, sidecars)

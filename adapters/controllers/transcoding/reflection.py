@@ -21,8 +21,8 @@ from adapters.controllers.transcoding.dial import (
 from adapters.core.errors import Rejected
 
 # Far above what a filter can hold, since comments count here. It bounds what a server costs us.
-_MOST_BYTES = 32 * 2**20
-_LONGEST_QUOTE = 200
+_MAX_BYTES = 32 * 2**20
+_MAX_QUOTE = 200
 _PREAMBLE = re.compile(r"^failed to connect to all addresses; last error: \w+: (ipv[46]:\S+: )?")
 _UNHEARD = frozenset(
     {
@@ -89,8 +89,8 @@ class Reflection:
         except grpc.RpcError as error:
             raise self._translate(error) from None
         self._received += len(data)
-        if self._received > _MOST_BYTES:
-            raise self._failed(f"it sent more than {_MOST_BYTES} bytes")
+        if self._received > _MAX_BYTES:
+            raise self._failed(f"it sent more than {_MAX_BYTES} bytes")
         try:
             reply = reflection_pb2.ServerReflectionResponse.FromString(data)
             for encoded in reply.file_descriptor_response.file_descriptor_proto:
@@ -102,7 +102,7 @@ class Reflection:
 
     def _translate(self, error: Any) -> Rejected:
         code = error.code()
-        said = f"{code.name}: {_PREAMBLE.sub('', error.details() or '')[:_LONGEST_QUOTE]}"
+        said = f"{code.name}: {_PREAMBLE.sub('', error.details() or '')[:_MAX_QUOTE]}"
         if code is grpc.StatusCode.UNIMPLEMENTED:
             return NoReflection(self._address)
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -151,7 +151,7 @@ def _open(
 
 def _channel(dial: Dial, *, tls: bool) -> Any:
     options: dict[str, Any] = {
-        "grpc.max_receive_message_length": _MOST_BYTES,
+        "grpc.max_receive_message_length": _MAX_BYTES,
         "grpc.enable_http_proxy": 0,  # A proxy named for registries cannot reach a Pod.
         "grpc.use_local_subchannel_pool": 1,  # Or an earlier failure's backoff would be shared.
         "grpc.service_config_disable_resolution": 1,
@@ -171,4 +171,4 @@ def _channel(dial: Dial, *, tls: bool) -> Any:
 
 
 def _quote(reply: Any) -> str:
-    return repr(reply.error_response.error_message[:_LONGEST_QUOTE])
+    return repr(reply.error_response.error_message[:_MAX_QUOTE])

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from adapters.controllers.transcoding.filters import Recipe
 from adapters.core import backoff
 from adapters.core.errors import Rejected, describe
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 from adapters.core.model import ObjectRef, Problem, Record
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.resource import Json
 
 log = logging.getLogger(__name__)
 
-_GATE_POLL = 1.0
+_FENCE_POLL = 1.0
 
 MakeFilter = Callable[[Recipe, threading.Event], Record[Json]]
 """Blocks, and raises Rejected. The event is set once nobody wants the result."""
@@ -37,20 +37,22 @@ class _Task:
     abandoned: threading.Event = field(default_factory=threading.Event)
 
 
-class Reflector(Feed[Outcome]):
+class Reflector(Informer[Outcome]):
     """Each Deployment's latest outcome, by its ref. Safe on any thread.
 
     A Deployment has one attempt running at most. A failed one holds no thread while it waits, and
     first attempts go before repeats, so broken servers delay a healthy one by one attempt at most.
     """
 
-    def __init__(self, make: MakeFilter, gate: Gate, *, workers: int, longest_wait: float) -> None:
+    def __init__(
+        self, make: MakeFilter, fence: WriteFence, *, workers: int, max_wait: float
+    ) -> None:
         super().__init__("Reflection")
         self.failures = 0
         self._make = make
-        self._gate = gate
+        self._fence = fence
         self._workers = workers
-        self._longest_retry_wait = longest_wait
+        self._max_retry_wait = max_wait
         self._tasks: dict[ObjectRef, _Task] = {}
         self._running: set[ObjectRef] = set()
         self._work = threading.Condition()
@@ -89,9 +91,9 @@ class Reflector(Feed[Outcome]):
         self.touch()
         with self._work:
             # A standby leaves the servers alone: it will find the leader's filters.
-            may_work = self._gate.is_open or self._gate.read_only
+            may_work = self._fence.is_open or self._fence.read_only
             next_due = self._start_due() if may_work else math.inf
-            self._work.wait(min(next_due - time.monotonic(), _GATE_POLL))
+            self._work.wait(min(next_due - time.monotonic(), _FENCE_POLL))
 
     def _start_due(self) -> float:
         """Returns when the next one is due."""
@@ -117,7 +119,7 @@ class Reflector(Feed[Outcome]):
             if isinstance(result, Problem):
                 self.failures += 1
                 task.failures += 1
-                task.due = time.monotonic() + backoff.delay(task.failures, self._longest_retry_wait)
+                task.due = time.monotonic() + backoff.delay(task.failures, self._max_retry_wait)
             else:
                 del self._tasks[ref]
             self.put(ref, Outcome(task.recipe, result))

@@ -20,7 +20,7 @@ from adapters.kube.client import KubeClient
 from adapters.kube.resource import Json, Resource
 
 _PODS: Resource[Json] = Resource("v1", "Pod", "pods", dict)
-_LONGEST_PAUSE = 1.0
+_MAX_PAUSE = 1.0
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Routes:
         """Proxies learn of a new route late. Until then they refuse, or answer UNIMPLEMENTED."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type((Unreachable, NoReflection)),
-            wait=backoff.policy(_LONGEST_PAUSE),
+            wait=backoff.policy(_MAX_PAUSE),
             stop=tenacity.stop_before_delay(self.timeout) | tenacity.stop_when_event_set(abandoned),
             reraise=True,
         )

@@ -4,19 +4,19 @@ import threading
 from collections.abc import Sequence
 
 from adapters.controllers.transcoding.services import SERVICES, Service
-from adapters.core.informer import Feed
+from adapters.core.informer import Informer
 
-_ERROR_POLL = 0.5  # A feed wakes nobody when it fails.
+_ERROR_POLL = 0.5  # An informer wakes nobody when it fails.
 
 
-class ServiceFeed(Feed[Service | str]):
+class ServiceInformer(Informer[Service | str]):
     """Relays the watches' Services, and their errors as items, so that it never fails itself.
 
     An error's key is its watch's namespace, or None for all. It counts as listed once each watch
     has listed or failed: filters, readiness and the Lease then do not depend on Services.
     """
 
-    def __init__(self, watches: Sequence[Feed[Service]]) -> None:
+    def __init__(self, watches: Sequence[Informer[Service]]) -> None:
         super().__init__(SERVICES.kind)
         self._woken = threading.Event()
         self._watches = {watch: watch.subscribe(self._woken.set) for watch in watches}
@@ -32,7 +32,7 @@ class ServiceFeed(Feed[Service | str]):
                 self.put(change.key, change.item)
             self.put(watch.namespace, error)
             settled &= listed or error is not None
-        if settled and not self.listed.is_set():
+        if settled and not self.synced.is_set():
             self.replace(self.items())
         self.touch()
         self._woken.wait(_ERROR_POLL)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from adapters.controllers.transcoding import envoy, filters
 from adapters.controllers.transcoding.temporary import TemporaryObjects
-from adapters.core.model import Mark, ObjectRef, Record
+from adapters.core.model import ObjectRef, OwnerMark, Record
 from adapters.kube.applied import AppliedObjects, Kind
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Json, Watches
@@ -17,7 +17,7 @@ class EnvoyFilters(AppliedObjects):
         self,
         client: KubeClient | None,
         watches: Watches,
-        mark: Mark,
+        mark: OwnerMark,
         namespaces: Sequence[str],
         temporary: TemporaryObjects | None,
     ) -> None:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from adapters.controllers.transcoding.dial import REFLECTION_SERVICES
 from adapters.controllers.transcoding.objects import KIND, Revision
 from adapters.core.errors import MirrorError
-from adapters.core.model import Mark, ObjectRef
+from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.scope import Scope
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.kube.applied import SOURCE_ANNOTATION
 from adapters.kube.client import ApiError, KubeClient
 from adapters.kube.resource import Json, Resource
@@ -28,7 +28,7 @@ RANDOM_PART = re.compile(rf"(?<={_NAME_PREFIX})[0-9a-f]+")
 
 _SERVICES: Resource[Json] = Resource("v1", "Service", "services", dict)
 _INGRESSES: Resource[Json] = Resource("networking.k8s.io/v1", "Ingress", "ingresses", dict)
-_GATE_POLL = 1.0
+_FENCE_POLL = 1.0
 
 
 class Leftovers(NamedTuple):
@@ -46,15 +46,15 @@ class TemporaryObjects:
     def __init__(
         self,
         client: KubeClient,
-        gate: Gate,
-        mark: Mark,
+        fence: WriteFence,
+        mark: OwnerMark,
         scope: Scope,
         *,
         sweep_interval: float,
         with_ingresses: bool,
     ) -> None:
         self._client = client
-        self._gate = gate
+        self._fence = fence
         self._scope = scope
         self._sweep_interval = sweep_interval
         self._labels = {**mark.labels(), TEMPORARY_LABEL: "true"}
@@ -87,7 +87,7 @@ class TemporaryObjects:
         return self._created(_INGRESSES, name, revision, owner, spec, ingress_class)
 
     def open(self) -> None:
-        if not self._gate.read_only:
+        if not self._fence.read_only:
             threading.Thread(target=self._keep_sweeping, name="grpc-sweep", daemon=True).start()
 
     def close(self) -> None:
@@ -138,7 +138,7 @@ class TemporaryObjects:
     def _keep_sweeping(self) -> None:
         due, reported = 0.0, None
         while not self._closed.is_set():
-            if not self._gate.is_open:
+            if not self._fence.is_open:
                 due = 0.0  # A new leader sweeps at once.
             elif time.monotonic() >= due:
                 due = time.monotonic() + self._sweep_interval
@@ -146,7 +146,7 @@ class TemporaryObjects:
                 if failure and failure != reported:
                     log.warning("temporary objects not swept", extra={"error": failure})
                 reported = failure
-            self._closed.wait(_GATE_POLL)
+            self._closed.wait(_FENCE_POLL)
 
     def _sweep(self) -> str | None:
         """Why it was not complete."""

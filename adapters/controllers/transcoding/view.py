@@ -16,10 +16,19 @@ from adapters.controllers.transcoding.objects import (
 from adapters.controllers.transcoding.reflector import Reflector
 from adapters.controllers.transcoding.services import SERVICES, Service
 from adapters.core.errors import Rejected
-from adapters.core.indexer import Table
+from adapters.core.indexer import Indexer
 from adapters.core.informer import Change
 from adapters.core.interfaces import Unapplied, View
-from adapters.core.model import ABSENT, WAITING, Desired, Mark, ObjectRef, Problem, Record, Severity
+from adapters.core.model import (
+    ABSENT,
+    WAITING,
+    Desired,
+    ObjectRef,
+    OwnerMark,
+    Problem,
+    Record,
+    Severity,
+)
 from adapters.kube.resource import Json
 
 _NOT_ASKED = Problem(
@@ -49,7 +58,7 @@ class TranscodingView(View):
 
     def __init__(
         self,
-        mark: Mark,
+        mark: OwnerMark,
         default_prefix: str,
         reflector: Reflector,
         filter_of: Callable[[ObjectRef], Record[Json] | None],
@@ -60,12 +69,12 @@ class TranscodingView(View):
         self._reflector = reflector
         self._filter_of = filter_of
         self._tally = tally
-        self._deployments: Table[ObjectRef, Deployment] = Table(lambda each: [each.ref])
-        self._revisions: Table[ObjectRef, Revision] = Table(lambda each: [each.deployment])
+        self._deployments: Indexer[ObjectRef, Deployment] = Indexer(lambda each: [each.ref])
+        self._revisions: Indexer[ObjectRef, Revision] = Indexer(lambda each: [each.deployment])
         self._owners: dict[ObjectRef, str | None] = {}  # Of each filter, as it was last seen.
-        self._services: Table[str, Service] = Table(lambda each: [each.namespace])
+        self._services: Indexer[str, Service] = Indexer(lambda each: [each.namespace])
         self._service_errors: dict[str | None, str | None] = {}  # By their watch's namespace.
-        self._annotated: Table[str, ObjectRef] = Table(lambda ref: [ref.namespace])
+        self._annotated: Indexer[str, ObjectRef] = Indexer(lambda ref: [ref.namespace])
         self._placed: set[ObjectRef] = set()  # Their filter was seen before authorization.
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:

@@ -12,7 +12,7 @@ from http import HTTPStatus
 from adapters.controllers.names.memory import HolderMemory
 from adapters.core.errors import MirrorError, describe
 from adapters.core.reach import Route
-from adapters.core.write_fence import Access, Gate
+from adapters.core.write_fence import Access, WriteFence
 from adapters.kube.client import ApiError, KubeClient
 from adapters.kube.election.handover import Annotations, Handover
 from adapters.kube.resource import Json, Resource
@@ -37,11 +37,11 @@ def pace_of(duration: float) -> float:
 
 
 class Elector:
-    """Keeps the gate open only while no rival can hold the Lease.
+    """Keeps the write fence open only while no rival can hold the Lease.
 
     `on_change` runs on the elector's thread and must not block. It is given True on becoming
     the leader, and False only on seeing a successor: a leader that is merely cut off is fenced
-    by the gate, but must go on renewing its records, since nobody else may be doing so.
+    by the write fence, but must go on renewing its records, since nobody else may be doing so.
 
     With `routes`, the Lease moves to a replica that reaches more of them: see handover.py. Before
     it does, `drain` is given a number of seconds in which to see the calls in flight end.
@@ -52,7 +52,7 @@ class Elector:
     def __init__(
         self,
         client: KubeClient,
-        gate: Gate,
+        fence: WriteFence,
         *,
         namespace: str,
         name: str,
@@ -66,7 +66,7 @@ class Elector:
         self.holder: str | None = None  # As last seen.
         self.error: str | None = None  # Why the latest round failed, until one succeeds.
         self._client = client
-        self._gate = gate
+        self._fence = fence
         self._namespace = namespace
         self._name = name
         self._identity = identity
@@ -83,18 +83,18 @@ class Elector:
         self._lease: Json | None = None
         self._expires_at = -math.inf  # By our own clock: the Lease's timestamps are never trusted.
         self._stopping = threading.Event()
-        self._gate_lock = threading.Lock()
+        self._fence_lock = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="elector", daemon=True)
-        gate.close()
+        fence.close()
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self, release: bool) -> None:
-        """Closes the gate. Release only once every write that it let through has ended."""
-        with self._gate_lock:
+        """Closes the write fence. Release only once every write that it let through has ended."""
+        with self._fence_lock:
             self._stopping.set()
-            self._gate.close()
+            self._fence.close()
         if release and self._thread.ident is not None:
             self._thread.join(_RELEASE_TIMEOUT)  # A renewal in flight would retake the Lease.
             if self._has_bid:
@@ -172,10 +172,10 @@ class Elector:
         sent, self._has_bid = time.monotonic(), True
         if not self._write(claim, {**self._handover.as_leader(sent), **self._remembered()}):
             return False
-        with self._gate_lock:
+        with self._fence_lock:
             if self._stopping.is_set():
                 return True
-            self._gate.open_until(sent + self._duration * _WRITE_WINDOW)
+            self._fence.open_until(sent + self._duration * _WRITE_WINDOW)
         if not self._leading:
             self._leading = True
             log.info("lease acquired", extra=self._fields())
@@ -202,11 +202,11 @@ class Elector:
     def _yield_to(self, successor: str) -> None:
         """Writes the successor in, so that no replica which reaches less can slip in between.
 
-        If the write fails, the next round renews the Lease and opens the gate again.
+        If the write fails, the next round renews the Lease and opens the write fence again.
         """
         unreachable = ", ".join(sorted(self._handover.unreachable(time.monotonic())))
         log.warning("handing over", extra=self._fields(holder=successor, unreachable=unreachable))
-        self._gate.close()
+        self._fence.close()
         self._drain(self._pace * _WRITE_WINDOW)  # Twice what an expiry would leave a late write.
         # Briefly, since the successor may have died since it asked.
         self._write(self._claim(successor, self._pace * _REQUEST_TIMEOUT), {})
@@ -275,7 +275,7 @@ class Elector:
         previous, self.holder, self._lease = self.holder, holder, lease
         if holder == self._identity:
             return
-        self._gate.close()
+        self._fence.close()
         if holder is None or holder == previous or self._stopping.is_set():
             return
         if self._leading:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from adapters.core.errors import BadSetting, describe
-from adapters.core.informer import Feed, ItemT
+from adapters.core.informer import Informer, ItemT
 from adapters.core.text import printable
 from adapters.kube.objects import ENDPOINT_SLICES, SERVICE_NAME_LABEL
 from adapters.kube.offline.documents import Documents
@@ -31,7 +31,7 @@ class _Manifest(NamedTuple):
 
 
 class ManifestWatches:
-    """Feeds that have listed already. Of two objects with one name, the later wins."""
+    """Informers that have listed already. Of two objects with one name, the later wins."""
 
     def __init__(self, paths: Iterable[str], default_namespace: str = "default") -> None:
         """A path is a file, a directory of them, or "-" for standard input. Raises BadSetting."""
@@ -39,7 +39,7 @@ class ManifestWatches:
         inputs = [each for path in paths for each in _measure(str(path), budget)]
         self._manifests = [each for read in inputs for each in _build(*read, default_namespace)]
         self._manifests += list(_mirrored_slices(self._manifests))
-        self._feeds: dict[tuple[Resource[Any], str | None], Feed[Any]] = {}
+        self._informers: dict[tuple[Resource[Any], str | None], Informer[Any]] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -50,15 +50,17 @@ class ManifestWatches:
             for doubt in manifest.doubts
         ]
 
-    def feeds(
+    def informers(
         self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
-    ) -> Sequence[Feed[ItemT]]:
+    ) -> Sequence[Informer[ItemT]]:
         scopes: Sequence[str | None] = namespaces if namespaces and resource.namespaced else [None]
         for scope in scopes:
-            if (resource, scope) not in self._feeds:
-                feed = self._feeds[resource, scope] = Feed(resource.alias or resource.kind, scope)
-                feed.replace(dict(self._items(resource, scope)))
-        return [self._feeds[resource, scope] for scope in dict.fromkeys(scopes)]
+            if (resource, scope) not in self._informers:
+                informer = self._informers[resource, scope] = Informer(
+                    resource.alias or resource.kind, scope
+                )
+                informer.replace(dict(self._items(resource, scope)))
+        return [self._informers[resource, scope] for scope in dict.fromkeys(scopes)]
 
     def _items(
         self, resource: Resource[ItemT], scope: str | None

@@ -11,7 +11,7 @@ from typing import Any
 
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import Target
-from adapters.core.model import Mark
+from adapters.core.model import OwnerMark
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
@@ -42,7 +42,7 @@ class ConsulAgent(Target[AgentService]):
     def __init__(
         self,
         client: ConsulClient,
-        mark: Mark,
+        mark: OwnerMark,
         *,
         allow_scripts: bool = False,
         stranded: StrandedRecords | None = None,

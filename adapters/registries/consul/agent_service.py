@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from adapters.core.errors import Rejected
-from adapters.core.model import Mark, ObjectRef, Record
+from adapters.core.model import ObjectRef, OwnerMark, Record
 from adapters.registries.consul import meta
 from adapters.registries.consul.rejections import check_identity, check_name
 
@@ -56,7 +56,7 @@ class AgentService(NamedTuple):
 AgentRecord = Record[AgentService]
 
 
-def agent_record(mark: Mark, source: ObjectRef, service: AgentService) -> AgentRecord:
+def agent_record(mark: OwnerMark, source: ObjectRef, service: AgentService) -> AgentRecord:
     """Objects of two namespaces may ask for one id, so the record's own id has a suffix.
 
     It serves in Consul too when the plain one is taken. Stored records depend on its form.
@@ -74,7 +74,7 @@ def check_service(service: AgentService) -> None:
         )
 
 
-def registration(mark: Mark, record: AgentRecord, stored_as: str) -> dict[str, Any]:
+def registration(mark: OwnerMark, record: AgentRecord, stored_as: str) -> dict[str, Any]:
     service = record.content
     check_service(service)
     pairs = mark.metadata(record.source)
@@ -94,7 +94,7 @@ def registration(mark: Mark, record: AgentRecord, stored_as: str) -> dict[str, A
     }
 
 
-def stored_record(mark: Mark, stored: Mapping[str, Any]) -> AgentRecord | None:
+def stored_record(mark: OwnerMark, stored: Mapping[str, Any]) -> AgentRecord | None:
     """None unless the service bears this mark."""
     source = mark.source_of(stored.get("Meta") or {})
     if source is None:
@@ -130,5 +130,5 @@ def _stored_checks(pairs: Mapping[str, str]) -> tuple[Check, ...]:
         return ()
 
 
-def _suffix(mark: Mark, source: ObjectRef) -> str:
+def _suffix(mark: OwnerMark, source: ObjectRef) -> str:
     return hashlib.sha256(json.dumps([*mark, *source]).encode()).hexdigest()[:_SUFFIX_LENGTH]

@@ -10,8 +10,16 @@ from typing import Any, NamedTuple
 
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import Registry
-from adapters.core.model import PROTOCOL_KEY, Instance, Mark, Problem, Record, record_id, unmarked
-from adapters.core.neighbours import NeighbourFeed
+from adapters.core.model import (
+    PROTOCOL_KEY,
+    Instance,
+    OwnerMark,
+    Problem,
+    Record,
+    record_id,
+    unmarked,
+)
+from adapters.core.neighbours import NeighbourInformer
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
@@ -48,7 +56,7 @@ class _Listing(NamedTuple):
 class ConsulCatalog(Registry[CatalogService]):
     batch_size = transaction.MAX_OPERATIONS - 1  # The node takes one.
 
-    def __init__(self, client: ConsulClient, mark: Mark, resync: float = 60.0) -> None:
+    def __init__(self, client: ConsulClient, mark: OwnerMark, resync: float = 60.0) -> None:
         self.node = f"svcmirror-{mark.owner}"
         self._client = client
         self._mark = mark
@@ -56,7 +64,7 @@ class ConsulCatalog(Registry[CatalogService]):
         self._is_filtered = False
         # A listed record that equals one of these is that one, so that it is in memory once.
         self._known: dict[str, CatalogRecord] = {}
-        self.neighbours = NeighbourFeed(
+        self.neighbours = NeighbourInformer(
             lambda name, _: neighbours.look_up(client, mark, self.node, name), resync, str.lower
         )
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.redaction import register_secret
 from adapters.core.text import parse_bool, unquoted
-from adapters.core.write_fence import Access, Gate
+from adapters.core.write_fence import Access, WriteFence
 from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls, basic_auth
 
 JsonT = TypeVar("JsonT", dict[str, Any], list[Any])
@@ -96,7 +96,7 @@ class ConsulClient:
         url: str,
         *,
         option: str,
-        gate: Gate,
+        fence: WriteFence,
         access: ConsulAccess | None = None,
         datacenter: str | None = None,
         connections: int = 8,
@@ -109,7 +109,7 @@ class ConsulClient:
         self._http = HttpClient(
             url if "://" in url else f"{access.default_scheme}://{url}",
             option=option,
-            gate=gate,
+            fence=fence,
             tls=access.tls,
             headers={"Authorization": access.authorization} if access.authorization else None,
             connections=connections,

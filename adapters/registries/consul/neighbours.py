@@ -1,6 +1,6 @@
 """The instances of other writers under one name in Consul's catalog."""
 
-from adapters.core.model import INSTALLATION_KEY, Mark
+from adapters.core.model import INSTALLATION_KEY, OwnerMark
 from adapters.core.neighbours import Neighbour, Origin
 from adapters.core.text import path_segment
 from adapters.registries.consul.client import ConsulClient
@@ -8,7 +8,7 @@ from adapters.registries.consul.health import instance_of
 from adapters.registries.decoding import decoding, objects
 
 
-def look_up(client: ConsulClient, mark: Mark, node: str, name: str) -> list[Neighbour]:
+def look_up(client: ConsulClient, mark: OwnerMark, node: str, name: str) -> list[Neighbour]:
     """`node` is ours. Consul leaves our own records out, so the reply does not grow with them."""
     others = f'Node.Node != "{node}" or Service.Meta["{INSTALLATION_KEY}"] != "{mark.installation}"'
     reply = client.get(f"/health/service/{path_segment(name)}", query={"filter": others})

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator
 
-from adapters.core.informer import Feed
-from adapters.core.model import FLOW_KEY, Mark, ObjectRef
+from adapters.core.informer import Informer
+from adapters.core.model import FLOW_KEY, ObjectRef, OwnerMark
 from adapters.core.text import path_segment
 from adapters.registries.consul.client import ConsulClient, decoded
 
@@ -14,15 +14,15 @@ _SHOWN_IDS = 10
 _ROUNDS_BETWEEN_SEARCHES = 5  # One may take a call for each service name.
 
 
-class StrandedRecords(Feed[tuple[str, ...]]):
+class StrandedRecords(Informer[tuple[str, ...]]):
     """The ids of such records, by the name of their agent's node."""
 
-    longest_wait = 60.0
+    max_wait = 60.0
 
     def __init__(
         self,
         client: ConsulClient,
-        mark: Mark,
+        mark: OwnerMark,
         covers: Callable[[ObjectRef], bool],
         interval: float,
     ) -> None:
@@ -38,7 +38,7 @@ class StrandedRecords(Feed[tuple[str, ...]]):
 
     def read(self) -> None:
         # Waiting first spares `purge` on a former agent the advice to purge the present one.
-        rounds = _ROUNDS_BETWEEN_SEARCHES if self.listed.is_set() else 1
+        rounds = _ROUNDS_BETWEEN_SEARCHES if self.synced.is_set() else 1
         if not self.stopping.wait(rounds * self._interval):
             self.search()
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.text import unquoted
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import Reply, SecretFile, ServerUrl, Tls
 from adapters.registries.eureka.listing import parse_listing
 from adapters.registries.eureka.node import Node
@@ -33,14 +33,14 @@ class EurekaClient:
         urls: str,
         *,
         option: str,
-        gate: Gate,
+        fence: WriteFence,
         tls: Tls | None = None,
         credentials: SecretFile | None = None,
         connections: int = 2,
         timeout: float = 5.0,
     ) -> None:
         self.nodes = [
-            Node(url, option, gate, tls, credentials, connections, timeout)
+            Node(url, option, fence, tls, credentials, connections, timeout)
             for url in _parse_urls(urls, option)
         ]
         self._current = self.nodes[0]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from adapters.core.model import Mark, Record
+from adapters.core.model import OwnerMark, Record
 from adapters.core.neighbours import Neighbour, Neighbours, Origin
 from adapters.core.text import path_segment
 from adapters.registries.eureka.client import EurekaClient
@@ -26,7 +26,9 @@ class NeighbourReader:
     a name's last instances is seen while callers' caches still hold them.
     """
 
-    def __init__(self, client: EurekaClient, mark: Mark, wall_clock: Callable[[], float]) -> None:
+    def __init__(
+        self, client: EurekaClient, mark: OwnerMark, wall_clock: Callable[[], float]
+    ) -> None:
         self._client = client
         self._mark = mark
         self._wall_clock = wall_clock

@@ -8,7 +8,7 @@ from typing import Any
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import path_segment, printable
-from adapters.core.write_fence import Gate
+from adapters.core.write_fence import WriteFence
 from adapters.http import HttpClient, Reply, SecretFile, ServerUrl, Tls, basic_auth
 
 _SPRING_BASE, _NETFLIX_BASE = "/eureka", "/eureka/v2"
@@ -33,7 +33,7 @@ class Node:
         self,
         url: ServerUrl,
         option: str,
-        gate: Gate,
+        fence: WriteFence,
         tls: Tls | None,
         credentials: SecretFile | None,
         connections: int,
@@ -45,7 +45,12 @@ class Node:
         self._credentials = credentials
         self._base = url.path or None
         self._http = HttpClient(
-            url.origin, option=option, gate=gate, tls=tls, connections=connections, timeout=timeout
+            url.origin,
+            option=option,
+            fence=fence,
+            tls=tls,
+            connections=connections,
+            timeout=timeout,
         )
 
     def request(self, method: str, path: str, expect: Container[int], **options: Any) -> Reply:

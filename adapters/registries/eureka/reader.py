@@ -24,7 +24,7 @@ _OWN_APPS = frozenset({"eureka", "eureka-server"})
 _HASH_CODE = re.compile(rb'"apps__hashcode" *: *"(\w*)"')
 _VERSION = re.compile(rb'"versions__delta" *: *"?[0-9]+')
 # By default a change stays in the delta for three minutes, and the cache may hide it for one.
-_LONGEST_GAP = 120.0
+_MAX_GAP = 120.0
 
 
 class _Entry(NamedTuple):
@@ -50,7 +50,7 @@ class EurekaReader(PollingReader):
 
     def poll(self, *, full: bool) -> Sequence[ForeignService]:
         node, last_poll, self._polled_at = self._client.current, self._polled_at, time.monotonic()
-        has_delta = self._polled_at - last_poll <= _LONGEST_GAP and self._follow_delta()
+        has_delta = self._polled_at - last_poll <= _MAX_GAP and self._follow_delta()
         if full or not has_delta or self._applied_delta is None:
             expected = self._registrations()
             self._read_everything()

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 from adapters.core.interfaces import Registry
-from adapters.core.model import Instance, Mark, Record
-from adapters.core.neighbours import Neighbour, NeighbourFeed
+from adapters.core.model import Instance, OwnerMark, Record
+from adapters.core.neighbours import Neighbour, NeighbourInformer
 from adapters.registries.eureka import shapes, verbs
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.follower import Follower, Step
@@ -31,7 +31,7 @@ class EurekaRegistry(Registry[Registration]):
     def __init__(
         self,
         client: EurekaClient,
-        mark: Mark,
+        mark: OwnerMark,
         *,
         shape: shapes.Shape = shapes.standard,
         lease: Lease = _DEFAULT_LEASE,
@@ -51,7 +51,7 @@ class EurekaRegistry(Registry[Registration]):
         self._unlisted: dict[Node, str] = {}
         self._canary = _Canary(lease)
         self._others = NeighbourReader(client, mark, time.time)
-        self.neighbours = NeighbourFeed(self._others.look_up, None, str.upper)
+        self.neighbours = NeighbourInformer(self._others.look_up, None, str.upper)
 
     def shape(self, instance: Instance) -> Record[Registration]:
         return self._shape(instance, self._mark, self._lease)

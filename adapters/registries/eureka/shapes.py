@@ -12,14 +12,14 @@ from adapters.core.model import (
     MANAGEMENT_SCHEME_KEY,
     PROTOCOL_KEY,
     Instance,
-    Mark,
+    OwnerMark,
     Record,
     record_id,
     unmarked,
 )
 from adapters.registries.eureka.registration import Lease, Port, Registration
 
-Shape = Callable[[Instance, Mark, Lease], Record[Registration]]
+Shape = Callable[[Instance, OwnerMark, Lease], Record[Registration]]
 
 _DEFAULT_MANAGEMENT_PATH = "/actuator"
 _UNUSED_PORT = Port()
@@ -32,7 +32,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _NOT_A_KEY = re.compile(r"^$|^@class$|:")
 
 
-def standard(instance: Instance, mark: Mark, lease: Lease) -> Record[Registration]:
+def standard(instance: Instance, mark: OwnerMark, lease: Lease) -> Record[Registration]:
     """What a Spring Cloud application at that address would register."""
     metadata = _metadata(instance, mark)
     # Spring puts the host name into a URL as it is.
@@ -60,7 +60,7 @@ def standard(instance: Instance, mark: Mark, lease: Lease) -> Record[Registratio
     return Record(record_id(mark, instance), instance.source, content, instance.address)
 
 
-def eurekamirror(instance: Instance, mark: Mark, lease: Lease) -> Record[Registration]:
+def eurekamirror(instance: Instance, mark: OwnerMark, lease: Lease) -> Record[Registration]:
     """What Istio's eurekamirror registered, with our mark.
 
     It has no virtual address: one would make Spring callers dial the cluster's own host name.
@@ -117,7 +117,7 @@ def _app(instance: Instance) -> str:
     return sys.intern(instance.name.upper())
 
 
-def _metadata(instance: Instance, mark: Mark) -> dict[str, str]:
+def _metadata(instance: Instance, mark: OwnerMark) -> dict[str, str]:
     metadata = instance.flat_metadata()
     if instance.protocol:
         metadata.setdefault(PROTOCOL_KEY, instance.protocol)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import register_secret
 from adapters.core.text import path_segment
-from adapters.core.write_fence import Access, Gate
+from adapters.core.write_fence import Access, WriteFence
 from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls
 from adapters.registries.decoding import decoding, text
 
@@ -63,7 +63,7 @@ class ServiceCombClient:
         url: str,
         *,
         option: str,
-        gate: Gate,
+        fence: WriteFence,
         project: str = "default",
         domain: str = "default",
         account: Account | None = None,
@@ -72,7 +72,7 @@ class ServiceCombClient:
     ) -> None:
         """`limits` are those of HttpClient."""
         self._http = HttpClient(
-            url, option=option, gate=gate, tls=tls, headers={"X-Domain-Name": domain}, **limits
+            url, option=option, fence=fence, tls=tls, headers={"X-Domain-Name": domain}, **limits
         )
         self._root = f"/v4/{path_segment(project)}/registry"
         self._login = _Login(self._http, account) if account else None

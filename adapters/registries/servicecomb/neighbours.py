@@ -1,12 +1,12 @@
 """The instances of other writers in one ServiceComb service, of any version."""
 
-from adapters.core.model import Mark
+from adapters.core.model import OwnerMark
 from adapters.core.neighbours import Neighbour, Origin
 from adapters.registries.decoding import Json, text, text_map, texts
 from adapters.registries.servicecomb.endpoints import parse_endpoint
 
 
-def neighbours_among(mark: Mark, stored: list[Json]) -> list[Neighbour]:
+def neighbours_among(mark: OwnerMark, stored: list[Json]) -> list[Neighbour]:
     """Without programs that only call others: they register without endpoints."""
     neighbours = []
     for instance in stored:

@@ -5,21 +5,21 @@ from collections.abc import Mapping
 
 import orjson
 
-from adapters.core.model import Instance, Mark, unmarked
+from adapters.core.model import Instance, OwnerMark, unmarked
 
 DIGEST_KEY = "svcmirror-digest"
 OMITTED_KEY = "svcmirror-omitted"
 
 # The server reads 3 KiB of a change to them. The rest is for its wrapping and the two keys above.
-_MOST_BYTES = 3 * 1024 - 100
+_MAX_BYTES = 3 * 1024 - 100
 
 
-def properties_of(instance: Instance, mark: Mark) -> dict[str, str]:
+def properties_of(instance: Instance, mark: OwnerMark) -> dict[str, str]:
     """Where they do not fit, the longest are left out: that costs less than the instance."""
     optional = instance.flat_metadata()
     required = mark.metadata(instance.source)
     properties = optional | required
-    if (excess := len(orjson.dumps(properties)) - _MOST_BYTES) > 0:
+    if (excess := len(orjson.dumps(properties)) - _MAX_BYTES) > 0:
         sizes = sorted((_size(key, optional[key]), key) for key in optional.keys() - required)
         listed = len(sizes)
         while excess > 0 and sizes:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from adapters.core.errors import MirrorError, Rejected
 from adapters.core.interfaces import Registry
-from adapters.core.model import Instance, Mark, Record, record_id
-from adapters.core.neighbours import NeighbourFeed
+from adapters.core.model import Instance, OwnerMark, Record, record_id
+from adapters.core.neighbours import NeighbourInformer
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
@@ -24,7 +24,7 @@ from adapters.registries.servicecomb.properties import metadata_in, properties_o
 NAME = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,126}[A-Za-z0-9])?")
 DEFAULT_VERSION = "0.0.1"
 
-_LONGEST_HOST_NAME = 64
+_MAX_HOST_NAME = 64
 _SHORTEST_INTERVAL = 5  # The server raises anything less.
 _MISSED_HEARTBEATS = 3
 
@@ -58,7 +58,7 @@ class ServiceCombRegistry(Registry[Registration]):
     def __init__(
         self,
         client: ServiceCombClient,
-        mark: Mark,
+        mark: OwnerMark,
         *,
         app: str = "default",
         environment: str = "",
@@ -77,7 +77,7 @@ class ServiceCombRegistry(Registry[Registration]):
         self._directory = Directory(client, self._ours)
         self._listing = threading.Lock()
         others = Directory(client, lambda _key, _versions, stored: neighbours_among(mark, stored))
-        self.neighbours = NeighbourFeed(
+        self.neighbours = NeighbourInformer(
             lambda name, _: others.read_one(ServiceKey(environment, app, name)) or (), resync
         )
 
@@ -195,7 +195,7 @@ class ServiceCombRegistry(Registry[Registration]):
         content = record.content
         instance = {
             "instanceId": record.id,
-            "hostName": (record.address or content.service.name)[:_LONGEST_HOST_NAME],
+            "hostName": (record.address or content.service.name)[:_MAX_HOST_NAME],
             "endpoints": [content.endpoint],
             "status": "UP",
             "properties": dict(content.properties),

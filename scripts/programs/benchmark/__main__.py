@@ -19,7 +19,7 @@ from tests.harness.servers.tools import Unavailable
 ROWS = {
     row.__name__: row
     for row in (
-        filling.standin,
+        filling.fake,
         filling.eureka,
         filling.consul,
         changing.overtaking,

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import orjson
 
-from adapters.core.model import Instance, Mark, ObjectRef, record_id
+from adapters.core.model import Instance, ObjectRef, OwnerMark, record_id
 from adapters.registries.eureka import shapes
 from adapters.registries.eureka.registration import Lease
 from scripts.programs.benchmark.fleet import PORT, ZONE, Slice, pod_labels
 from tests.harness.support.ports import LOOPBACK
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 OWNER = "benchmark"
 
@@ -32,7 +32,7 @@ class Cost(NamedTuple):
 
 
 def send(port: int, requests: Sequence[Request]) -> Cost:
-    with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=PATIENCE)) as connection:
+    with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=TIMEOUT)) as connection:
         began, cpu = time.monotonic(), time.thread_time()
         for method, path, body in requests:
             connection.request(method, path, body, _HEADERS)
@@ -64,7 +64,7 @@ def eureka_calls(method: str, slices: Iterable[Slice]) -> list[Request]:
 
 def consul_registrations(slices: Iterable[Slice]) -> list[Request]:
     """One catalog call for each instance, as consul-k8s makes them."""
-    mark = Mark(OWNER, "default", "consul")
+    mark = OwnerMark(OWNER, "default", "consul")
     node = {"Node": "bare", "Address": LOOPBACK, "SkipNodeUpdate": True}
     services = (
         _consul_service(instance, record_id(mark, instance), mark.metadata(instance.source))
@@ -98,7 +98,7 @@ def _consul_service(instance: Instance, service_id: str, mark: dict[str, str]) -
 
 
 def _eureka_records(slices: Iterable[Slice]):
-    mark = Mark(OWNER, "default", "eureka")
+    mark = OwnerMark(OWNER, "default", "eureka")
     return (shapes.standard(instance, mark, Lease()) for instance in _instances(slices))
 
 

@@ -17,7 +17,7 @@ from tests.harness.support.process import tail
 
 ENVIRONMENT = {"MALLOC_ARENA_MAX": "2"}  # As in the image.
 
-_LONGEST_SYNC = 600.0
+_MAX_SYNC = 600.0
 _REGISTERED = b'"role":"instance","state":"registered"'
 
 
@@ -47,7 +47,7 @@ class Run:
         """Seconds from its start, by its log: asking a server would slow both of them."""
         seen, unfinished = 0, b""
         with self.daemon.log.open("rb") as log:
-            while self.daemon.running and time.time() < self._began + _LONGEST_SYNC:
+            while self.daemon.running and time.time() < self._began + _MAX_SYNC:
                 *lines, unfinished = (unfinished + log.read()).split(b"\n")
                 for line in lines:
                     if _REGISTERED in line and (seen := seen + 1) == count:

@@ -8,11 +8,11 @@ from contextlib import closing
 from scripts.programs.benchmark.bench import Bench
 from scripts.programs.benchmark.figures import Figure, percentile
 from scripts.programs.benchmark.fleet import Connection, Slice
-from tests.harness.fakes.eureka import EurekaStandIn, Write
+from tests.harness.fakes.eureka import FakeEureka, Write
 from tests.harness.support.waiting import eventually
 
 _CHANGES_A_SECOND = 20
-_LONGEST_P99 = 100
+_MAX_P99 = 100
 
 
 def changes(bench: Bench) -> Iterator[Figure]:
@@ -32,7 +32,7 @@ def overtaking(bench: Bench) -> Iterator[Figure]:
     yield Figure("registrations that it overtook", overtaken, at_least=1)
 
 
-def withdrawal_delay(bench: Bench, server: EurekaStandIn, slice_: Slice) -> float:
+def withdrawal_delay(bench: Bench, server: FakeEureka, slice_: Slice) -> float:
     """In ms. The endpoint is registered again by the time this returns."""
     since = server.counts()["writes"]
     with closing(Connection(bench.plane)) as api:
@@ -47,7 +47,7 @@ def _steady_changes(bench: Bench, slices: Sequence[Slice], seconds: float) -> It
     endpoints = [(slice_, n) for slice_ in slices for n in range(len(slice_.endpoints))]
     count = min(len(endpoints) // 2, int(seconds * _CHANGES_A_SECOND / 2))
     chance, rounds, writes_each = random.Random(0), [], []
-    with EurekaStandIn() as server, bench.mirror(slices, "--to-eureka", server.url) as run:
+    with FakeEureka() as server, bench.mirror(slices, "--to-eureka", server.url) as run:
         run.until_registered(len(endpoints))
         cpu = run.cpu
         for _ in range(bench.plan.repeats):
@@ -56,14 +56,14 @@ def _steady_changes(bench: Bench, slices: Sequence[Slice], seconds: float) -> It
             writes_each.append(writes / len(delays))
         cpu, peak = run.cpu - cpu, run.peak_mib
     yield Figure(f"median of {2 * count:,} changes", [percentile(r, 50) for r in rounds], "ms")
-    yield Figure("p99", [percentile(r, 99) for r in rounds], "ms", at_most=_LONGEST_P99)
+    yield Figure("p99", [percentile(r, 99) for r in rounds], "ms", at_most=_MAX_P99)
     yield Figure("slowest", [max(r) for r in rounds], "ms")
     yield Figure("writes for each change", writes_each, at_most=1)
     yield Figure("CPU, heartbeats included", [100 * cpu / seconds / len(rounds)], "%")
     yield Figure(f"peak memory, holding {len(endpoints):,}", [peak], "MiB")
 
 
-def _round(bench: Bench, server: EurekaStandIn, endpoints) -> tuple[list[float], int]:
+def _round(bench: Bench, server: FakeEureka, endpoints) -> tuple[list[float], int]:
     """Each goes unready, then each comes back. Returns delays in ms, and the number of writes."""
     since, sent = server.counts()["writes"], {}
     with closing(Connection(bench.plane)) as api:
@@ -80,7 +80,7 @@ def _round(bench: Bench, server: EurekaStandIn, endpoints) -> tuple[list[float],
         assert sent.keys() <= {(write.verb, _address(write)) for write in writes}
         return writes
 
-    time.sleep(0.5)  # The stand-in has one thread: reading its log would delay the last writes.
+    time.sleep(0.5)  # The fake has one thread: reading its log would delay the last writes.
     writes = eventually(all_writes)
     arrived = {(write.verb, _address(write)): write.at for write in reversed(writes)}
     return [1000 * (arrived[change] - began) for change, began in sent.items()], len(writes)
@@ -91,7 +91,7 @@ def _overtake(bench: Bench) -> tuple[float, int]:
     slices = bench.slices(count)
     places = {address: (s, n) for s in slices for n, address in enumerate(s.addresses)}
     with (
-        EurekaStandIn() as server,
+        FakeEureka() as server,
         closing(Connection(bench.plane)) as api,
         bench.mirror(slices, "--to-eureka", server.url),
     ):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scripts.programs.benchmark import bare
 from scripts.programs.benchmark.bench import Bench
 from scripts.programs.benchmark.figures import Figure, ratios
-from tests.harness.fakes.eureka import EurekaStandIn
+from tests.harness.fakes.eureka import FakeEureka
 from tests.harness.servers.consul import Consul
 from tests.harness.servers.eureka import Eureka
 
@@ -16,9 +16,9 @@ _LISTING_ON_DEMAND = {
 }
 
 
-def standin(bench: Bench) -> Iterator[Figure]:
-    """Start to full, on the stand-in for Eureka."""
-    with EurekaStandIn() as server:
+def fake(bench: Bench) -> Iterator[Figure]:
+    """Start to full, on the fake for Eureka."""
+    with FakeEureka() as server:
         yield from _fill_eureka(bench, server, at_most=4)
 
 

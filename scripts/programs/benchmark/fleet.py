@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import orjson
 
 from tests.harness.support.ports import LOOPBACK
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 PORT = 8080
 ZONE = "zone-a"
@@ -56,7 +56,7 @@ class Connection(http.client.HTTPSConnection):
 
     def __init__(self, plane) -> None:
         context = ssl.create_default_context(cafile=plane.ca_file)
-        super().__init__(LOOPBACK, plane.port, timeout=PATIENCE, context=context)
+        super().__init__(LOOPBACK, plane.port, timeout=TIMEOUT, context=context)
         self._headers = {
             "Authorization": f"Bearer {plane.admin_token}",
             "Content-Type": "application/json",

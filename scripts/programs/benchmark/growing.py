@@ -10,7 +10,7 @@ from scripts.programs.benchmark import bare
 from scripts.programs.benchmark.bench import Bench
 from scripts.programs.benchmark.changing import withdrawal_delay
 from scripts.programs.benchmark.figures import Figure
-from tests.harness.fakes.eureka import EurekaStandIn, Write
+from tests.harness.fakes.eureka import FakeEureka, Write
 
 _MEMORY_MIB = 700
 _LINEAR = 1.5  # The most that an instance may cost above the middle size, against below it.
@@ -42,7 +42,7 @@ def leases(bench: Bench) -> Iterator[Figure]:
     """One process holds the largest size for a while, and is then restarted."""
     plan, size = bench.plan, bench.plan.sizes[-1]
     slices, lease = bench.slices(size), 3 * plan.heartbeat
-    with EurekaStandIn() as server:
+    with FakeEureka() as server:
         options = ("--to-eureka", server.url, "--on-exit=keep")
         with bench.mirror(slices, *options) as run:
             run.until_registered(size)
@@ -60,11 +60,11 @@ def leases(bench: Bench) -> Iterator[Figure]:
     yield Figure("peak memory", [peak], "MiB", at_most=_MEMORY_MIB)
     yield Figure("threads", [threads])
     yield Figure("slice written to registry written", delays, "ms")
-    yield Figure("longest time unrenewed", [_longest_gap(writes, held_until)], "s", at_most=lease)
+    yield Figure("longest time unrenewed", [_max_gap(writes, held_until)], "s", at_most=lease)
     yield Figure("stop that keeps the records", [stop], "s")
     yield Figure("restart to all adopted", [adoption], "s")
     yield Figure("peak memory by then", [adoption_peak], "MiB", at_most=_MEMORY_MIB)
-    yield Figure("longest, with the restart", [_longest_gap(writes, ended)], "s", at_most=lease)
+    yield Figure("longest, with the restart", [_max_gap(writes, ended)], "s", at_most=lease)
     rewrites = _rewrites(writes, size + 2 * _WITHDRAWALS)
     yield Figure("writes that nothing called for", [rewrites], at_most=0)
 
@@ -75,7 +75,7 @@ def shards(bench: Bench) -> Iterator[Figure]:
     slices = bench.slices(size)
     for slice_ in slices:
         shares[shard_of(f"{slice_.namespace}/{slice_.service}", _SHARDS)] += len(slice_.endpoints)
-    with EurekaStandIn() as server, ExitStack() as stack:
+    with FakeEureka() as server, ExitStack() as stack:
         bare.send(server.port, bare.eureka_registrations(slices))
         options = ("--to-eureka", server.url, f"--shards={_SHARDS}")
         runs = {
@@ -93,7 +93,7 @@ def shards(bench: Bench) -> Iterator[Figure]:
 def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float, int]:
     slices = bench.slices(size)
     with (
-        EurekaStandIn() as server,
+        FakeEureka() as server,
         bench.mirror(slices, "--to-eureka", server.url, "--on-exit=deregister") as run,
     ):
         start, peak = run.until_registered(size), run.peak_mib
@@ -101,7 +101,7 @@ def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float, int]:
         return start, peak, run.stop(), server.counts()["instances"]
 
 
-def _longest_gap(writes: Iterable[Write], until: float) -> float:
+def _max_gap(writes: Iterable[Write], until: float) -> float:
     longest, latest = 0.0, {}
     for write in writes:
         if write.at <= until:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from scripts.programs.benchmark import bare
 from scripts.programs.benchmark.bench import Bench
 from scripts.programs.benchmark.figures import Figure, ratios
-from tests.harness.fakes.eureka import EurekaStandIn
+from tests.harness.fakes.eureka import FakeEureka
 from tests.harness.servers.consul import Consul
 from tests.harness.support.istio import install_crds
 
@@ -23,8 +23,7 @@ def rest(bench: Bench) -> Iterator[Figure]:
     install_crds(bench.plane.api)
     with ExitStack() as stack:
         eureka, baseline, consul, foreign = (
-            stack.enter_context(server())
-            for server in (EurekaStandIn, EurekaStandIn, Consul, Consul)
+            stack.enter_context(server()) for server in (FakeEureka, FakeEureka, Consul, Consul)
         )
         bare.send(baseline.port, bare.eureka_registrations(slices))
         for transaction in bare.consul_transactions(slices):

@@ -38,7 +38,7 @@ class Tour:
     def stay_up(self) -> None:
         stage = self._stage
         heading("Staying up")
-        is_real = "stand-in" not in stage.eureka_label
+        is_real = "fake" not in stage.eureka_label
         rows = [
             ("Kubeconfig", self._shop.kubeconfig),
             ("Eureka dashboard", f"{stage.eureka.origin}/")

@@ -104,7 +104,7 @@ class InConsul(_Process):
 
 
 class InServiceComb:
-    """The stand-in has no process of its own, so its proxy plays freezes and crashes."""
+    """The fake has no process of its own, so its proxy plays freezes and crashes."""
 
     name, path, batch, has_leases = "servicecomb", "", 1, True
 

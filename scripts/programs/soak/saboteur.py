@@ -8,7 +8,7 @@ import sys
 
 from actors.calls.call_queue import CallQueue
 from actors.main import main
-from adapters.core.model import Mark
+from adapters.core.model import OwnerMark
 from adapters.registries.consul.catalog import ConsulCatalog
 from adapters.registries.eureka.registry import EurekaRegistry
 
@@ -20,9 +20,9 @@ def drop_live() -> None:
 
 def take_foreign() -> None:
     """Another installation's records pass for ours."""
-    source_of = Mark.source_of
+    source_of = OwnerMark.source_of
     ours = {"svcmirror-installation": "default"}
-    Mark.source_of = lambda self, metadata: source_of(self, {**metadata, **ours})
+    OwnerMark.source_of = lambda self, metadata: source_of(self, {**metadata, **ours})
 
 
 def keep_dead() -> None:

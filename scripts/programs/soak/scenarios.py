@@ -12,7 +12,7 @@ from tests.harness.support.proxy import FaultProxy
 
 REFUSAL = "not this app"
 _REFUSED, _REFUSED_SIZE = "refused", 40
-_RESTART_SECONDS = 1.2  # Over two polls. The stand-in would otherwise be back between them.
+_RESTART_SECONDS = 1.2  # Over two polls. The fake would otherwise be back between them.
 _RETURN_SECONDS = 0.6  # Between two services' returns: over one poll.
 # The soak's own hold is so short that a wrong one would end before anybody saw it.
 _LONG_HOLD = {"--removal-hold": "1h"}

@@ -16,7 +16,7 @@ from scripts.programs.soak.history import History
 from scripts.programs.soak.registries import InConsul, InEureka, InServiceComb
 from scripts.programs.soak.replicas import Replicas
 from scripts.programs.soak.workload import Churn, Rollouts, Tenants
-from tests.harness.fakes.servicecomb import ServiceCombStandIn
+from tests.harness.fakes.servicecomb import FakeServiceComb
 from tests.harness.servers.consul import Consul
 from tests.harness.servers.eureka import Eureka
 from tests.harness.servers.kubernetes import ControlPlane
@@ -46,13 +46,13 @@ class Servers(NamedTuple):
     plane: ControlPlane
     eureka: Eureka
     consul: Consul
-    servicecomb: ServiceCombStandIn
+    servicecomb: FakeServiceComb
 
 
 @contextlib.contextmanager
 def servers() -> Iterator[Servers]:
     with contextlib.ExitStack() as running:
-        parts = ControlPlane(), Eureka(), Consul(), ServiceCombStandIn()
+        parts = ControlPlane(), Eureka(), Consul(), FakeServiceComb()
         with ThreadPoolExecutor() as pool:
             started = Servers(*pool.map(running.enter_context, parts))
         install_crds(started.plane.api)

@@ -14,11 +14,11 @@ from tests.harness.support.waiting import eventually
 BULK = "bulk"
 SPARE = "spare"
 _APPS = ("cart", "pay", "search", "stock", "users", "web")
-_OUTAGE_PATIENCE = 900.0
+_OUTAGE_TIMEOUT = 900.0
 _SETTLED = 6  # So many machines, the first, stay for as long as their registry does.
 
 # Every step can be repeated, so it is, until its server is back.
-insist = functools.partial(eventually, timeout=_OUTAGE_PATIENCE)
+insist = functools.partial(eventually, timeout=_OUTAGE_TIMEOUT)
 
 
 def _do(step: Callable[..., object], *args: object) -> None:

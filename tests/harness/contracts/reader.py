@@ -1,4 +1,4 @@
-"""What an import relies on in the reader of every registry, real or stand-in.
+"""What an import relies on in the reader of every registry, real or fake.
 
 A test class inherits `ReaderContract` and supplies the fixture `registry`, an object with:
 
@@ -15,11 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from adapters.core.errors import Unavailable
-from adapters.core.model import Mark, ObjectRef
-from adapters.core.write_fence import Gate
+from adapters.core.model import ObjectRef, OwnerMark
+from adapters.core.write_fence import WriteFence
 from adapters.http import HttpClient
 from tests.harness.support.ports import LOOPBACK
-from tests.harness.support.waiting import PATIENCE, eventually
+from tests.harness.support.waiting import TIMEOUT, eventually
 
 INTERVAL = 0.01
 
@@ -89,7 +89,7 @@ class ReaderContract:
 
         def follow(port=registry.port):
             # Reading must work for `plan`, and on a replica that does not lead.
-            reader = registry.reader(f"http://{LOOPBACK}:{port}", Gate(read_only=True))
+            reader = registry.reader(f"http://{LOOPBACK}:{port}", WriteFence(read_only=True))
             followers.append(Follower(reader))
             return followers[-1]
 
@@ -107,7 +107,7 @@ class ReaderContract:
         return proxy(registry.port)
 
     def test_an_instance_is_reported_with_its_port_and_metadata(self, registry, follow):
-        mark = Mark("east", "default", "export").metadata(ObjectRef("Service", "shop", "till"))
+        mark = OwnerMark("east", "default", "export").metadata(ObjectRef("Service", "shop", "till"))
         metadata = {"team": "é 日本 \"<a>&' %2F", **mark}
         registry.add(till := unique("till"), till, "10.0.0.7", 9000, metadata)
         follower = follow()
@@ -236,10 +236,10 @@ class ReaderContract:
 
         with ThreadPoolExecutor(1) as thread:
             reading = thread.submit(read_on)
-            has_read.wait(PATIENCE)
+            has_read.wait(TIMEOUT)
             follower.reader.stop()
             with pytest.raises(Unavailable, match="stopped"):
-                reading.result(PATIENCE)
+                reading.result(TIMEOUT)
 
     @staticmethod
     def breaks(follower, link, fault, name):

@@ -1,4 +1,4 @@
-"""What the tree relies on in every target, real or stand-in.
+"""What the tree relies on in every target, real or fake.
 
 A test class inherits `TargetContract` or `RegistryContract`, and supplies two fixtures. Each
 returns a function `(mark, gate) -> Target`: `connect` for a working server, which other tests may
@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from adapters.core.errors import Fenced, Unavailable
-from adapters.core.model import OWNER_KEY, SOURCE_KEY, Instance, Mark, ObjectRef
-from adapters.core.write_fence import Gate
+from adapters.core.model import OWNER_KEY, SOURCE_KEY, Instance, ObjectRef, OwnerMark
+from adapters.core.write_fence import WriteFence
 from tests.harness.support.waiting import eventually
 
 
@@ -51,7 +51,7 @@ class TargetContract:
 
     @pytest.fixture
     def mark(self):
-        return Mark(f"o{uuid.uuid4().hex[:10]}", "default", self.flow)
+        return OwnerMark(f"o{uuid.uuid4().hex[:10]}", "default", self.flow)
 
     @pytest.fixture
     def dead_url(self):
@@ -71,12 +71,12 @@ class TargetContract:
             yield open_
 
     @pytest.fixture
-    def gate(self):
-        return Gate()
+    def fence(self):
+        return WriteFence()
 
     @pytest.fixture
-    def target(self, connect, opened, mark, gate):
-        target = opened(connect(mark, gate))
+    def target(self, connect, opened, mark, fence):
+        target = opened(connect(mark, fence))
         settles_on(target)
         return target
 
@@ -127,7 +127,7 @@ class TargetContract:
     ):
         record = self.record(target, mark, "cart")
         target.register(record)
-        successor = opened(connect(mark, Gate()))
+        successor = opened(connect(mark, WriteFence()))
         stored = settles_on(successor, record)[record.id]
         if successor.renewal_interval(stored, 30) is not None:
             assert successor.renew(stored)
@@ -148,12 +148,12 @@ class TargetContract:
             assert target.renew(record) is False
         settles_on(target)
 
-    @pytest.mark.parametrize("part", Mark._fields)
+    @pytest.mark.parametrize("part", OwnerMark._fields)
     def test_records_with_another_mark_are_neither_listed_nor_touched(
         self, target, mark, connect, opened, part
     ):
         other_mark = mark._replace(**{part: f"{getattr(mark, part)}x"})
-        other = opened(connect(other_mark, Gate()))
+        other = opened(connect(other_mark, WriteFence()))
         settles_on(other)
         ours, theirs = self.record(target, mark, "cart"), self.record(other, other_mark, "till")
         other.register(theirs)
@@ -172,11 +172,11 @@ class TargetContract:
                 assert results == [None] * len(records)
                 settles_on(target, *left)
 
-    def test_a_closed_gate_stops_changes_but_not_reads_or_renewals(self, target, mark, gate):
+    def test_a_closed_gate_stops_changes_but_not_reads_or_renewals(self, target, mark, fence):
         kept, refused = (self.record(target, mark, name) for name in ("cart", "till"))
         target.register(kept)
         settles_on(target, kept)
-        gate.close()
+        fence.close()
         with pytest.raises(Fenced):
             target.register(refused)
         with pytest.raises(Fenced):
@@ -188,21 +188,21 @@ class TargetContract:
     def test_a_read_only_gate_stops_every_write(self, target, mark, connect, opened):
         record = self.record(target, mark, "cart")
         target.register(record)
-        reader = opened(connect(mark, Gate(read_only=True)))
+        reader = opened(connect(mark, WriteFence(read_only=True)))
         settles_on(reader, record)
         for verb in _writing_verbs(reader, record):
             with pytest.raises(Fenced):
                 verb(self.record(reader, mark, "cart", 2))
 
     def test_a_ping_only_reads(self, mark, connect, opened):
-        reader = opened(connect(mark, Gate(read_only=True)))
+        reader = opened(connect(mark, WriteFence(read_only=True)))
         settles_on(reader)
         reader.ping()
 
     def test_a_withdrawal_is_never_taken_for_lost_data(self, target, mark, connect, opened):
         record = self.record(target, mark, "cart")
         target.register(record)
-        successor = opened(connect(mark, Gate()))
+        successor = opened(connect(mark, WriteFence()))
         successor.deregister(settles_on(successor, record)[record.id])
         settles_on(target)
         answer = target.deregistered([record])
@@ -213,7 +213,7 @@ class TargetContract:
         assert answer == set() or (answer is None and not self.keeps_a_trace)
 
     def test_an_outage_never_looks_like_success_or_emptiness(self, connect_nowhere, opened, mark):
-        target = opened(connect_nowhere(mark, Gate()))
+        target = opened(connect_nowhere(mark, WriteFence()))
         record = self.record(target, mark, "cart")
         with pytest.raises(Unavailable):
             target.records()

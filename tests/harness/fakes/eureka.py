@@ -1,4 +1,4 @@
-"""A stand-in for Eureka, in a process of its own: for faults, for speed, and to count writes."""
+"""A fake for Eureka, in a process of its own: for faults, for speed, and to count writes."""
 
 import sys
 from pathlib import Path
@@ -16,7 +16,7 @@ class Write(NamedTuple):
     status: int
 
 
-class EurekaStandIn(EurekaApi, Server):
+class FakeEureka(EurekaApi, Server):
     """Its listing is never stale, and no lease ever runs out. A restart empties it."""
 
     def __init__(self) -> None:
@@ -29,16 +29,16 @@ class EurekaStandIn(EurekaApi, Server):
 
     def writes(self, verb: str | None = None, *, since: int = 0) -> list[Write]:
         """In order of arrival, without the first `since` of all verbs."""
-        writes = self.request("GET", "/standin/writes", params={"since": since}).json()
+        writes = self.request("GET", "/fake/writes", params={"since": since}).json()
         return [write for write in map(Write._make, writes) if verb in (None, write.verb)]
 
     def counts(self) -> dict[str, int]:
         """Of stored `instances`, `writes` and `listings`. Cheap at any size."""
-        return self.request("GET", "/standin/counts").json()
+        return self.request("GET", "/fake/counts").json()
 
     def fail(self, status: int) -> None:
         """Answers every call to the API so, until `heal`."""
-        self.request("PUT", "/standin/fault", params={"status": status}).raise_for_status()
+        self.request("PUT", "/fake/fault", params={"status": status}).raise_for_status()
 
     def heal(self) -> None:
         self.fail(0)

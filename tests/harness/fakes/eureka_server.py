@@ -1,4 +1,4 @@
-"""The program behind `EurekaStandIn`: `python eureka_server.py PORT`.
+"""The program behind `FakeEureka`: `python eureka_server.py PORT`.
 
 It speaks just enough HTTP on one thread, so that a call costs it far less than its caller.
 """
@@ -34,7 +34,7 @@ class Registry:
             return 404, None
         segments = [unquote(segment) for segment in path[base.end() :].rstrip("/").split("/")]
         query = dict(parse_qsl(query)) if query else {}
-        if segments[0] == "standin":
+        if segments[0] == "fake":
             return 200, self._control(segments[1], query)
         if self.fault:
             return self.fault, None

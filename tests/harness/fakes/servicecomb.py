@@ -189,7 +189,7 @@ class _Project:
         return self._instances[service_id][instance_id]
 
 
-class ServiceCombStandIn(ServiceCenter):
+class FakeServiceComb(ServiceCenter):
     """The methods of ServiceCenter reach it directly, so they work during any fault.
 
     Put a FaultProxy in front of it for faults of the network.

@@ -1,16 +1,16 @@
-"""The stand-in for the control plane behaves as the real one does."""
+"""The fake for the control plane behaves as the real one does."""
 
 import contextlib
 import itertools
 
 import pytest
 
-from tests.harness.fakes.kubernetes import ControlPlaneStandIn
+from tests.harness.fakes.kubernetes import FakeControlPlane
 from tests.harness.support.cluster import Cluster
 from tests.harness.support.kube_api import ApiError
 from tests.harness.support.waiting import eventually, eventually_equal
 
-BOTH = ["stand-in", pytest.param("real", marks=pytest.mark.server)]
+BOTH = ["fake", pytest.param("real", marks=pytest.mark.server)]
 
 
 @contextlib.contextmanager
@@ -18,7 +18,7 @@ def either(request, real_fixture):
     if request.param == "real":
         yield request.getfixturevalue(real_fixture)
     else:
-        with ControlPlaneStandIn() as plane:
+        with FakeControlPlane() as plane:
             yield Cluster(plane)
 
 
@@ -108,7 +108,7 @@ def test_entering_and_leaving_a_selection_look_like_creation_and_deletion(kube):
 
 def test_a_bookmark_moves_a_quiet_watch_past_other_changes(kube):
     # The real server sends one 2 s before the end, if its timer is on time.
-    seconds = 1 if isinstance(kube.control_plane, ControlPlaneStandIn) else 4
+    seconds = 1 if isinstance(kube.control_plane, FakeControlPlane) else 4
     options = {"allowWatchBookmarks": "true", "timeoutSeconds": seconds, "labelSelector": "on"}
     serials = itertools.count()
 

@@ -10,7 +10,7 @@ import pytest
 from tests.harness.servers import tools
 from tests.harness.support.daemon import Daemon
 from tests.harness.support.ports import free_port
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 ORPHANING_PARENT = """
 import os, pathlib, sys
@@ -41,7 +41,7 @@ def test_a_server_ends_when_its_parent_dies_without_tidying_up(tmp_path):
     with os.fdopen(os.open(log, os.O_RDONLY | os.O_NONBLOCK), "rb") as output:
         assert python("-c", ORPHANING_PARENT, log).returncode == 0
         # A pipe's end is seen only once its last writer has gone.
-        assert select.select([output], [], [], PATIENCE)[0]
+        assert select.select([output], [], [], TIMEOUT)[0]
         assert output.read() == b""
 
 

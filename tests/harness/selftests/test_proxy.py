@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.harness.support.ports import LOOPBACK
-from tests.harness.support.waiting import PATIENCE, eventually_equal
+from tests.harness.support.waiting import TIMEOUT, eventually_equal
 
 
 class Echo(BaseHTTPRequestHandler):
@@ -35,7 +35,7 @@ def faulty(proxy, server):
 
 
 def send(faulty, path="/", body=b"hello"):
-    connection = http.client.HTTPConnection(LOOPBACK, faulty.port, timeout=PATIENCE)
+    connection = http.client.HTTPConnection(LOOPBACK, faulty.port, timeout=TIMEOUT)
     connection.request("PUT", path, body)
     return connection
 
@@ -71,7 +71,7 @@ def test_a_held_reply_is_of_a_request_that_the_server_acted_on(faulty, server, f
     waiting.sock.settimeout(0.05)
     with pytest.raises(TimeoutError):
         waiting.sock.recv(1, socket.MSG_PEEK)
-    waiting.sock.settimeout(PATIENCE)
+    waiting.sock.settimeout(TIMEOUT)
     faulty.heal()
     assert reply(waiting) == (200, b"hello")
 

@@ -18,7 +18,7 @@ import dns.rdatatype
 from tests.harness.servers.base import Server, direct_session
 from tests.harness.servers.tools import tool
 from tests.harness.support.ports import LOOPBACK, free_port
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 
 class Consul(Server):
@@ -85,7 +85,7 @@ class Consul(Server):
         headers = {"X-Consul-Token": self.root_token} if self.root_token else {}
         with direct_session() as session:
             url = f"{self.url}/v1/{path}"
-            response = session.request(method, url, headers=headers, timeout=PATIENCE, **options)
+            response = session.request(method, url, headers=headers, timeout=TIMEOUT, **options)
         if not response.ok:
             raise OSError(f"{method} {path}: {response.status_code} {response.text[:600]}")
         return response.json() if response.content else None
@@ -110,7 +110,7 @@ class Consul(Server):
         """The addresses and ports in Consul's answer to a DNS SRV query."""
         query = dns.message.make_query(f"{service}.service.consul.", "SRV")
         try:
-            reply = dns.query.tcp(query, LOOPBACK, port=self.dns_port, timeout=PATIENCE)
+            reply = dns.query.tcp(query, LOOPBACK, port=self.dns_port, timeout=TIMEOUT)
         except (dns.exception.Timeout, EOFError) as error:
             raise OSError(f"no answer from Consul's DNS: {error!r}") from error
         if reply.rcode() not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):

@@ -11,7 +11,7 @@ from adapters.controllers.transcoding.envoy import bootstrap
 from tests.harness.servers.base import Server, direct_session
 from tests.harness.servers.tools import Unavailable
 from tests.harness.support.ports import LOOPBACK, free_port
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 
 def _command(config_file):
@@ -79,10 +79,10 @@ class Envoy(Server):
         return _command(self.directory / "envoy.json")
 
     def ready(self):
-        socket.create_connection((LOOPBACK, self.port), PATIENCE).close()
+        socket.create_connection((LOOPBACK, self.port), TIMEOUT).close()
         return True
 
     def request(self, method, path, **options):
         with direct_session() as session:
             url = f"http://{self.address}{path}"
-            return session.request(method, url, timeout=PATIENCE, **options)
+            return session.request(method, url, timeout=TIMEOUT, **options)

@@ -11,7 +11,7 @@ from tests.harness.servers.consul import Consul
 from tests.harness.servers.eureka_api import EurekaApi
 from tests.harness.servers.tools import Unavailable, cache_lock, tool
 from tests.harness.support.ports import LOOPBACK, free_port
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 _SOURCES = Path(__file__).with_name("eureka_apps")
 # Start-up time and memory matter here; peak speed does not.
@@ -75,7 +75,7 @@ class SpringApp(Server):
     def _get(self, path: str):
         with direct_session() as session:
             accept = {"Accept": "application/json"}
-            return session.get(self.origin + path, headers=accept, timeout=PATIENCE)
+            return session.get(self.origin + path, headers=accept, timeout=TIMEOUT)
 
 
 class Eureka(EurekaApi, SpringApp):

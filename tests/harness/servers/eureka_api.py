@@ -1,4 +1,4 @@
-"""What a test, as an operator or another client, does to a Eureka: real or stand-in."""
+"""What a test, as an operator or another client, does to a Eureka: real or fake."""
 
 from urllib.parse import quote
 
@@ -6,7 +6,7 @@ import requests
 
 from adapters.core.model import OWNER_KEY
 from tests.harness.servers.base import direct_session
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 
 class EurekaApi:
@@ -20,7 +20,7 @@ class EurekaApi:
     def request(self, method: str, path: str, **options) -> requests.Response:
         options = {"headers": {"Accept": "application/json"}, "auth": self.login, **options}
         with direct_session() as session:
-            return session.request(method, self.url + path, timeout=PATIENCE, **options)
+            return session.request(method, self.url + path, timeout=TIMEOUT, **options)
 
     def ready(self) -> bool:
         return self.request("GET", "/apps").ok

@@ -15,7 +15,7 @@ from tests.harness.servers.base import direct_session
 from tests.harness.servers.tools import ROOT
 from tests.harness.support.ports import LOOPBACK
 from tests.harness.support.process import Process, tail
-from tests.harness.support.waiting import PATIENCE, eventually
+from tests.harness.support.waiting import TIMEOUT, eventually
 
 Event = dict[str, Any]
 
@@ -54,7 +54,7 @@ class Daemon(Process):
 
     def get(self, path: str) -> requests.Response:
         with direct_session() as session:
-            return session.get(self.url + path, timeout=PATIENCE)
+            return session.get(self.url + path, timeout=TIMEOUT)
 
     def probe(self, path: str) -> int:
         """The status of /healthz or /readyz."""
@@ -127,7 +127,7 @@ class Svcmirror:
             input=input,
             capture_output=True,
             text=True,
-            timeout=3 * PATIENCE,
+            timeout=3 * TIMEOUT,
         )
 
     def close(self) -> None:

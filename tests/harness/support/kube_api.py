@@ -9,7 +9,7 @@ import requests
 import tenacity
 
 from tests.harness.servers.base import direct_session
-from tests.harness.support.waiting import PATIENCE, eventually
+from tests.harness.support.waiting import TIMEOUT, eventually
 
 Json = dict[str, Any]
 
@@ -118,12 +118,12 @@ class KubeApi:
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception(_is_warming_up),
-        stop=tenacity.stop_after_delay(PATIENCE),
+        stop=tenacity.stop_after_delay(TIMEOUT),
         wait=tenacity.wait_fixed(0.2),
         reraise=True,
     )
     def _send(self, method: str, path: str, **options: Any) -> requests.Response:
-        response = self._session.request(method, self._url + path, timeout=2 * PATIENCE, **options)
+        response = self._session.request(method, self._url + path, timeout=2 * TIMEOUT, **options)
         if not response.ok:
             raise ApiError(response)
         return response

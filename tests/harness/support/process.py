@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 # `read` returns when the parent's end of the pipe closes, however the parent ended.
 _GUARD = 'read _; kill -KILL "$0"'
@@ -65,12 +65,12 @@ class Process:
     def thaw(self) -> None:
         self.signal(signal.SIGCONT)
 
-    def wait(self, timeout: float = PATIENCE) -> int:
+    def wait(self, timeout: float = TIMEOUT) -> int:
         status = self._child.wait(timeout)
         self._dismiss_guard()
         return status
 
-    def stop(self, grace: float = PATIENCE) -> int:
+    def stop(self, grace: float = TIMEOUT) -> int:
         """SIGTERM, then SIGKILL once the grace is over. Returns the exit status."""
         self.signal(signal.SIGTERM)
         self.thaw()

@@ -1,10 +1,10 @@
-"""Plays the programs and operators that use one project of a service-center, real or stand-in."""
+"""Plays the programs and operators that use one project of a service-center, real or fake."""
 
 import secrets
 from urllib.parse import urlsplit
 
 from tests.harness.servers.base import direct_session
-from tests.harness.support.waiting import PATIENCE
+from tests.harness.support.waiting import TIMEOUT
 
 _A_DAY = {"mode": "push", "interval": 21600, "times": 3}
 
@@ -18,7 +18,7 @@ class ServiceCenter:
         """The status and the body. `path` follows /v4/<project>/registry."""
         url = f"{self.url}/v4/{self.project}/registry{path}"
         with direct_session() as session:
-            response = session.request(method, url, json=body, params=query, timeout=PATIENCE)
+            response = session.request(method, url, json=body, params=query, timeout=TIMEOUT)
         return response.status_code, response.json() if response.content else None
 
     def ok(self, method, path, body=None, **query):

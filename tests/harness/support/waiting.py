@@ -8,15 +8,15 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-PATIENCE = 60.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
+TIMEOUT = 60.0
+_FIRST_PAUSE, _MAX_PAUSE = 0.01, 0.2
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 600
 _short.maxlist = _short.maxset = _short.maxdict = _short.maxtuple = 30
 
 
-def eventually(condition: Callable[[], T], timeout: float = PATIENCE, *, what: str = "") -> T:
+def eventually(condition: Callable[[], T], timeout: float = TIMEOUT, *, what: str = "") -> T:
     """Polls until `condition` returns something true, and returns that.
 
     A failed assertion, a missing key and a connection error all mean "not yet".
@@ -37,10 +37,10 @@ def eventually(condition: Callable[[], T], timeout: float = PATIENCE, *, what: s
                 f"waited {timeout:g} s for {what or _source(condition)}\n{last}"
             ) from error
         time.sleep(pause)
-        pause = min(pause * 1.5, _LONGEST_PAUSE)
+        pause = min(pause * 1.5, _MAX_PAUSE)
 
 
-def eventually_equal(read: Callable[[], T], expected: T, timeout: float = PATIENCE) -> None:
+def eventually_equal(read: Callable[[], T], expected: T, timeout: float = TIMEOUT) -> None:
     """Like `eventually(lambda: read() == expected)`, but a failure shows both sides."""
     __tracebackhide__ = True
 

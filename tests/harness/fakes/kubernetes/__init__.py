@@ -1,4 +1,4 @@
-"""A stand-in for the control plane, for a machine that cannot run the real one.
+"""A fake for the control plane, for a machine that cannot run the real one.
 
 It has no authentication, RBAC, validation or field ownership.
 """
@@ -16,7 +16,7 @@ from tests.harness.support.kube_api import KubeApi, write_kubeconfig
 from tests.harness.support.ports import LOOPBACK, free_port
 
 
-class ControlPlaneStandIn:
+class FakeControlPlane:
     """Used like `tests.harness.servers.kubernetes.ControlPlane`."""
 
     ca_file = None
@@ -26,7 +26,7 @@ class ControlPlaneStandIn:
         self.port = free_port()
         self.url = f"http://{LOOPBACK}:{self.port}"
         self.api = KubeApi(self.url, self.admin_token)
-        self._folder = tempfile.TemporaryDirectory(prefix="svcmirror-stand-in-")
+        self._folder = tempfile.TemporaryDirectory(prefix="svcmirror-fake-")
         self._server: RestServer | None = None
         self._store = Store(after_write=keep_slices)
         for name in ("default", "kube-system"):

@@ -172,7 +172,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _satisfies(labels: dict[str, str], term: str) -> bool:
     if not (parts := _LABEL_TERM.fullmatch(term.strip())):
-        raise Failure(400, "BadRequest", f"the stand-in cannot read the selector {term!r}")
+        raise Failure(400, "BadRequest", f"the fake cannot read the selector {term!r}")
     if not parts["operator"]:
         return (parts["key"] in labels) != bool(parts["absent"])
     return (labels.get(parts["key"]) == parts["value"]) != (parts["operator"] == "!=")

@@ -1,21 +1,49 @@
-"""What all the actors of one flow share."""
+"""A flow, and what all of its actors share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from actors.app.settings import TimingSettings
+from prometheus_client import Metric
+
 from actors.calls.call import Calls
-from actors.flow import Flow
+from actors.reconcile.timing import TimingSettings
 from actors.telemetry.stats import FlowStats
-from adapters.core.model import Problem, Record, Subject
+from adapters.core.informer import Informer
+from adapters.core.interfaces import Source, Target
+from adapters.core.model import ObjectRef, Problem, Record, Subject
 from adapters.core.write_fence import WriteFence
 
-_SHORTEST_RENEWAL = 0.25
+_MIN_RENEWAL_INTERVAL = 0.25
+
+
+@dataclass(frozen=True)
+class Flow:
+    """One source, mirrored into one target."""
+
+    name: str  # The mirror actor's path, and the flow in its records' mark.
+    source: Source
+    target: Target[Any]
+
+    covers: Callable[[ObjectRef], bool]
+    """The records of any other object are neither written nor removed."""
+
+    extra_metrics: Callable[[FlowStats], Iterable[Metric]] | None = None
+
+    in_cluster: bool = False
+    """Its records are Kubernetes objects."""
+
+    @property
+    def informers(self) -> list[Informer[Any]]:
+        """All of its source's, started or not."""
+        source = self.source
+        return [*source.informers, *source.optional_informers, *source.lazy_informers]
 
 
 @dataclass(frozen=True)
 class Context:
+    """A running flow: what its actors call, count and obey."""
+
     flow: Flow
     timing: TimingSettings
     calls: Calls
@@ -27,4 +55,4 @@ class Context:
         """A stored record may name any interval, even zero."""
         heartbeat = self.timing.heartbeat_interval
         interval = self.flow.target.renewal_interval(record, heartbeat)
-        return None if interval is None else max(interval, min(heartbeat, _SHORTEST_RENEWAL))
+        return None if interval is None else max(interval, min(heartbeat, _MIN_RENEWAL_INTERVAL))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from actors.context import Context
 from actors.messages import Lead, Shutdown, Signal
 from actors.mirror import MirrorActor
+from actors.runtime.snapshot import write_snapshot
 from actors.runtime.supervision import ROOT_PATH, Supervisor
-from actors.telemetry.snapshot import write_snapshot
 
 # How long a stop waits for deregistrations: those under way, or those that it starts.
 _GRACE = 1.0

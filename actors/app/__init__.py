@@ -1,1 +1,1 @@
-"""The parts of the daemon: its tree, its owner, and which flows this replica drives."""
+"""The daemon: its settings, the wiring of its flows, and the process around the tree."""

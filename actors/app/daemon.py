@@ -15,12 +15,12 @@ from actors import VERSION
 from actors.app.flows import assembly
 from actors.app.flows.namespaces import missing_namespaces
 from actors.app.owner import OwnerSearch
-from actors.app.settings import OutputSettings, Settings, TimingSettings
+from actors.app.settings import OutputSettings, Settings
 from actors.app.tree import Tree
-from actors.context import Context
 from actors.messages import Shutdown, Signal
+from actors.reconcile.timing import TimingSettings
 from actors.telemetry.log_writer import LogHandler, LogWriter, json_line, text_line
-from actors.telemetry.metrics import Metrics
+from actors.telemetry.metrics import Metrics, MonitoredFlow
 from actors.telemetry.probes import Pages, ProbeServer
 from adapters.core import backoff
 from adapters.core.errors import Unavailable
@@ -50,8 +50,7 @@ class Daemon:
         self._keeps = settings[TimingSettings].on_exit == "keep"
         self._stop_requests: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._tree: Tree | None = None
-        self._contexts: list[Context] = []
-        metrics = Metrics(self._contexts, self._fence, VERSION)
+        metrics = Metrics(self._monitored_flows, self._fence, VERSION)
         pages = Pages(self._why_not_live, self._why_not_ready, metrics.registry)
         self._servers = [ProbeServer(address, pages) for address in settings[OutputSettings].listen]
 
@@ -103,7 +102,7 @@ class Daemon:
     def _start_tree(self, owner: str) -> Tree:
         tree = Tree(self._settings, self._fence, self._kube, self._log_writer, owner)
         tree.start()
-        self._tree, self._contexts[:] = tree, tree.contexts
+        self._tree = tree
         return tree
 
     def _connect(self, owner: str) -> None:
@@ -134,6 +133,12 @@ class Daemon:
             log.warning(
                 "namespace not found", extra={"namespace": missing.name, "error": str(missing)}
             )
+
+    def _monitored_flows(self) -> list[MonitoredFlow]:
+        return [
+            MonitoredFlow(each.flow.name, each.stats, each.flow.informers, each.flow.extra_metrics)
+            for each in (self._tree.contexts if self._tree else ())
+        ]
 
     def _why_not_live(self) -> str | None:
         return self._tree.why_not_live() if self._tree else None

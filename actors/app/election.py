@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from actors.app.flows.names import holder_memories
 from actors.app.pings import pings_for
 from actors.app.settings import ReplicaSettings, Settings
-from actors.flow import Flow
+from actors.context import Flow
 from adapters.core.reach import Pinger
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient

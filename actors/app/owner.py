@@ -12,7 +12,8 @@ import click
 import tenacity
 
 from actors.app.flows import assembly
-from actors.app.settings import OWNER, ClusterSettings, Settings, TimingSettings
+from actors.app.settings import OWNER, ClusterSettings, Settings
+from actors.reconcile.timing import TimingSettings
 from adapters.core import backoff
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.kube.client import KubeClient

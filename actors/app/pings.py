@@ -9,7 +9,7 @@ from actors.app.flows.eureka import EurekaSettings
 from actors.app.flows.imports import ImportSettings
 from actors.app.flows.servicecomb import ServiceCombSettings
 from actors.app.settings import Settings
-from actors.flow import Flow
+from actors.context import Flow
 from adapters.controllers.imports.informer import RegistryInformer
 from adapters.core.errors import Unavailable
 from adapters.core.informer import Informer
@@ -45,7 +45,7 @@ def _check(informers: Sequence[Informer[Any]]) -> None:
 
 
 def _check_both(informer: Informer[Any], ping: Ping) -> None:
-    """An informer alone is slow to tell: a blocking query notices a dead route only after a minute."""
+    """An informer is slow to tell: a blocking query notices a dead route only after a minute."""
     _check([informer])
     ping()
 

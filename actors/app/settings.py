@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import click
 
-from actors.app.options import DURATION, Parsed, Section, option, switch
+from actors.telemetry.listen_address import ListenAddress
 from adapters.core.errors import BadSetting
+from adapters.core.options import DURATION, Parsed, Section, option, switch
 from adapters.core.scope import Scope, Shard
 
 SectionT = TypeVar("SectionT", bound=Section)
-
-_MAX_PORT = 65535
 
 
 def _matching(name: str, pattern: str, rule: str) -> Parsed:
@@ -35,18 +34,6 @@ OWNER = _matching(
     r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?",
     "up to 63 letters, digits and inner '-', '_' or '.'",
 )
-
-
-class ListenAddress(NamedTuple):
-    host: str
-    port: int
-
-    @classmethod
-    def parse(cls, text: str) -> "ListenAddress":
-        host, colon, port = text.rpartition(":")
-        if not (colon and port.isascii() and port.isdigit() and int(port) <= _MAX_PORT):
-            raise ValueError(f"{text!r} is not HOST:PORT: write it like 127.0.0.1:8080 or :8080")
-        return cls(host.strip("[]"), int(port))
 
 
 @dataclass(frozen=True)
@@ -83,33 +70,6 @@ class ClusterSettings(Section):
         "Tells deployments in one cluster apart, and names their Leases.",
         default="default",
         type=DNS_LABEL,
-    )
-
-
-@dataclass(frozen=True)
-class TimingSettings(Section):
-    title = "Timing"
-
-    heartbeat_interval: float = option("Between renewals.", default="30s", type=DURATION)
-    retry_interval: float = option(
-        "The longest wait before a failed call is retried.", default="10s", type=DURATION
-    )
-    resync_interval: float = option(
-        "Between comparisons of the target with what is wanted.", default="60s", type=DURATION
-    )
-    removal_hold: float = option(
-        "How long a mass removal that nobody announced is held.", default="5m", type=DURATION
-    )
-    refill_rate: int = option(
-        "Records a second written into a registry that lost or refused them.",
-        default=1000,
-        type=click.IntRange(min=1),
-        metavar="N",
-    )
-    on_exit: str = option(
-        "What a clean stop does with our records.",
-        default="keep",
-        type=click.Choice(["keep", "deregister"], case_sensitive=False),
     )
 
 

@@ -8,19 +8,13 @@ from functools import partial
 from actors import VERSION
 from actors.app.election import Election
 from actors.app.flows import assembly
-from actors.app.settings import (
-    ClusterSettings,
-    OutputSettings,
-    ReplicaSettings,
-    Settings,
-    TimingSettings,
-)
+from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings, Settings
 from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.workers import Workers
-from actors.context import Context
-from actors.flow import Flow
+from actors.context import Context, Flow
 from actors.messages import Lead
+from actors.reconcile.timing import TimingSettings
 from actors.root import RootActor, StandIn, TargetChanged
 from actors.runtime.dispatcher import Dispatcher
 from actors.runtime.pooled import tell
@@ -42,8 +36,8 @@ _DRAIN_CHECK_INTERVAL = 0.02
 class Tree:
     """Starts in two steps, since the owner may be only a guess while the cluster is down.
 
-    After `start` the write fence is closed and nothing is read from the cluster, so the tree can only
-    renew what it finds under its mark. `connect` lets it do the rest.
+    After `start` the write fence is closed and nothing is read from the cluster, so the tree can
+    only renew what it finds under its mark. `connect` lets it do the rest.
     """
 
     def __init__(

@@ -16,7 +16,7 @@ from actors.app.flows.eureka import EurekaSettings
 from actors.app.flows.names import holder_memories
 from actors.app.settings import ReplicaSettings, Settings
 from actors.cli.output import say
-from actors.flow import Flow
+from actors.context import Flow
 from actors.messages import Records
 from actors.reconcile.planner import Planner
 from actors.reconcile.work_queue import WorkQueue

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from actors.app.options import Parsed
 from actors.app.settings import Settings
 from actors.cli.dry_run import DryRun, Session, dry_run, session, with_some_flow
 from actors.cli.output import say
 from actors.cli.sectioned import SectionedCommand
-from actors.flow import Flow
+from actors.context import Flow
 from adapters.core.errors import Unavailable
 from adapters.core.model import Desired, ObjectRef, Problem, Record
+from adapters.core.options import Parsed
 from adapters.core.write_fence import WriteFence
 from adapters.kube.events import read_events
 

@@ -8,7 +8,6 @@ import click
 import yaml
 from click.core import ParameterSource
 
-from actors.app.options import DURATION, Parsed
 from actors.app.settings import DNS_LABEL
 from actors.cli.output import without_secrets
 from actors.cli.strict import StrictCommand
@@ -21,6 +20,7 @@ from adapters.controllers.transcoding.annotations import (
 )
 from adapters.controllers.transcoding.dial import Address, Dial, Security
 from adapters.core.errors import BadSetting, Rejected
+from adapters.core.options import DURATION, Parsed
 from adapters.kube.resource import Json
 
 _ADDRESS = Parsed("HOST:PORT", Address.parse)

@@ -11,7 +11,7 @@ from actors.app.settings import ClusterSettings, Settings
 from actors.cli.dry_run import DryRun, dry_run, session, with_some_flow
 from actors.cli.output import say, say_json
 from actors.cli.sectioned import SectionedCommand
-from actors.flow import Flow
+from actors.context import Flow
 from adapters.core.model import Record, Severity
 from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches

@@ -13,7 +13,7 @@ from actors.app.settings import ClusterSettings, Settings
 from actors.cli.dry_run import read_target, session
 from actors.cli.output import say
 from actors.cli.sectioned import SectionedCommand
-from actors.flow import Flow
+from actors.context import Flow
 from adapters.controllers.transcoding.target import EnvoyFilters
 from adapters.controllers.transcoding.temporary import TemporaryObjects
 from adapters.core.errors import MirrorError

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from actors.cli.command_line import CommandLine, repeated
-from actors.cli.variables import is_service_link
 from adapters.core.errors import BadSetting
 from adapters.core.text import parse_bool
+from adapters.core.variables import is_service_link
 
 
 class Tool(enum.Enum):

@@ -9,9 +9,9 @@ from click.core import ParameterSource
 
 from actors.app.flows.catalog import SECTIONS
 from actors.app.settings import Settings
-from actors.cli import variables
 from actors.cli.command_line import CommandLine, repeated
 from actors.cli.strict import StrictCommand
+from adapters.core import variables
 from adapters.core.errors import BadSetting
 
 _GIVEN = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)

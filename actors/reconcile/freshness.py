@@ -11,7 +11,7 @@ _CATCH_UP_TIME = 1.5  # A watch that has just been reopened is still replaying w
 
 
 class Freshness:
-    """An informer is behind while it fails, and from `refresh` until it has answered and caught up."""
+    """Which informers are behind: those that fail, and those yet to answer since a `refresh`."""
 
     def __init__(self, informers: Sequence[Informer[Any]]) -> None:
         self.refreshed_at = -NEVER

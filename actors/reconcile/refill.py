@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from actors.app.settings import TimingSettings
+from actors.reconcile.timing import TimingSettings
 from actors.runtime.dispatcher import NEVER
 from actors.telemetry.stats import FlowStats
 

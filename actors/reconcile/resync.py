@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from actors.app.settings import TimingSettings
+from actors.reconcile.timing import TimingSettings
 from actors.runtime.dispatcher import NEVER
 from adapters.core import backoff
 

@@ -1,1 +1,1 @@
-"""How actors run: one dispatcher, supervision, each target's workers, and the log stream."""
+"""The actor kernel: one dispatcher, pooled mailboxes, supervision, and snapshots of the tree."""

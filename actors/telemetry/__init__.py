@@ -1,1 +1,1 @@
-"""What an operator sees: the log, snapshots, metrics and probes."""
+"""What an operator sees: the log, metrics and probes."""

@@ -2,46 +2,58 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from actors.app.flows.assembly import all_informers
-from actors.context import Context
-from actors.telemetry.stats import VERBS, Histogram
+from actors.telemetry.stats import VERBS, FlowStats
+from adapters.core.informer import Informer
 from adapters.core.write_fence import WriteFence
 
 _OUTCOMES = ("ok", "unknown", "rejected", "unavailable", "fenced")
 _ROLES = ("mirror", "endpoint", "instance")
 
 
-_GAUGES: dict[str, tuple[str, Callable[[Context], float]]] = {
-    "records_wanted": ("Records that the source asks for.", lambda c: c.stats.wanted),
-    "records_registered": ("Records that the target holds for us.", lambda c: c.stats.registered),
-    "held_removals": ("Removals that are held as doubtful.", lambda c: c.stats.held),
-    "faulty_objects": ("Source objects with a warning.", lambda c: c.stats.faulty_objects),
-    "queued_calls": ("Calls that wait for a worker.", lambda c: c.stats.queued_calls),
-    "synced": ("1 once the source has listed in full.", lambda c: c.stats.synced),
-    "target_up": ("0 while the target fails calls or listings.", lambda c: c.stats.target_up),
+_GAUGES: dict[str, tuple[str, Callable[[FlowStats], float]]] = {
+    "records_wanted": ("Records that the source asks for.", lambda s: s.wanted),
+    "records_registered": ("Records that the target holds for us.", lambda s: s.registered),
+    "held_removals": ("Removals that are held as doubtful.", lambda s: s.held),
+    "faulty_objects": ("Source objects with a warning.", lambda s: s.faulty_objects),
+    "queued_calls": ("Calls that wait for a worker.", lambda s: s.queued_calls),
+    "synced": ("1 once the source has listed in full.", lambda s: s.synced),
+    "target_up": ("0 while the target fails calls or listings.", lambda s: s.target_up),
 }
-_HISTOGRAMS: dict[str, tuple[str, Callable[[Context], Histogram]]] = {
+_HISTOGRAMS: dict[str, tuple[str, Callable[[FlowStats], Histogram]]] = {
     "change_delay_seconds": (
         "From hearing of a change to the target taking it.",
-        lambda c: c.stats.change_delay,
+        lambda s: s.change_delay,
     ),
     "heartbeat_lateness_seconds": (
         "From when a renewal was due to when it was sent.",
-        lambda c: c.stats.heartbeat_lateness,
+        lambda s: s.heartbeat_lateness,
     ),
 }
 
 
+class MonitoredFlow(NamedTuple):
+    """What a scrape reads of one flow."""
+
+    name: str
+    stats: FlowStats
+    informers: Sequence[Informer[Any]]
+    extra_metrics: Callable[[FlowStats], Iterable[Metric]] | None
+
+
 class Metrics(Collector):
-    def __init__(self, contexts: Sequence[Context], fence: WriteFence, version: str) -> None:
-        """`contexts` is filled in later, once the flows exist."""
-        self._contexts = contexts
+    """The Prometheus collector. `flows` gives those that run now."""
+
+    def __init__(
+        self, flows: Callable[[], Sequence[MonitoredFlow]], fence: WriteFence, version: str
+    ) -> None:
+        self._flows = flows
         self._fence = fence
         self._version = version
         self._started_at = time.monotonic()
@@ -50,37 +62,30 @@ class Metrics(Collector):
         ProcessCollector(registry=self.registry)
 
     def collect(self) -> Iterator[Metric]:
-        contexts = {context.flow.name: context for context in self._contexts}
-        yield from self._of_process()
+        flows = self._flows()
+        yield from self._of_process(flows)
         for name, (meaning, read) in _GAUGES.items():
             gauge = GaugeMetricFamily(f"svcmirror_{name}", meaning, labels=["flow"])
-            for flow, context in contexts.items():
-                gauge.add_metric([flow], read(context))
+            for flow in flows:
+                gauge.add_metric([flow.name], read(flow.stats))
             yield gauge
-        for name, (meaning, histogram_of) in _HISTOGRAMS.items():
-            family = HistogramMetricFamily(f"svcmirror_{name}", meaning, labels=["flow"])
-            for flow, context in contexts.items():
-                histogram = histogram_of(context)
-                bounds = [*map(str, histogram.bounds), "+Inf"]
-                buckets = list(zip(bounds, itertools.accumulate(histogram.counts), strict=True))
-                family.add_metric([flow], buckets, histogram.total)
-            yield family
-        yield from _counters(contexts)
-        yield from self._of_sources(contexts)
-        for context in contexts.values():
-            if context.flow.extra_metrics:
-                yield from context.flow.extra_metrics(context.stats)
+        yield from _histograms(flows)
+        yield from _counters(flows)
+        yield from self._of_sources(flows)
+        for flow in flows:
+            if flow.extra_metrics:
+                yield from flow.extra_metrics(flow.stats)
 
-    def _of_process(self) -> Iterator[Metric]:
+    def _of_process(self, flows: Sequence[MonitoredFlow]) -> Iterator[Metric]:
         build = GaugeMetricFamily("svcmirror_build_info", "Always 1.", labels=["version"])
         build.add_metric([self._version], 1)
         yield build
-        leading = any(context.stats.leading for context in self._contexts)
+        leading = any(flow.stats.leading for flow in flows)
         yield GaugeMetricFamily("svcmirror_leader", "1 on the replica that renews.", leading)
         fenced = leading and not self._fence.is_open
         yield GaugeMetricFamily("svcmirror_fenced", "1 on a leader cut off from its Lease.", fenced)
 
-    def _of_sources(self, contexts: dict[str, Context]) -> Iterator[Metric]:
+    def _of_sources(self, flows: Sequence[MonitoredFlow]) -> Iterator[Metric]:
         labels, now = ["flow", "source"], time.monotonic()
         age = GaugeMetricFamily(
             "svcmirror_source_contact_age_seconds",
@@ -88,16 +93,26 @@ class Metrics(Collector):
             labels=labels,
         )
         up = GaugeMetricFamily("svcmirror_source_up", "0 while reading it fails.", labels=labels)
-        for flow, context in contexts.items():
-            for name, informer in {
-                f.name: f for f in all_informers([context.flow]) if f.started
-            }.items():
-                age.add_metric([flow, name], now - (informer.last_contact or self._started_at))
-                up.add_metric([flow, name], informer.error is None)
+        for flow in flows:
+            for name, informer in {i.name: i for i in flow.informers if i.started}.items():
+                age.add_metric([flow.name, name], now - (informer.last_contact or self._started_at))
+                up.add_metric([flow.name, name], informer.error is None)
         yield from (age, up)
 
 
-def _counters(contexts: dict[str, Context]) -> Iterator[Metric]:
+def _histograms(flows: Sequence[MonitoredFlow]) -> Iterator[Metric]:
+    for name, (meaning, histogram_of) in _HISTOGRAMS.items():
+        family = HistogramMetricFamily(f"svcmirror_{name}", meaning)
+        for flow in flows:
+            [collected] = histogram_of(flow.stats).collect()
+            for sample in collected.samples:
+                if (suffix := sample.name.removeprefix(collected.name)) != "_created":
+                    labels = {"flow": flow.name, **sample.labels}
+                    family.add_sample(family.name + suffix, labels, sample.value)
+        yield family
+
+
+def _counters(flows: Sequence[MonitoredFlow]) -> Iterator[Metric]:
     """Every series starts at zero, or `increase` would miss its first event."""
     calls = CounterMetricFamily(
         "svcmirror_calls",
@@ -112,10 +127,10 @@ def _counters(contexts: dict[str, Context]) -> Iterator[Metric]:
         "Attempts to translate a source object that ended at a bug of ours.",
         labels=["flow"],
     )
-    for flow, context in contexts.items():
-        translation_errors.add_metric([flow], context.stats.translation_errors)
+    for flow, stats, *_ in flows:
+        translation_errors.add_metric([flow], stats.translation_errors)
         for verb, outcome in itertools.product(VERBS, _OUTCOMES):
-            calls.add_metric([flow, verb, outcome], context.stats.calls[verb, outcome])
+            calls.add_metric([flow, verb, outcome], stats.calls[verb, outcome])
         for role in _ROLES:
-            restarts.add_metric([flow, role], context.stats.restarts[role])
+            restarts.add_metric([flow, role], stats.restarts[role])
     yield from (calls, restarts, translation_errors)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import prometheus_client
 
-from actors.app.settings import ListenAddress
+from actors.telemetry.listen_address import ListenAddress
 from adapters.core.errors import BadSetting
 from adapters.core.redaction import redacted
 

@@ -1,29 +1,23 @@
 """What one flow counts about itself. Actors and workers write it; a scrape only reads."""
 
-import bisect
 from collections import Counter
 from dataclasses import dataclass, field
+
+from prometheus_client import Histogram
 
 VERBS = ("register", "renew", "deregister", "list")
 _BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
 
 
-class Histogram:
-    """Seconds. It has one writer, so it needs none of prometheus-client's locks."""
-
-    bounds = _BOUNDS
-
-    def __init__(self) -> None:
-        self.counts = [0] * (len(self.bounds) + 1)
-        self.total = 0.0
-
-    def observe(self, seconds: float) -> None:
-        self.counts[bisect.bisect_left(self.bounds, seconds)] += 1
-        self.total += seconds
+def _histogram() -> Histogram:
+    """Unregistered: `metrics.py` gives it its name and its flow."""
+    return Histogram("seconds", "", buckets=_BOUNDS, registry=None)
 
 
 @dataclass
 class FlowStats:
+    """One flow's counters and gauges."""
+
     leading: bool = False
     synced: bool = False
     wanted: int = 0
@@ -39,8 +33,8 @@ class FlowStats:
     """By verb (register, renew, deregister, list) and outcome (ok, unknown, rejected,
     unavailable, fenced)."""
 
-    change_delay: Histogram = field(default_factory=Histogram)
-    heartbeat_lateness: Histogram = field(default_factory=Histogram)
+    change_delay: Histogram = field(default_factory=_histogram)
+    heartbeat_lateness: Histogram = field(default_factory=_histogram)
 
     @property
     def unavailable_calls(self) -> int:

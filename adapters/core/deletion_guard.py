@@ -33,7 +33,7 @@ class DeletionGuard(Generic[KeyT]):
     | After a registry's outage or restart         | AFTER_OUTAGE | It waits for its client to     |
     |                                              |              | register again, however few    |
     | With over half of 20 or more, within a       | UNEXPLAINED  | All of them are held           |
-    | minute, all informers counted                    |              |                                |
+    | minute, all informers counted                |              |                                |
     | Otherwise                                    | UNEXPLAINED  | It goes at once                |
 
     Report each missing record with `missing`, and call `review` once all that a listing revealed

@@ -17,7 +17,7 @@ _exempt_until: ContextVar[float] = ContextVar("exempt_until", default=-math.inf)
 
 @contextlib.contextmanager
 def exempt_until(deadline: float) -> Iterator[None]:
-    """Until then, the requests made in this block pass a write fence that a lost Lease has closed."""
+    """Until then, the requests made in this block pass a fence that a lost Lease has closed."""
     token = _exempt_until.set(deadline)
     try:
         yield

@@ -5,14 +5,13 @@ import json
 import random
 from dataclasses import replace
 
-from actors.app.settings import TimingSettings
 from actors.calls.call import perform, take_listing
 from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.workers import answers_ping
-from actors.context import Context
-from actors.flow import Flow
+from actors.context import Context, Flow
 from actors.messages import Lead
+from actors.reconcile.timing import TimingSettings
 from actors.root import RootActor
 from actors.runtime.dispatcher import NEVER, Dispatcher
 from actors.runtime.pooled import tell

@@ -2,7 +2,8 @@ import pytest
 
 from actors.app.flows.eureka import EurekaSettings
 from actors.app.flows.wiring import Wiring
-from actors.app.settings import Settings, TimingSettings
+from actors.app.settings import Settings
+from actors.reconcile.timing import TimingSettings
 from adapters.core.errors import BadSetting
 from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches

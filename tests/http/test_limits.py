@@ -91,7 +91,7 @@ def test_a_reply_without_a_length_is_cut_off_at_the_limit():
     assert peak < 3 * MIB
 
 
-class WatchedGate(WriteFence):
+class WatchedFence(WriteFence):
     def __init__(self):
         super().__init__()
         self.passed = []
@@ -102,7 +102,7 @@ class WatchedGate(WriteFence):
 
 
 def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_meanwhile():
-    fence, released = WatchedGate(), threading.Event()
+    fence, released = WatchedFence(), threading.Event()
 
     def slowly(connection):
         released.wait(TIMEOUT)
@@ -123,7 +123,7 @@ def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_mea
 
 
 def test_a_write_is_fenced_if_the_lease_ran_out_while_it_connected(monkeypatch):
-    fence, connect = WatchedGate(), HTTPConnection.connect
+    fence, connect = WatchedFence(), HTTPConnection.connect
     monkeypatch.setattr(HTTPConnection, "connect", lambda self: (connect(self), fence.close()))
     with ScriptedServer(answer()) as server:
         http = HttpClient(server.url, fence=fence, **OPTIONS)

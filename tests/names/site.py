@@ -3,11 +3,11 @@
 from functools import partial
 
 from adapters.controllers.names.index import NamePolicy
-from adapters.controllers.names.memory import HolderMemory
 from adapters.controllers.names.owners import NameOwners, OwnerRule
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.view import ExportView
 from adapters.core.interfaces import Source
+from adapters.core.name_memory import HolderMemory
 from adapters.core.scope import Scope, Shard
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, SERVICES
 from tests.actors.test_real_view import Cluster

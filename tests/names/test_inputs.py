@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from adapters.controllers.names.memory import MAX_BYTES, HolderMemory
 from adapters.controllers.names.owners import NameOwners, OwnerRule
+from adapters.core.name_memory import MAX_BYTES, HolderMemory
 
 KEY = "svcmirror/name-holders.eureka"
 

@@ -24,7 +24,7 @@ def endpoint(address, pod=None, *, uid=None, node="", zone="", **conditions):
     return entry
 
 
-class NodeFeed(Informer):
+class NodeInformer(Informer):
     was_started = False
 
     def start(self):
@@ -47,7 +47,7 @@ class Scene(PlainFormat):
     def __init__(self, record_format=None, **policy):
         self.now = 1000.0
         self.shaped = 0
-        self.node_informer = NodeFeed("Node")
+        self.node_informer = NodeInformer("Node")
         self.view = ExportView(
             Policy("eureka", **policy), record_format or self, [self.node_informer]
         )

@@ -3,9 +3,9 @@
 import io
 
 from actors.runtime.dispatcher import Dispatcher
+from actors.runtime.snapshot import write_snapshot
 from actors.runtime.supervision import ROOT_PATH, Supervisor, System
 from actors.telemetry.log_writer import LogWriter, json_line
-from actors.telemetry.snapshot import write_snapshot
 
 ROLES = ["root", "mirror", "endpoint", "instance"]
 FIRST_STATES = ["running", "active", "running", "registered"]

@@ -7,7 +7,7 @@ from typing import Any
 from actors.app.flows.catalog import build_flows
 from actors.app.flows.wiring import Wiring
 from actors.app.settings import ClusterSettings, Settings
-from actors.flow import Flow
+from actors.context import Flow
 from adapters.core.errors import BadSetting
 from adapters.core.informer import Informer
 from adapters.core.write_fence import WriteFence
@@ -65,12 +65,7 @@ def eager_informers(flow: Flow) -> list[Informer[Any]]:
 
 
 def all_informers(flows: Iterable[Flow]) -> list[Informer[Any]]:
-    informers = (
-        informer
-        for flow in flows
-        for informer in (*eager_informers(flow), *flow.source.lazy_informers)
-    )
-    return list(dict.fromkeys(informers))
+    return list(dict.fromkeys(informer for flow in flows for informer in flow.informers))
 
 
 def close_flows(flows: Sequence[Flow]) -> None:

@@ -9,11 +9,12 @@ from actors.app.flows.names import NameSettings, holder_memories
 from actors.app.flows.servicecomb import ServiceCombSettings
 from actors.app.flows.transcoding import TranscodingSettings
 from actors.app.flows.wiring import FlowSection, Wiring
-from actors.app.options import Section
-from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings, TimingSettings
-from actors.flow import Flow
+from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings
+from actors.context import Flow
+from actors.reconcile.timing import TimingSettings
 from adapters.core.errors import BadSetting
 from adapters.core.interfaces import Registry
+from adapters.core.options import Section
 
 SECTIONS: tuple[type[Section], ...] = (
     EurekaSettings,

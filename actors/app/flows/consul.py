@@ -11,9 +11,8 @@ from actors.app.flows.export import export_flow
 from actors.app.flows.imports import ImportSettings
 from actors.app.flows.names import name_policy
 from actors.app.flows.wiring import FlowSection, Wiring
-from actors.app.options import option, switch
-from actors.app.settings import TimingSettings
-from actors.flow import Flow
+from actors.context import Flow
+from actors.reconcile.timing import TimingSettings
 from actors.telemetry.stats import FlowStats
 from adapters.controllers.kube2consul import pdm
 from adapters.controllers.kube2consul.pods import PodRules
@@ -21,6 +20,7 @@ from adapters.controllers.kube2consul.services import ServiceRules
 from adapters.controllers.kube2consul.view import declarations_source
 from adapters.core.errors import BadSetting
 from adapters.core.model import ObjectRef
+from adapters.core.options import option, switch
 from adapters.http import HttpClient
 from adapters.registries.consul.agent import ConsulAgent
 from adapters.registries.consul.catalog import ConsulCatalog

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from actors.app.options import Section, option
+from adapters.core.options import Section, option
 from adapters.core.write_fence import WriteFence
 from adapters.registries.consul.client import ConsulAccess, ConsulClient
 

@@ -8,10 +8,10 @@ import click
 
 from actors.app.flows.export import export_flow
 from actors.app.flows.wiring import FlowSection, Wiring
-from actors.app.options import DURATION, option
-from actors.app.settings import TimingSettings
-from actors.flow import Flow
+from actors.context import Flow
+from actors.reconcile.timing import TimingSettings
 from adapters.core.errors import BadSetting
+from adapters.core.options import DURATION, option
 from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, Tls
 from adapters.registries.eureka import shapes

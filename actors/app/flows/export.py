@@ -8,13 +8,13 @@ import click
 
 from actors.app.flows.names import name_policy
 from actors.app.flows.wiring import Wiring
-from actors.app.options import Parsed, Section, option, switch
-from actors.flow import Flow
+from actors.context import Flow
 from adapters.controllers.services.annotations import AddressMode
 from adapters.controllers.services.metadata import MetadataFilter, parse_pattern
 from adapters.controllers.services.policy import NameTemplate, Policy
 from adapters.controllers.services.view import ExportView
 from adapters.core.interfaces import Registry, Source
+from adapters.core.options import Parsed, Section, option, switch
 from adapters.kube.objects import NODES, PODS, SERVICES, slices_within
 from adapters.kube.selector import Selector
 

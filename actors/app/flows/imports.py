@@ -10,9 +10,9 @@ from actors.app.flows.consul_access import ConsulSettings
 from actors.app.flows.eureka import EurekaSettings
 from actors.app.flows.servicecomb import ServiceCombSettings
 from actors.app.flows.wiring import FlowSection, Wiring
-from actors.app.options import DURATION, Parsed, option
-from actors.app.settings import DNS_LABEL, TimingSettings
-from actors.flow import Flow
+from actors.app.settings import DNS_LABEL
+from actors.context import Flow
+from actors.reconcile.timing import TimingSettings
 from adapters.controllers.imports.address_pool import (
     DEFAULT_RANGES,
     AddressRanges,
@@ -34,6 +34,7 @@ from adapters.core.foreign import Reader
 from adapters.core.informer import Informer
 from adapters.core.interfaces import Debounce, Source
 from adapters.core.model import ObjectRef
+from adapters.core.options import DURATION, Parsed, option
 from adapters.core.text import parse_duration
 from adapters.kube.applied import AppliedObjects
 from adapters.registries.consul.reader import CONNECTIONS, ConsulReader

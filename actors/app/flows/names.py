@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from actors.app.options import Parsed, Section, option
-from actors.app.settings import Settings, TimingSettings
-from actors.flow import Flow
+from actors.app.settings import Settings
+from actors.context import Flow
+from actors.reconcile.timing import TimingSettings
 from adapters.controllers.names.index import NamePolicy
-from adapters.controllers.names.memory import HolderMemory
 from adapters.controllers.names.owners import NameOwners, OwnerRule
 from adapters.core.errors import BadSetting
+from adapters.core.name_memory import HolderMemory
+from adapters.core.options import Parsed, Section, option
 
 
 class _OwnerRules(Parsed):
@@ -36,7 +37,7 @@ class NameSettings(Section):
 
 
 def name_policy(settings: Settings, flow: str) -> NamePolicy:
-    """Give its `memory` to the flow's source as a lazy informer, which is where the Lease finds it."""
+    """Give its `memory` to the flow's source as a lazy informer: the Lease finds it there."""
     owners = NameOwners(settings[NameSettings].name_owner)
     return NamePolicy(owners, settings[TimingSettings].removal_hold, HolderMemory(flow))
 

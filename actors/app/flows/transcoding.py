@@ -10,9 +10,8 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from actors.app.flows.wiring import FlowSection, Wiring
-from actors.app.options import DURATION, Parsed, option, switch
-from actors.app.settings import TimingSettings
-from actors.flow import Flow
+from actors.context import Flow
+from actors.reconcile.timing import TimingSettings
 from actors.telemetry.stats import FlowStats
 from adapters.controllers.transcoding import require_extra
 from adapters.controllers.transcoding.annotations import parse_prefix
@@ -29,6 +28,7 @@ from adapters.controllers.transcoding.view import Tally, TranscodingView
 from adapters.core.errors import BadSetting, Rejected
 from adapters.core.interfaces import Source
 from adapters.core.model import Record
+from adapters.core.options import DURATION, Parsed, option, switch
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Json
 

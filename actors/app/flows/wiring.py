@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from actors.app.options import Section
 from actors.app.settings import ClusterSettings, Settings
-from actors.flow import Flow
+from actors.context import Flow
 from adapters.core.model import OwnerMark
+from adapters.core.options import Section
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Watches

@@ -54,7 +54,7 @@ class OwnPods:
         self._recognised: set[tuple[str, str, str, str]] = set()
 
     def wait_until_listed(self, stopping: threading.Event) -> None:
-        """Not for an informer that fails: imports must follow their registry without that right too."""
+        """Not for an informer that fails: imports must work without the right to list Pods too."""
         while not all(informer.synced.is_set() or informer.error for informer in self.informers):
             if stopping.wait(_POLL):
                 raise Unavailable("stopped before the Pods were listed")

@@ -12,10 +12,10 @@ from adapters.controllers.kube2consul.pdm import Answer, Planes
 from adapters.controllers.kube2consul.pods import DECLARING_PODS, DeclaringPod, PodRules
 from adapters.controllers.kube2consul.services import LastGood, ServiceRules, declares, hosts_of
 from adapters.controllers.names.index import NamePolicy
-from adapters.controllers.names.memory import HolderMemory
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import Source, Unapplied, View
 from adapters.core.model import ABSENT, Desired, ObjectRef, Problem, Record, Severity
+from adapters.core.name_memory import HolderMemory
 from adapters.kube.objects import NODES, SERVICES, Node, Service
 from adapters.kube.resource import Watches
 

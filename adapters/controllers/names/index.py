@@ -12,12 +12,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 from adapters.controllers.names import problems
-from adapters.controllers.names.memory import HolderMemory, Holders
 from adapters.controllers.names.owners import NameOwners
 from adapters.controllers.names.rules import NOBODY, Claim, Facts, Holding, Title, decide
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Informer
 from adapters.core.model import Desired, ObjectRef, Problem
+from adapters.core.name_memory import HolderMemory, Holders
 
 _UNREAD_TIMEOUT = 15.0  # Longer than an informer's longest wait between two attempts.
 _VACANT = Title()

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from adapters.controllers.names.memory import HolderMemory
 from adapters.controllers.services.backends import Pods
 from adapters.controllers.services.export import Export
 from adapters.controllers.services.fallback import fallback
@@ -18,6 +17,7 @@ from adapters.controllers.services.verdict import Verdict, judge
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat, Unapplied, View
 from adapters.core.model import ABSENT, Desired, ObjectRef, Record
+from adapters.core.name_memory import HolderMemory
 from adapters.core.neighbours import NeighbourInformer
 from adapters.kube.objects import (
     ENDPOINT_SLICES,

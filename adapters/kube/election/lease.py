@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from adapters.controllers.names.memory import HolderMemory
 from adapters.core.errors import MirrorError, describe
+from adapters.core.name_memory import HolderMemory
 from adapters.core.reach import Route
 from adapters.core.write_fence import Access, WriteFence
 from adapters.kube.client import ApiError, KubeClient

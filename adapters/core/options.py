@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import click
 
-from actors.cli.variables import is_service_link
 from adapters.core.text import parse_bool, parse_duration
+from adapters.core.variables import is_service_link
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]

@@ -44,7 +44,6 @@ class Import:
         ({A: "billing", B: "billing,canary"}, {"billing": {A, B}, "canary": {B}}),
         ({A: "blue", B: "green"}, {"billing": {A, B}, "blue": {A}, "green": {B}}),
     ],
-    ids=str,
 )
 def test_an_app_is_split_only_if_its_instances_disagree(vips, imported):
     assert Import().of(vips) == imported

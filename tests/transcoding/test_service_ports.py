@@ -56,7 +56,6 @@ def reason(*services):
         ({"name": "grpc", "targetPort": "web"}, "NoService"),
         ({"name": "grpc", "protocol": "UDP"}, "NoService"),
     ],
-    ids=str,
 )
 def test_port_is_read_as_istio_reads_it(port, expected):
     assert reason(service(port)) == expected

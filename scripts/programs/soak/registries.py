@@ -87,13 +87,15 @@ class InConsul(_Process):
                 match operation:
                     case {"Service": {"Verb": "set" | "delete" as verb, "Service": {"ID": id_}}}:
                         yield Write(REGISTER if verb == "set" else DEREGISTER, id_)
+                    case {"Service": {"Verb": "get"}}:
+                        pass
                     case {"Check": {"Verb": "set", "Check": {"Status": "passing"}}}:
                         pass
                     case {"Node": {"Verb": "get" | "set", "Node": {"Node": node}}} if node != "vms":
                         pass
                     case _:
                         yield Write(UNKNOWN, json.dumps(operation))
-        elif method != "GET":
+        elif method != "GET" and not path.startswith("/v1/internal/acl/authorize"):
             yield Write(UNKNOWN, f"{method} {path}")
 
     @staticmethod

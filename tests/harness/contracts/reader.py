@@ -130,7 +130,6 @@ class ReaderContract:
             ({"secure": "false", "protocol": "'HTTP2'"}, {(8080, "http2")}),
             ({"protocol": "tcp", "istio_protocol": "grpc"}, {(8080, "grpc")}),
         ],
-        ids=str,
     )
     def test_metadata_means_the_same_in_every_registry(self, registry, follow, metadata, ports):
         registry.add(till := unique("till"), till, "10.0.0.7", 8080, metadata)

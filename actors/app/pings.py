@@ -10,7 +10,7 @@ from actors.app.flows.imports import ImportSettings
 from actors.app.flows.servicecomb import ServiceCombSettings
 from actors.app.settings import Settings
 from actors.context import Flow
-from adapters.controllers.imports.informer import RegistryInformer
+from adapters.controllers.imports.discovery.informer import RegistryInformer
 from adapters.core.errors import Unavailable
 from adapters.core.informer import Informer
 from adapters.core.model import OwnerMark

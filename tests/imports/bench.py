@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 from types import SimpleNamespace
 
-from adapters.controllers.imports.address_pool import AddressRanges, parse_range
-from adapters.controllers.imports.addresses import CLAIMS, claims
-from adapters.controllers.imports.informer import Evidence
-from adapters.controllers.imports.names import ServiceKey
-from adapters.controllers.imports.offer import Selection
-from adapters.controllers.imports.retention import Retention, timestamp
-from adapters.controllers.imports.rules import EntryOptions, Rules
+from adapters.controllers.imports.config import EntryOptions, ImportConfig
+from adapters.controllers.imports.discovery.converter import Selection
+from adapters.controllers.imports.discovery.informer import ListingMetadata
+from adapters.controllers.imports.merging.retention import Retention, timestamp
+from adapters.controllers.imports.naming.address_pool import AddressRanges, parse_range
+from adapters.controllers.imports.naming.addresses import CLAIMS, claims
+from adapters.controllers.imports.naming.names import ServiceKey
 from adapters.controllers.imports.view import ImportView
 from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService, Hidden
 from adapters.core.informer import Change, Informer
@@ -53,10 +53,10 @@ def rules(
     ranges = AddressRanges.of(map(parse_range, ranges)) if ranges else AddressRanges.default("")
     common = (MARK, "mesh", Selection(include, exclude), frozenset(ports))
     if shape == "services":
-        return Rules.for_services(*common)
+        return ImportConfig.for_services(*common)
     if shape == "bridge":
-        return Rules.for_bridge(*common, EntryOptions("{name}", ranges, **options))
-    return Rules.for_entries(*common, EntryOptions(host, ranges, **options))
+        return ImportConfig.for_bridge(*common, EntryOptions("{name}", ranges, **options))
+    return ImportConfig.for_entries(*common, EntryOptions(host, ranges, **options))
 
 
 class Bench:
@@ -92,7 +92,7 @@ class Bench:
         refs = {ref for record in list(self.stored.values()) for ref in self.store(record)}
         for name, entry in entries.items():
             self._claim(name, entry)
-        for kind in self.rules.form.kinds:
+        for kind in self.rules.renderer.kinds:
             self.view.listed(Informer(kind.kind))
         self._ask(refs)
 
@@ -105,8 +105,8 @@ class Bench:
         informer = self.informers[registry]
         first = not informer.synced.is_set()
         items = {ServiceKey(found.app, found.name): found for found in services}
-        evidence = Evidence(self._outages[registry], tuple(deregistered), Hidden(*hidden))
-        informer.replace(items | {Evidence: evidence})
+        evidence = ListingMetadata(self._outages[registry], tuple(deregistered), Hidden(*hidden))
+        informer.replace(items | {ListingMetadata: evidence})
         changes, _ = informer.drain(self._subscriptions[registry])
         refs = {ref for change in changes for ref in self.view.apply(change, self.now)}
         self._ask(refs | set(self.view.listed(informer) if first else ()))
@@ -174,7 +174,7 @@ class Bench:
         return {record.source.name for record in self.stored.values()}
 
     def spec(self, name):
-        [only] = self.objects(name, self.rules.form.kinds[0].kind)
+        [only] = self.objects(name, self.rules.renderer.kinds[0].kind)
         return only["spec"]
 
     def addresses(self, name=None):

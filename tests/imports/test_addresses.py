@@ -5,7 +5,7 @@ import ipaddress
 
 import pytest
 
-from adapters.controllers.imports.address_pool import AddressRanges
+from adapters.controllers.imports.naming.address_pool import AddressRanges
 from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.bench import MARK, RETAIN, Bench, instance, service
 from tests.imports.conftest import Imports

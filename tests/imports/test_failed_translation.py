@@ -3,9 +3,9 @@
 import pytest
 
 from actors.reconcile.work_queue import WorkQueue
-from adapters.controllers.imports import translation
-from adapters.controllers.imports.names import ServiceKey
-from adapters.controllers.imports.offer import Intake
+from adapters.controllers.imports.discovery.converter import ServiceConverter
+from adapters.controllers.imports.naming.names import ServiceKey
+from adapters.controllers.imports.rendering import translation
 from adapters.core.interfaces import Source
 from tests.imports.bench import POLL, Bench, InjectedBug, instance, service
 
@@ -14,7 +14,9 @@ A, B, C, D = (f"10.0.0.{n}" for n in range(1, 5))
 
 @pytest.mark.parametrize("shape", ["entries", "services"])
 @pytest.mark.parametrize("restarts", [False, True], ids=["running", "restarted"])
-@pytest.mark.parametrize("step", [(Intake, "offer"), (translation, "offered")], ids=lambda s: s[1])
+@pytest.mark.parametrize(
+    "step", [(ServiceConverter, "convert"), (translation, "discovered")], ids=lambda s: s[1]
+)
 def test_its_dead_endpoints_leave_and_it_is_tried_again(shape, restarts, step, monkeypatch):
     bench = Bench(shape).lists("eureka", service("web", A, B, C), service("db", A))
     working = getattr(*step)
@@ -41,7 +43,7 @@ def test_the_mirror_reports_it_and_writes_the_last_good_objects(monkeypatch, cap
     queue = WorkQueue(
         Source((web.kind,), lambda: bench.view, [informer]), lambda _: True, lambda: None
     )
-    monkeypatch.setattr(translation, "offered", None)
+    monkeypatch.setattr(translation, "discovered", None)
     informer.put(ServiceKey("", "web"), service("web", A, instance(B, healthy=False)))
 
     queue.read(bench.now)

@@ -40,7 +40,9 @@ def test_one_that_only_looks_local_is_imported(address):
 def test_one_that_an_earlier_version_stored_goes_without_a_hold(monkeypatch):
     pay = service("pay", instance("localhost.localdomain", ip="10.0.0.2"), "127.0.0.1")
     with monkeypatch.context() as earlier:
-        earlier.setattr("adapters.controllers.imports.offer.is_local", lambda _: False)
+        earlier.setattr(
+            "adapters.controllers.imports.discovery.converter.is_local", lambda _: False
+        )
         bench = Bench().lists("eureka", pay)
     assert bench.addresses() == {"localhost.localdomain", "127.0.0.1"}
     bench.restart()

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from adapters.controllers.imports import entries, services
-from adapters.controllers.imports.update import HostUpdate
+from adapters.controllers.imports.rendering import service_entries, services
+from adapters.controllers.imports.writing.update import HostUpdate
 from adapters.core.errors import Rejected, Unavailable
 from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.bench import MARK, Bench, instance, service
@@ -18,7 +18,7 @@ def test_a_host_that_outgrows_its_quota_keeps_following_the_registry(
     if imports.form == "service":
         most, counted = services.MAX_ENDPOINTS, "count/endpointslices.discovery.k8s.io"
     else:
-        most, counted = entries.MAX_ENDPOINTS, "count/serviceentries.networking.istio.io"
+        most, counted = service_entries.MAX_ENDPOINTS, "count/serviceentries.networking.istio.io"
     one = {counted: "1"}
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "one"}}
     cluster.apply(quota | {"spec": {"hard": one}})
@@ -72,7 +72,7 @@ class RefusingObjects:
 @pytest.mark.parametrize("refused", ["create", "delete", "update", "nothing"])
 @pytest.mark.parametrize("error", [Rejected, Unavailable])
 def test_no_live_endpoint_is_lost_and_no_dead_one_kept(shape, refused, error, monkeypatch):
-    for form in (entries, services):
+    for form in (service_entries, services):
         monkeypatch.setattr(form, "MAX_ENDPOINTS", 3)
     dice = random.Random(7)
     port_sets = [[(80, "http")], [(80, "http")], [(80, "http"), (90, "grpc")]]
@@ -91,14 +91,16 @@ def test_no_live_endpoint_is_lost_and_no_dead_one_kept(shape, refused, error, mo
 
         objects = RefusingObjects(host.stored, refuses, error)
         with contextlib.suppress(error):
-            HostUpdate(objects, host.rules.form, dict(host.stored), [*goal.stored.values()]).run()
+            HostUpdate(
+                objects, host.rules.renderer, dict(host.stored), [*goal.stored.values()]
+            ).run()
         assert host.addresses() >= live
-        stuck = host.rules.form.sockets(before.content) if refused == "update" else ()
+        stuck = host.rules.renderer.sockets(before.content) if refused == "update" else ()
         assert host.addresses() <= goal.addresses() | {address for address, _ in stuck}
 
         refuses_nothing = RefusingObjects(host.stored, lambda *_: False)
         HostUpdate(
-            refuses_nothing, host.rules.form, dict(host.stored), [*goal.stored.values()]
+            refuses_nothing, host.rules.renderer, dict(host.stored), [*goal.stored.values()]
         ).run()
         assert host.stored == goal.stored
 

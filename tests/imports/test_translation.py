@@ -2,9 +2,9 @@
 
 import pytest
 
-from adapters.controllers.imports.entries import BridgeEntries
-from adapters.controllers.imports.names import check_host_template
-from adapters.controllers.imports.offer import Port
+from adapters.controllers.imports.discovery.model import ProtocolPort
+from adapters.controllers.imports.naming.names import check_host_template
+from adapters.controllers.imports.rendering.service_entries import BridgeRenderer
 from adapters.core.model import OWNER_KEY
 from tests.imports.bench import Bench, instance, service
 from tests.imports.istio_rules import calls, check_entry
@@ -157,14 +157,14 @@ def test_two_protocols_on_one_port_are_reported_and_a_fixed_port_mends_it(shape)
     assert bench.addresses() == {"10.0.0.1", "10.0.0.2"}
     assert "--import-port grpc=" in bench.problems("pay")["ProtocolClash"].mend
 
-    mended = Bench(shape, ports=[Port(9000, "grpc")]).lists("eureka", mixed)
+    mended = Bench(shape, ports=[ProtocolPort(9000, "grpc")]).lists("eureka", mixed)
     assert (9000, "grpc", "10.0.0.3", 8080) in calls(mended.objects())
     assert list(mended.problems("pay")) == (["HostSplit"] if shape == "entries" else [])
 
 
 def test_instances_on_random_ports_are_all_reached_on_a_fixed_one():
     scattered = [instance("10.0.0.1", (20000 + n, "http")) for n in range(40)]
-    bench = Bench(ports=[Port(80, "http"), Port(90, "grpc")])
+    bench = Bench(ports=[ProtocolPort(80, "http"), ProtocolPort(90, "grpc")])
     found = calls(bench.lists("consul", service("jobs", *scattered)).objects())
     assert {own for port, _, _, own in found if port == 80} == set(range(20000, 20040))
     assert {protocol for _, protocol, _, _ in found} == {"http"}
@@ -285,6 +285,6 @@ def test_the_bridges_shape_dials_no_instance_on_anothers_port():
 )
 def test_an_entry_that_the_bridge_cannot_have_written_is_not_taken_over(metadata, spec):
     bridges = {"hosts": ["pay"], "location": "MESH_INTERNAL", "resolution": "STATIC"}
-    takes_over = BridgeEntries().takes_over
+    takes_over = BridgeRenderer().takes_over
     assert takes_over({"metadata": {"name": "pay"}, "spec": bridges})
     assert not takes_over({"metadata": {"name": "pay"} | metadata, "spec": bridges | spec})

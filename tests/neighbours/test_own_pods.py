@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.controllers.imports.own_pods import POD_PLACES, OwnPods
+from adapters.controllers.imports.discovery.own_pods import POD_PLACES, OwnPods
 from adapters.core.informer import Informer
 from tests.harness.support.accounts import rule
 from tests.harness.support.waiting import eventually_equal

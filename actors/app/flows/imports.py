@@ -13,22 +13,23 @@ from actors.app.flows.wiring import FlowSection, Wiring
 from actors.app.settings import DNS_LABEL
 from actors.context import Flow
 from actors.reconcile.timing import TimingSettings
-from adapters.controllers.imports.address_pool import (
+from adapters.controllers.imports.config import KIND, EntryOptions, ImportConfig
+from adapters.controllers.imports.discovery.converter import Selection
+from adapters.controllers.imports.discovery.informer import RegistryInformer
+from adapters.controllers.imports.discovery.labels import label_value
+from adapters.controllers.imports.discovery.model import ProtocolPort
+from adapters.controllers.imports.discovery.own_pods import POD_PLACES, OwnPods
+from adapters.controllers.imports.merging.retention import Retention
+from adapters.controllers.imports.naming.address_pool import (
     DEFAULT_RANGES,
     AddressRanges,
     Range,
     parse_range,
 )
-from adapters.controllers.imports.addresses import claims
-from adapters.controllers.imports.informer import RegistryInformer
-from adapters.controllers.imports.labels import label_value
-from adapters.controllers.imports.names import check_host_template
-from adapters.controllers.imports.offer import Port, Selection
-from adapters.controllers.imports.own_pods import POD_PLACES, OwnPods
-from adapters.controllers.imports.retention import Retention
-from adapters.controllers.imports.rules import KIND, EntryOptions, Rules
-from adapters.controllers.imports.target import ImportTarget
+from adapters.controllers.imports.naming.addresses import claims
+from adapters.controllers.imports.naming.names import check_host_template
 from adapters.controllers.imports.view import ImportView
+from adapters.controllers.imports.writing.target import ImportTarget
 from adapters.core.errors import BadSetting
 from adapters.core.foreign import Reader
 from adapters.core.informer import Informer
@@ -107,9 +108,9 @@ class ImportSettings(FlowSection):
     import_exclude: tuple[str, ...] = option(
         "Never import names that match; repeatable.", multiple=True, metavar="PATTERN"
     )
-    import_port: tuple[Port, ...] = option(
+    import_port: tuple[ProtocolPort, ...] = option(
         "One more port for every service of that protocol, such as http=80; repeatable.",
-        type=Parsed("PROTOCOL=NUMBER", Port.parse),
+        type=Parsed("PROTOCOL=NUMBER", ProtocolPort.parse),
         multiple=True,
     )
     import_interval: float = option(
@@ -166,24 +167,24 @@ class ImportSettings(FlowSection):
             return []
         pods = wiring.watches.informers(POD_PLACES, wiring.settings.scope.namespaces)
         informers = [RegistryInformer(reader, OwnPods(pods)) for reader in readers]
-        rules = self._rules(wiring)
+        config = self._config(wiring)
         objects = AppliedObjects(
             wiring.kube,
             wiring.watches,
-            rules.mark,
-            rules.form.kinds,
+            config.mark,
+            config.renderer.kinds,
             [self.import_namespace],
-            take_over=rules.form.takes_over,
+            take_over=config.renderer.takes_over,
         )
         cluster_informers: list[Informer[Any]] = [*objects.informers]
-        if rules.address_ranges.networks:
-            cluster_informers += wiring.watches.informers(claims(rules), [self.import_namespace])
+        if config.address_ranges.networks:
+            cluster_informers += wiring.watches.informers(claims(config), [self.import_namespace])
         hold_for = wiring.settings[TimingSettings].removal_hold
         shard = wiring.settings.scope.shard
         source = Source(
             kinds=(KIND,),
             new_view=lambda: ImportView(
-                rules,
+                config,
                 [informer.kind for informer in informers],
                 shard,
                 Retention(self.import_retain),
@@ -197,9 +198,11 @@ class ImportSettings(FlowSection):
         )
 
         def covers(ref: ObjectRef) -> bool:
-            return ref == rules.ref(ref.name) and shard.owns(ref.namespace, ref.name)
+            return ref == config.ref(ref.name) and shard.owns(ref.namespace, ref.name)
 
-        return [Flow(_FLOW, source, ImportTarget(objects, rules.form), covers, in_cluster=True)]
+        return [
+            Flow(_FLOW, source, ImportTarget(objects, config.renderer), covers, in_cluster=True)
+        ]
 
     def _readers(self, wiring: Wiring) -> Iterator[Reader]:
         settings, fence, interval = wiring.settings, wiring.fence, self.import_interval
@@ -216,15 +219,17 @@ class ImportSettings(FlowSection):
             center = section.client(self.from_servicecomb, "--from-servicecomb", fence)
             yield ServiceCombReader(center, interval, section.servicecomb_environment)
 
-    def _rules(self, wiring: Wiring) -> Rules:
+    def _config(self, wiring: Wiring) -> ImportConfig:
         selection = Selection(self.import_include, self.import_exclude)
         common = (wiring.mark(_FLOW), self.import_namespace, selection, frozenset(self.import_port))
         if self.import_as == "service":
-            return Rules.for_services(*common)
+            return ImportConfig.for_services(*common)
         ranges = AddressRanges.default(wiring.kube.server if wiring.kube else "")
         if self.import_address_range:
             ranges = AddressRanges.of(self.import_address_range)
         is_bridge = self.import_shape == _BRIDGE
         host = self.import_host_template or ("{name}" if is_bridge else _DEFAULT_HOST)
         options = EntryOptions(host, ranges, self._export_to, self.import_region or "")
-        return (Rules.for_bridge if is_bridge else Rules.for_entries)(*common, options)
+        return (ImportConfig.for_bridge if is_bridge else ImportConfig.for_entries)(
+            *common, options
+        )

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from adapters.controllers.imports.form import Form
-from adapters.controllers.imports.update import HostUpdate
+from adapters.controllers.imports.rendering.renderer import Renderer
+from adapters.controllers.imports.writing.update import HostUpdate
 from adapters.core.interfaces import Target
 from adapters.core.model import ObjectRef, Record
 from adapters.kube.applied import AppliedObjects
@@ -19,10 +19,10 @@ def host_record(source: ObjectRef, objects: Iterable[Record[Json]]) -> Record[Ob
 
 
 class ImportTarget(Target[Objects]):
-    def __init__(self, objects: AppliedObjects, form: Form) -> None:
+    def __init__(self, objects: AppliedObjects, renderer: Renderer) -> None:
         self.listing_lag = objects.listing_lag
         self._objects = objects
-        self._form = form
+        self._renderer = renderer
 
     def open(self, changed: Callable[[], None]) -> None:
         self._objects.open(changed)
@@ -43,7 +43,7 @@ class ImportTarget(Target[Objects]):
 
     def register(self, record: Record[Objects]) -> None:
         stored = self._objects.stored_for(record.source)
-        HostUpdate(self._objects, self._form, stored, _each(record)).run()
+        HostUpdate(self._objects, self._renderer, stored, _each(record)).run()
 
     def deregister(self, record: Record[Objects]) -> None:
         known = {one.id: one for one in _each(record)} | self._objects.stored_for(record.source)

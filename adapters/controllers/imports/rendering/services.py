@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from adapters.controllers.imports.form import (
+from adapters.controllers.imports.discovery.model import DiscoveredEndpoint, ProtocolPort
+from adapters.controllers.imports.rendering.renderer import (
     REGISTRY_LABEL,
-    Form,
     Host,
+    Renderer,
     ip_families,
     manifest,
     part_name,
     parts,
 )
-from adapters.controllers.imports.offer import Endpoint, Port
-from adapters.controllers.imports.routing import Route
+from adapters.controllers.imports.rendering.routing import RoutedEndpoint
 from adapters.core.conventions import PROTOCOLS
 from adapters.core.model import Problem
 from adapters.kube.applied import Kind
@@ -25,14 +25,16 @@ ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 MAX_ENDPOINTS = 100  # As in the slices that Kubernetes makes: every node is sent each change.
 
 
-class Services(Form):
+class ServiceRenderer(Renderer):
     """A slice has one address family and one set of port numbers, and here one registry too."""
 
     kinds = (SERVICE, ENDPOINT_SLICE)
     capacity = 1000  # The API server's limit.
 
     def manifests(self, host: Host) -> list[Json]:
-        groups: dict[tuple[str, str, tuple[Port, ...]], list[Route]] = defaultdict(list)
+        groups: dict[tuple[str, str, tuple[ProtocolPort, ...]], list[RoutedEndpoint]] = defaultdict(
+            list
+        )
         for route in host.routing.routes:
             groups[route.endpoint.registry, _family(route), route.endpoint.ports].append(route)
 
@@ -69,14 +71,16 @@ class Services(Form):
         allocated, needed = ip_families(stored), ip_families(wanted)
         return bool(allocated and needed) and needed != allocated and not _is_dual(stored)
 
-    def ports(self, stored: Json) -> Iterable[Port]:
+    def ports(self, stored: Json) -> Iterable[ProtocolPort]:
         return _ports(stored.get("spec", {}).get("ports"))
 
-    def endpoints(self, stored: Json) -> Iterable[Endpoint]:
+    def endpoints(self, stored: Json) -> Iterable[DiscoveredEndpoint]:
         registry = stored["metadata"]["labels"].get(REGISTRY_LABEL, "")
         own = tuple(sorted(_ports(stored.get("ports"))))
         for found in stored.get("endpoints") or ():
-            yield Endpoint(found["addresses"][0], own, registry, zone=found.get("zone", ""))
+            yield DiscoveredEndpoint(
+                found["addresses"][0], own, registry, zone=found.get("zone", "")
+            )
 
     def written(self, stored: Json) -> list[Json]:
         return stored.get("endpoints") or []
@@ -85,7 +89,7 @@ class Services(Form):
         return stored | {"endpoints": endpoints}
 
 
-def _family(route: Route) -> str:
+def _family(route: RoutedEndpoint) -> str:
     return "IPv6" if ":" in route.endpoint.address else "IPv4"
 
 
@@ -105,7 +109,7 @@ def _is_dual(stored: Json | None) -> bool:
     return bool((stored or {}).get("spec", {}).get("ipFamilyPolicy") == "PreferDualStack")
 
 
-def _slice(host: Host, name: str, family: str, routes: Sequence[Route]) -> Json:
+def _slice(host: Host, name: str, family: str, routes: Sequence[RoutedEndpoint]) -> Json:
     labels = {
         "kubernetes.io/service-name": host.name,
         "endpointslice.kubernetes.io/managed-by": "svcmirror",
@@ -122,7 +126,7 @@ def _slice(host: Host, name: str, family: str, routes: Sequence[Route]) -> Json:
     )
 
 
-def _port(port: Port, number: int) -> Json:
+def _port(port: ProtocolPort, number: int) -> Json:
     return {
         "name": f"{port.protocol}-{port.number}",
         "port": number,
@@ -131,9 +135,9 @@ def _port(port: Port, number: int) -> Json:
     }
 
 
-def _ports(written: Sequence[Json] | None) -> set[Port]:
+def _ports(written: Sequence[Json] | None) -> set[ProtocolPort]:
     return {
-        Port(port["port"], port["appProtocol"])
+        ProtocolPort(port["port"], port["appProtocol"])
         for port in written or ()
         if port.get("port") and port.get("appProtocol") in PROTOCOLS
     }

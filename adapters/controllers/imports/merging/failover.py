@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from adapters.controllers.imports.offer import Offer
+from adapters.controllers.imports.discovery.model import DiscoveredService
 
 
 class Rumour(NamedTuple):
     until: float
-    offer: Offer
+    service: DiscoveredService
 
 
 class Hearsay:
@@ -20,13 +20,19 @@ class Hearsay:
         self._patience = patience
         self._rumours: dict[str, Rumour] = {}
 
-    def written(self, name: str, before: Offer | None, unlisted: Offer | None, now: float) -> None:
+    def written(
+        self,
+        name: str,
+        before: DiscoveredService | None,
+        unlisted: DiscoveredService | None,
+        now: float,
+    ) -> None:
         """`before` was stored until this write; `unlisted` is stored, but not in our listing."""
         rumour = self._rumours.pop(name, None)
         if unlisted is None:
             return
         # What we have seen leave the registry is no news, though the leader has yet to remove it.
-        heard = _addresses(rumour.offer if rumour else None)
+        heard = _addresses(rumour.service if rumour else None)
         old = _addresses(before) - heard
         news = unlisted._replace(
             endpoints=tuple(e for e in unlisted.endpoints if e.address not in old)
@@ -36,12 +42,12 @@ class Hearsay:
             until = rumour.until if rumour and _addresses(news) <= heard else now + self._patience
             self._rumours[name] = Rumour(until, news)
 
-    def listed(self, name: str, offer: Offer) -> None:
+    def listed(self, name: str, service: DiscoveredService) -> None:
         rumour = self._rumours.get(name)
-        if rumour is None or rumour.offer.key != offer.key:
+        if rumour is None or rumour.service.key != service.key:
             return
-        if rest := rumour.offer.missing_from(offer):
-            self._rumours[name] = rumour._replace(offer=rest)
+        if rest := rumour.service.missing_from(service):
+            self._rumours[name] = rumour._replace(service=rest)
         else:
             del self._rumours[name]
 
@@ -54,5 +60,5 @@ class Hearsay:
         return self._rumours.get(name)
 
 
-def _addresses(offer: Offer | None) -> set[str]:
-    return {endpoint.address for endpoint in offer.endpoints} if offer else set()
+def _addresses(service: DiscoveredService | None) -> set[str]:
+    return {endpoint.address for endpoint in service.endpoints} if service else set()

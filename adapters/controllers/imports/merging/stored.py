@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from adapters.controllers.imports.form import origins_of
-from adapters.controllers.imports.names import ServiceKey
-from adapters.controllers.imports.offer import Offer
-from adapters.controllers.imports.rules import Rules
-from adapters.controllers.imports.target import Objects
+from adapters.controllers.imports.config import ImportConfig
+from adapters.controllers.imports.discovery.model import DiscoveredService
+from adapters.controllers.imports.naming.names import ServiceKey
+from adapters.controllers.imports.rendering.renderer import origins_of
+from adapters.controllers.imports.writing.target import Objects
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Change
 from adapters.core.model import Subject
@@ -17,28 +17,28 @@ from adapters.kube.resource import Json
 class StoredHosts:
     """What the watch of our own objects has reported."""
 
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-        self._table: Indexer[str, Stored] = Indexer(lambda one: [one.record.source.name])
+    def __init__(self, config: ImportConfig) -> None:
+        self._config = config
+        self._indexer: Indexer[str, Stored] = Indexer(lambda one: [one.record.source.name])
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._table.group(name))
+        return bool(self._indexer.group(name))
 
     def names(self) -> Iterable[str]:
-        return (one.record.source.name for one in self._table.items.values())
+        return (one.record.source.name for one in self._indexer.items.values())
 
     def names_in(self, change: Change) -> set[str]:
         """Those that the changed object has, and is about to have."""
-        objects = filter(None, (self._table.items.get((change.kind, change.key)), change.item))
+        objects = filter(None, (self._indexer.items.get((change.kind, change.key)), change.item))
         return {one.record.source.name for one in objects}
 
     def put(self, change: Change) -> None:
-        self._table.put((change.kind, change.key), change.item)
+        self._indexer.put((change.kind, change.key), change.item)
 
     def objects(self, name: str) -> Objects:
         """The main object first."""
         main = self._main(name)
-        found = sorted(self._table.group(name).values(), key=lambda one: one is not main)
+        found = sorted(self._indexer.group(name).values(), key=lambda one: one is not main)
         return {one.record.id: one.record.content for one in found}
 
     def manifests(self, name: str) -> list[Json]:
@@ -47,12 +47,12 @@ class StoredHosts:
     def main(self, name: str) -> Json | None:
         return main.record.content if (main := self._main(name)) else None
 
-    def offers(self, name: str) -> dict[str, Offer]:
+    def services(self, name: str) -> dict[str, DiscoveredService]:
         """By registry, without those that today's options would not import under that name."""
         return {
-            registry: offer
-            for registry, offer in self._rules.form.offers(self.manifests(name)).items()
-            if self._rules.would_import(registry, offer.key, name)
+            registry: service
+            for registry, service in self._config.renderer.services(self.manifests(name)).items()
+            if self._config.would_import(registry, service.key, name)
         }
 
     def origins(self, name: str) -> dict[str, ServiceKey]:
@@ -61,13 +61,13 @@ class StoredHosts:
 
     def stands_for(self, registry: str, name: str, key: ServiceKey) -> bool:
         is_origin = self.origins(name).get(registry) == key
-        return is_origin and self._rules.would_import(registry, key, name)
+        return is_origin and self._config.would_import(registry, key, name)
 
     def subject(self, name: str) -> Subject:
-        api_version, kind, _ = self._rules.form.kinds[0]
+        api_version, kind, _ = self._config.renderer.kinds[0]
         uid = main.uid if (main := self._main(name)) else ""
-        return Subject(api_version, kind, self._rules.naming.namespace, name, uid)
+        return Subject(api_version, kind, self._config.naming.namespace, name, uid)
 
     def _main(self, name: str) -> Stored | None:
-        kind = self._rules.form.kinds[0].kind
-        return self._table.items.get((kind, (self._rules.naming.namespace, name)))
+        kind = self._config.renderer.kinds[0].kind
+        return self._indexer.items.get((kind, (self._config.naming.namespace, name)))

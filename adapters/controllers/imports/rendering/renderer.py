@@ -7,10 +7,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from adapters.controllers.imports.names import ServiceKey, digest
-from adapters.controllers.imports.offer import Endpoint, Offer, Port, Socket, distinct
-from adapters.controllers.imports.retention import RETAINED_ANNOTATION, retained_since, timestamp
-from adapters.controllers.imports.routing import Route, Routing
+from adapters.controllers.imports.discovery.model import (
+    DiscoveredEndpoint,
+    DiscoveredService,
+    ProtocolPort,
+    Socket,
+    distinct,
+)
+from adapters.controllers.imports.merging.retention import (
+    RETAINED_ANNOTATION,
+    retained_since,
+    timestamp,
+)
+from adapters.controllers.imports.naming.names import ServiceKey, digest
+from adapters.controllers.imports.rendering.routing import RoutedEndpoint, Routing
 from adapters.core.conventions import IpAddress
 from adapters.core.model import Problem
 from adapters.kube.applied import Kind
@@ -40,7 +50,7 @@ class Host(NamedTuple):
     addresses: Addresses = Addresses()
 
 
-class Form(abc.ABC):
+class Renderer(abc.ABC):
     """One way to write a host as Kubernetes objects."""
 
     kinds: tuple[Kind, ...]
@@ -54,10 +64,10 @@ class Form(abc.ABC):
         """The main object first. Equal hosts give equal manifests."""
 
     @abc.abstractmethod
-    def ports(self, stored: Json) -> Iterable[Port]: ...
+    def ports(self, stored: Json) -> Iterable[ProtocolPort]: ...
 
     @abc.abstractmethod
-    def endpoints(self, stored: Json) -> Iterable[Endpoint]:
+    def endpoints(self, stored: Json) -> Iterable[DiscoveredEndpoint]:
         """Enough to write the object again as it is. Someone may have edited it."""
 
     @abc.abstractmethod
@@ -90,13 +100,13 @@ class Form(abc.ABC):
     def takes_over(self, unmarked: Json) -> bool:
         return False
 
-    def offers(self, stored: Sequence[Json]) -> dict[str, Offer]:
-        """What each registry had offered, going by the objects of one host."""
+    def services(self, stored: Sequence[Json]) -> dict[str, DiscoveredService]:
+        """What each registry had discovered, going by the objects of one host."""
         ports = frozenset(port for found in stored for port in self.ports(found))
         endpoints = distinct(e for found in stored for e in self.endpoints(found) if e.ports)
         wanted = bool(endpoints) or all(retained_since(found) is None for found in stored)
         return {
-            registry: Offer(
+            registry: DiscoveredService(
                 registry,
                 key,
                 tuple(e for e in endpoints if e.registry == registry),
@@ -128,14 +138,14 @@ def part_name(host: Host, *identity: object) -> str:
 
 
 def parts(
-    routes: Sequence[Route], fits: Callable[[Sequence[Route]], bool]
-) -> dict[int, list[Route]]:
+    routes: Sequence[RoutedEndpoint], fits: Callable[[Sequence[RoutedEndpoint]], bool]
+) -> dict[int, list[RoutedEndpoint]]:
     """Split by a hash, so that one instance's coming or going changes one part."""
     if fits(routes):
         return {0: list(routes)}
     hashes = [int(digest(route.endpoint.address, route.endpoint.ports), 16) for route in routes]
     for doublings in itertools.count(1):
-        found: dict[int, list[Route]] = defaultdict(list)
+        found: dict[int, list[RoutedEndpoint]] = defaultdict(list)
         for route, hashed in zip(routes, hashes, strict=True):
             found[hashed % 2**doublings].append(route)
         if all(map(fits, found.values())) or len(found) == len(set(hashes)):

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from adapters.controllers.imports.names import ServiceKey
-from adapters.controllers.imports.own_pods import OwnPods
+from adapters.controllers.imports.discovery.own_pods import OwnPods
+from adapters.controllers.imports.naming.names import ServiceKey
 from adapters.core.foreign import ForeignService, Hidden, Reader
 from adapters.core.informer import Informer
 
 
-class Evidence(NamedTuple):
+class ListingMetadata(NamedTuple):
     """Why instances may be missing from a listing. The fields are those of `Reader`."""
 
     outages: int = 0
@@ -16,8 +16,8 @@ class Evidence(NamedTuple):
     hidden: Hidden = Hidden()
 
 
-class RegistryInformer(Informer[ForeignService | Evidence]):
-    """The evidence is an item among the services, so that it arrives with what it explains."""
+class RegistryInformer(Informer[ForeignService | ListingMetadata]):
+    """The metadata is an item among the services, so that it arrives with what it explains."""
 
     def __init__(self, reader: Reader, own_pods: OwnPods) -> None:
         super().__init__(reader.registry)
@@ -33,8 +33,10 @@ class RegistryInformer(Informer[ForeignService | Evidence]):
         self._own_pods.wait_until_listed(self.stopping)
         listed = self._own_pods.mark(self._reader.read())
         services = {ServiceKey(found.app, found.name): found for found in listed}
-        evidence = Evidence(self._reader.outages, self._reader.deregistered, self._reader.hidden)
-        self.replace({**services, Evidence: evidence})
+        metadata = ListingMetadata(
+            self._reader.outages, self._reader.deregistered, self._reader.hidden
+        )
+        self.replace({**services, ListingMetadata: metadata})
 
     def stop(self) -> None:
         super().stop()

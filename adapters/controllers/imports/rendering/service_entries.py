@@ -4,9 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from adapters.controllers.imports.form import REGISTRY_LABEL, Form, Host, manifest, part_name, parts
-from adapters.controllers.imports.offer import Endpoint, Port
-from adapters.controllers.imports.routing import Route
+from adapters.controllers.imports.discovery.model import DiscoveredEndpoint, ProtocolPort
+from adapters.controllers.imports.rendering.renderer import (
+    REGISTRY_LABEL,
+    Host,
+    Renderer,
+    manifest,
+    part_name,
+    parts,
+)
+from adapters.controllers.imports.rendering.routing import RoutedEndpoint
 from adapters.core.conventions import PROTOCOLS, ip_of
 from adapters.core.model import Problem, Severity
 from adapters.kube.applied import Kind
@@ -25,7 +32,7 @@ _SPELLINGS = {"grpc-web": "GRPC-Web", "mongo": "Mongo", "mysql": "MySQL", "redis
 
 
 @dataclass(frozen=True)
-class Entries(Form):
+class ServiceEntryRenderer(Renderer):
     """A host as ServiceEntries, all with the same host, addresses and visibility.
 
     Istio sends every port of an entry to every endpoint of it, whether that lists the port or
@@ -45,7 +52,7 @@ class Entries(Form):
         if not routes:
             return [self._entry(host, host.name, resolution, host.routing.ports, [])]
 
-        groups: dict[tuple[Port, ...], list[Route]] = defaultdict(list)
+        groups: dict[tuple[ProtocolPort, ...], list[RoutedEndpoint]] = defaultdict(list)
         for route in routes:
             groups[tuple(port for port, _ in route.port_map)].append(route)
         entries: list[Json] = []
@@ -71,16 +78,16 @@ class Entries(Form):
             Severity.NORMAL,
         )
 
-    def ports(self, stored: Json) -> Iterable[Port]:
+    def ports(self, stored: Json) -> Iterable[ProtocolPort]:
         return _ports_by_name(stored).values()
 
-    def endpoints(self, stored: Json) -> Iterable[Endpoint]:
+    def endpoints(self, stored: Json) -> Iterable[DiscoveredEndpoint]:
         ports = _ports_by_name(stored)
         for found in stored.get("spec", {}).get("endpoints", ()):
             labels = dict(found.get("labels", {}))
             registry = labels.pop(REGISTRY_LABEL, "")
             own = {
-                Port(number, ports[name].protocol)
+                ProtocolPort(number, ports[name].protocol)
                 for name, number in found.get("ports", {}).items()
                 if name in ports
             }
@@ -88,7 +95,9 @@ class Entries(Form):
             if address := found.get("address"):
                 pairs = tuple(sorted(labels.items()))
                 weight = found.get("weight") or 1
-                yield Endpoint(address, tuple(sorted(own)), registry, pairs, region, zone, weight)
+                yield DiscoveredEndpoint(
+                    address, tuple(sorted(own)), registry, pairs, region, zone, weight
+                )
 
     def written(self, stored: Json) -> list[Json]:
         return stored.get("spec", {}).get("endpoints") or []
@@ -97,7 +106,12 @@ class Entries(Form):
         return stored | {"spec": stored.get("spec", {}) | {"endpoints": endpoints}}
 
     def _entry(
-        self, host: Host, name: str, resolution: str, ports: Sequence[Port], routes: Sequence[Route]
+        self,
+        host: Host,
+        name: str,
+        resolution: str,
+        ports: Sequence[ProtocolPort],
+        routes: Sequence[RoutedEndpoint],
     ) -> Json:
         spec: Json = {"hosts": [host.host], "location": self.location, "resolution": resolution}
         if host.addresses.all:
@@ -113,7 +127,7 @@ class Entries(Form):
             entry["metadata"]["annotations"][INHERITED_ANNOTATION] = inherited
         return entry
 
-    def _endpoint(self, route: Route) -> Json:
+    def _endpoint(self, route: RoutedEndpoint) -> Json:
         endpoint = route.endpoint
         written: Json = {
             "address": endpoint.address,
@@ -126,14 +140,14 @@ class Entries(Form):
             written["weight"] = endpoint.weight
         return written
 
-    def _port(self, port: Port) -> Json:
+    def _port(self, port: ProtocolPort) -> Json:
         return {"name": self._port_name(port), "number": port.number, "protocol": _spelled(port)}
 
-    def _port_name(self, port: Port) -> str:
+    def _port_name(self, port: ProtocolPort) -> str:
         return f"{port.protocol}-{port.number}"
 
 
-class BridgeEntries(Entries):
+class BridgeRenderer(ServiceEntryRenderer):
     """As ServiceComb's Istio bridge wrote them, since its users' routing rules rely on that."""
 
     location = "MESH_INTERNAL"
@@ -153,29 +167,29 @@ class BridgeEntries(Entries):
             and all("instanceId" in found.get("labels", ()) for found in spec.get("endpoints", ()))
         )
 
-    def _port(self, port: Port) -> Json:
+    def _port(self, port: ProtocolPort) -> Json:
         return super()._port(port) | {"targetPort": port.number}
 
-    def _port_name(self, port: Port) -> str:
+    def _port_name(self, port: ProtocolPort) -> str:
         return f"{_spelled(port)}-{port.number}"
 
 
-def _spelled(port: Port) -> str:
+def _spelled(port: ProtocolPort) -> str:
     return _SPELLINGS.get(port.protocol) or port.protocol.upper()
 
 
-def _protocol_ranks(ports: Iterable[Port]) -> list[int]:
+def _protocol_ranks(ports: Iterable[ProtocolPort]) -> list[int]:
     return sorted({PROTOCOLS.index(port.protocol) for port in ports})
 
 
-def _fit_one_entry(routes: Sequence[Route]) -> bool:
+def _fit_one_entry(routes: Sequence[RoutedEndpoint]) -> bool:
     # Their text here is longer than their JSON.
     return len(routes) <= MAX_ENDPOINTS and sum(len(repr(r)) for r in routes) <= _MAX_BYTES
 
 
-def _ports_by_name(stored: Json) -> dict[str, Port]:
+def _ports_by_name(stored: Json) -> dict[str, ProtocolPort]:
     return {
-        port["name"]: Port(port["number"], protocol)
+        port["name"]: ProtocolPort(port["number"], protocol)
         for port in stored.get("spec", {}).get("ports", ())
         if (protocol := port.get("protocol", "").lower()) in PROTOCOLS
     }

@@ -8,10 +8,13 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from adapters.controllers.imports.address_pool import AddressPool
-from adapters.controllers.imports.entries import INHERITED_ANNOTATION, SERVICE_ENTRY
-from adapters.controllers.imports.form import Addresses
-from adapters.controllers.imports.rules import Rules
+from adapters.controllers.imports.config import ImportConfig
+from adapters.controllers.imports.naming.address_pool import AddressPool
+from adapters.controllers.imports.rendering.renderer import Addresses
+from adapters.controllers.imports.rendering.service_entries import (
+    INHERITED_ANNOTATION,
+    SERVICE_ENTRY,
+)
 from adapters.core.conventions import IpAddress, ip_of
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Change
@@ -23,10 +26,10 @@ from adapters.kube.resource import Json, Resource
 CLAIMS = "ServiceEntryAddresses"  # The kind of their informer.
 
 
-class Claim(NamedTuple):
+class AddressClaim(NamedTuple):
     """The addresses of one ServiceEntry, whoever wrote it."""
 
-    seniority: tuple[str, ...]  # When it was created, and its name. The least keeps an address.
+    age_order: tuple[str, ...]  # When it was created, and its name. The least keeps an address.
     owner: str  # The name of the import that it is part of; empty if it is someone else's.
     may_displace: bool  # Other namespaces' tenants must not be able to move our hosts.
     written: tuple[IpAddress, ...]  # In its spec.
@@ -35,22 +38,22 @@ class Claim(NamedTuple):
     was_edited: bool
 
 
-def claims(rules: Rules) -> Resource[Claim]:
-    return Resource(*SERVICE_ENTRY, functools.partial(_claim, rules), alias=CLAIMS, widens=True)
+def claims(config: ImportConfig) -> Resource[AddressClaim]:
+    return Resource(*SERVICE_ENTRY, functools.partial(_claim, config), alias=CLAIMS, widens=True)
 
 
-def _claim(rules: Rules, entry: Json) -> Claim:
+def _claim(config: ImportConfig, entry: Json) -> AddressClaim:
     metadata, status = entry["metadata"], entry.get("status") or {}
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-    is_here, owner = metadata["namespace"] == rules.naming.namespace, ""
-    if is_here and rules.mark.labels().items() <= labels.items():
+    is_here, owner = metadata["namespace"] == config.naming.namespace, ""
+    if is_here and config.mark.labels().items() <= labels.items():
         owner = annotations.get(SOURCE_ANNOTATION, "").rpartition("/")[2]
-    elif is_here and rules.form.takes_over(entry):
+    elif is_here and config.renderer.takes_over(entry):
         owner = metadata["name"]
-    return Claim(
+    return AddressClaim(
         (metadata.get("creationTimestamp") or "", metadata["namespace"], metadata["name"]),
         owner,
-        is_here or labels.get(FLOW_LABEL) == rules.mark.flow,
+        is_here or labels.get(FLOW_LABEL) == config.mark.flow,
         _ips(entry.get("spec", {}).get("addresses") or ()),
         _ips(found.get("value", "") for found in status.get("addresses") or ()),
         _ips(annotations.get(INHERITED_ANNOTATION, "").split(",")),
@@ -74,8 +77,10 @@ class AddressAllocator:
 
     def __init__(self, pool: AddressPool) -> None:
         self._pool = pool
-        self._by_owner: Indexer[str, Claim] = Indexer(lambda claim: [claim.owner])
-        self._by_address: Indexer[IpAddress, Claim] = Indexer(lambda c: c.written + c.allocated)
+        self._by_owner: Indexer[str, AddressClaim] = Indexer(lambda claim: [claim.owner])
+        self._by_address: Indexer[IpAddress, AddressClaim] = Indexer(
+            lambda c: c.written + c.allocated
+        )
         self._given: Indexer[IpAddress, Addresses] = Indexer(lambda given: given.all)  # By name.
 
     def put(self, change: Change) -> set[str]:
@@ -125,7 +130,7 @@ class AddressAllocator:
         """Istio, too, prefers the oldest entry. istiod withdraws an address that a spec has."""
         claimants = self._by_address.group(address).values()
         holders = [claim for claim in claimants if claim.may_displace and address in claim.written]
-        return bool(holders) and min(holders, key=lambda claim: claim.seniority).owner != name
+        return bool(holders) and min(holders, key=lambda claim: claim.age_order).owner != name
 
     def _free(self, name: str, version: int) -> Iterator[IpAddress]:
         for address in self._pool.candidates(name, version):

@@ -3,21 +3,25 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from adapters.controllers.imports.claims import NameClaims
-from adapters.controllers.imports.names import Naming, ServiceKey
-from adapters.controllers.imports.offer import Endpoint, Offer, Socket
+from adapters.controllers.imports.discovery.model import (
+    DiscoveredEndpoint,
+    DiscoveredService,
+    Socket,
+)
+from adapters.controllers.imports.naming.name_claims import NameClaims
+from adapters.controllers.imports.naming.names import Naming, ServiceKey
 from adapters.core.deletion_guard import Absence, DeletionGuard
 from adapters.core.foreign import Hidden
 from adapters.core.informer import Informer
 from adapters.core.model import Problem, Severity
 
-Guard = DeletionGuard[tuple[ServiceKey, Endpoint]]
+Guard = DeletionGuard[tuple[ServiceKey, DiscoveredEndpoint]]
 
 _MIN_REVIEW_DELAY = 1.0
 _UNANNOUNCED = (Absence.UNEXPLAINED, Absence.AFTER_OUTAGE)
 
 
-class Ledger:
+class RegistryCache:
     """Until the registry has listed, the stored objects speak for it. Its first listing is then
     compared with them like any listing with the one before.
 
@@ -39,37 +43,43 @@ class Ledger:
         self._guard = guard
         self._owns = owns
         self._is_stored = is_stored
-        self._listed: dict[ServiceKey, Offer] = {}
-        self._before: dict[ServiceKey, Offer | None] = {}  # Of those changed since `settle`.
-        self._held: dict[ServiceKey, Offer] = {}  # The endpoints that the guard has yet to let go.
-        self._outages = self._settled_outages = 0
+        self._listed: dict[ServiceKey, DiscoveredService] = {}
+        self._before: dict[
+            ServiceKey, DiscoveredService | None
+        ] = {}  # Of those changed since `reconcile`.
+        self._held: dict[
+            ServiceKey, DiscoveredService
+        ] = {}  # The endpoints that the guard has yet to let go.
+        self._outages = self._reconciled_outages = 0
         self._deregistered: Mapping[ServiceKey, Set[Socket]] = {}
         self._hidden = Hidden()
-        self._unseen: set[tuple[ServiceKey, Endpoint]] = set()  # Held, and perhaps only hidden.
+        self._unseen: set[tuple[ServiceKey, DiscoveredEndpoint]] = (
+            set()
+        )  # Held, and perhaps only hidden.
         self._claims = NameClaims(registry, naming)
 
-    def remember(self, name: str, offer: Offer | None) -> None:
+    def restore(self, name: str, service: DiscoveredService | None) -> None:
         """Take what the stored objects of that name hold from this registry."""
         if self.is_current:
             return
         if (previous := self._claims.holders.get(name)) is not None:
             self._before.pop(previous, None)
             self._claims.release(previous)
-        if offer is not None:
-            self._before[offer.key] = offer
-            self._claims.put(offer.key, name)
+        if service is not None:
+            self._before[service.key] = service
+            self._claims.put(service.key, name)
 
-    def put(self, key: ServiceKey, offer: Offer | None) -> None:
+    def put(self, key: ServiceKey, service: DiscoveredService | None) -> None:
         self._touch(key)
-        if offer is None:
+        if service is None:
             self._listed.pop(key, None)
         else:
-            self._listed[key] = offer
+            self._listed[key] = service
 
     def explain(
         self, outages: int, deregistered: Mapping[ServiceKey, Set[Socket]], hidden: Hidden
     ) -> list[str]:
-        """Take the evidence that came with a listing. Returns the names that it may affect."""
+        """Take the metadata that came with a listing. Returns the names that it may affect."""
         self._outages, self._deregistered, self._hidden = outages, deregistered, hidden
         for key in self._held:
             self._touch(key)
@@ -81,13 +91,13 @@ class Ledger:
         if key is not None and self.is_current and not self._is_imported(key):
             self._touch(key)
 
-    def written(self, name: str, stored: Offer | None) -> None:
+    def written(self, name: str, stored: DiscoveredService | None) -> None:
         """A standby must not bring back what its leader, who saw it go, has removed."""
         key = self._claims.holders.get(name)
         if key is not None and key in self._held and self._unseen:
             sockets = _sockets(stored) if stored else set()
             unseen = (e for e in self._held[key].endpoints if (key, e) in self._unseen)
-            self._let_go(key, {endpoint for endpoint in unseen if not endpoint.is_among(sockets)})
+            self._release(key, {endpoint for endpoint in unseen if not endpoint.is_among(sockets)})
             self._touch(key)
 
     def listed(self, informer: Informer[Any]) -> None:
@@ -97,13 +107,13 @@ class Ledger:
     def is_failing(self) -> bool:
         return self._informer is not None and self._informer.error is not None
 
-    def unlisted(self, stored: Offer | None) -> Offer | None:
+    def unlisted(self, stored: DiscoveredService | None) -> DiscoveredService | None:
         return stored and stored.missing_from(self._listed.get(stored.key))
 
     def names(self) -> Iterable[str]:
         return self._claims.holders.keys()
 
-    def settle(self, now: float) -> None:
+    def reconcile(self, now: float) -> None:
         """Judge the changes since the last call as one: only together do they show their size."""
         if self._informer is None:
             return
@@ -113,42 +123,42 @@ class Ledger:
         self._drop_new_aliases(before)
         losses = {
             key: lost
-            for key, offer in before.items()
-            if offer and (lost := offer.missing_from(self._listed.get(key)))
+            for key, service in before.items()
+            if service and (lost := service.missing_from(self._listed.get(key)))
         }
         total = self._count_endpoints(before) if losses else 0
-        after_outage = self._outages != self._settled_outages
-        self._settled_outages = self._outages
+        after_outage = self._outages != self._reconciled_outages
+        self._reconciled_outages = self._outages
         for key in self._held.keys() & before.keys():
             self._review_held(key, now, after_outage=after_outage)
         self._report(losses, before, total, now, after_outage=after_outage)
         self.is_current = True
 
-        allowed: dict[ServiceKey, set[Endpoint]] = {}
+        allowed: dict[ServiceKey, set[DiscoveredEndpoint]] = {}
         for key, endpoint in self._guard.review(now, total, is_current=self._confirms):
             allowed.setdefault(key, set()).add(endpoint)
         for key, endpoints in allowed.items():
-            self._let_go(key, endpoints)
+            self._release(key, endpoints)
         for key in losses.keys() & self._held.keys():
             # Every shard counts the whole registry, but holds only its own names.
             if not self._owns(self._claims.names[key]):
-                self._let_go(key, set(self._held[key].endpoints))
+                self._release(key, set(self._held[key].endpoints))
         self._rename({*before, *allowed})
 
     def holder(self, name: str) -> ServiceKey | None:
         return self._claims.holders.get(name)
 
-    def known(self, key: ServiceKey) -> Offer:
+    def known(self, key: ServiceKey) -> DiscoveredService:
         """Every endpoint of that service that is in place."""
-        offer = self._current(key) or Offer(self.registry, key)
+        service = self._current(key) or DiscoveredService(self.registry, key)
         held = self._held[key].endpoints if key in self._held else ()
-        return offer._replace(endpoints=offer.endpoints + held)
+        return service._replace(endpoints=service.endpoints + held)
 
-    def offers(self, name: str) -> list[Offer]:
+    def services(self, name: str) -> list[DiscoveredService]:
         key = self._claims.holders.get(name)
         if key is None:
             return []
-        return [offer for offer in (self._current(key), self._held.get(key)) if offer]
+        return [service for service in (self._current(key), self._held.get(key)) if service]
 
     def requeue_at(self, name: str, now: float) -> float | None:
         """When a hold on that name may next run out."""
@@ -163,13 +173,13 @@ class Ledger:
     def problems(self, name: str) -> Iterator[Problem]:
         if (key := self._claims.holders.get(name)) is None:
             return
-        service = f"{key} in {self.registry}"
+        subject = f"{key} in {self.registry}"
         yield from self._claims.problems(key)
         held = self._held[key].endpoints if key in self._held else ()
         if unseen := sum(self._may_be_hidden((key, endpoint)) for endpoint in held):
             yield Problem(
                 "RemovalHeld",
-                f"{unseen} stored instance(s) of {service} are not listed, and stay for as long "
+                f"{unseen} stored instance(s) of {subject} are not listed, and stay for as long "
                 "as an ACL may be hiding them",
                 "let the token read every service and node; if they are gone, send the daemon "
                 "SIGUSR2",
@@ -177,13 +187,13 @@ class Ledger:
         elif held:
             yield Problem(
                 "RemovalHeld",
-                f"{len(held)} instance(s) of {service} are no longer listed, and stay "
+                f"{len(held)} instance(s) of {subject} are no longer listed, and stay "
                 "for --removal-hold in case they register again",
                 "if they are gone, send the daemon SIGUSR2",
                 Severity.NOTE,
             )
 
-    def _current(self, key: ServiceKey) -> Offer | None:
+    def _current(self, key: ServiceKey) -> DiscoveredService | None:
         return self._listed.get(key) if self.is_current else self._before.get(key)
 
     def _touch(self, key: ServiceKey) -> None:
@@ -191,11 +201,11 @@ class Ledger:
 
     # Missing endpoints.
 
-    def _confirms(self, missing: tuple[ServiceKey, Endpoint]) -> bool:
+    def _confirms(self, missing: tuple[ServiceKey, DiscoveredEndpoint]) -> bool:
         """Only a registry that still says so, and hides nothing, can confirm a removal."""
         return not (self.is_failing or self._may_be_hidden(missing))
 
-    def _may_be_hidden(self, missing: tuple[ServiceKey, Endpoint]) -> bool:
+    def _may_be_hidden(self, missing: tuple[ServiceKey, DiscoveredEndpoint]) -> bool:
         return missing in self._unseen and self._hides(missing[0])
 
     def _hides(self, key: ServiceKey) -> bool:
@@ -203,10 +213,10 @@ class Ledger:
             return self._hidden.services
         return listed.is_partial or self._hidden.instances
 
-    def _count_endpoints(self, before: Mapping[ServiceKey, Offer | None]) -> int:
+    def _count_endpoints(self, before: Mapping[ServiceKey, DiscoveredService | None]) -> int:
         """Those in place before this listing: newcomers must not make a removal look small."""
-        offers = [*{**self._listed, **before}.values(), *self._held.values()]
-        return sum(len(offer.endpoints) for offer in offers if offer)
+        services = [*{**self._listed, **before}.values(), *self._held.values()]
+        return sum(len(service.endpoints) for service in services if service)
 
     def _review_held(self, key: ServiceKey, now: float, *, after_outage: bool) -> None:
         """Once the registry speaks of an instance again, its word counts."""
@@ -218,19 +228,19 @@ class Ledger:
                 # Its hold ran out while no client could have registered.
                 self._guard.forget((key, endpoint))
                 self._guard.missing((key, endpoint), Absence.AFTER_OUTAGE, now)
-        self._let_go(key, {endpoint for endpoint in endpoints if endpoint.is_among(mentioned)})
+        self._release(key, {endpoint for endpoint in endpoints if endpoint.is_among(mentioned)})
 
     def _report(
         self,
-        losses: Mapping[ServiceKey, Offer],
-        before: Mapping[ServiceKey, Offer | None],
+        losses: Mapping[ServiceKey, DiscoveredService],
+        before: Mapping[ServiceKey, DiscoveredService | None],
         total: int,
         now: float,
         *,
         after_outage: bool,
     ) -> None:
         """Tell the guard why each lost endpoint is missing, and keep those that may not go."""
-        absences: dict[tuple[ServiceKey, Endpoint], Absence] = {}
+        absences: dict[tuple[ServiceKey, DiscoveredEndpoint], Absence] = {}
         for key, lost in losses.items():
             absence = Absence.UNEXPLAINED
             if after_outage:
@@ -256,12 +266,12 @@ class Ledger:
                 for endpoint in lost.endpoints
                 if not self._guard.missing((key, endpoint), absences[key, endpoint], now)
             ):
-                earlier = self._held.get(key) or Offer(self.registry, key)
+                earlier = self._held.get(key) or DiscoveredService(self.registry, key)
                 self._held[key] = earlier._replace(
                     endpoints=earlier.endpoints + kept, ports=earlier.ports | lost.ports
                 )
 
-    def _let_go(self, key: ServiceKey, endpoints: Set[Endpoint]) -> None:
+    def _release(self, key: ServiceKey, endpoints: Set[DiscoveredEndpoint]) -> None:
         for endpoint in endpoints:
             self._guard.forget((key, endpoint))
             self._unseen.discard((key, endpoint))
@@ -271,7 +281,7 @@ class Ledger:
 
     # Names.
 
-    def _drop_new_aliases(self, before: Mapping[ServiceKey, Offer | None]) -> None:
+    def _drop_new_aliases(self, before: Mapping[ServiceKey, DiscoveredService | None]) -> None:
         for key, earlier in before.items():
             is_known = earlier or self._needs_stored_name(key)
             if key in self._listed and self._listed[key].is_alias and not is_known:
@@ -296,11 +306,11 @@ class Ledger:
         return key in self._claims.names and self._is_stored(self._claims.names[key], key)
 
 
-def _sockets(offer: Offer) -> set[Socket]:
-    return {(e.address, port.number) for e in offer.endpoints for port in e.ports}
+def _sockets(service: DiscoveredService) -> set[Socket]:
+    return {(e.address, port.number) for e in service.endpoints for port in e.ports}
 
 
-def _count_new(before: Offer | None, after: Offer | None) -> int:
+def _count_new(before: DiscoveredService | None, after: DiscoveredService | None) -> int:
     """Healthy endpoints at new addresses. A restarted registry gets back only the old ones."""
     if before is None or after is None:
         return 0

@@ -4,41 +4,48 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from adapters.controllers.imports.offer import UNKNOWN, Endpoint, Port, distinct
+from adapters.controllers.imports.discovery.model import (
+    UNKNOWN,
+    DiscoveredEndpoint,
+    ProtocolPort,
+    distinct,
+)
 from adapters.core.conventions import PROTOCOLS
 from adapters.core.model import Problem
 
 # Every endpoint maps every port, so instances on random ports would make an object's size square.
 MAX_PORTS = 32
 
-PortMap = tuple[tuple[Port, int], ...]
+PortMap = tuple[tuple[ProtocolPort, int], ...]
 """For each port of the host that an instance can answer, the instance's own number."""
 
 
-class Route(NamedTuple):
-    endpoint: Endpoint  # With only those of its ports that the map leads to.
+class RoutedEndpoint(NamedTuple):
+    endpoint: DiscoveredEndpoint  # With only those of its ports that the map leads to.
     port_map: PortMap
 
 
 class Routing(NamedTuple):
-    ports: tuple[Port, ...]
-    routes: tuple[Route, ...]
+    ports: tuple[ProtocolPort, ...]
+    routes: tuple[RoutedEndpoint, ...]
     problems: tuple[Problem, ...] = ()
 
 
-def route(endpoints: Sequence[Endpoint], declared: Set[Port], fixed: Set[Port]) -> Routing:
+def route(
+    endpoints: Sequence[DiscoveredEndpoint], declared: Set[ProtocolPort], fixed: Set[ProtocolPort]
+) -> Routing:
     """`declared` ports may have no healthy server; `fixed` ones are wanted on every host."""
     port_sets = {endpoint.ports for endpoint in endpoints}
     known = _known_protocols(set(fixed).union(*port_sets))
 
-    def settled(ports: Iterable[Port]) -> list[Port]:
+    def resolved(ports: Iterable[ProtocolPort]) -> list[ProtocolPort]:
         """One of no stated protocol speaks what others speak on that number, or else TCP."""
-        return sorted({Port(n, protocol or known.get(n, "tcp")) for n, protocol in ports})
+        return sorted({ProtocolPort(n, protocol or known.get(n, "tcp")) for n, protocol in ports})
 
-    own_ports = {ports: settled(ports) for ports in port_sets}
+    own_ports = {ports: resolved(ports) for ports in port_sets}
     sockets = {(e.registry, e.address, port) for e in endpoints for port in own_ports[e.ports]}
     servers = Counter(port for _, _, port in sockets)
-    candidates = {*servers, *settled(declared)}
+    candidates = {*servers, *resolved(declared)}
     protocols = {port.protocol for port in servers or candidates}
     ranked = sorted(
         (port for port in candidates | fixed if port.protocol in protocols),
@@ -52,14 +59,14 @@ def route(endpoints: Sequence[Endpoint], declared: Set[Port], fixed: Set[Port]) 
     reached = {key: _reached(port_map) for key, port_map in maps.items()}
     maps = {reached[key]: port_map for key, port_map in maps.items()}
     dialled = distinct(e._replace(ports=reached[e.ports]) for e in endpoints if reached[e.ports])
-    routes = tuple(Route(endpoint, maps[endpoint.ports]) for endpoint in dialled)
+    routes = tuple(RoutedEndpoint(endpoint, maps[endpoint.ports]) for endpoint in dialled)
 
     spoken = {port.protocol for port in ports}
     cut_off = [port for port in ranked if port.protocol not in spoken and servers[port]]
     return Routing(ports, routes, tuple(_problems(cut_off, by_number, len(usable))))
 
 
-def _known_protocols(ports: Set[Port]) -> dict[int, str]:
+def _known_protocols(ports: Set[ProtocolPort]) -> dict[int, str]:
     stated = sorted(
         (port for port in ports if port.protocol not in (UNKNOWN, "udp")),
         key=lambda port: _rank(port.protocol),
@@ -72,13 +79,13 @@ def _rank(protocol: str) -> int:
     return PROTOCOLS.index(protocol)
 
 
-def _most_used(ranked: Sequence[Port]) -> list[Port]:
+def _most_used(ranked: Sequence[ProtocolPort]) -> list[ProtocolPort]:
     """Each protocol keeps a port, so that the limit cuts off no instance."""
     best = {port.protocol: port for port in reversed(ranked)}
     return sorted(ranked, key=lambda port: best[port.protocol] != port)[:MAX_PORTS]
 
 
-def _port_map(ports: Iterable[Port], own: Sequence[Port]) -> PortMap:
+def _port_map(ports: Iterable[ProtocolPort], own: Sequence[ProtocolPort]) -> PortMap:
     lowest = {port.protocol: port.number for port in reversed(own)}
     return tuple(
         (port, port.number if port in own else lowest[port.protocol])
@@ -87,12 +94,12 @@ def _port_map(ports: Iterable[Port], own: Sequence[Port]) -> PortMap:
     )
 
 
-def _reached(port_map: PortMap) -> tuple[Port, ...]:
-    return tuple(sorted({Port(number, port.protocol) for port, number in port_map}))
+def _reached(port_map: PortMap) -> tuple[ProtocolPort, ...]:
+    return tuple(sorted({ProtocolPort(number, port.protocol) for port, number in port_map}))
 
 
 def _problems(
-    cut_off: Sequence[Port], by_number: Mapping[int, Port], usable: int
+    cut_off: Sequence[ProtocolPort], by_number: Mapping[int, ProtocolPort], usable: int
 ) -> Iterable[Problem]:
     if cut_off:
         number, protocol = cut_off[0]

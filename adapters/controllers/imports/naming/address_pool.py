@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 from urllib.parse import urlsplit
 
-from adapters.controllers.imports.names import digest
+from adapters.controllers.imports.naming.names import digest
 from adapters.core.conventions import IpAddress
 from adapters.core.model import OwnerMark
 from adapters.core.scope import Shard

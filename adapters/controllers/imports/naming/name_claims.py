@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from adapters.controllers.imports.names import Naming, ServiceKey
+from adapters.controllers.imports.naming.names import Naming, ServiceKey
 from adapters.core.model import Problem
 
 

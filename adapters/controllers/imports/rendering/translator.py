@@ -4,21 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from adapters.controllers.imports import translation
-from adapters.controllers.imports.addresses import AddressAllocator
-from adapters.controllers.imports.form import Addresses, ip_families
-from adapters.controllers.imports.names import ServiceKey
-from adapters.controllers.imports.offer import Offer
-from adapters.controllers.imports.rules import Rules
-from adapters.controllers.imports.stored import StoredHosts
-from adapters.controllers.imports.target import Objects
+from adapters.controllers.imports.config import ImportConfig
+from adapters.controllers.imports.discovery.model import DiscoveredService
+from adapters.controllers.imports.merging.stored import StoredHosts
+from adapters.controllers.imports.naming.addresses import AddressAllocator
+from adapters.controllers.imports.naming.names import ServiceKey
+from adapters.controllers.imports.rendering import translation
+from adapters.controllers.imports.rendering.renderer import Addresses, ip_families
+from adapters.controllers.imports.writing.target import Objects
 from adapters.core.model import Desired
 
 _FULL_RANGE_RETRY = 30.0
 
 
 class _Translated(NamedTuple):
-    offers: Sequence[Offer]
+    services: Sequence[DiscoveredService]
     addresses: Addresses
     families: list[str]  # Those of its stored Service.
     answer: Desired
@@ -27,18 +27,20 @@ class _Translated(NamedTuple):
 class Translator:
     """`translation`, with a cache and with the addresses that only this process may know yet."""
 
-    def __init__(self, rules: Rules, stored: StoredHosts, allocator: AddressAllocator) -> None:
-        self._rules = rules
+    def __init__(
+        self, config: ImportConfig, stored: StoredHosts, allocator: AddressAllocator
+    ) -> None:
+        self._config = config
         self._stored = stored
         self._allocator = allocator
         self._cache: dict[str, _Translated] = {}
 
-    def offered(self, name: str, offers: Sequence[Offer], now: float) -> Desired:
+    def discovered(self, name: str, services: Sequence[DiscoveredService], now: float) -> Desired:
         def translate(addresses: Addresses) -> Desired:
-            inputs = offers, addresses, self._families(name)
+            inputs = services, addresses, self._families(name)
             if name not in self._cache or self._cache[name][:3] != inputs:
                 stored = self._stored.manifests(name)
-                answer = translation.offered(self._rules, name, offers, stored, addresses)
+                answer = translation.discovered(self._config, name, services, stored, addresses)
                 self._cache[name] = _Translated(*inputs, answer)
             return self._cache[name].answer
 
@@ -49,7 +51,7 @@ class Translator:
     ) -> Desired:
         def translate(addresses: Addresses) -> Desired:
             stored = self._stored.manifests(name)
-            return translation.retained(self._rules, name, origins, since, stored, addresses)
+            return translation.retained(self._config, name, origins, since, stored, addresses)
 
         self._cache.pop(name, None)
         return self._addressed(name, translate, now)

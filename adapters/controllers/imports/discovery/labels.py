@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Mapping
 
-from adapters.controllers.imports.names import is_host_name
+from adapters.controllers.imports.naming.names import is_host_name
 from adapters.core.credential_keys import is_likely_credential
 from adapters.core.foreign import ForeignInstance
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from adapters.controllers.imports.form import Form
-from adapters.controllers.imports.names import digest
-from adapters.controllers.imports.offer import Socket
+from adapters.controllers.imports.discovery.model import Socket
+from adapters.controllers.imports.naming.names import digest
+from adapters.controllers.imports.rendering.renderer import Renderer
 from adapters.core.errors import Rejected, Unavailable
 from adapters.core.model import Record
 from adapters.kube import fields
@@ -22,41 +22,41 @@ class HostUpdate:
     def __init__(
         self,
         objects: AppliedObjects,
-        form: Form,
+        renderer: Renderer,
         stored: Mapping[str, Record[Json]],
         wanted: Sequence[Record[Json]],
     ) -> None:
         """The main object is the first that is `wanted`."""
         self._objects = objects
-        self._form = form
+        self._renderer = renderer
         self._stored = dict(stored)
         self._main = wanted[0]
         self._wanted = {one.id: one for one in wanted}
-        self._holds = {id: form.sockets(one.content) for id, one in stored.items()}
-        self._will_hold = {one.id: form.sockets(one.content) for one in wanted}
+        self._holds = {id: renderer.sockets(one.content) for id, one in stored.items()}
+        self._will_hold = {one.id: renderer.sockets(one.content) for one in wanted}
         self._live = set[Socket]().union(*self._will_hold.values())
         self._rejections: list[Rejected] = []
         self._last_tried = ""
 
     def run(self) -> None:
         try:
-            self._clear_the_way()
+            self._delete_if_immutable()
             if self._main.id in self._stored or self._create_main():
                 self._write_in_safe_order()
         except Unavailable:  # A webhook may fail for one object. A second failure ends the attempt.
             for id in sorted(self._stored, key=self._last_tried.__eq__):
-                self._make_do(id)
+                self._patch_in_place(id)
             raise
         if self._rejections:
             for id in list(self._stored):
-                self._make_do(id)
+                self._patch_in_place(id)
             raise self._rejections[0]
 
-    def _clear_the_way(self) -> None:
+    def _delete_if_immutable(self) -> None:
         """Delete a main object that must be made anew, once a refusal confirms what we saw."""
         stored = self._stored.get(self._main.id)
-        is_in_the_way = stored and self._form.must_recreate(stored.content, self._main.content)
-        if is_in_the_way and not self._write(self._main):
+        must_recreate = stored and self._renderer.must_recreate(stored.content, self._main.content)
+        if must_recreate and not self._write(self._main):
             self._rejections.clear()
             self._delete(self._main.id)
 
@@ -92,7 +92,7 @@ class HostUpdate:
     def _copy(self, id: str) -> Record[Json]:
         """A stored object's live endpoints, under a name of their own."""
         found = self._stored[id].content
-        endpoints, name = self._form.among(found, self._live), found["metadata"]["name"]
+        endpoints, name = self._renderer.among(found, self._live), found["metadata"]["name"]
         name = f"{name[:200].rstrip('.-')}-{digest(name, endpoints)}"
         return self._rewritten(found | {"metadata": found["metadata"] | {"name": name}}, endpoints)
 
@@ -109,29 +109,31 @@ class HostUpdate:
         given_up = (self._holds.get(id, set()) & self._live) - self._will_hold.get(id, set())
         return bool(given_up.difference(*(held for at, held in self._holds.items() if at != id)))
 
-    def _make_do(self, id: str) -> None:
-        form, found = self._form, self._stored[id].content
-        kept = form.among(found, self._live)
-        homeless = self._live.difference(*self._holds.values())
-        taken_in = [
+    def _patch_in_place(self, id: str) -> None:
+        renderer, found = self._renderer, self._stored[id].content
+        kept = renderer.among(found, self._live)
+        unplaced = self._live.difference(*self._holds.values())
+        added = [
             endpoint
             for wanted in self._wanted.values()
-            if form.written(wanted.content) and self._has_shape_of(wanted.content, found)
-            for endpoint in form.among(wanted.content, homeless)
-        ][: max(0, form.capacity - len(kept))]
+            if renderer.written(wanted.content) and self._has_shape_of(wanted.content, found)
+            for endpoint in renderer.among(wanted.content, unplaced)
+        ][: max(0, renderer.capacity - len(kept))]
         # The refusal may have been of one of the newcomers, or of the size.
-        for endpoints in [kept + taken_in, kept] if taken_in else [kept]:
-            if endpoints == form.written(found) or self._write(self._rewritten(found, endpoints)):
+        for endpoints in [kept + added, kept] if added else [kept]:
+            if endpoints == renderer.written(found) or self._write(
+                self._rewritten(found, endpoints)
+            ):
                 return
 
     def _rewritten(self, found: Json, endpoints: list[Json]) -> Record[Json]:
-        content = self._form.rewritten(found, endpoints)
+        content = self._renderer.rewritten(found, endpoints)
         return object_record(self._objects.mark, self._main.source, content)
 
     def _has_shape_of(self, wanted: Json, stored: Json) -> bool:
         """Whether an endpoint means the same in both."""
         labels = {"metadata": {"labels": wanted["metadata"]["labels"]}}
-        shells = self._form.rewritten(wanted, []) | labels, self._form.rewritten(stored, [])
+        shells = self._renderer.rewritten(wanted, []) | labels, self._renderer.rewritten(stored, [])
         return fields.is_within(*shells)
 
     def _write(self, record: Record[Json]) -> bool:
@@ -141,7 +143,10 @@ class HostUpdate:
         except Rejected as rejection:
             self._rejections.append(rejection)
             return False
-        self._stored[record.id], self._holds[record.id] = record, self._form.sockets(record.content)
+        self._stored[record.id], self._holds[record.id] = (
+            record,
+            self._renderer.sockets(record.content),
+        )
         return True
 
     def _delete(self, id: str) -> None:

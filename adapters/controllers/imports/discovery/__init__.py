@@ -1,0 +1,1 @@
+"""Step 1: reads each registry, and converts its listing into `DiscoveredService`s."""

@@ -1,0 +1,1 @@
+"""Step 2: merges the listings with the stored objects, and decides what stays though unlisted."""

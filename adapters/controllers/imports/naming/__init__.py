@@ -1,0 +1,1 @@
+"""Step 3: gives each service its object name, its host and its addresses."""

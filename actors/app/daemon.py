@@ -13,6 +13,7 @@ import tenacity
 
 from actors import VERSION
 from actors.app.flows import assembly
+from actors.app.flows.catalog import flow_builders
 from actors.app.flows.namespaces import missing_namespaces
 from actors.app.owner import OwnerSearch
 from actors.app.settings import OutputSettings, Settings
@@ -45,7 +46,8 @@ class Daemon:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._fence = WriteFence()
-        self._kube = assembly.connect(settings, self._fence)
+        self._builders = flow_builders(settings, self._fence)
+        self._kube = assembly.connect(self._builders, settings, self._fence)
         self._log_writer = _log_writer(settings[OutputSettings])
         self._keeps = settings[TimingSettings].on_exit == "keep"
         self._stop_requests: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -100,7 +102,9 @@ class Daemon:
             self._tree.tell(message)
 
     def _start_tree(self, owner: str) -> Tree:
-        tree = Tree(self._settings, self._fence, self._kube, self._log_writer, owner)
+        tree = Tree(
+            self._builders, self._settings, self._fence, self._kube, self._log_writer, owner
+        )
         tree.start()
         self._tree = tree
         return tree
@@ -111,6 +115,7 @@ class Daemon:
         if tree and tree.owner != owner:
             log.warning("owner changed", extra={"owner": owner, "previous": tree.owner})
             self._stop_tree(tree, Shutdown(deregister=False))
+            self._builders = flow_builders(self._settings, self._fence)  # It closed the clients.
             tree = None
         (tree or self._start_tree(owner)).connect()
         threading.Thread(target=self._check_namespaces, name="namespaces", daemon=True).start()

@@ -4,21 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from actors.app.flows.consul_access import ConsulSettings
-from actors.app.flows.eureka import EurekaSettings
-from actors.app.flows.imports import ImportSettings
-from actors.app.flows.servicecomb import ServiceCombSettings
 from actors.app.settings import Settings
 from actors.context import Flow
 from adapters.controllers.imports.discovery.informer import RegistryInformer
 from adapters.core.errors import Unavailable
 from adapters.core.informer import Informer
-from adapters.core.model import OwnerMark
 from adapters.core.reach import Ping
 from adapters.core.write_fence import WriteFence
-from adapters.registries.servicecomb.registry import ServiceCombRegistry
-
-_NOBODY = OwnerMark("", "", "")  # A ping reads no record.
 
 
 def pings_for(settings: Settings, flows: Sequence[Flow]) -> dict[str, Ping]:
@@ -51,16 +43,8 @@ def _check_both(informer: Informer[Any], ping: Ping) -> None:
 
 
 def _imported_registries(settings: Settings) -> Iterator[tuple[str, Ping]]:
-    imports, fence = settings[ImportSettings], WriteFence(read_only=True)
-    if url := imports.from_eureka:
-        yield "eureka", settings[EurekaSettings].client(url, "--from-eureka", fence).ping
-    if url := imports.from_consul:
-        consul = settings[ConsulSettings].client(url, "--from-consul", fence)
-
-        def ping_consul() -> None:
-            consul.get("/status/leader")  # The catalog's ping needs rights that a reader lacks.
-
-        yield "consul", ping_consul
-    if url := imports.from_servicecomb:
-        center = settings[ServiceCombSettings].client(url, "--from-servicecomb", fence)
-        yield "servicecomb", ServiceCombRegistry(center, _NOBODY).ping
+    fence = WriteFence(read_only=True)
+    for registry in settings.registries:
+        if url := registry.import_url:
+            client = registry.client(url, str(registry.import_flag()), fence)
+            yield registry.name, partial(registry.ping, client)

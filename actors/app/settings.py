@@ -11,6 +11,7 @@ from actors.telemetry.listen_address import ListenAddress
 from adapters.core.errors import BadSetting
 from adapters.core.options import DURATION, Parsed, Section, option, switch
 from adapters.core.scope import Scope, Shard
+from adapters.registries.descriptor import RegistryDescriptor, all_registries
 
 SectionT = TypeVar("SectionT", bound=Section)
 
@@ -149,8 +150,10 @@ class Settings:
     def replacing(self, section: Section) -> "Settings":
         return Settings([*self._sections.values(), section])
 
-    def of_type(self, base: type[SectionT]) -> list[SectionT]:
-        return [section for section in self._sections.values() if isinstance(section, base)]
+    @property
+    def registries(self) -> list[RegistryDescriptor[Any]]:
+        """The options of every registry, whether or not a flow uses it."""
+        return [self[registry] for registry in all_registries()]
 
     @property
     def lease_name(self) -> str:

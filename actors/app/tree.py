@@ -3,11 +3,13 @@
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from actors import VERSION
 from actors.app.election import Election
 from actors.app.flows import assembly
+from actors.app.flows.wiring import FlowBuilder
 from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings, Settings
 from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import CircuitBreaker
@@ -42,6 +44,7 @@ class Tree:
 
     def __init__(
         self,
+        builders: Sequence[FlowBuilder],
         settings: Settings,
         fence: WriteFence,
         kube: KubeClient,
@@ -57,7 +60,7 @@ class Tree:
         self._dispatching = threading.Thread(
             target=self._system.dispatcher.run, name="dispatcher", daemon=True
         )
-        self._flows = assembly.cluster_flows(settings, fence, kube, owner)
+        self._flows = assembly.cluster_flows(builders, settings, fence, kube, owner)
         self._queues: list[CallQueue] = []
         self._workers: list[Workers] = []
         self.contexts = [self._context_for(flow) for flow in self._flows]

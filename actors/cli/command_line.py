@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from adapters.core.errors import BadSetting
+from adapters.registries.descriptor import all_registries
 
 
 class CommandLine(NamedTuple):
@@ -17,6 +18,8 @@ def repeated(option: str, setting: str, cause: str = "is given twice") -> BadSet
     fix = "keep one"
     if setting.startswith(("to_", "from_")) or setting == "consul_agent":
         fix = "for two registries, run one svcmirror for each, with its own --installation"
-        if setting.endswith("eureka"):
-            fix += f". The peers of one Eureka go in one list: --{setting.replace('_', '-')} A,B"
+        flag = f"--{setting.replace('_', '-')}"
+        for registry in all_registries():
+            if registry.takes_peers and flag in (registry.export_flag(), registry.import_flag()):
+                fix += f". The peers of one {registry.title} go in one list: {flag} A,B"
     return BadSetting(f"{option} {cause}, but takes one value: {fix}")

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import tenacity
 
 from actors.app.flows import assembly
-from actors.app.flows.eureka import EurekaSettings
+from actors.app.flows.catalog import flow_builders
 from actors.app.flows.names import holder_memories
+from actors.app.flows.wiring import FlowBuilder
 from actors.app.settings import ReplicaSettings, Settings
 from actors.cli.output import say
 from actors.context import Flow
@@ -29,11 +30,12 @@ from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.election.lease import recall_from
 from adapters.kube.resource import Watches
+from adapters.registries.descriptor import exporting_registries
 
 _RETRY_FOR = 3.0
 _WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.
 _POLL = 0.05
-_NEVER_CONTACTED = "http://eureka.invalid/eureka"
+_NEVER_CONTACTED = "http://registry.invalid"
 
 
 class Session(NamedTuple):
@@ -50,15 +52,19 @@ class DryRun(NamedTuple):
 
 @contextlib.contextmanager
 def session(
-    settings: Settings, fence: WriteFence, manifests: Watches | None = None
+    builders: Sequence[FlowBuilder],
+    settings: Settings,
+    fence: WriteFence,
+    manifests: Watches | None = None,
 ) -> Iterator[Session]:
     """`manifests` stand for the cluster."""
     logging.disable()  # Whatever matters is part of the command's own answer.
     if manifests is not None:
-        kube, flows = None, assembly.offline_flows(settings, fence, manifests)
+        kube, flows = None, assembly.offline_flows(builders, settings, fence, manifests)
     else:
-        kube = assembly.connect(settings, fence)
-        flows = assembly.cluster_flows(settings, fence, kube, assembly.find_owner(settings, kube))
+        kube = assembly.connect(builders, settings, fence)
+        owner = assembly.find_owner(settings, kube)
+        flows = assembly.cluster_flows(builders, settings, fence, kube, owner)
     try:
         if kube and settings[ReplicaSettings].leader_elect:
             _recall_holders(settings, kube, flows)
@@ -79,11 +85,11 @@ def _recall_holders(settings: Settings, kube: KubeClient, flows: Sequence[Flow])
         )
 
 
-def with_some_flow(settings: Settings, fence: WriteFence) -> Settings:
-    """If no flow is named, Eureka's rules stand for those of any registry."""
-    if assembly.offline_flows(settings, fence):
-        return settings
-    return settings.replacing(EurekaSettings(to_eureka=_NEVER_CONTACTED))
+def example_export(settings: Settings, fence: WriteFence) -> list[FlowBuilder]:
+    """For a command line that names no flow: an export to the first registry, never contacted."""
+    registry = exporting_registries()[0]
+    example = registry(**{f"to_{registry.name}": _NEVER_CONTACTED})
+    return flow_builders(settings.replacing(example), fence)
 
 
 def read_target(flow: Flow) -> Records:

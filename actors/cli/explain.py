@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+from actors.app.flows.catalog import flow_builders
 from actors.app.settings import Settings
-from actors.cli.dry_run import DryRun, Session, dry_run, session, with_some_flow
+from actors.cli.dry_run import DryRun, Session, dry_run, example_export, session
 from actors.cli.output import say
 from actors.cli.sectioned import SectionedCommand
 from actors.context import Flow
@@ -34,11 +35,11 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
     Give it the daemon's options: they decide the answer.
     """
     fence = WriteFence(read_only=True)
-    completed = with_some_flow(settings, fence)
-    with session(completed, fence) as opened:
+    named = flow_builders(settings, fence)
+    with session(named or example_export(settings, fence), settings, fence) as opened:
         for flow in opened.flows:
             refs = [ObjectRef(kind, *name) for kind in flow.source.kinds]
-            found, compared = _dry_run(flow, refs, compares=completed is settings)
+            found, compared = _dry_run(flow, refs, compares=bool(named))
             known = [ref for ref in refs if found.desired[ref].present]
             for ref in known or refs[:1]:
                 _explain(flow, ref, found, opened, compared=compared)

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
+from actors.app.flows.catalog import flow_builders
 from actors.app.flows.namespaces import missing_namespaces
 from actors.app.settings import ClusterSettings, Settings
-from actors.cli.dry_run import DryRun, dry_run, session, with_some_flow
+from actors.cli.dry_run import DryRun, dry_run, example_export, session
 from actors.cli.output import say, say_json
 from actors.cli.sectioned import SectionedCommand
 from actors.context import Flow
@@ -37,12 +38,13 @@ _SIGNS = {"add": "+", "change": "~", "remove": "-", "hold": "?"}
 def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) -> int:
     """Show what would be added, changed and removed; write nothing."""
     fence = WriteFence(read_only=True)
+    builders = flow_builders(settings, fence)
     manifests, doubts = None, []
     if files:
-        settings = with_some_flow(settings, fence)
+        builders = builders or example_export(settings, fence)
         manifests = ManifestWatches(files, *settings[ClusterSettings].namespace[:1])
         doubts = manifests.warnings
-    with session(settings, fence, manifests) as (flows, kube):
+    with session(builders, settings, fence, manifests) as (flows, kube):
         if kube:
             doubts = [str(each) for each in missing_namespaces(settings, kube)]
         for doubt in doubts:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import click
 
-from actors.app.flows.assembly import offline_flows
+from actors.app.flows.catalog import flow_builders
+from actors.app.flows.wiring import FlowBuilder
 from actors.app.settings import ClusterSettings, Settings
 from actors.cli.dry_run import read_target, session
 from actors.cli.output import say
@@ -41,8 +42,9 @@ def purge(settings: Settings, yes: bool) -> int:
     """
     fence = WriteFence()
     fence.close()  # An open target may tidy up by itself, and nothing may go before the answer.
-    no_cluster = None if _needs_cluster(settings, fence) else ManifestWatches(())
-    with session(settings, fence, no_cluster) as (flows, _):
+    builders = flow_builders(settings, fence)
+    no_cluster = None if _needs_cluster(builders, settings) else ManifestWatches(())
+    with session(builders, settings, fence, no_cluster) as (flows, _):
         removals = [removal for flow in flows for removal in _removals(flow)]
         for title, items, _ in removals:
             say(f"{title}: {len(items)} to remove")
@@ -85,10 +87,10 @@ def _remove_temporary(temporary: TemporaryObjects, paths: Sequence[str]) -> list
     return [f"! {path} is still there" for path in paths if not temporary.remove(path)]
 
 
-def _needs_cluster(settings: Settings, fence: WriteFence) -> bool:
+def _needs_cluster(builders: Sequence[FlowBuilder], settings: Settings) -> bool:
     """A registry must be cleaned even after its cluster is gone."""
-    flows = offline_flows(settings, fence)
-    return not (flows and settings[ClusterSettings].owner) or any(f.in_cluster for f in flows)
+    has_owner = bool(settings[ClusterSettings].owner)
+    return not (builders and has_owner) or any(builder.in_cluster for builder in builders)
 
 
 def _confirmed(count: int) -> bool:

@@ -1,20 +1,19 @@
 import pytest
 
-from actors.app.flows.eureka import EurekaSettings
-from actors.app.flows.wiring import Wiring
+from actors.app.flows.assembly import offline_flows
+from actors.app.flows.catalog import flow_builders
 from actors.app.settings import Settings
 from actors.reconcile.timing import TimingSettings
 from adapters.core.errors import BadSetting
 from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches
+from adapters.registries.eureka.descriptor import EurekaDescriptor
 
 
-def flows(heartbeat=30, **options):
-    section = EurekaSettings(**{"to_eureka": "http://127.0.0.1/eureka", **options})
+def checked(heartbeat=30, **options):
+    section = EurekaDescriptor(**{"to_eureka": "http://127.0.0.1/eureka", **options})
     settings = Settings([section, TimingSettings(heartbeat_interval=heartbeat)])
-    return section.flows(
-        Wiring(settings, WriteFence(), ManifestWatches([], "default"), None, "owner")
-    )
+    return flow_builders(settings, WriteFence()), settings
 
 
 @pytest.mark.parametrize(
@@ -27,7 +26,7 @@ def flows(heartbeat=30, **options):
     ],
 )
 def test_the_lease_outlasts_missed_heartbeats(instance, options, lease):
-    [flow] = flows(**options)
+    [flow] = offline_flows(*checked(**options), WriteFence(), ManifestWatches([], "default"))
     assert flow.target.shape(instance).content.lease == lease
 
 
@@ -44,11 +43,11 @@ def test_the_lease_outlasts_missed_heartbeats(instance, options, lease):
 )
 def test_a_bad_setting_names_its_option(options, complaint):
     with pytest.raises(BadSetting, match=complaint):
-        flows(**options)
+        checked(**options)
 
 
 def test_a_credentials_file_without_a_user_is_refused_and_not_quoted(tmp_path):
     (tmp_path / "login").write_text("hunter2")
     with pytest.raises(BadSetting, match="must hold user:password") as failure:
-        flows(eureka_credentials_file=str(tmp_path / "login"))
+        checked(eureka_credentials_file=str(tmp_path / "login"))
     assert "hunter2" not in str(failure.value)

@@ -8,11 +8,11 @@ import click
 import pytest
 import trustme
 
-from actors.app.flows.servicecomb import ServiceCombSettings
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, Tls
 from adapters.registries.servicecomb.client import Account
+from adapters.registries.servicecomb.descriptor import ServiceCombDescriptor
 from tests.harness.fakes.servicecomb import FakeServiceComb
 from tests.servicecomb.connecting import client_of
 
@@ -106,8 +106,8 @@ def test_a_private_ca_and_a_client_certificate_are_used(tmp_path):
 
 
 def parsed(*arguments):
-    command = click.Command("svcmirror", params=ServiceCombSettings.options())
-    return ServiceCombSettings(**command.make_context("svcmirror", list(arguments)).params)
+    command = click.Command("svcmirror", params=ServiceCombDescriptor.options())
+    return ServiceCombDescriptor(**command.make_context("svcmirror", list(arguments)).params)
 
 
 @pytest.mark.parametrize(

@@ -1,39 +1,30 @@
-"""From settings to flows, for the daemon and the subcommands alike."""
+"""Builds the flows, for the daemon and the subcommands alike.
+
+The builders of `catalog.flow_builders` come in. Flows go out, to the actor tree or to a dry run.
+"""
 
 from collections.abc import Iterable, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from actors.app.flows.catalog import build_flows
-from actors.app.flows.wiring import Wiring
+from actors.app.flows.catalog import nothing_to_do
+from actors.app.flows.wiring import FlowBuilder, Wiring
 from actors.app.settings import ClusterSettings, Settings
 from actors.context import Flow
 from adapters.core.errors import BadSetting
 from adapters.core.informer import Informer
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
-from adapters.kube.offline.manifests import ManifestWatches
 from adapters.kube.resource import Watches
 from adapters.kube.watcher import ClusterWatches
 
 _UNKNOWN_OWNER = "unknown"
 
 
-def offline_flows(
-    settings: Settings, fence: WriteFence, manifests: Watches | None = None
-) -> list[Flow]:
-    """With manifests, or nothing, in place of a cluster."""
-    owner = settings[ClusterSettings].owner or _UNKNOWN_OWNER
-    return build_flows(Wiring(settings, fence, manifests or ManifestWatches(()), None, owner))
-
-
-def connect(settings: Settings, fence: WriteFence) -> KubeClient:
-    """Checks every setting first, so that a mistake shows even while the cluster is down."""
-    if not offline_flows(settings, fence):
-        raise BadSetting(
-            "nothing to do: name a flow, such as --to-eureka URL, --to-consul URL, "
-            "--from-eureka URL or --transcode-grpc. See --help."
-        )
+def connect(builders: Sequence[FlowBuilder], settings: Settings, fence: WriteFence) -> KubeClient:
+    """The cluster's client. Sends nothing; raises BadSetting, also if there is no flow to build."""
+    if not builders:
+        raise nothing_to_do()
     cluster = settings[ClusterSettings]
     return KubeClient(
         fence, kubeconfig=cluster.kubeconfig, context=cluster.context, server=cluster.kube_server
@@ -54,10 +45,24 @@ def find_owner(settings: Settings, kube: KubeClient) -> str:
 
 
 def cluster_flows(
-    settings: Settings, fence: WriteFence, kube: KubeClient, owner: str
+    builders: Iterable[FlowBuilder],
+    settings: Settings,
+    fence: WriteFence,
+    kube: KubeClient,
+    owner: str,
 ) -> list[Flow]:
     watches = ClusterWatches(kube, settings[ClusterSettings].watch_timeout)
-    return build_flows(Wiring(settings, fence, watches, kube, owner))
+    wiring = Wiring(settings, fence, watches, kube, owner)
+    return [builder.build(wiring) for builder in builders]
+
+
+def offline_flows(
+    builders: Iterable[FlowBuilder], settings: Settings, fence: WriteFence, manifests: Watches
+) -> list[Flow]:
+    """With manifests in place of a cluster."""
+    owner = settings[ClusterSettings].owner or _UNKNOWN_OWNER
+    wiring = Wiring(settings, fence, manifests, None, owner)
+    return [builder.build(wiring) for builder in builders]
 
 
 def eager_informers(flow: Flow) -> list[Informer[Any]]:

@@ -1,26 +1,22 @@
-"""Every section of options, in the order of `--help`. A new flow is one more line here."""
+"""Every section of options, and the checks that involve several of them."""
 
-from actors.app.flows.consul import ConsulFlowSettings
-from actors.app.flows.consul_access import ConsulSettings
-from actors.app.flows.eureka import EurekaSettings
 from actors.app.flows.export import ExportSettings
 from actors.app.flows.imports import ImportSettings
-from actors.app.flows.names import NameSettings, holder_memories
-from actors.app.flows.servicecomb import ServiceCombSettings
+from actors.app.flows.kube2consul import ConsulAgentSettings
+from actors.app.flows.names import NameSettings
 from actors.app.flows.transcoding import TranscodingSettings
-from actors.app.flows.wiring import FlowSection, Wiring
-from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings
-from actors.context import Flow
+from actors.app.flows.wiring import FlowBuilder
+from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings, Settings
 from actors.reconcile.timing import TimingSettings
 from adapters.core.errors import BadSetting
-from adapters.core.interfaces import Registry
 from adapters.core.options import Section
+from adapters.core.write_fence import WriteFence
+from adapters.registries.descriptor import all_registries, exporting_registries
 
+# In the order of `--help`.
 SECTIONS: tuple[type[Section], ...] = (
-    EurekaSettings,
-    ConsulFlowSettings,
-    ConsulSettings,
-    ServiceCombSettings,
+    *all_registries(),
+    ConsulAgentSettings,
     ImportSettings,
     TranscodingSettings,
     ClusterSettings,
@@ -31,25 +27,51 @@ SECTIONS: tuple[type[Section], ...] = (
     OutputSettings,
 )
 
+# In the order in which logs and `plan` list the flows.
+_FLOW_SECTIONS = (ExportSettings, ConsulAgentSettings, ImportSettings, TranscodingSettings)
 
-def build_flows(wiring: Wiring) -> list[Flow]:
-    sections = wiring.settings.of_type(FlowSection)
-    flows = [flow for section in sections for flow in section.flows(wiring)]
-    export = wiring.settings[ExportSettings]
-    is_exporting = any(isinstance(flow.target, Registry) for flow in flows)
+
+def flow_builders(settings: Settings, fence: WriteFence) -> list[FlowBuilder]:
+    """Checks every setting without the cluster, and raises BadSetting. The list may be empty."""
+    builders = [
+        builder for kind in _FLOW_SECTIONS for builder in settings[kind].builders(settings, fence)
+    ]
+    if builders:
+        _refuse_options_without_effect(settings, builders)
+    return builders
+
+
+def nothing_to_do() -> BadSetting:
+    """The error for a command line that names no flow."""
+    registries = all_registries()
+    exports = [flag for registry in registries if (flag := registry.export_flag())]
+    imports = [flag for registry in registries if (flag := registry.import_flag())]
+    examples = [f"{flag} URL" for flag in (*exports[:2], *imports[:1])]
+    return BadSetting(
+        f"nothing to do: name a flow, such as {', '.join(examples)} or --transcode-grpc. "
+        "See --help."
+    )
+
+
+def _refuse_options_without_effect(settings: Settings, builders: list[FlowBuilder]) -> None:
+    export = settings[ExportSettings]
+    flags = [str(registry.export_flag()) for registry in exporting_registries()]
     limits = {
         "--opt-in": export.opt_in,
         "--selector": export.selector,
         "--metadata-exclude": export.metadata_exclude,
     }
-    if flows and not is_exporting and (given := [name for name in limits if limits[name]]):
+    is_exporting = any(registry.export_url for registry in settings.registries)
+    if not is_exporting and (given := [name for name in limits if limits[name]]):
         raise BadSetting(
-            f"{given[0]} would limit none of these flows: it "
-            "is for --to-eureka, --to-consul and --to-servicecomb. Drop it"
+            f"{given[0]} would limit none of these flows: it is for {_listed(flags)}. Drop it"
         )
-    if flows and wiring.settings[NameSettings].name_owner and not holder_memories(flows):
+    if settings[NameSettings].name_owner and not any(b.obeys_name_owners for b in builders):
         raise BadSetting(
-            "--name-owner would decide nothing in these flows: it is for --to-eureka, --to-consul, "
-            "--to-servicecomb and --consul-agent. Drop it"
+            "--name-owner would decide nothing in these flows: it is for "
+            f"{_listed([*flags, '--consul-agent'])}. Drop it"
         )
-    return flows
+
+
+def _listed(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}"

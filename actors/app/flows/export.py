@@ -1,26 +1,32 @@
-"""What every flow from Kubernetes into a registry has in common."""
+"""The flows from Kubernetes into registries: one for each --to-<registry> that is given."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import click
 
 from actors.app.flows.names import name_policy
-from actors.app.flows.wiring import Wiring
+from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
+from actors.app.settings import Settings
 from actors.context import Flow
+from actors.reconcile.timing import TimingSettings
 from adapters.controllers.services.annotations import AddressMode
 from adapters.controllers.services.metadata import MetadataFilter, parse_pattern
 from adapters.controllers.services.policy import NameTemplate, Policy
 from adapters.controllers.services.view import ExportView
-from adapters.core.interfaces import Registry, Source
-from adapters.core.options import Parsed, Section, option, switch
+from adapters.core.interfaces import Source
+from adapters.core.options import Parsed, option, switch
+from adapters.core.write_fence import WriteFence
 from adapters.kube.objects import NODES, PODS, SERVICES, slices_within
 from adapters.kube.selector import Selector
+from adapters.registries.descriptor import ClientT, Intervals, RegistryDescriptor
 
 
 @dataclass(frozen=True)
-class ExportSettings(Section):
+class ExportSettings(FlowSection):
+    """The options that every export shares, whatever its registry."""
+
     title = "Which Services are mirrored, and how"
 
     selector: Selector | None = option(  # noqa: RUF009
@@ -45,15 +51,22 @@ class ExportSettings(Section):
         multiple=True,
     )
 
+    def builders(self, settings: Settings, fence: WriteFence) -> Iterator[FlowBuilder]:
+        timing = settings[TimingSettings]
+        intervals = Intervals(timing.heartbeat_interval, timing.resync_interval)
+        for descriptor in settings.registries:
+            if url := descriptor.export_url:
+                client = descriptor.client(url, str(descriptor.export_flag()), fence)
+                descriptor.check_export(intervals)
+                build = partial(_export_flow, descriptor, client, intervals)
+                yield FlowBuilder(build, obeys_name_owners=True)
 
-def export_flow(
-    wiring: Wiring,
-    name: str,
-    registry: Registry[Any],
-    *,
-    every_port: bool = False,
-    consul_annotations: bool = False,
+
+def _export_flow(
+    descriptor: RegistryDescriptor[ClientT], client: ClientT, intervals: Intervals, wiring: Wiring
 ) -> Flow:
+    name = descriptor.name
+    registry = descriptor.target(client, wiring.mark(name), intervals)
     settings, scope = wiring.settings[ExportSettings], wiring.settings.scope
     policy = Policy(
         target=name,
@@ -62,8 +75,8 @@ def export_flow(
         opt_in=settings.opt_in,
         name_template=settings.name_template,
         address_mode=AddressMode(settings.address_mode),
-        every_port=every_port,
-        consul_annotations=consul_annotations,
+        every_port=descriptor.every_port,
+        consul_annotations=descriptor.consul_annotations,
         names=name_policy(wiring.settings, name),
         metadata_filter=MetadataFilter(settings.metadata_exclude),
     )

@@ -1,16 +1,14 @@
-"""Eureka, Consul and ServiceComb to Istio or Kubernetes."""
+"""The one flow from every --from-<registry> into Istio or Kubernetes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import click
 
-from actors.app.flows.consul_access import ConsulSettings
-from actors.app.flows.eureka import EurekaSettings
-from actors.app.flows.servicecomb import ServiceCombSettings
-from actors.app.flows.wiring import FlowSection, Wiring
-from actors.app.settings import DNS_LABEL
+from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
+from actors.app.settings import DNS_LABEL, Settings
 from actors.context import Flow
 from actors.reconcile.timing import TimingSettings
 from adapters.controllers.imports.config import KIND, EntryOptions, ImportConfig
@@ -37,10 +35,8 @@ from adapters.core.interfaces import Debounce, Source
 from adapters.core.model import ObjectRef
 from adapters.core.options import DURATION, Parsed, option
 from adapters.core.text import parse_duration
+from adapters.core.write_fence import WriteFence
 from adapters.kube.applied import AppliedObjects
-from adapters.registries.consul.reader import CONNECTIONS, ConsulReader
-from adapters.registries.eureka.reader import EurekaReader
-from adapters.registries.servicecomb.reader import ServiceCombReader
 
 _FLOW = "import"
 _BRIDGE = "servicecomb-bridge"
@@ -65,13 +61,10 @@ def _region(text: str) -> str:
 
 @dataclass(frozen=True)
 class ImportSettings(FlowSection):
+    """The options that every import shares, whatever its registry."""
+
     title = "Imports"
 
-    from_eureka: str | None = option(
-        "Import this Eureka's services. Written like Spring's defaultZone.", metavar="URL"
-    )
-    from_consul: str | None = option("Import this Consul's services.", metavar="URL")
-    from_servicecomb: str | None = option("Import this service-center's services.", metavar="URL")
     import_as: str = option(
         "service gives a Service with EndpointSlices, for a cluster without Istio.",
         default="service-entry",
@@ -114,7 +107,9 @@ class ImportSettings(FlowSection):
         multiple=True,
     )
     import_interval: float = option(
-        "Between polls; for Consul, the least time between two reads.", default="5s", type=DURATION
+        "Between polls; for a registry that is watched, the least time between two reads.",
+        default="5s",
+        type=DURATION,
     )
     import_debounce: float = option(
         "Changes are written after this much quiet, or at the latest after ten times as long.",
@@ -162,9 +157,15 @@ class ImportSettings(FlowSection):
         names = {name for listed in self.import_export_to for name in listed}
         return tuple(sorted({"." if name == self.import_namespace else name for name in names}))
 
-    def flows(self, wiring: Wiring) -> Iterable[Flow]:
-        if not (readers := list(self._readers(wiring))):
-            return []
+    def builders(self, settings: Settings, fence: WriteFence) -> Iterable[FlowBuilder]:
+        readers = [
+            each.reader(each.client(url, str(each.import_flag()), fence), self.import_interval)
+            for each in settings.registries
+            if (url := each.import_url)
+        ]
+        return [FlowBuilder(partial(self._flow, readers), in_cluster=True)] if readers else []
+
+    def _flow(self, readers: list[Reader], wiring: Wiring) -> Flow:
         pods = wiring.watches.informers(POD_PLACES, wiring.settings.scope.namespaces)
         informers = [RegistryInformer(reader, OwnPods(pods)) for reader in readers]
         config = self._config(wiring)
@@ -200,24 +201,7 @@ class ImportSettings(FlowSection):
         def covers(ref: ObjectRef) -> bool:
             return ref == config.ref(ref.name) and shard.owns(ref.namespace, ref.name)
 
-        return [
-            Flow(_FLOW, source, ImportTarget(objects, config.renderer), covers, in_cluster=True)
-        ]
-
-    def _readers(self, wiring: Wiring) -> Iterator[Reader]:
-        settings, fence, interval = wiring.settings, wiring.fence, self.import_interval
-        if self.from_eureka:
-            eureka = settings[EurekaSettings].client(self.from_eureka, "--from-eureka", fence)
-            yield EurekaReader(eureka, interval)
-        if self.from_consul:
-            consul = settings[ConsulSettings].client(
-                self.from_consul, "--from-consul", fence, connections=CONNECTIONS
-            )
-            yield ConsulReader(consul, interval)
-        if self.from_servicecomb:
-            section = settings[ServiceCombSettings]
-            center = section.client(self.from_servicecomb, "--from-servicecomb", fence)
-            yield ServiceCombReader(center, interval, section.servicecomb_environment)
+        return Flow(_FLOW, source, ImportTarget(objects, config.renderer), covers, in_cluster=True)
 
     def _config(self, wiring: Wiring) -> ImportConfig:
         selection = Selection(self.import_include, self.import_exclude)

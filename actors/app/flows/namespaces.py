@@ -11,6 +11,8 @@ from adapters.kube.client import ApiError, KubeClient
 
 
 class MissingNamespace(NamedTuple):
+    """A namespace that an option names and the cluster lacks, with what follows from that."""
+
     option: str
     name: str
     effect: str
@@ -23,9 +25,9 @@ class MissingNamespace(NamedTuple):
 
 
 def missing_namespaces(settings: Settings, kube: KubeClient) -> list[MissingNamespace]:
-    """One that we have no right to `get` is taken to exist. Raises Unavailable.
+    """Asks for each namespace by name, since a list in a missing one succeeds and is empty.
 
-    Nothing else would tell: listing a namespace that does not exist succeeds, and is empty.
+    A namespace that we have no right to `get` is taken to exist. Raises Unavailable.
     """
     return [each for each in _named(settings, kube) if _is_missing(kube, each.name)]
 
@@ -40,7 +42,7 @@ def _named(settings: Settings, kube: KubeClient) -> Iterator[MissingNamespace]:
     rules = settings[NameSettings].name_owner
     for name in sorted({name for rule in rules for name in rule.namespaces}):
         yield MissingNamespace("--name-owner", name, "the names kept for it are not used")
-    if imports.from_eureka or imports.from_consul or imports.from_servicecomb:
+    if any(registry.import_url for registry in settings.registries):
         yield MissingNamespace(
             "--import-namespace", imports.import_namespace, "nothing can be imported"
         )

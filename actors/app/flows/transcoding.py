@@ -1,4 +1,4 @@
-"""gRPC reflection into Istio EnvoyFilters."""
+"""The flow that turns what gRPC reflection reports into Istio EnvoyFilters."""
 
 import functools
 import threading
@@ -9,7 +9,8 @@ import click
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from actors.app.flows.wiring import FlowSection, Wiring
+from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
+from actors.app.settings import Settings
 from actors.context import Flow
 from actors.reconcile.timing import TimingSettings
 from actors.telemetry.stats import FlowStats
@@ -29,6 +30,7 @@ from adapters.core.errors import BadSetting, Rejected
 from adapters.core.interfaces import Source
 from adapters.core.model import Record
 from adapters.core.options import DURATION, Parsed, option, switch
+from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.resource import Json
 
@@ -44,6 +46,8 @@ def _parse_server_name(text: str) -> str:
 
 @dataclass(frozen=True)
 class TranscodingSettings(FlowSection):
+    """The options of --transcode-grpc."""
+
     title = "gRPC transcoding"
 
     transcode_grpc: bool = switch("Give annotated Deployments an HTTP/JSON API through Istio.")
@@ -92,7 +96,7 @@ class TranscodingSettings(FlowSection):
         if self.address and not self.use_ingress:
             raise BadSetting("--address needs --use-ingress too: add that, or drop the address")
 
-    def flows(self, wiring: Wiring) -> Iterable[Flow]:
+    def builders(self, settings: Settings, fence: WriteFence) -> Iterable[FlowBuilder]:
         if not self.transcode_grpc:
             return ()
         require_extra("--transcode-grpc")
@@ -100,8 +104,14 @@ class TranscodingSettings(FlowSection):
             raise BadSetting("--use-ingress needs --address: give the ingress gateway's HOST:PORT")
         if self.use_ingress and self.grpc_route == "direct":
             raise BadSetting("--grpc-route direct never uses an Ingress: drop it or --use-ingress")
+        security = Security.of(
+            plaintext=self.grpc_plaintext, tls=self.grpc_tls, ca_file=self.grpc_ca_file
+        )
+        return [FlowBuilder(functools.partial(self._flow, security), in_cluster=True)]
+
+    def _flow(self, security: Security, wiring: Wiring) -> Flow:
         mark, scope = wiring.mark(NAME), wiring.settings.scope
-        routes = self._routes(wiring, wiring.kube) if wiring.kube else None
+        routes = self._routes(wiring, wiring.kube, security) if wiring.kube else None
 
         def make_filter(recipe: Recipe, abandoned: threading.Event) -> Record[Json]:
             if routes is None:
@@ -131,9 +141,9 @@ class TranscodingSettings(FlowSection):
             optional_informers=[reflector],
         )
         metrics = functools.partial(_transflect_metrics, reflector, tally)
-        return [Flow(NAME, source, target, scope.covers, metrics, in_cluster=True)]
+        return Flow(NAME, source, target, scope.covers, metrics, in_cluster=True)
 
-    def _routes(self, wiring: Wiring, client: KubeClient) -> Routes:
+    def _routes(self, wiring: Wiring, client: KubeClient, security: Security) -> Routes:
         from adapters.controllers.transcoding.descriptors import describe_api  # It needs the extra.
 
         temporary = TemporaryObjects(
@@ -147,9 +157,7 @@ class TranscodingSettings(FlowSection):
         return Routes(
             client=client,
             describe_api=describe_api,
-            security=Security.of(
-                plaintext=self.grpc_plaintext, tls=self.grpc_tls, ca_file=self.grpc_ca_file
-            ),
+            security=security,
             server_name=self.grpc_server_name,
             timeout=self.grpc_timeout,
             direct=self.grpc_route != "indirect",

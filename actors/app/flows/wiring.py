@@ -1,6 +1,11 @@
-"""What a flow is built from."""
+"""The two steps in which a flow is made.
 
-from collections.abc import Iterable
+At the start, a FlowSection checks its options and returns a FlowBuilder for each flow that they
+ask for. That needs no cluster, so a bad setting shows even while the cluster is down. Once the
+owner is known, each builder is given a Wiring and makes its Flow.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from actors.app.settings import ClusterSettings, Settings
@@ -14,10 +19,12 @@ from adapters.kube.resource import Watches
 
 @dataclass(frozen=True)
 class Wiring:
+    """What every flow is connected to: the settings, the write fence, the cluster and the owner."""
+
     settings: Settings
     fence: WriteFence
     watches: Watches
-    kube: KubeClient | None  # None when manifests stand for the cluster.
+    kube: KubeClient | None  # None when manifests are read in place of a cluster.
     owner: str
 
     def mark(self, flow: str) -> OwnerMark:
@@ -25,9 +32,21 @@ class Wiring:
 
 
 @dataclass(frozen=True)
+class FlowBuilder:
+    """A flow whose settings are checked and whose clients are made.
+
+    Call `build` only once: the flow closes those clients. It starts no thread and sends nothing.
+    """
+
+    build: Callable[[Wiring], Flow]
+    in_cluster: bool = False  # The flow's records are Kubernetes objects.
+    obeys_name_owners: bool = False
+
+
+@dataclass(frozen=True)
 class FlowSection(Section):
     """Options that may ask for flows."""
 
-    def flows(self, wiring: Wiring) -> Iterable[Flow]:
-        """Those that were asked for. Starts no thread and sends nothing; raises BadSetting."""
+    def builders(self, settings: Settings, fence: WriteFence) -> Iterable[FlowBuilder]:
+        """One for each flow that was asked for. Sends nothing; raises BadSetting."""
         raise NotImplementedError

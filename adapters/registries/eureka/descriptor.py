@@ -1,37 +1,42 @@
-"""Kubernetes to Eureka."""
+"""Eureka's options, and how its client, target and reader are made from them."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import click
 
-from actors.app.flows.export import export_flow
-from actors.app.flows.wiring import FlowSection, Wiring
-from actors.context import Flow
-from actors.reconcile.timing import TimingSettings
 from adapters.core.errors import BadSetting
+from adapters.core.model import OwnerMark
 from adapters.core.options import DURATION, option
 from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, Tls
+from adapters.registries.descriptor import Intervals, RegistryDescriptor
 from adapters.registries.eureka import shapes
 from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.reader import EurekaReader
 from adapters.registries.eureka.registration import Lease
 from adapters.registries.eureka.registry import EurekaRegistry
 
-_FLOW = "eureka"
 _SHAPES = {"standard": shapes.standard, "eurekamirror": shapes.eurekamirror}
 _MAX_LEASE = 24 * 3600
 
 
 @dataclass(frozen=True)
-class EurekaSettings(FlowSection):
+class EurekaDescriptor(RegistryDescriptor[EurekaClient]):
+    """Eureka, for --to-eureka and --from-eureka, which share credentials and certificates."""
+
+    name = "eureka"
     title = "Eureka"
+    position = 1
+    takes_peers = True
 
     to_eureka: str | None = option(
         "Mirror Services there. Written like Spring's defaultZone: "
         "http://a:8761/eureka,http://b:8761/eureka.",
         metavar="URL",
+    )
+    from_eureka: str | None = option(
+        "Import this Eureka's services. Written like Spring's defaultZone.", metavar="URL"
     )
     eureka_credentials_file: str | None = option(
         "Holds user:password, for URLs that have none; read again when it changes.", metavar="FILE"
@@ -63,24 +68,13 @@ class EurekaSettings(FlowSection):
         "Calls to Eureka at one time.", default=8, type=click.IntRange(1, 256), metavar="N"
     )
 
-    def flows(self, wiring: Wiring) -> Iterable[Flow]:
-        if self.to_eureka is None:
-            return []
-        shape = _SHAPES[self.eureka_shape]
-        registry = EurekaRegistry(
-            self.client(self.to_eureka, "--to-eureka", wiring.fence),
-            wiring.mark(_FLOW),
-            shape=shape,
-            lease=self._lease(wiring.settings[TimingSettings].heartbeat_interval),
-            workers=self.eureka_workers,
-            listing_lag=self.eureka_cache_lag,
-        )
-        return [export_flow(wiring, _FLOW, registry, every_port=shape is shapes.eurekamirror)]
+    @property
+    def every_port(self) -> bool:
+        return self.eureka_shape == "eurekamirror"
 
-    def client(self, urls: str, option: str, fence: WriteFence) -> EurekaClient:
-        """With the credentials and certificates that every Eureka URL shares."""
+    def client(self, url: str, option: str, fence: WriteFence) -> EurekaClient:
         return EurekaClient(
-            urls,
+            url,
             option=option,
             fence=fence,
             tls=Tls("--eureka", self.eureka_ca_file, self.eureka_cert_file, self.eureka_key_file),
@@ -88,6 +82,25 @@ class EurekaSettings(FlowSection):
             connections=2 * self.eureka_workers + 1,  # Workers, the follower and the listing.
             timeout=self.eureka_timeout,
         )
+
+    def check_export(self, intervals: Intervals) -> None:
+        self._lease(intervals.heartbeat)
+
+    def target(self, client: EurekaClient, mark: OwnerMark, intervals: Intervals) -> EurekaRegistry:
+        return EurekaRegistry(
+            client,
+            mark,
+            shape=_SHAPES[self.eureka_shape],
+            lease=self._lease(intervals.heartbeat),
+            workers=self.eureka_workers,
+            listing_lag=self.eureka_cache_lag,
+        )
+
+    def reader(self, client: EurekaClient, interval: float) -> EurekaReader:
+        return EurekaReader(client, interval)
+
+    def ping(self, client: EurekaClient) -> None:
+        client.ping()
 
     def _credentials(self) -> SecretFile | None:
         path, name = self.eureka_credentials_file, "--eureka-credentials-file"

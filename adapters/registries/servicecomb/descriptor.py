@@ -1,24 +1,22 @@
-"""Kubernetes to ServiceComb, and the connection options that importing from it shares."""
+"""ServiceComb's options, and how its client, target and reader are made from them."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from actors.app.flows.export import export_flow
-from actors.app.flows.wiring import FlowSection, Wiring
-from actors.context import Flow
-from actors.reconcile.timing import TimingSettings
 from adapters.core.errors import BadSetting
+from adapters.core.model import OwnerMark
 from adapters.core.options import Parsed, option
 from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, Tls
+from adapters.registries.descriptor import Intervals, RegistryDescriptor
 from adapters.registries.servicecomb.client import Account, ServiceCombClient
+from adapters.registries.servicecomb.reader import ServiceCombReader
 from adapters.registries.servicecomb.registry import DEFAULT_VERSION, NAME, ServiceCombRegistry
 
-_FLOW = "servicecomb"
+_NO_OWNER = OwnerMark("", "", "")
 _ENVIRONMENTS = ("development", "testing", "acceptance", "production")
 _VERSION = re.compile(r"[0-9]{1,5}(\.[0-9]{1,5}){0,3}")
-_LARGEST_VERSION_PART = 32767
+_MAX_VERSION_PART = 32767
 
 
 def _name(text: str) -> str:
@@ -30,10 +28,10 @@ def _name(text: str) -> str:
 
 
 def _version(text: str) -> str:
-    if not _VERSION.fullmatch(text) or max(map(int, text.split("."))) > _LARGEST_VERSION_PART:
+    if not _VERSION.fullmatch(text) or max(map(int, text.split("."))) > _MAX_VERSION_PART:
         raise ValueError(
             f"{text!r} is not a version: write one to four numbers up to "
-            f"{_LARGEST_VERSION_PART}, like 1.0.0"
+            f"{_MAX_VERSION_PART}, like 1.0.0"
         )
     return text
 
@@ -48,12 +46,17 @@ _NAME = Parsed("name", _name)
 
 
 @dataclass(frozen=True)
-class ServiceCombSettings(FlowSection):
+class ServiceCombDescriptor(RegistryDescriptor[ServiceCombClient]):
+    """ServiceComb's service-center, for --to-servicecomb and --from-servicecomb."""
+
+    name = "servicecomb"
     title = "ServiceComb"
+    position = 3
 
     to_servicecomb: str | None = option(
         "Mirror Kubernetes to this service-center, like http://host:30100.", metavar="URL"
     )
+    from_servicecomb: str | None = option("Import this service-center's services.", metavar="URL")
     servicecomb_project: str = option("The project in its paths.", default="default", type=_NAME)
     servicecomb_domain: str = option("The domain, or tenant.", default="default", type=_NAME)
     servicecomb_environment: str = option(
@@ -75,22 +78,7 @@ class ServiceCombSettings(FlowSection):
     servicecomb_cert_file: str | None = option("A client certificate.", metavar="FILE")
     servicecomb_key_file: str | None = option("That certificate's key.", metavar="FILE")
 
-    def flows(self, wiring: Wiring) -> Iterable[Flow]:
-        if not self.to_servicecomb:
-            return []
-        registry = ServiceCombRegistry(
-            self.client(self.to_servicecomb, "--to-servicecomb", wiring.fence),
-            wiring.mark(_FLOW),
-            app=self.servicecomb_app,
-            environment=self.servicecomb_environment,
-            version=self.servicecomb_version,
-            heartbeat=wiring.settings[TimingSettings].heartbeat_interval,
-            resync=wiring.settings[TimingSettings].resync_interval,
-        )
-        return [export_flow(wiring, _FLOW, registry)]
-
     def client(self, url: str, option: str, fence: WriteFence) -> ServiceCombClient:
-        """`option` is the one that gave the URL."""
         files = (self.servicecomb_ca_file, self.servicecomb_cert_file, self.servicecomb_key_file)
         return ServiceCombClient(
             url,
@@ -101,6 +89,25 @@ class ServiceCombSettings(FlowSection):
             account=self._account(),
             tls=Tls("--servicecomb", *files),
         )
+
+    def target(
+        self, client: ServiceCombClient, mark: OwnerMark, intervals: Intervals
+    ) -> ServiceCombRegistry:
+        return ServiceCombRegistry(
+            client,
+            mark,
+            app=self.servicecomb_app,
+            environment=self.servicecomb_environment,
+            version=self.servicecomb_version,
+            heartbeat=intervals.heartbeat,
+            resync=intervals.resync,
+        )
+
+    def reader(self, client: ServiceCombClient, interval: float) -> ServiceCombReader:
+        return ServiceCombReader(client, interval, self.servicecomb_environment)
+
+    def ping(self, client: ServiceCombClient) -> None:
+        ServiceCombRegistry(client, _NO_OWNER).ping()  # It reads no record, so needs no owner.
 
     def _account(self) -> Account | None:
         user, file = self.servicecomb_user, self.servicecomb_password_file

@@ -22,7 +22,7 @@ _EFFECT = "dead addresses are still withdrawn, and the rest is retried"
 @dataclass(frozen=True, slots=True)
 class Failure:
     refs: Sequence[ObjectRef]
-    unapplied: Unapplied | None  # None if it was `View.desired` that raised.
+    unapplied: Unapplied | None  # None if it was `View.refresh` or `desired` that raised.
     problem: Problem
     attempts: int
     retry_at: float

@@ -144,6 +144,7 @@ class WorkQueue:
             return WAITING
         records: Mapping[str, Record[Any]] = {}
         try:
+            self._view.refresh(ref, now)
             desired = self._view.desired(ref, now)
         except Exception as error:  # One object must not take the others down with it.
             self.failures += 1

@@ -51,16 +51,26 @@ class View(abc.ABC):
         """By informer, for a source whose records each hold many instances that may go missing."""
         return {}
 
+    def refresh(self, ref: ObjectRef, now: float) -> None:
+        """Bring one object up to date: run its timers, fill its caches, start what it must watch.
+
+        It may be called for any object, even one that the view has never seen.
+        """
+        return
+
     @abc.abstractmethod
     def desired(self, ref: ObjectRef, now: float) -> Desired:
-        """May be asked about any object, even one that it has never seen."""
+        """What an object should have in the target. Call `refresh` for it first.
+
+        This is a query: it changes nothing and starts no thread.
+        """
 
     def affected_by(self, change: Change) -> Iterable[ObjectRef]:
         """The source objects that a change concerns, after `apply` has raised for it."""
         return ()
 
     def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
-        """What is known of an object without translating it, after `apply` or `desired` raised.
+        """What is known of an object without translating it, after another method raised for it.
 
         It says whether the object is present, and which addresses serve. It has records only where
         one record holds many endpoints: the last good ones, without the dead endpoints.
@@ -88,7 +98,7 @@ class Source:
     """Started with the others, but not waited for: the view knows what their silence means."""
 
     lazy_informers: Sequence[Informer[Any]] = ()
-    """Optional, and left to the view to start when it first needs them."""
+    """Optional, and left to `View.refresh` to start when an object first needs them."""
 
     debounce: Debounce | None = None
 

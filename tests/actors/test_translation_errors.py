@@ -10,6 +10,7 @@ from tests.services.scene import PlainFormat, endpoint
 # For each step that may fail: the namespace that its argument is about.
 STEPS = {
     "apply": (ExportView, lambda change: change.key[0]),
+    "refresh": (ExportView, lambda ref: ref.namespace),
     "desired": (ExportView, lambda ref: ref.namespace),
     "shape": (PlainFormat, lambda instance: instance.source.namespace),
 }

@@ -16,6 +16,7 @@ from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService, 
 from adapters.core.informer import Change, Informer
 from adapters.core.model import OwnerMark, Problem, Record
 from adapters.core.scope import Shard
+from tests.harness.views import refreshed
 
 MARK = OwnerMark("east", "default", "import")
 REGISTRIES = ("eureka", "consul", "servicecomb")
@@ -198,7 +199,7 @@ class Bench:
 
     def _desired(self, ref):
         try:
-            return self.view.desired(ref, self.now)
+            return refreshed(self.view, ref, self.now)
         except InjectedBug as error:
             known = self.view.fallback(ref, (), self.now)
             problems = (Problem("InternalError", str(error)),)

@@ -8,6 +8,7 @@ from adapters.controllers.names.index import NamePolicy
 from adapters.core.informer import Change, Informer
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.kube.objects import decode_node, decode_service
+from tests.harness.views import refreshed
 
 MARK = OwnerMark("east", "default", "consul-agent")
 
@@ -41,7 +42,7 @@ class World:
             self.list_nodes()
 
     def desired(self, kind, name, namespace="shop"):
-        return self.view.desired(ObjectRef(kind, namespace, name), 0)
+        return refreshed(self.view, ObjectRef(kind, namespace, name), 0)
 
     def put(self, kind, name, item):
         namespace = item.subject.namespace if hasattr(item, "subject") else "shop"

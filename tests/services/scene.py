@@ -7,6 +7,7 @@ from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import ObjectRef, OwnerMark, Record, record_id
 from adapters.kube.objects import ENDPOINT_SLICES, NODES, PODS, SERVICES
+from tests.harness.views import refreshed
 
 MARK = OwnerMark("owner", "default", "eureka")
 HTTP = {"name": "http", "port": 80, "targetPort": 3000}
@@ -112,7 +113,7 @@ class Scene(PlainFormat):
 
     def desired(self, name="web", namespace="shop"):
         ref = ObjectRef("Service", namespace, name)
-        return self.answers.get(ref) or self.view.desired(ref, self.now)
+        return self.answers.get(ref) or refreshed(self.view, ref, self.now)
 
     def instances(self, *ref):
         found = [record.content for record in self.desired(*ref).records.values()]
@@ -136,7 +137,7 @@ class Scene(PlainFormat):
 
     def _ask(self, refs):
         for ref in list(refs):
-            self.answers[ref] = self.view.desired(ref, self.now)
+            self.answers[ref] = refreshed(self.view, ref, self.now)
 
 
 def serving(*, say=None, policy=None, served=None, **service):

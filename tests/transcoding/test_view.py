@@ -11,6 +11,7 @@ from adapters.controllers.transcoding.view import Tally, TranscodingView
 from adapters.core.informer import Change
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.write_fence import WriteFence
+from tests.harness.views import refreshed
 
 MARK = OwnerMark("here", "default", "transcoding")
 CART = ObjectRef("Deployment", "shop", "cart")
@@ -36,7 +37,7 @@ def test_a_misspelled_key_leaves_the_stored_filter_as_it_is(annotations, meant):
     view = TranscodingView(MARK, "", reflector, {CART: filter_owned_by("first")}.get, Tally())
     deployment = Deployment(CART, "first", annotations)
     view.apply(Change("Deployment", ("shop", "cart"), deployment, announced=False), 0)
-    desired = view.desired(CART, 0)
+    desired = refreshed(view, CART, 0)
     [problem] = desired.problems
     assert (desired.incomplete, problem.mend) == (True, f"rename it {meant}")
     assert problem.cause.endswith("it keeps its last good filter")
@@ -52,7 +53,7 @@ def test_namesake_does_not_restore_the_filter_that_went_with_its_predecessor(por
     def keeps_filter(uid):
         deployment = Deployment(CART, uid, {"svcmirror/port": port})
         view.apply(Change("Deployment", ("shop", "cart"), deployment, announced=False), 0)
-        return view.desired(CART, 0).incomplete
+        return refreshed(view, CART, 0).incomplete
 
     assert keeps_filter("first")
     stored.clear()

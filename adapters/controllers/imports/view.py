@@ -65,6 +65,7 @@ class ImportView(View):
         self._unlisted_kinds = {kind.kind for kind in config.renderer.kinds}
         self._has_reconciled = False
         self._read_at: float | None = None
+        self._desired: dict[ObjectRef, Desired] = {}  # As of each one's last `refresh`.
         self._unreadable: dict[
             tuple[str, ServiceKey], ForeignService
         ] = {}  # ServiceConverter raised.
@@ -97,7 +98,7 @@ class ImportView(View):
             names = self._config.naming.candidates(cache.registry, change.key)
             try:
                 self._take(cache, change.key, change.item)
-            except Exception:  # `desired` tries again, and raises for that name alone.
+            except Exception:  # `refresh` tries again, and raises for that name alone.
                 self._take_health(cache, change.key, change.item)
         return map(self._config.ref, names)
 
@@ -108,7 +109,16 @@ class ImportView(View):
         cache.listed(informer)
         return map(self._config.ref, {*cache.names(), *self._stored.names()})
 
+    def refresh(self, ref: ObjectRef, now: float) -> None:
+        if (desired := self._evaluate(ref, now)).present:
+            self._desired[ref] = desired
+        else:
+            self._desired.pop(ref, None)
+
     def desired(self, ref: ObjectRef, now: float) -> Desired:
+        return self._desired.get(ref, ABSENT)
+
+    def _evaluate(self, ref: ObjectRef, now: float) -> Desired:
         if ref != self._config.ref(ref.name):
             return ABSENT
         self._reconcile_caches(now)

@@ -78,7 +78,8 @@ class DeclaredNames:
                 desired = replace(desired, problems=(*desired.problems, self._faults[ref]))
         withheld, refused = set(), set()
         for name in sorted(names, reverse=True):
-            ruling = self.index.ruling(ref, name, now, has_records=name in wanted)
+            self.index.refresh(ref, name, now, has_records=name in wanted)
+            ruling = self.index.ruling(ref, name, now)
             if not ruling.admitted:
                 withheld.add(name)
                 if ruling.problem:

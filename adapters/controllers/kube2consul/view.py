@@ -85,6 +85,7 @@ class DeclarationsView(View):
         self._on_nodes: set[ObjectRef] = set()
         self._nodes: dict[str, Node] = {}
         self._nodes_listed = False
+        self._desired: dict[ObjectRef, Desired] = {}  # As of each one's last `refresh`.
         self._pods: dict[ObjectRef, DeclaringPod] = {}
         self._answers: dict[ObjectRef, Answer] = {}
         self._resolved: dict[ObjectRef, Answer] = {}  # Each Pod's last answer without an error.
@@ -119,7 +120,16 @@ class DeclarationsView(View):
         self._stored = {ref: stored_declarations(records) for ref, records in found.items()}
         return [*(ref for ref in found if ref in self._services), *self._names.observe(stored)]
 
+    def refresh(self, ref: ObjectRef, now: float) -> None:
+        if (desired := self._evaluate(ref, now)).present:
+            self._desired[ref] = desired
+        else:
+            self._desired.pop(ref, None)
+
     def desired(self, ref: ObjectRef, now: float) -> Desired:
+        return self._desired.get(ref, _UNKNOWN if ref.kind == "Service" else ABSENT)
+
+    def _evaluate(self, ref: ObjectRef, now: float) -> Desired:
         return self._names.apply(ref, self._declared_by(ref, now), now)
 
     def _declared_by(self, ref: ObjectRef, now: float) -> Desired:

@@ -96,14 +96,14 @@ class NameIndex:
         previous = self.claimant(ref)
         if claimant == previous:
             return []
-        if now is not None and now > self._changed_at and self._is_ready(now):
+        if now is not None and now > self._changed_at and self._check_ready(now):
             self._settle(now)  # Nobody asks about other shards' names, but their order counts.
         names = self._claimants.put(ref, claimant)
         names = {name for name in names if self._matters(ref, name, previous, claimant)}
         self._stale |= names
         if now is not None:
             self._changed_at = now
-            if previous and self._is_ready(now):  # A reservation runs from now.
+            if previous and self._check_ready(now):  # A reservation runs from now.
                 self._decide(names - (claimant.names if claimant else NOBODY), now)
         if previous is None and all(self._joins_a_crowd(ref, name) for name in names):
             return [ref]
@@ -147,17 +147,23 @@ class NameIndex:
         )
         return self._claimants_of(self._stale) if self._titles or not self._unlisted else []
 
-    def ruling(self, ref: ObjectRef, name: str, now: float, *, has_records: bool) -> Ruling:
-        """For a name that the object claims. With records, it comes to hold a vacant one."""
+    def refresh(self, ref: ObjectRef, name: str, now: float, *, has_records: bool) -> None:
+        """Make the decisions that are due. An object with records takes its name, if it is free."""
+        if not self._check_ready(now):
+            return
+        self._settle(now)
+        title = self._titles.get(name, _VACANT)
+        if has_records and ref.namespace in title.admitted and not title.holders:
+            holders = {ref.namespace: Holding(presumed=True)}
+            self._titles[name] = title._replace(holders=holders)
+
+    def ruling(self, ref: ObjectRef, name: str, now: float) -> Ruling:
+        """Whether an object may use a name that it claims, as of the last `refresh`."""
         if not self._is_ready(now):
             return Ruling(admitted=False, pending=True, requeue_at=self._waits_until)
-        self._settle(now)
         title = self._titles.get(name, _VACANT)
         if ref.namespace not in title.admitted:
             return self._refusal(ref, name, title)
-        if has_records and not title.holders:
-            holders = {ref.namespace: Holding(presumed=True)}
-            self._titles[name] = title._replace(holders=holders)
         problem = self._notice(ref.namespace, name, title)
         return Ruling(admitted=True, problem=problem, requeue_at=title.expires_at)
 
@@ -191,13 +197,17 @@ class NameIndex:
 
     def _is_ready(self, now: float) -> bool:
         """Until every namespace is read, a name that seems to have one claimant may have two."""
+        return not self._unlisted or now >= self._waits_until
+
+    def _check_ready(self, now: float) -> bool:
+        """Like `_is_ready`, but starts the timeout once only single namespaces are unread."""
         if (
             self._waits_until == math.inf
             and self._has_informer
             and all(informer.namespace for informer in self._unlisted)
         ):
             self._waits_until = now + _UNREAD_TIMEOUT
-        return not self._unlisted or now >= self._waits_until
+        return self._is_ready(now)
 
     def _settle(self, now: float) -> None:
         if now >= self._next_expiry:

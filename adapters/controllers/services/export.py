@@ -49,21 +49,21 @@ class Export:
         on_pods = self.verdict.translation and self.verdict.translation.dial is Dial.POD
         return list(self._ledger.records.values()) if on_pods else []
 
-    def desired(self, now: float, *, has_stored: bool) -> Desired:
+    @property
+    def has_records(self) -> bool:
+        return bool(self._ledger.records)
+
+    def has_record_at(self, address: str) -> bool:
+        return address in self._ledger.by_address
+
+    def refresh(self, now: float) -> None:
+        """Update the records of the addresses that have changed, or whose grace has run out."""
         self.backends.expire(now)
         service, verdict = self.service, self.verdict
-        problems = list(verdict.report(has_records=has_stored))
         if service is None or not (verdict.translation or verdict.undecided):
             self._rebase(None)
             self.backends.changed.clear()
-            return Desired(
-                dead=frozenset() if service else self.backends.dead(),
-                present=service is not None,
-                requeue_at=self.backends.next_expiry,
-                problems=tuple(problems),
-                subject=service.subject if service else None,
-            )
-
+            return
         translation, family = verdict.translation, self._family(service, verdict.translation)
         self._rebase((translation, family))
         self.backends.changed.update(
@@ -72,15 +72,28 @@ class Export:
         for address in self.backends.changed:
             self._follow(address, translation, family, now)
         self.backends.changed = set()
+        if verdict.needs_nodes and not self._nodes.listed:
+            self._nodes.start()
+        elif translation and translation.dial is not Dial.POD:
+            self._follow_fronts(service, translation, family)
+
+    def desired(self, now: float, *, has_stored: bool) -> Desired:
+        service, verdict = self.service, self.verdict
+        problems = list(verdict.report(has_records=has_stored))
+        if service is None or not (verdict.translation or verdict.undecided):
+            return Desired(
+                dead=frozenset() if service else self.backends.dead(),
+                present=service is not None,
+                requeue_at=self.backends.next_expiry,
+                problems=tuple(problems),
+                subject=service.subject if service else None,
+            )
 
         reviews = [self.backends.next_expiry, min(self._port_deadlines.values(), default=None)]
         if waiting := verdict.needs_nodes and not self._nodes.listed:
-            self._nodes.start()
             problems += self._nodes.problems()
             reviews.append(now + _NODES_POLL)
-        elif translation is not None:
-            if translation.dial is not Dial.POD:
-                self._follow_fronts(service, translation, family)
+        elif translation := verdict.translation:
             problems += self._shortfall(service, translation)
             problems += [*translation.problems, *self._format.name_problems(translation.name)]
             if self._lacking_labels:

@@ -38,7 +38,7 @@ class ServiceNames:
         self._format = record_format
         self._wishes: dict[ObjectRef, _Wish] = {}
         self._registered_as: dict[ObjectRef, str] = {}  # Claimed too, until a rename is allowed.
-        self._overdue: set[ObjectRef] = set()  # Affected by `apply`, which cannot name them.
+        self._overdue: set[ObjectRef] = set()  # Affected by `refresh`, which cannot name them.
 
     def put(
         self, ref: ObjectRef, service: Service | None, verdict: Verdict, now: float, *, is_new: bool
@@ -52,7 +52,7 @@ class ServiceNames:
         if previous == (wish := self._wishes.get(ref)):
             return []
         affected = [*self._claim(ref, now), *self._siblings(ref, wish)]
-        if previous and previous.name:  # `apply` is about to give it up, if this is a rename.
+        if previous and previous.name:  # `refresh` is about to give it up, if this is a rename.
             affected += self.index.claimants(previous.name.lower())
         return affected
 
@@ -70,17 +70,23 @@ class ServiceNames:
                 affected += self._claim(ref, None)
         return affected
 
+    def refresh(self, ref: ObjectRef, now: float, *, has_records: bool) -> None:
+        """A Service that has records under its new name gives up the former one."""
+        if (name := self._name_of(ref)) is None:
+            return
+        self.index.refresh(ref, name.lower(), now, has_records=has_records)
+        is_new_name = has_records and self._registered_as.get(ref) != name
+        if is_new_name and self.index.ruling(ref, name.lower(), now).admitted:
+            self._registered_as[ref] = name
+            self._overdue.update(self._claim(ref, now))
+
     def apply(self, ref: ObjectRef, desired: Desired, now: float) -> Desired:
-        wish, former = self._wishes.get(ref), self._registered_as.get(ref)
-        if wish is None or (name := wish.name or former) is None:
+        """`desired`, without the records whose name the Service may not use."""
+        if (name := self._name_of(ref)) is None:
             return desired
-        if wish.claim.faulty:
-            name = former or name
-        ruling = self.index.ruling(ref, name.lower(), now, has_records=bool(desired.records))
+        wish, former = self._wishes[ref], self._registered_as.get(ref)
+        ruling = self.index.ruling(ref, name.lower(), now)
         if ruling.admitted:
-            if desired.records and former != name:
-                self._registered_as[ref] = name
-                self._overdue.update(self._claim(ref, now))
             sibling = None if wish.annotated else next(iter(self._siblings(ref, wish)), None)
             if sibling:
                 desired = replace(desired, problems=(*desired.problems, _shared(name, sibling)))
@@ -88,7 +94,7 @@ class ServiceNames:
         if ruling.problem is None:
             return ruling.annotate(replace(desired, records={}))
 
-        if former and self.index.ruling(ref, former.lower(), now, has_records=False).admitted:
+        if former and self.index.ruling(ref, former.lower(), now).admitted:
             effect = f"stays registered as {former!r}"
             desired = replace(desired, records=renamed(desired.records, former, self._format))
         else:
@@ -97,6 +103,13 @@ class ServiceNames:
         warnings = tuple(each for each in desired.problems if each.severity is Severity.WARNING)
         problem = ruling.problem.with_effect(f"the Service {effect}")
         return ruling._replace(problem=problem).annotate(replace(desired, problems=warnings))
+
+    def _name_of(self, ref: ObjectRef) -> str | None:
+        """A faulty Service keeps the name under which it is registered."""
+        wish, former = self._wishes.get(ref), self._registered_as.get(ref)
+        if wish is None:
+            return None
+        return (former or wish.name) if wish.claim.faulty else (wish.name or former)
 
     def _wish(
         self, service: Service, verdict: Verdict, previous: _Wish | None, *, is_new: bool

@@ -31,17 +31,21 @@ class Neighbourhood:
         self._format = record_format
         self._policy = policy
 
-    def apply(self, ref: ObjectRef, name: str | None, desired: Desired) -> Desired:
-        """`name` is None for a Service that is not mirrored."""
+    def hosts(self, name: str | None) -> list[str]:
+        """The addresses at which another writer's record could take the place of ours."""
         neighbours = self._informer.of(name) if name else ()
-        if neighbours and not self._is_registered_as(name, desired):
-            neighbours = ()
-        if self._policy.every_port:  # eurekamirror's records are not for the same callers.
-            neighbours = tuple(each._replace(stands_in=False) for each in neighbours)
-        stand_ins = self._stand_ins(name, neighbours, desired) if name and neighbours else {}
-        self._informer.watch(ref, name, STAND_IN_MAX_AGE if stand_ins else math.inf)
-        if not (name and neighbours):
+        return [_canonical(each.host) for each in neighbours if each.stands_in]
+
+    def watch(self, ref: ObjectRef, name: str | None, desired: Desired) -> None:
+        """Have the name read, and more often while we rely on a Pod's own record."""
+        relies = name and self._stand_ins(name, self._neighbours(name, desired), desired)
+        self._informer.watch(ref, name, STAND_IN_MAX_AGE if relies else math.inf)
+
+    def apply(self, name: str | None, desired: Desired) -> Desired:
+        """`name` is None for a Service that is not mirrored."""
+        if not (name and (neighbours := self._neighbours(name, desired))):
             return desired
+        stand_ins = self._stand_ins(name, neighbours, desired)
         records = {key: each for key, each in desired.records.items() if key not in stand_ins}
         # The source has not lost these addresses, so the deletion guard has nothing to doubt.
         vacated = {desired.records[key].address for key in stand_ins}
@@ -55,6 +59,14 @@ class Neighbourhood:
             problems=(*desired.problems, *problems),
         )
 
+    def _neighbours(self, name: str, desired: Desired) -> Sequence[Neighbour]:
+        neighbours = self._informer.of(name)
+        if not (neighbours and self._is_registered_as(name, desired)):
+            return ()
+        if self._policy.every_port:  # eurekamirror's records are not for the same callers.
+            return [each._replace(stands_in=False) for each in neighbours]
+        return neighbours
+
     def _is_registered_as(self, name: str | None, desired: Desired) -> bool:
         """While a rename is refused, its records bear the former name."""
         record = next(iter(desired.records.values()), None)
@@ -67,7 +79,8 @@ class Neighbourhood:
         # A healthy one wins: a restarted process may have left its earlier record behind.
         in_turn = sorted(neighbours, key=lambda each: each.healthy)
         places = {(_canonical(each.host), each.port): each for each in in_turn if each.stands_in}
-        hosts = {host for host, _ in places}
+        if not (hosts := {host for host, _ in places}):
+            return {}
         found = {}
         for key, record in desired.records.items():
             if record.address in hosts:

@@ -91,28 +91,40 @@ class ExportView(View):
         return [*filter(self._is_undecided, found), *self._ours(self._names.observe(stored))]
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
-        translation = self._exports[ref].verdict.translation if ref in self._exports else None
-        if translation and (rename := RefusedRename.find(translation.name, leaving, self._format)):
+        name = self._name_of(ref)
+        if name and (rename := RefusedRename.find(name, leaving, self._format)):
             self._renames.setdefault(ref, rename)
 
     def accepted(self, ref: ObjectRef) -> None:
         self._renames.pop(ref, None)
 
-    def desired(self, ref: ObjectRef, now: float) -> Desired:
-        desired = self._desired(ref, now)
-        translation = self._exports[ref].verdict.translation if ref in self._exports else None
-        return self._neighbourhood.apply(ref, translation.name if translation else None, desired)
+    def refresh(self, ref: ObjectRef, now: float) -> None:
+        if export := self._exports.get(ref):
+            if export.service and export.verdict.undecided and ref in self._stored:
+                self._recover(export, export.service, now)
+            export.refresh(now)
+            self._names.refresh(ref, now, has_records=export.has_records)
+            if export.service is None and not export.backends:
+                del self._exports[ref]
+        name = self._name_of(ref)
+        # Nearly always false, which spares us working out the records twice.
+        may_yield = export and any(map(export.has_record_at, self._neighbourhood.hosts(name)))
+        self._neighbourhood.watch(ref, name, self._own_desired(ref, now) if may_yield else ABSENT)
 
-    def _desired(self, ref: ObjectRef, now: float) -> Desired:
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        return self._neighbourhood.apply(self._name_of(ref), self._own_desired(ref, now))
+
+    def _name_of(self, ref: ObjectRef) -> str | None:
+        translation = self._exports[ref].verdict.translation if ref in self._exports else None
+        return translation.name if translation else None
+
+    def _own_desired(self, ref: ObjectRef, now: float) -> Desired:
+        """What the Service would have if the registry had no other writers."""
         export = self._exports.get(ref)
         if export is None:
             reason = self._policy.why_out_of_scope(ref)
             return Desired(problems=(reason,)) if reason else ABSENT
-        if export.service and export.verdict.undecided and ref in self._stored:
-            self._recover(export, export.service, now)
         desired = export.desired(now, has_stored=ref in self._stored)
-        if export.service is None and not export.backends:
-            del self._exports[ref]
         desired = self._names.apply(ref, desired, now)
         if rename := self._renames.get(ref):
             desired = rename.apply(desired, self._format)

@@ -69,6 +69,7 @@ class TranscodingView(View):
         self._reflector = reflector
         self._filter_of = filter_of
         self._tally = tally
+        self._desired: dict[ObjectRef, Desired] = {}  # As of each one's last `refresh`.
         self._deployments: Indexer[ObjectRef, Deployment] = Indexer(lambda each: [each.ref])
         self._revisions: Indexer[ObjectRef, Revision] = Indexer(lambda each: [each.deployment])
         self._owners: dict[ObjectRef, str | None] = {}  # Of each filter, as it was last seen.
@@ -96,7 +97,16 @@ class TranscodingView(View):
             case _:
                 return [change.key]
 
+    def refresh(self, ref: ObjectRef, now: float) -> None:
+        if (desired := self._evaluate(ref, now)).present:
+            self._desired[ref] = desired
+        else:
+            self._desired.pop(ref, None)
+
     def desired(self, ref: ObjectRef, now: float) -> Desired:
+        return self._desired.get(ref, ABSENT)
+
+    def _evaluate(self, ref: ObjectRef, now: float) -> Desired:
         deployment = self._deployments.items.get((ref.namespace, ref.name))
         if deployment is None or deployment.ref != ref:
             self._reflector.forget(ref)

@@ -6,7 +6,6 @@ import logging
 import queue
 import signal
 import sys
-import threading
 import time
 
 import tenacity
@@ -25,6 +24,7 @@ from actors.telemetry.metrics import Metrics, MonitoredFlow
 from actors.telemetry.probes import Pages, ProbeServer
 from adapters.core import backoff
 from adapters.core.errors import Unavailable
+from adapters.core.threads import MonitoredThread, dead_threads
 from adapters.core.write_fence import WriteFence
 
 log = logging.getLogger(__name__)
@@ -118,7 +118,7 @@ class Daemon:
             self._builders = flow_builders(self._settings, self._fence)  # It closed the clients.
             tree = None
         (tree or self._start_tree(owner)).connect()
-        threading.Thread(target=self._check_namespaces, name="namespaces", daemon=True).start()
+        MonitoredThread("namespaces", self._check_namespaces, critical=False).start()
 
     def _stop_tree(self, tree: Tree, shutdown: Shutdown) -> None:
         deadline = time.monotonic() + _TREE_STOP_LIMIT
@@ -146,6 +146,9 @@ class Daemon:
         ]
 
     def _why_not_live(self) -> str | None:
+        """Only our own threads count: a restart cannot fix a server that is down."""
+        if dead := dead_threads():
+            return f"a thread has died: {', '.join(dead)}"
         return self._tree.why_not_live() if self._tree else None
 
     def _why_not_ready(self) -> str | None:

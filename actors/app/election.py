@@ -42,10 +42,6 @@ class Election:
             memories=holder_memories(flows),
         )
 
-    @property
-    def has_died(self) -> bool:
-        return self._elector.has_died
-
     def start(self) -> None:
         self._pinger.start()
         self._elector.start()

@@ -16,6 +16,7 @@ from actors.app.settings import OWNER, ClusterSettings, Settings
 from actors.reconcile.timing import TimingSettings
 from adapters.core import backoff
 from adapters.core.errors import BadSetting, Unavailable
+from adapters.core.threads import MonitoredThread
 from adapters.kube.client import KubeClient
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class OwnerSearch:
             self.found.set_result(cluster.owner)
             return
         self.guess = _recall(self._kube.server) or cluster.owner_hint
-        threading.Thread(target=self._run, name="owner", daemon=True).start()
+        MonitoredThread("owner", self._run).start()
         heartbeat = self._settings[TimingSettings].heartbeat_interval
         self._tried.wait(min(heartbeat, _FIRST_ANSWER_TIMEOUT))
 

@@ -1,7 +1,6 @@
 """One owner's actor tree, with the threads that feed it and make its calls."""
 
 import logging
-import threading
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -23,6 +22,7 @@ from actors.runtime.pooled import tell
 from actors.runtime.supervision import System
 from actors.telemetry.log_writer import LogWriter
 from actors.telemetry.stats import FlowStats
+from adapters.core.threads import MonitoredThread
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.events import EventWriter
@@ -57,9 +57,7 @@ class Tree:
         self._fence = fence
         self._events = EventWriter(kube)
         self._system = System(Dispatcher(), log_writer)
-        self._dispatching = threading.Thread(
-            target=self._system.dispatcher.run, name="dispatcher", daemon=True
-        )
+        self._dispatching = MonitoredThread("dispatcher", self._system.dispatcher.run)
         self._flows = assembly.cluster_flows(builders, settings, fence, kube, owner)
         self._queues: list[CallQueue] = []
         self._workers: list[Workers] = []
@@ -147,16 +145,10 @@ class Tree:
             self._election.stop(release=all(drained))
 
     def why_not_live(self) -> str | None:
-        """Only our own threads count: a restart cannot mend a server that is down."""
         silence = time.monotonic() - self._system.dispatcher.last_turn
         if self.is_running and silence > _MAX_TURN:
             return f"the dispatcher has been stuck for {silence:.0f} s"
-        dead = [
-            informer.name for informer in assembly.all_informers(self._flows) if informer.has_died
-        ]
-        dead += ["a worker" for workers in self._workers if workers.has_died]
-        dead += ["the elector"] if self._election and self._election.has_died else []
-        return f"a thread has died: {', '.join(dead)}" if dead else None
+        return None
 
     def why_not_ready(self) -> str | None:
         waiting = [context.flow.name for context in self.contexts if not context.stats.synced]

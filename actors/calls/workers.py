@@ -12,6 +12,7 @@ from actors.calls.call_queue import CallQueue
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from adapters.core.interfaces import Target
+from adapters.core.threads import MonitoredThread
 
 # Against several busy workers the dispatcher gets too little of the GIL to read their answers, and
 # a withdrawal would queue behind those. So while it is behind, they pause between calls.
@@ -32,19 +33,14 @@ class Workers:
         self._stopping = False
         self._listings: queue.SimpleQueue[ListRequest] = queue.SimpleQueue()
         self._callers = [
-            threading.Thread(target=self._keep_calling, name=f"{name}-{number}", daemon=True)
+            MonitoredThread(f"{name}-{number}", self._keep_calling)
             for number in range(target.workers)
         ]
-        self._lister = threading.Thread(target=self._keep_listing, name=f"{name}-list", daemon=True)
+        self._lister = MonitoredThread(f"{name}-list", self._keep_listing)
 
     @property
     def outage(self) -> str | None:
         return self._calls.breaker.error
-
-    @property
-    def has_died(self) -> bool:
-        threads = [*self._callers, self._lister]
-        return not self._stopping and any(t.ident and not t.is_alive() for t in threads)
 
     def submit(self, call: Call) -> None:
         with self._changed:

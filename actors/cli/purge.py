@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from adapters.controllers.transcoding.temporary import TemporaryObjects
 from adapters.core.errors import MirrorError
 from adapters.core.interfaces import Target
 from adapters.core.model import Record
+from adapters.core.threads import thread_pool
 from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches
 
@@ -109,7 +109,7 @@ def _remove(target: Target[Any], records: Sequence[Record[Any]]) -> list[str]:
 
     size = target.batch_size
     batches = [records[start : start + size] for start in range(0, len(records), size)]
-    with ThreadPoolExecutor(target.workers) as pool:
+    with thread_pool("purge", target.workers) as pool:
         errors = [error for results in pool.map(remove, batches) for error in results]
     return [f"! {r.id} is still there: {e}" for r, e in zip(records, errors, strict=True) if e]
 

@@ -20,6 +20,7 @@ import orjson
 
 from adapters.core.redaction import redacted
 from adapters.core.text import printable
+from adapters.core.threads import MonitoredThread
 
 Event = dict[str, Any]
 
@@ -115,7 +116,7 @@ class LogWriter:
         self._lock = threading.RLock()  # A finalizer may log at any point.
         self._pending = threading.Event()
         self._closing = False
-        self._writer = threading.Thread(target=self._keep_writing, name="journal", daemon=True)
+        self._writer = MonitoredThread("log-writer", self._keep_writing)
 
     def write(self, level: int, message: str, fields: Event) -> None:
         if level < self.level:

@@ -4,7 +4,6 @@ import logging
 import re
 import selectors
 import socket
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ import prometheus_client
 from actors.telemetry.listen_address import ListenAddress
 from adapters.core.errors import BadSetting
 from adapters.core.redaction import redacted
+from adapters.core.threads import MonitoredThread
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class ProbeServer:
         self._selector.register(self.socket, selectors.EVENT_READ)
 
     def start(self) -> None:
-        threading.Thread(target=self._serve, name="probes", daemon=True).start()
+        MonitoredThread("probes", self._serve).start()
         log.info("listening", extra={"port": self.socket.getsockname()[1]})
 
     def _serve(self) -> None:

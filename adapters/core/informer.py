@@ -10,6 +10,7 @@ import tenacity
 
 from adapters.core import backoff
 from adapters.core.errors import MirrorError, describe
+from adapters.core.threads import MonitoredThread
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Informer(Generic[ItemT]):
         self._items: dict[Hashable, ItemT] = {}
         self._subscriptions: list[Subscription] = []
         self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self._thread: MonitoredThread | None = None
 
     @property
     def name(self) -> str:
@@ -142,7 +143,7 @@ class Informer(Generic[ItemT]):
         with self._lock:
             if self._thread is not None or type(self).read is Informer.read:
                 return
-            self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
+            self._thread = MonitoredThread(self.name, self._run)
             self._thread.start()
 
     def refresh(self) -> None:
@@ -155,10 +156,6 @@ class Informer(Generic[ItemT]):
     @property
     def started(self) -> bool:
         return self._thread is not None
-
-    @property
-    def has_died(self) -> bool:
-        return not (self._thread is None or self._thread.is_alive() or self.stopping.is_set())
 
     def _run(self) -> None:
         retrying = tenacity.Retrying(

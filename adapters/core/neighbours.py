@@ -16,6 +16,7 @@ from adapters.core.errors import MirrorError, describe
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Informer
 from adapters.core.model import INSTALLATION_KEY, OWNER_KEY, ObjectRef
+from adapters.core.threads import MonitoredThread
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ class NeighbourInformer(Informer[Neighbours]):
         self._doubted: set[str] = set()  # A listing disagrees with what is known of them.
         self._failing: set[str] = set()
         self._has_listing = False
-        self._poller = threading.Thread(target=self._keep_polling, name="neighbours", daemon=True)
+        self._poller = MonitoredThread("neighbours", self._keep_polling)
         self.synced.set()
 
     # The view's side. Nothing here blocks.

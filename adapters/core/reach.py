@@ -5,8 +5,10 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from adapters.core.errors import describe
+from adapters.core.threads import MonitoredThread
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +58,7 @@ class Pinger:
         self._interval = pace * _PING_INTERVAL
         self._stopping = threading.Event()
         self._threads = [
-            threading.Thread(target=self._run, args=(name, ping), name=f"{name}-ping", daemon=True)
+            MonitoredThread(f"{name}-ping", partial(self._run, name, ping))
             for name, ping in pings.items()
         ]
 

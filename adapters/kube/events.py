@@ -15,6 +15,7 @@ from adapters.core.errors import Fenced, MirrorError, describe
 from adapters.core.model import Problem, Severity, Subject
 from adapters.core.redaction import redacted
 from adapters.core.text import printable
+from adapters.core.threads import MonitoredThread
 from adapters.kube.client import MERGE_PATCH, ApiError, KubeClient
 from adapters.kube.resource import Json, Resource
 
@@ -49,7 +50,7 @@ class EventWriter:
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         self._error: str | None = None
-        self._thread = threading.Thread(target=self._run, name="events", daemon=True)
+        self._thread = MonitoredThread("events", self._run)
 
     def start(self) -> None:
         self._thread.start()

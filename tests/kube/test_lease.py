@@ -7,6 +7,7 @@ import time
 import pytest
 
 from adapters.core.reach import Route
+from adapters.core.threads import dead_threads
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.election.handover import SUCCESSOR, Note
@@ -70,10 +71,10 @@ def replica(cluster):
         return replicas[-1]
 
     yield start
-    died = [one.elector.has_died for one in replicas]
+    died = dead_threads()
     for one in replicas:
         one.elector.stop(release=False)
-    assert not any(died)
+    assert "elector" not in died
     assert not any(one.overlapped for one in replicas)
 
 

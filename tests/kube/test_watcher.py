@@ -9,6 +9,7 @@ import time
 import pytest
 
 from adapters.core.informer import Change
+from adapters.core.threads import dead_threads
 from adapters.core.write_fence import WriteFence
 from adapters.kube import watcher
 from adapters.kube.client import KubeClient
@@ -171,7 +172,7 @@ def test_stopping_interrupts_an_idle_watch(cluster, follow):
     settles(informer, a=1)
     informer.stop()
     eventually(lambda: not thread.is_alive())
-    assert not informer.has_died
+    assert informer.name not in dead_threads()
 
 
 def test_it_survives_a_restart_and_then_a_restore_from_backup(real_server, follow, proxy):

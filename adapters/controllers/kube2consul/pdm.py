@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from adapters.core import backoff
 from adapters.core.errors import Unavailable, describe
 from adapters.core.informer import Informer
 from adapters.core.text import path_segment
+from adapters.core.threads import MonitoredThread
 from adapters.http import HttpClient
 
 PodKey = tuple[str, str]  # Namespace and name.
@@ -57,7 +59,7 @@ class Planes(Informer[Answer]):
             self._retries
         ] * _RETRY_WORKERS
         self._guard = threading.Lock()
-        self._scheduler = threading.Thread(target=self._schedule, name="pdm", daemon=True)
+        self._scheduler = MonitoredThread("pdm", self._schedule)
         self.replace({})
 
     def want(self, key: PodKey, incarnation: object) -> None:
@@ -96,7 +98,7 @@ class Planes(Informer[Answer]):
 
     def _schedule(self) -> None:
         for priority in self._priorities:
-            threading.Thread(target=self._work, args=(priority,), name="pdm", daemon=True).start()
+            MonitoredThread("pdm", partial(self._work, priority)).start()
         while not self.stopping.wait(_TICK):
             now = time.monotonic()
             with self._guard:

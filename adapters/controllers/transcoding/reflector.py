@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from adapters.controllers.transcoding.filters import Recipe
@@ -13,6 +14,7 @@ from adapters.core import backoff
 from adapters.core.errors import Rejected, describe
 from adapters.core.informer import Informer
 from adapters.core.model import ObjectRef, Problem, Record
+from adapters.core.threads import MonitoredThread
 from adapters.core.write_fence import WriteFence
 from adapters.kube.resource import Json
 
@@ -103,9 +105,7 @@ class Reflector(Informer[Outcome]):
         due.sort(key=lambda ref: (idle[ref].failures > 0, idle[ref].due))
         for ref in due[: self._workers - len(self._running)]:
             # A daemon, unlike an executor's threads: a hung server must not hold up the exit.
-            threading.Thread(
-                target=self._attempt, args=(ref, idle[ref]), name="grpc-reflection", daemon=True
-            ).start()
+            MonitoredThread("grpc-reflection", partial(self._attempt, ref, idle[ref])).start()
             self._running.add(ref)
         return min((task.due for task in idle.values() if task.due > now), default=math.inf)
 

@@ -15,6 +15,7 @@ from adapters.controllers.transcoding.objects import KIND, Revision
 from adapters.core.errors import MirrorError
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.scope import Scope
+from adapters.core.threads import MonitoredThread
 from adapters.core.write_fence import WriteFence
 from adapters.kube.applied import SOURCE_ANNOTATION
 from adapters.kube.client import ApiError, KubeClient
@@ -88,7 +89,7 @@ class TemporaryObjects:
 
     def open(self) -> None:
         if not self._fence.read_only:
-            threading.Thread(target=self._keep_sweeping, name="grpc-sweep", daemon=True).start()
+            MonitoredThread("grpc-sweep", self._keep_sweeping).start()
 
     def close(self) -> None:
         """The threads that made them will not outlive the process, so remove those in use."""

@@ -11,6 +11,7 @@ import threading
 import time
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kubernetes.client import Configuration
@@ -20,6 +21,7 @@ from urllib3.util import parse_url
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.redaction import redacted, register_secret, shown_path
 from adapters.core.text import printable
+from adapters.core.threads import MonitoredThread
 from adapters.kube.auth import kubeconfig, oidc
 from adapters.kube.auth.exec_plugin import TERMINAL_TIMEOUT, ExecPlugin
 from adapters.kube.auth.kubeconfig import Cluster, Context, User
@@ -70,9 +72,7 @@ class Credentials:
             if self._loading is None or now - self._loading_since >= self._pause(self._loading):
                 self._loading, self._loading_since = Future(), now
                 # A plugin may take longer than any caller can wait.
-                threading.Thread(
-                    target=self._reload, args=[self._loading], name="credentials", daemon=True
-                ).start()
+                MonitoredThread("credentials", partial(self._reload, self._loading)).start()
             loading = self._loading
         try:
             return transport or loading.result(timeout)

@@ -12,6 +12,7 @@ from http import HTTPStatus
 from adapters.core.errors import MirrorError, describe
 from adapters.core.name_memory import HolderMemory
 from adapters.core.reach import Route
+from adapters.core.threads import MonitoredThread
 from adapters.core.write_fence import Access, WriteFence
 from adapters.kube.client import ApiError, KubeClient
 from adapters.kube.election.handover import Annotations, Handover
@@ -84,7 +85,7 @@ class Elector:
         self._expires_at = -math.inf  # By our own clock: the Lease's timestamps are never trusted.
         self._stopping = threading.Event()
         self._fence_lock = threading.Lock()
-        self._thread = threading.Thread(target=self._run, name="elector", daemon=True)
+        self._thread = MonitoredThread("elector", self._run)
         fence.close()
 
     def start(self) -> None:
@@ -99,12 +100,6 @@ class Elector:
             self._thread.join(_RELEASE_TIMEOUT)  # A renewal in flight would retake the Lease.
             if self._has_bid:
                 self._release()
-
-    @property
-    def has_died(self) -> bool:
-        return not (
-            self._thread.ident is None or self._thread.is_alive() or self._stopping.is_set()
-        )
 
     def may_be_leaderless(self) -> bool:
         """True from when the election has failed for a while, until a leader is seen at work."""

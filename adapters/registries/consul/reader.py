@@ -7,15 +7,15 @@ to read again: changed checks name theirs, and any other change calls for a swee
 import math
 import queue
 import re
-import threading
 import time
 from collections.abc import Iterator, Sequence, Set
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from adapters.core.errors import Unavailable, describe
 from adapters.core.foreign import ForeignService
 from adapters.core.text import path_segment
+from adapters.core.threads import MonitoredThread, thread_pool
 from adapters.http import Reply
 from adapters.registries.consul.acl import InstanceKey, is_filtered
 from adapters.registries.consul.client import ConsulClient
@@ -110,9 +110,8 @@ class ConsulReader(PollingReader):
             if self._blocked.get(path, math.inf) <= self._indexes[path]:
                 continue  # A query on a higher index is from before a restart, and is abandoned.
             self._blocked[path] = self._indexes[path]
-            # A daemon thread, since nothing can interrupt the query when the process ends.
-            arguments = (path, self._indexes[path])
-            threading.Thread(target=self._block, args=arguments, name=path, daemon=True).start()
+            # Not a pool's thread: the exit would wait for it, and nothing can interrupt the query.
+            MonitoredThread(path, partial(self._block, path, self._indexes[path])).start()
 
     def _await_change(self) -> None:
         answers = list(self._finished_queries(self._until_sweep(_INDEX_CHECK_DELAY)))
@@ -209,7 +208,7 @@ class ConsulReader(PollingReader):
 
     def _refresh(self, *, sweep: bool) -> None:
         names = self._names if sweep else self._stale & self._names
-        with ThreadPoolExecutor(_FETCHERS, "consul-reader") as fetchers:
+        with thread_pool("consul-reader", _FETCHERS) as fetchers:
             fetched = list(fetchers.map(self._fetch, names))
         lookups = [lookup for lookup, _ in fetched if lookup]
         if any(map(self._has_shrunk, lookups)):

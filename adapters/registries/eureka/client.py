@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.text import unquoted
+from adapters.core.threads import thread_pool
 from adapters.core.write_fence import WriteFence
 from adapters.http import Reply, SecretFile, ServerUrl, Tls
 from adapters.registries.eureka.listing import parse_listing
@@ -87,7 +88,7 @@ class EurekaClient:
         if len(self.nodes) == 1:
             return {self._current: call(self._current)}, {}
         nodes = self._in_order()
-        pool = futures.ThreadPoolExecutor(len(nodes), "eureka-contact")
+        pool = thread_pool("eureka-contact", len(nodes))
         contacts = {node: pool.submit(node.contact) for node in nodes}
         pool.shutdown(wait=False)
         futures.wait(contacts.values(), self._straggler_timeout)

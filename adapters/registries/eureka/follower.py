@@ -20,12 +20,12 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from adapters.core import backoff
 from adapters.core.errors import Fenced, MirrorError, Unavailable, describe
 from adapters.core.model import Record
+from adapters.core.threads import MonitoredThread, thread_pool
 from adapters.registries.eureka import verbs
 from adapters.registries.eureka.node import Node
 from adapters.registries.eureka.registration import Registration, renewed_at
@@ -63,7 +63,7 @@ class Follower:
         self._node = node
         self._workers = workers
         self._changed = threading.Condition()
-        self._thread: threading.Thread | None = None
+        self._thread: MonitoredThread | None = None
         self._changes: OrderedDict[str, _Task] = OrderedDict()
         self._renewals: OrderedDict[str, _Task] = OrderedDict()
         self._in_flight: dict[str, Step] = {}
@@ -130,13 +130,13 @@ class Follower:
         # In its predecessor's place, or a record that is often renewed would never be due.
         tasks[key] = task._replace(due=tasks.get(key, task).due)
         if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="eureka-follower", daemon=True)
+            self._thread = MonitoredThread("eureka-follower", self._run)
             self._thread.start()
         if len(tasks) == 1:
             self._changed.notify_all()
 
     def _run(self) -> None:
-        with ThreadPoolExecutor(self._workers, "eureka-follower") as pool:
+        with thread_pool("eureka-follower", self._workers) as pool:
             while tasks := self._next_tasks():
                 errors = list(pool.map(self._attempt, tasks))
                 is_down = all(isinstance(error, Unavailable) for error in errors)

@@ -49,7 +49,7 @@ class Hidden(NamedTuple):
 class Reader(abc.ABC):
     """Follows one registry. Making one does no I/O; one thread reads, and any may stop it."""
 
-    registry: str  # "eureka", "consul" or "servicecomb".
+    registry: str  # The name in its registry's descriptor.
 
     def __init__(self) -> None:
         self.stopping = threading.Event()

@@ -3,12 +3,14 @@
 import json
 import subprocess
 import tempfile
+from pathlib import Path
 
 import yaml
 
 from actors.cli import entry
-from tests.harness.servers.tools import ROOT, tool
+from tests.harness.servers.tools import tool
 
+ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "deploy/chart"
 SCHEMA = CHART / "values.schema.json"
 PLAIN = ROOT / "deploy/kustomize/svcmirror.yaml"

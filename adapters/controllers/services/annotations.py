@@ -12,10 +12,11 @@ from adapters.core import limits
 from adapters.core.model import Problem
 from adapters.core.redaction import redacted
 from adapters.core.text import parse_bool, unquoted
+from adapters.registries.descriptor import exporting_registries
 
 PREFIX = "svcmirror/"
 CONSUL_PREFIX = "consul.hashicorp.com/service-"
-TARGETS = ("eureka", "consul", "servicecomb")
+TARGETS = tuple(registry.name for registry in exporting_registries())
 
 MAX_PATH_LENGTH = 1024
 _MAX_IGNORED = 10  # Each is an Event.

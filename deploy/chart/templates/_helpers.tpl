@@ -25,6 +25,16 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 svcmirror/shard: {{ .shard | quote }}
 {{- end }}
 
+{{/* Empty unless a to-<registry> option is set. values.schema.json says which ones exist. */}}
+{{- define "svcmirror.exports" -}}
+{{- range $option, $url := .Values.options }}{{ if and (hasPrefix "to-" $option) $url }}true{{ end }}{{ end -}}
+{{- end }}
+
+{{/* The same for from-<registry>. */}}
+{{- define "svcmirror.imports" -}}
+{{- range $option, $url := .Values.options }}{{ if and (hasPrefix "from-" $option) $url }}true{{ end }}{{ end -}}
+{{- end }}
+
 {{/* As variables, so that `kubectl exec POD -- svcmirror explain ...` has the daemon's options. */}}
 {{- define "svcmirror.env" -}}
 {{- $values := .root.Values }}

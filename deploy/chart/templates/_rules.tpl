@@ -6,7 +6,7 @@
 
 {{- define "svcmirror.watchRules" }}
 {{- $options := .Values.options }}
-{{- $exports := pick $options "to-eureka" "to-consul" "to-servicecomb" | values | compact }}
+{{- $exports := include "svcmirror.exports" . }}
 {{- if or $exports (index $options "consul-agent") }}
 - {apiGroups: [""], resources: [services, pods], verbs: [list, watch]}
 {{- else if include "svcmirror.importRules" . }}
@@ -65,7 +65,7 @@
 
 {{- define "svcmirror.importRules" }}
 {{- $options := .Values.options }}
-{{- if pick $options "from-eureka" "from-consul" "from-servicecomb" | values | compact }}
+{{- if include "svcmirror.imports" . }}
 {{- if eq (index $options "import-as" | default "") "service" }}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, patch, delete]}

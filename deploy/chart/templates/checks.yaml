@@ -1,5 +1,10 @@
 {{- $options := .Values.options }}
-{{- $flows := pick $options "to-eureka" "to-consul" "to-servicecomb" "consul-agent" "from-eureka" "from-consul" "from-servicecomb" "transcode-grpc" }}
+{{- $flows := pick $options "consul-agent" "transcode-grpc" }}
+{{- range $option, $url := $options }}
+{{- if regexMatch "^(to|from)-" $option }}
+{{- $_ := set $flows $option $url }}
+{{- end }}
+{{- end }}
 {{- if not (values $flows | compact) }}
 {{- fail "name a flow, such as: --set options.to-eureka=http://eureka:8761/eureka" }}
 {{- end }}

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from adapters.core.text import printable
+from adapters.registries.descriptor import MAX_REGISTRY_NAME
 
 _MAX_LABEL = 63
 _MAX_HOST = 253
 _DIGEST_LENGTH = 10
-_MAX_REGISTRY = "servicecomb"
+_LONGEST_REGISTRY = "r" * MAX_REGISTRY_NAME
 _DEFAULT_APPS = ("", "default")
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -55,7 +56,7 @@ def is_host_name(text: str) -> bool:
 def check_host_template(template: str) -> str:
     if "{name}" not in template:
         raise ValueError(f"{template!r} would give every service one host: put {{name}} in it")
-    if not is_host_name(_filled(template, "n" * _MAX_LABEL, _MAX_REGISTRY, "n")):
+    if not is_host_name(_filled(template, "n" * _MAX_LABEL, _LONGEST_REGISTRY, "n")):
         raise ValueError(
             f"{template!r} does not make host names: write lower-case DNS labels, {{registry}} and "
             "{namespace} around {name}, which needs a label of its own, as in {name}.vm.internal"
@@ -86,7 +87,7 @@ class Naming:
         return _filled(self.host_template, stem, registry, self.namespace)
 
     def _fits_as_it_is(self, name: str) -> bool:
-        host = _filled(self.host_template, name, _MAX_REGISTRY, self.namespace)
+        host = _filled(self.host_template, name, _LONGEST_REGISTRY, self.namespace)
         return is_host_name(name) and is_host_name(host) and not _DIGESTED.fullmatch(name)
 
 

@@ -15,6 +15,7 @@ from actors.app.flows import assembly
 from actors.app.settings import OWNER, ClusterSettings, Settings
 from actors.reconcile.timing import TimingSettings
 from adapters.core import backoff
+from adapters.core.error_log import ErrorLog
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.threads import MonitoredThread
 from adapters.kube.client import KubeClient
@@ -36,7 +37,7 @@ class OwnerSearch:
         self._settings = settings
         self._kube = kube
         self._tried = threading.Event()
-        self._errors: set[str] = set()
+        self._error_log = ErrorLog(log, "cluster unreachable")
 
     def start(self) -> None:
         """Returns after the first attempt, or sooner if that hangs: leases are running out."""
@@ -66,14 +67,11 @@ class OwnerSearch:
 
     def _may_pass(self, error: BaseException) -> bool:
         # An API server that is coming back refuses everybody until it has read its roles.
-        is_returning = bool(self.guess and self._errors)
+        is_returning = bool(self.guess and self._error_log.error)
         return isinstance(error, Unavailable) or (isinstance(error, BadSetting) and is_returning)
 
     def _report(self, state: tenacity.RetryCallState) -> None:
-        error = str(state.outcome and state.outcome.exception())
-        if error not in self._errors:
-            self._errors.add(error)
-            log.warning("cluster unreachable", extra={"error": error})
+        self._error_log.failed(str(state.outcome and state.outcome.exception()))
         self._tried.set()
 
 

@@ -8,6 +8,7 @@ import logging
 
 from actors.runtime.dispatcher import NEVER
 from adapters.core import backoff
+from adapters.core.error_log import ErrorLog
 from adapters.core.model import ObjectRef
 
 log = logging.getLogger(__name__)
@@ -23,10 +24,9 @@ class CircuitBreaker:
 
     def __init__(self, flow: str, max_wait: float) -> None:
         self.max_wait = max_wait
-        self.error: str | None = None  # Set while it is open.
         self.reachable = True  # False after a failed ping. Then only probes are sent.
         self.probe_at = 0.0
-        self._flow = flow
+        self._error_log = ErrorLog(log, "target unavailable", "target recovered", flow=flow)
         self._last_error = ""
         self._failures = 0  # Since the last answer or ping.
         self._failing: set[ObjectRef] = set()  # Since the last answer.
@@ -34,8 +34,13 @@ class CircuitBreaker:
         self._answered_at = self._pinged_at = -NEVER
 
     @property
+    def error(self) -> str | None:
+        """The latest error, while the breaker is open."""
+        return self._error_log.error
+
+    @property
     def is_open(self) -> bool:
-        return self.error is not None
+        return self._error_log.error is not None
 
     def ping_at(self, *, idle: bool) -> float:
         """In an outage pings and calls take turns to probe: either may be all that is refused."""
@@ -71,15 +76,12 @@ class CircuitBreaker:
             self._close()
 
     def _open(self, now: float) -> None:
-        if not self.is_open:
-            log.warning("target unavailable", extra={"flow": self._flow, "error": self._last_error})
-        elif now < self.probe_at:
-            return  # It was no probe.
-        self.error = self._last_error
+        if self.is_open and now < self.probe_at:
+            return  # The call that failed was not a probe, so the backoff does not grow.
+        self._error_log.failed(self._last_error, kind="outage")
         self._probes += 1
         self.probe_at = now + backoff.delay(self._probes, self.max_wait)
 
     def _close(self) -> None:
-        if self.is_open:
-            log.info("target recovered", extra={"flow": self._flow})
-        self.error, self._probes = None, 0
+        self._error_log.succeeded()
+        self._probes = 0

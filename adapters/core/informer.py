@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import tenacity
 
 from adapters.core import backoff
+from adapters.core.error_log import ErrorLog
 from adapters.core.errors import MirrorError, describe
 from adapters.core.threads import MonitoredThread
 
@@ -48,7 +49,7 @@ class Informer(Generic[ItemT]):
         self.synced = threading.Event()
         self.stopping = threading.Event()
         self.last_contact: float | None = None  # On the monotonic clock.
-        self.error: str | None = None  # Why the latest read failed, until one succeeds.
+        self.error_log = ErrorLog(log, "source failed", "source recovered", source=self.name)
         self._items: dict[Hashable, ItemT] = {}
         self._subscriptions: list[Subscription] = []
         self._lock = threading.Lock()
@@ -57,6 +58,11 @@ class Informer(Generic[ItemT]):
     @property
     def name(self) -> str:
         return f"{self.kind}/{self.namespace}" if self.namespace else self.kind
+
+    @property
+    def error(self) -> str | None:
+        """Why the latest read failed, until one succeeds."""
+        return self.error_log.error
 
     # The writer's side.
 
@@ -87,9 +93,7 @@ class Informer(Generic[ItemT]):
     def touch(self) -> None:
         """Note that the server has just answered."""
         self.last_contact = time.monotonic()
-        if self.error is not None:
-            self.error = None
-            log.info("source recovered", extra={"source": self.name})
+        self.error_log.succeeded()
 
     def _store(self, key: Hashable, item: ItemT | None, *, announced: bool) -> None:
         if self._items.get(key) == item:
@@ -172,12 +176,6 @@ class Informer(Generic[ItemT]):
         self.stopping.wait(seconds)
 
     def _note_failure(self, state: tenacity.RetryCallState) -> None:
-        failure = state.outcome.exception() if state.outcome else None
-        if failure is None or (error := describe(failure)) == self.error:
-            return
-        self.error = error
-        log.warning(
-            "source failed",
-            extra={"source": self.name, "error": error},
-            exc_info=None if isinstance(failure, MirrorError) else failure,
-        )
+        if state.outcome and (failure := state.outcome.exception()):
+            bug = None if isinstance(failure, MirrorError) else failure
+            self.error_log.failed(describe(failure), exc_info=bug)

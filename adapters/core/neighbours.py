@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
+from adapters.core.error_log import ErrorLog
 from adapters.core.errors import MirrorError, describe
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Informer
@@ -84,6 +85,7 @@ class NeighbourInformer(Informer[Neighbours]):
         self._read_at: dict[str, float] = {}
         self._doubted: set[str] = set()  # A listing disagrees with what is known of them.
         self._failing: set[str] = set()
+        self._error_log = ErrorLog(log, "neighbours not read")
         self._has_listing = False
         self._poller = MonitoredThread("neighbours", self._keep_polling)
         self.synced.set()
@@ -180,13 +182,15 @@ class NeighbourInformer(Informer[Neighbours]):
         """Stops at a failure. That name then goes last, so that it holds up no other."""
         for key in keys:
             found, failures = self.get(key) or (), []
+            if not self._failing:
+                self._error_log.succeeded()
             try:
                 found = _in_order(self._look_up(key, found))
             except Exception as error:
                 failures = [f"the other instances of {key!r} cannot be read: {describe(error)}"]
-                if not (self._failing or self.stopping.is_set()):
-                    trace = None if isinstance(error, MirrorError) else error
-                    log.warning("neighbours not read", extra={"error": failures[0]}, exc_info=trace)
+                if not self.stopping.is_set():
+                    bug = None if isinstance(error, MirrorError) else error
+                    self._error_log.failed(failures[0], kind="lookup", exc_info=bug)
             with self._guard:
                 if self._watches.group(key):
                     self._read_at[key] = time.monotonic()

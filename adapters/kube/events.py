@@ -1,4 +1,8 @@
-"""Problems, told to an object's owner as Kubernetes Events."""
+"""Reports problems to an object's owner as Kubernetes Events.
+
+Mirror actors call `EventWriter.publish`, and a RetryQueue sends each Event to the API server.
+`svcmirror explain` reads them back with `read_events`.
+"""
 
 import hashlib
 import logging
@@ -10,12 +14,12 @@ from http import HTTPStatus
 
 import orjson
 
-from adapters.core import backoff
+from adapters.core.error_log import ErrorLog
 from adapters.core.errors import Fenced, MirrorError, describe
 from adapters.core.model import Problem, Severity, Subject
 from adapters.core.redaction import redacted
+from adapters.core.retry_queue import RateLimit, RetryQueue
 from adapters.core.text import printable
-from adapters.core.threads import MonitoredThread
 from adapters.kube.client import MERGE_PATCH, ApiError, KubeClient
 from adapters.kube.resource import Json, Resource
 
@@ -27,79 +31,64 @@ _MEND_SEPARATOR = " Mend: "
 
 _MAX_MESSAGE = 1024
 _MAX_NAME_PREFIX = 200
-_MAX_WAIT = 30.0
+_MAX_RETRY_DELAY = 30.0
+_RATE_LIMIT = RateLimit(per_second=5, burst=25)
 
 
 class EventWriter:
-    """Best effort: a failure here never reaches the caller. Safe on any thread.
+    """Writes Events in the background. A failure never reaches the caller. Safe on any thread.
 
     An Event's name follows from its content, so a restart or another replica finds the one
     that exists, and only moves its time forward.
     """
 
     capacity = 1000  # Waiting to be written. More are dropped.
-    remembered = 10_000
+    remembered = 10_000  # Written Events whose time is kept, to skip repeats.
     repeat_after = 1500.0  # The API server forgets an Event after an hour.
-    burst = 25
-    per_second = 5.0
 
     def __init__(self, client: KubeClient) -> None:
         self._client = client
-        self._waiting: OrderedDict[str, tuple[Subject, Problem]] = OrderedDict()
+        self._waiting: dict[str, tuple[Subject, Problem]] = {}  # By the Event's name.
         self._written: OrderedDict[str, float] = OrderedDict()
-        self._changed = threading.Condition()
-        self._stopping = threading.Event()
-        self._error: str | None = None
-        self._thread = MonitoredThread("events", self._run)
+        self._lock = threading.Lock()
+        self._error_log = ErrorLog(log, "event not written")
+        self._queue = RetryQueue(
+            "events",
+            self._handle,
+            max_delay=_MAX_RETRY_DELAY,
+            rate_limit=_RATE_LIMIT,
+            shared_backoff=True,
+        )
 
     def start(self) -> None:
-        self._thread.start()
+        self._queue.start()
 
     def stop(self) -> None:
         """Does not block. What is still waiting is dropped."""
-        with self._changed:
-            self._stopping.set()
-            self._changed.notify()
+        self._queue.stop()
 
     def publish(self, subject: Subject, problem: Problem) -> None:
         """Does not block. Repeating a problem that lasts keeps its Event from expiring."""
         if problem.severity is Severity.NOTE:
             return
         name = _name_of(subject, problem)
-        with self._changed:
+        with self._lock:
             written = self._written.get(name)
             is_due = written is None or time.monotonic() - written >= self.repeat_after
-            if is_due and len(self._waiting) < self.capacity:
+            if is_due and name not in self._waiting and len(self._waiting) < self.capacity:
                 self._waiting[name] = subject, problem
-                self._changed.notify()
+                self._queue.add(name)
 
-    def _run(self) -> None:
-        failures, paid_until = 0, 0.0
-        while (waiting := self._next()) is not None:
-            name, (subject, problem) = waiting
-            is_settled = self._attempt(name, subject, problem)
-            self._note(name, is_settled=is_settled)
-            failures = 0 if is_settled else failures + 1
-            now = time.monotonic()
-            paid_until = max(paid_until, now - self.burst / self.per_second) + 1 / self.per_second
-            wait = backoff.delay(failures, _MAX_WAIT) if failures else 0.0
-            self._stopping.wait(max(wait, paid_until - now))
-
-    def _next(self) -> tuple[str, tuple[Subject, Problem]] | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._stopping.is_set())
-            return None if self._stopping.is_set() else next(iter(self._waiting.items()))
-
-    def _note(self, name: str, *, is_settled: bool) -> None:
-        with self._changed:
-            if not is_settled:
-                self._waiting.move_to_end(name)
-                return
+    def _handle(self, name: str) -> bool:
+        if not self._attempt(name, *self._waiting[name]):
+            return False
+        with self._lock:
             del self._waiting[name]
             self._written[name] = time.monotonic()
             self._written.move_to_end(name)
             if len(self._written) > self.remembered:
                 self._written.popitem(last=False)
+        return True
 
     def _attempt(self, name: str, subject: Subject, problem: Problem) -> bool:
         """False if it is worth trying again."""
@@ -109,12 +98,10 @@ class EventWriter:
             return False
         except Exception as error:
             # A refusal names its namespace, so comparing texts would log one for each Event.
-            cause = str(error.status) if isinstance(error, ApiError) else describe(error)
-            if cause != self._error:
-                self._error = cause
-                log.warning("event not written", extra={"error": describe(error)})
-            return not _may_pass(error)
-        self._error = None
+            status = str(error.status) if isinstance(error, ApiError) else None
+            self._error_log.failed(describe(error), kind=status)
+            return not _is_transient(error)
+        self._error_log.succeeded()
         return True
 
     def _write(self, name: str, subject: Subject, problem: Problem) -> None:
@@ -155,7 +142,7 @@ def read_events(client: KubeClient, subject: Subject) -> list[Problem]:
     return [_problem_in(event) for event in events]
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     if not isinstance(error, ApiError):
         return isinstance(error, MirrorError)
     passing = (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
@@ -182,7 +169,7 @@ def _reference(subject: Subject) -> Json:
 
 
 def _message(problem: Problem) -> str:
-    """A long cause is cut rather than its mend."""
+    """A long cause is cut rather than the advice after it."""
     mend = _safe(_MEND_SEPARATOR + problem.mend)[: _MAX_MESSAGE // 2] if problem.mend else ""
     cause = _safe(problem.cause)[: _MAX_MESSAGE - len(mend) - 1]
     return f"{cause}.{mend}" if mend else cause

@@ -235,7 +235,7 @@ def test_a_removal_that_joins_a_hold_late_gets_its_own_five_minutes(crowd):
 def test_a_hold_does_not_run_out_while_the_source_is_down(crowd):
     vanish(crowd, 40)
     crowd.relist()
-    crowd.run(10).informer.error = "it is down"
+    crowd.run(10).informer.error_log.failed("it is down")
     assert len(crowd.run(600).store.records) == 40
     crowd.informer.touch()
     assert crowd.run(5).store.records == {}

@@ -41,7 +41,8 @@ class AppInformer(Informer):
             self.touch()
 
     def touch(self):
-        self.last_contact, self.error = self._clock(), None
+        self.last_contact = self._clock()
+        self.error_log.succeeded()
 
 
 class AppView(View):

@@ -99,7 +99,7 @@ class Bench:
 
     def fails(self, registry):
         self._outages[registry] += 1
-        self.informers[registry].error = "connection refused"
+        self.informers[registry].error_log.failed("connection refused")
         return self
 
     def lists(self, registry, *services, deregistered=(), hidden=()):

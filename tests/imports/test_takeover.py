@@ -40,7 +40,7 @@ def test_they_go_if_the_registry_never_speaks_of_them(standby):
 
 
 def test_they_stay_while_the_registry_cannot_be_read(standby):
-    standby.informers["eureka"].error = "connection refused"
+    standby.informers["eureka"].error_log.failed("connection refused")
     standby.take_over().wait(10 * POLL)
     assert standby.addresses() == {OLD, NEW, OTHER}
 

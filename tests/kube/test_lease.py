@@ -198,7 +198,7 @@ def test_a_lease_that_was_handed_to_a_dead_standby_is_taken_back_for_good(cluste
 def test_a_missing_right_is_named_and_the_least_rights_suffice(cluster, replica, lease):
     account = cluster.account()
     candidate = replica("a", kubeconfig=account.kubeconfig)
-    eventually(lambda: 'cannot get resource "leases"' in (candidate.elector.error or ""))
+    eventually(lambda: 'cannot get resource "leases"' in (candidate.elector.error_log.error or ""))
     named = rule("get update", "leases", LEASES) | {"resourceNames": ["mirror"]}
     cluster.grant(account, [named, rule("create", "leases", LEASES)])
     candidate.leads()

@@ -1,6 +1,6 @@
 import pytest
 
-from adapters.controllers.kube2consul.pdm import CONNECTIONS, Planes
+from adapters.controllers.kube2consul.pdm import CONNECTIONS, PdmInformer
 from adapters.core.write_fence import WriteFence
 from adapters.http import HttpClient
 from adapters.registries.consul.agent_service import AgentService, Check
@@ -37,7 +37,7 @@ def world(pdm):
         timeout=600,
         deadline=600,
     )
-    planes = Planes(client, max_wait=0.01)
+    planes = PdmInformer(client, max_wait=0.01)
     planes.start()
     yield PlaneWorld(planes)
     planes.stop()
@@ -125,7 +125,7 @@ def test_an_idle_pdm_is_still_heard_from(world):
 def test_a_pdm_that_is_cut_off_reads_as_down_until_it_is_back(pdm, proxy, pods):
     link = proxy(pdm.server_port)
     url = f"http://127.0.0.1:{link.port}"
-    planes = Planes(HttpClient(url, option="--pdm-url", fence=WriteFence()), max_wait=0.01)
+    planes = PdmInformer(HttpClient(url, option="--pdm-url", fence=WriteFence()), max_wait=0.01)
     for number in range(pods):
         planes.want(("shop", f"unknown-to-pdm-{number}"), 1)
     link.refuse()

@@ -270,7 +270,7 @@ class TestAddressModes:
         scene.service(type="NodePort", ports=self.NODE_PORT, say={"address-mode": "NodePort"})
         assert scene.node_informer.was_started
         assert scene.desired().waiting
-        scene.node_informer.error = "403 Forbidden"
+        scene.node_informer.error_log.failed("403 Forbidden")
         scene.wait(1)
         assert scene.reasons() == ["NodesUnreadable"]
 

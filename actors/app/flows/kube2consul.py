@@ -61,7 +61,7 @@ class ConsulAgentSettings(FlowSection):
         build = partial(self._flow, client, self._planes(settings, fence))
         return [FlowBuilder(build, obeys_name_owners=True)]
 
-    def _flow(self, client: ConsulClient, planes: pdm.Planes | None, wiring: Wiring) -> Flow:
+    def _flow(self, client: ConsulClient, planes: pdm.PdmInformer | None, wiring: Wiring) -> Flow:
         settings, mark = wiring.settings, wiring.mark("consul-agent")
         scope, timing = settings.scope, settings[TimingSettings]
 
@@ -94,10 +94,10 @@ class ConsulAgentSettings(FlowSection):
         agent = ConsulAgent(client, mark, allow_scripts=self.allow_script_checks, stranded=stranded)
         return Flow(mark.flow, source, agent, covers, metrics)
 
-    def _planes(self, settings: Settings, fence: WriteFence) -> pdm.Planes | None:
+    def _planes(self, settings: Settings, fence: WriteFence) -> pdm.PdmInformer | None:
         if not self.pdm_url:
             return None
         client = HttpClient(
             self.pdm_url, option="--pdm-url", fence=fence, connections=pdm.CONNECTIONS
         )
-        return pdm.Planes(client, settings[TimingSettings].retry_interval)
+        return pdm.PdmInformer(client, settings[TimingSettings].retry_interval)

@@ -1,20 +1,19 @@
-"""Asks a PDM controller for each Pod's addresses on its network planes."""
+"""Asks a PDM controller for each Pod's addresses on its network planes.
+
+The view in view.py names the Pods with `want`. A RetryQueue looks each one up over HTTP, and the
+results reach the view as the changes of an informer.
+"""
 
 import ipaddress
-import queue
 import threading
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Hashable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 
-from adapters.core import backoff
 from adapters.core.errors import Unavailable, describe
 from adapters.core.informer import Informer
+from adapters.core.retry_queue import RetryQueue
 from adapters.core.text import path_segment
-from adapters.core.threads import MonitoredThread
 from adapters.http import HttpClient
 
 PodKey = tuple[str, str]  # Namespace and name.
@@ -23,25 +22,24 @@ PodKey = tuple[str, str]  # Namespace and name.
 _FIRST_TRY_WORKERS = 8
 _RETRY_WORKERS = 4
 CONNECTIONS = _FIRST_TRY_WORKERS + _RETRY_WORKERS + 1  # One more for the health check.
-_TICK = 0.25
 _MAX_CHECK_INTERVAL = 30.0
 
 
-class Answer(NamedTuple):
-    incarnation: object  # As given to `want`.
+class PodAddresses(NamedTuple):
+    """The result of the latest lookup of one Pod."""
+
+    incarnation: Hashable  # As given to `want`.
     planes: Mapping[str, str]  # Addresses by plane. Empty only with an error.
     error: str = ""
 
 
-@dataclass(eq=False)
-class _Lookup:
+class _Lookup(NamedTuple):
     key: PodKey
-    incarnation: object
-    failures: int = 0
+    incarnation: Hashable
 
 
-class Planes(Informer[Answer]):
-    """An answer for each Pod that is wanted. A lookup is repeated until it succeeds.
+class PdmInformer(Informer[PodAddresses]):
+    """The addresses of each Pod that is wanted. A lookup is repeated until it succeeds.
 
     One Pod's failure says little about PDM, and a quiet cluster needs no lookups. So `read` is a
     health check, and the lookups have threads of their own.
@@ -52,32 +50,36 @@ class Planes(Informer[Answer]):
         self.max_wait = max_wait
         self._client = client
         self._wanted: dict[PodKey, _Lookup] = {}
-        self._retry_at: dict[_Lookup, float] = {}
-        self._first_tries: queue.SimpleQueue[_Lookup | None] = queue.SimpleQueue()
-        self._retries: queue.SimpleQueue[_Lookup | None] = queue.SimpleQueue()
-        self._priorities = [self._first_tries] * _FIRST_TRY_WORKERS + [
-            self._retries
-        ] * _RETRY_WORKERS
         self._guard = threading.Lock()
-        self._scheduler = MonitoredThread("pdm", self._schedule)
+        self._queue = RetryQueue(
+            "pdm",
+            self._look_up,
+            max_delay=max_wait,
+            workers=_FIRST_TRY_WORKERS,
+            retry_workers=_RETRY_WORKERS,
+        )
         self.replace({})
 
-    def want(self, key: PodKey, incarnation: object) -> None:
-        """Does not block. The Pod is looked up again when `incarnation` is another."""
+    def want(self, key: PodKey, incarnation: Hashable) -> None:
+        """Does not block. `incarnation` tells a Pod from an earlier one with the same name."""
+        lookup = _Lookup(key, incarnation)
         with self._guard:
-            current = self._wanted.get(key)
-            if current is None or current.incarnation != incarnation:
-                self._wanted[key] = lookup = _Lookup(key, incarnation)
-                self._first_tries.put(lookup)
+            if self._wanted.get(key) != lookup:
+                self._cancel(key)
+                self._wanted[key] = lookup
+                self._queue.add(lookup)
 
     def forget(self, key: PodKey) -> None:
         with self._guard:
-            self._wanted.pop(key, None)
+            self._cancel(key)
             self.put(key, None)
 
+    def stop(self) -> None:
+        super().stop()
+        self._queue.stop()
+
     def read(self) -> None:
-        if self._scheduler.ident is None:
-            self._scheduler.start()
+        self._queue.start()
         path = self._health_check_path()
         reply = self._client.request("GET", path)
         answered = reply.status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND)
@@ -89,47 +91,28 @@ class Planes(Informer[Answer]):
     def _health_check_path(self) -> str:
         """PDM has no route for it, so ask about the Pod that is likeliest to be answered."""
         with self._guard:
-            best = min(self._wanted.values(), key=self._doubt, default=None)
+            best = min(self._wanted.values(), key=self._risk_of_failure, default=None)
         return _path(*best.key) if best else "/"
 
-    def _doubt(self, lookup: _Lookup) -> tuple[bool, int]:
-        answer = self.get(lookup.key)
-        return not (answer and answer.planes), lookup.failures
+    def _risk_of_failure(self, lookup: _Lookup) -> tuple[bool, int]:
+        known = self.get(lookup.key)
+        return not (known and known.planes), self._queue.failures(lookup)
 
-    def _schedule(self) -> None:
-        for priority in self._priorities:
-            MonitoredThread("pdm", partial(self._work, priority)).start()
-        while not self.stopping.wait(_TICK):
-            now = time.monotonic()
-            with self._guard:
-                for lookup in [lookup for lookup, due in self._retry_at.items() if due <= now]:
-                    del self._retry_at[lookup]
-                    self._retries.put(lookup)
-        for priority in self._priorities:
-            priority.put(None)
+    def _cancel(self, key: PodKey) -> None:
+        if lookup := self._wanted.pop(key, None):
+            self._queue.forget(lookup)
 
-    def _work(self, priority: "queue.SimpleQueue[_Lookup | None]") -> None:
-        while (lookup := priority.get()) and not self.stopping.is_set():
-            if self._wanted.get(lookup.key) is lookup:
-                self._settle(lookup, self._ask(lookup))
-
-    def _ask(self, lookup: _Lookup) -> Answer:
+    def _look_up(self, lookup: _Lookup) -> bool:
         try:
-            planes = self._fetch(*lookup.key)
-        except Exception as error:  # Whatever it is, it must not cost the pool a worker.
-            return Answer(lookup.incarnation, {}, describe(error))
-        self.touch()
-        return Answer(lookup.incarnation, planes)
-
-    def _settle(self, lookup: _Lookup, answer: Answer) -> None:
+            result = PodAddresses(lookup.incarnation, self._fetch(*lookup.key))
+        except Exception as error:  # It is reported on this Pod, and must not affect the others.
+            result = PodAddresses(lookup.incarnation, {}, describe(error))
+        else:
+            self.touch()
         with self._guard:
-            if self._wanted.get(lookup.key) is not lookup:
-                return
-            if answer.error:
-                lookup.failures += 1
-                wait = backoff.delay(lookup.failures, self.max_wait)
-                self._retry_at[lookup] = time.monotonic() + wait
-            self.put(lookup.key, answer)
+            if self._wanted.get(lookup.key) == lookup:
+                self.put(lookup.key, result)
+        return not result.error
 
     def _fetch(self, namespace: str, name: str) -> dict[str, str]:
         reply = self._client.request("GET", _path(namespace, name))

@@ -8,7 +8,7 @@ from typing import Any
 from adapters.controllers.kube2consul.faults import stored_declarations
 from adapters.controllers.kube2consul.keys import Declaration
 from adapters.controllers.kube2consul.names import DeclaredNames
-from adapters.controllers.kube2consul.pdm import Answer, Planes
+from adapters.controllers.kube2consul.pdm import PdmInformer, PodAddresses
 from adapters.controllers.kube2consul.pods import DECLARING_PODS, DeclaringPod, PodRules
 from adapters.controllers.kube2consul.services import LastGood, ServiceRules, declares, hosts_of
 from adapters.controllers.names.index import NamePolicy
@@ -38,7 +38,7 @@ def declarations_source(
     namespaces: tuple[str, ...],
     service_rules: ServiceRules,
     pod_rules: PodRules,
-    planes: Planes | None,
+    planes: PdmInformer | None,
     *,
     name_policy: NamePolicy,
     is_watched: Callable[[str], bool],
@@ -70,7 +70,7 @@ class DeclarationsView(View):
         service_rules: ServiceRules,
         pod_rules: PodRules,
         node_informer: Informer[Node],
-        planes: Planes | None,
+        planes: PdmInformer | None,
         names: DeclaredNames,
     ) -> None:
         self._names = names
@@ -87,8 +87,10 @@ class DeclarationsView(View):
         self._nodes_listed = False
         self._desired: dict[ObjectRef, Desired] = {}  # As of each one's last `refresh`.
         self._pods: dict[ObjectRef, DeclaringPod] = {}
-        self._answers: dict[ObjectRef, Answer] = {}
-        self._resolved: dict[ObjectRef, Answer] = {}  # Each Pod's last answer without an error.
+        self._answers: dict[ObjectRef, PodAddresses] = {}
+        self._resolved: dict[
+            ObjectRef, PodAddresses
+        ] = {}  # Each Pod's last good answer.
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         if change.kind == "Node":
@@ -201,7 +203,7 @@ class DeclarationsView(View):
         problem = Problem("NodesUnreadable", cause, "let svcmirror list and watch nodes")
         return replace(waiting, problems=(problem,))
 
-    def _desired_on_planes(self, ref: ObjectRef, planes: Planes) -> Desired:
+    def _desired_on_planes(self, ref: ObjectRef, planes: PdmInformer) -> Desired:
         key = ref.namespace, ref.name
         pod = self._pods.get(ref)
         if pod is None:

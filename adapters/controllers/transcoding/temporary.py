@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from adapters.controllers.transcoding.dial import REFLECTION_SERVICES
 from adapters.controllers.transcoding.objects import KIND, Revision
+from adapters.core.error_log import ErrorLog
 from adapters.core.errors import MirrorError
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.scope import Scope
@@ -137,16 +138,16 @@ class TemporaryObjects:
         return True
 
     def _keep_sweeping(self) -> None:
-        due, reported = 0.0, None
+        due, error_log = 0.0, ErrorLog(log, "temporary objects not swept")
         while not self._closed.is_set():
             if not self._fence.is_open:
                 due = 0.0  # A new leader sweeps at once.
             elif time.monotonic() >= due:
                 due = time.monotonic() + self._sweep_interval
-                failure = self._sweep()
-                if failure and failure != reported:
-                    log.warning("temporary objects not swept", extra={"error": failure})
-                reported = failure
+                if failure := self._sweep():
+                    error_log.failed(failure)
+                else:
+                    error_log.succeeded()
             self._closed.wait(_FENCE_POLL)
 
     def _sweep(self) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
 
+from adapters.core.error_log import ErrorLog
 from adapters.core.errors import MirrorError, describe
 from adapters.core.name_memory import HolderMemory
 from adapters.core.reach import Route
@@ -65,12 +66,12 @@ class Elector:
         memories: Sequence[HolderMemory] = (),
     ) -> None:
         self.holder: str | None = None  # As last seen.
-        self.error: str | None = None  # Why the latest round failed, until one succeeds.
         self._client = client
         self._fence = fence
         self._namespace = namespace
         self._name = name
         self._identity = identity
+        self.error_log = ErrorLog(log, "lease unreachable", "lease reachable", **self._fields())
         self._duration = duration
         self._pace = pace_of(duration)
         self._on_change = on_change
@@ -119,14 +120,10 @@ class Elector:
             try:
                 self._contend()
             except MirrorError as error:
-                if describe(error) != self.error:
-                    self.error = describe(error)
-                    log.warning("lease unreachable", extra=self._fields(error=self.error))
+                self.error_log.failed(describe(error))
             else:
                 self._failing_since = math.inf
-                if self.error is not None:
-                    self.error = None
-                    log.info("lease reachable", extra=self._fields())
+                self.error_log.succeeded()
             self._stopping.wait(self._pause())
 
     def _pause(self) -> float:
@@ -262,7 +259,7 @@ class Elector:
         elif self._lease is None or spec != self._lease["spec"]:
             self._expires_at = time.monotonic() + self._duration_of(lease)
             # A change across an outage may be old. One between two good reads is a sign of life.
-            if self._lease and self.error is None and holder != self._identity:
+            if self._lease and self.error_log.error is None and holder != self._identity:
                 self._leader_in_doubt = False
         self._handover.observe(lease, time.monotonic())
         if not (self._leading and holder == self._identity):

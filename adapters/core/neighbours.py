@@ -47,7 +47,7 @@ class Neighbour(NamedTuple):
     healthy: bool  # Callers of this name are sent to it.
     origin: Origin | None = None  # None if no svcmirror wrote it.
     ip: str = ""  # Where the registry keeps one beside the host.
-    stands_in: bool = False  # No record of ours is wanted at its host and port.
+    replaces_ours: bool = False  # No record of ours is wanted at its host and port.
 
 
 Neighbours = tuple[Neighbour, ...]

@@ -32,7 +32,7 @@ def freeze_cache(monkeypatch):
 
 def fakeg(target, app):
     assert target.neighbours.catch_up() == []
-    return {each.id for each in target.neighbours.of(app) if each.stands_in}
+    return {each.id for each in target.neighbours.of(app) if each.replaces_ours}
 
 
 def test_losses_are_seen_through_the_cache_and_a_stale_listing_undoes_nothing(

@@ -79,14 +79,14 @@ class DeclaredNames:
         withheld, refused = set(), set()
         for name in sorted(names, reverse=True):
             self.index.refresh(ref, name, now, has_records=name in wanted)
-            ruling = self.index.ruling(ref, name, now)
-            if not ruling.admitted:
+            decision = self.index.decision(ref, name, now)
+            if not decision.admitted:
                 withheld.add(name)
-                if ruling.problem:
+                if decision.problem:
                     refused.add(name)
-                    problem = ruling.problem.with_effect("that declaration is not registered")
-                    ruling = ruling._replace(problem=problem)
-            desired = ruling.annotate(desired)
+                    problem = decision.problem.with_effect("that declaration is not registered")
+                    decision = decision._replace(problem=problem)
+            desired = decision.annotate(desired)
         if usable := wanted - withheld:
             self._in_use.setdefault(ref, set()).update(usable)
         if not withheld:

@@ -1,4 +1,4 @@
-"""Every name of one flow: who claims it, and its title.
+"""Every name of one flow: who claims it, and its allocation.
 
 A view puts in each object's claims and each listing of the registry, and asks whether an object
 may use a name. rules.py decides, but only when asked, so that the order of the objects in one
@@ -13,14 +13,14 @@ from typing import Any, NamedTuple, cast
 
 from adapters.controllers.names import problems
 from adapters.controllers.names.owners import NameOwners
-from adapters.controllers.names.rules import NOBODY, Claim, Facts, Holding, Title, decide
+from adapters.controllers.names.rules import NOBODY, Allocation, Claim, Holder, NameUsage, decide
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Informer
 from adapters.core.model import Desired, ObjectRef, Problem
 from adapters.core.name_memory import HolderMemory, Holders
 
 _UNREAD_TIMEOUT = 15.0  # Longer than an informer's longest wait between two attempts.
-_VACANT = Title()
+_FREE = Allocation()
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Claimant(NamedTuple):
     claim: Claim
 
 
-class Ruling(NamedTuple):
+class NameDecision(NamedTuple):
     """Whether one object may register under one name."""
 
     admitted: bool
@@ -63,7 +63,7 @@ class Ruling(NamedTuple):
 
 
 class NameIndex:
-    """Each method that takes something in returns the objects whose ruling may have changed.
+    """Each method that takes something in returns the objects whose decision may have changed.
 
     `informers` are those that the claims come from. `rename` says how an object gets another name.
     """
@@ -72,7 +72,7 @@ class NameIndex:
         self._policy = policy
         self._rename = rename
         self._claimants: Indexer[str, Claimant] = Indexer(lambda claimant: claimant.names)
-        self._titles: dict[str, Title] = {}
+        self._allocations: dict[str, Allocation] = {}
         self._refused: dict[str, list[str]] = {}  # The first few namespaces, to be named.
         self._reserved: dict[str, float] = {}
         self._next_expiry = math.inf
@@ -97,7 +97,7 @@ class NameIndex:
         if claimant == previous:
             return []
         if now is not None and now > self._changed_at and self._check_ready(now):
-            self._settle(now)  # Nobody asks about other shards' names, but their order counts.
+            self._decide_due(now)  # Nobody asks about other shards' names, but their order counts.
         names = self._claimants.put(ref, claimant)
         names = {name for name in names if self._matters(ref, name, previous, claimant)}
         self._stale |= names
@@ -117,10 +117,10 @@ class NameIndex:
         self._recorded = {
             name: found for name, found in recorded.items() if self._is_news(name, found)
         }
-        for name, title in self._titles.items():
-            if title.evicted:
+        for name, allocation in self._allocations.items():
+            if allocation.evicted:
                 present = {ref.namespace for ref in self.claimants(name)}.union(recorded[name])
-                self._titles[name] = title._replace(evicted=title.evicted & present)
+                self._allocations[name] = allocation._replace(evicted=allocation.evicted & present)
                 self._stale.add(name)
         self._stale.update(self._recorded)
         disputed = [
@@ -143,52 +143,54 @@ class NameIndex:
         self._unlisted.remove(informer)
         self._has_informer = True
         self._stale.update(
-            name for name, title in self._titles.items() if informer.namespace in title.holders
+            name
+            for name, allocation in self._allocations.items()
+            if informer.namespace in allocation.holders
         )
-        return self._claimants_of(self._stale) if self._titles or not self._unlisted else []
+        return self._claimants_of(self._stale) if self._allocations or not self._unlisted else []
 
     def refresh(self, ref: ObjectRef, name: str, now: float, *, has_records: bool) -> None:
         """Make the decisions that are due. An object with records takes its name, if it is free."""
         if not self._check_ready(now):
             return
-        self._settle(now)
-        title = self._titles.get(name, _VACANT)
-        if has_records and ref.namespace in title.admitted and not title.holders:
-            holders = {ref.namespace: Holding(presumed=True)}
-            self._titles[name] = title._replace(holders=holders)
+        self._decide_due(now)
+        allocation = self._allocations.get(name, _FREE)
+        if has_records and ref.namespace in allocation.admitted and not allocation.holders:
+            holders = {ref.namespace: Holder(presumed=True)}
+            self._allocations[name] = allocation._replace(holders=holders)
 
-    def ruling(self, ref: ObjectRef, name: str, now: float) -> Ruling:
+    def decision(self, ref: ObjectRef, name: str, now: float) -> NameDecision:
         """Whether an object may use a name that it claims, as of the last `refresh`."""
         if not self._is_ready(now):
-            return Ruling(admitted=False, pending=True, requeue_at=self._waits_until)
-        title = self._titles.get(name, _VACANT)
-        if ref.namespace not in title.admitted:
-            return self._refusal(ref, name, title)
-        problem = self._notice(ref.namespace, name, title)
-        return Ruling(admitted=True, problem=problem, requeue_at=title.expires_at)
+            return NameDecision(admitted=False, pending=True, requeue_at=self._waits_until)
+        allocation = self._allocations.get(name, _FREE)
+        if ref.namespace not in allocation.admitted:
+            return self._refusal(ref, name, allocation)
+        problem = self._notice(ref.namespace, name, allocation)
+        return NameDecision(admitted=True, problem=problem, requeue_at=allocation.expires_at)
 
-    def _refusal(self, ref: ObjectRef, name: str, title: Title) -> Ruling:
+    def _refusal(self, ref: ObjectRef, name: str, allocation: Allocation) -> NameDecision:
         namespace, rename = ref.namespace, self._rename
         if (owners := self._policy.owners.of(name)) is not None:
-            return Ruling(False, problems.not_an_owner(name, namespace, owners, rename))
-        if title.holders:
-            problem = problems.taken(name, namespace, title, rename)
-            return Ruling(False, problem, requeue_at=title.expires_at)
+            return NameDecision(False, problems.not_an_owner(name, namespace, owners, rename))
+        if allocation.holders:
+            problem = problems.taken(name, namespace, allocation, rename)
+            return NameDecision(False, problem, requeue_at=allocation.expires_at)
         if self.claimants(name)[ref].claim.faulty:
-            return Ruling(False)
+            return NameDecision(False)
         if not self._has_listing:
-            return Ruling(False, pending=True)
+            return NameDecision(False, pending=True)
         rivals = (each for each in self._refused[name] if each != namespace)
-        return Ruling(False, problems.contested(name, rivals, rename))
+        return NameDecision(False, problems.contested(name, rivals, rename))
 
-    def _notice(self, namespace: str, name: str, title: Title) -> Problem | None:
+    def _notice(self, namespace: str, name: str, allocation: Allocation) -> Problem | None:
         """What a holder should know."""
-        if (holding := title.holders.get(namespace)) is None:
+        if (holder := allocation.holders.get(namespace)) is None:
             return None
-        if len(title.holders) == 1 and name not in self._refused:
+        if len(allocation.holders) == 1 and name not in self._refused:
             return None
         by_operator = self._policy.owners.of(name) is not None
-        uninvited = (title.holders.keys() & title.admitted) - holding.allows - {namespace}
+        uninvited = (allocation.holders.keys() & allocation.admitted) - holder.allows - {namespace}
         if uninvited and not by_operator:
             return problems.shared(name, sorted(uninvited), self._rename)
         if refused := self._refused.get(name):
@@ -209,7 +211,7 @@ class NameIndex:
             self._waits_until = now + _UNREAD_TIMEOUT
         return self._is_ready(now)
 
-    def _settle(self, now: float) -> None:
+    def _decide_due(self, now: float) -> None:
         if now >= self._next_expiry:
             self._stale.update(name for name, at in self._reserved.items() if at <= now)
         self._decide(set(self._stale), now)
@@ -220,11 +222,13 @@ class NameIndex:
         unread = {informer.namespace or "" for informer in self._unlisted}
         for name in names:
             claims = self._claims(name)
-            facts = Facts(
+            usage = NameUsage(
                 claims, self._recorded.pop(name, NOBODY), self._policy.owners.of(name), unread
             )
-            title = decide(self._titles.get(name, _VACANT), facts, now, self._policy.reserve_for)
-            self._store(name, title, claims)
+            allocation = decide(
+                self._allocations.get(name, _FREE), usage, now, self._policy.reserve_for
+            )
+            self._store(name, allocation, claims)
         self._stale -= names
         self._next_expiry = min(self._reserved.values(), default=math.inf)
 
@@ -240,34 +244,38 @@ class NameIndex:
             )
         return claims
 
-    def _store(self, name: str, title: Title, claims: Mapping[str, Claim]) -> None:
-        for table in (self._titles, self._refused, self._reserved):
+    def _store(self, name: str, allocation: Allocation, claims: Mapping[str, Claim]) -> None:
+        for table in (self._allocations, self._refused, self._reserved):
             table.pop(name, None)
-        if title.holders or claims:
-            self._titles[name] = title
-        if refused := sorted(claims.keys() - title.admitted):
+        if allocation.holders or claims:
+            self._allocations[name] = allocation
+        if refused := sorted(claims.keys() - allocation.admitted):
             self._refused[name] = refused[: problems.MAX_NAMED + 2]
-        if title.expires_at < math.inf:
-            self._reserved[name] = title.expires_at
-        is_contested = len(claims.keys() | title.holders.keys()) > 1
-        awaits_rival = bool(self._unlisted and title.holders)  # It may be in an unread namespace.
+        if allocation.expires_at < math.inf:
+            self._reserved[name] = allocation.expires_at
+        is_contested = len(claims.keys() | allocation.holders.keys()) > 1
+        awaits_rival = bool(
+            self._unlisted and allocation.holders
+        )  # It may be in an unread namespace.
         if is_contested or not awaits_rival:
-            self._policy.memory.remember(name, title.holders.keys() if is_contested else NOBODY)
+            self._policy.memory.remember(
+                name, allocation.holders.keys() if is_contested else NOBODY
+            )
 
     def _adopt(self, remembered: Holders) -> list[ObjectRef]:
         for name, namespaces in remembered.items():
-            title = self._titles.get(name, _VACANT)
+            allocation = self._allocations.get(name, _FREE)
             holders = {
-                each: title.holders.get(each, Holding())._replace(presumed=False)
+                each: allocation.holders.get(each, Holder())._replace(presumed=False)
                 for each in namespaces
             }
-            self._titles[name] = Title(holders, evicted=title.evicted)
+            self._allocations[name] = Allocation(holders, evicted=allocation.evicted)
         self._stale.update(remembered)
         return self._claimants_of(remembered)
 
     def _is_news(self, name: str, found: set[str]) -> bool:
         """False where a listing only shows what is known, which is nearly always."""
-        holders = self._titles.get(name, _VACANT).holders
+        holders = self._allocations.get(name, _FREE).holders
         return name in self._reserved or any(
             each not in holders or holders[each].presumed for each in found
         )
@@ -284,9 +292,9 @@ class NameIndex:
 
     def _joins_a_crowd(self, ref: ObjectRef, name: str) -> bool:
         """Events name only the first few, so the thousandth `web` need not wake the other 999."""
-        refused, title = self._refused.get(name, ()), self._titles.get(name, _VACANT)
+        refused, allocation = self._refused.get(name, ()), self._allocations.get(name, _FREE)
         is_full = len(refused) > problems.MAX_NAMED + 1
-        return is_full and ref.namespace > max(refused) and ref.namespace not in title.holders
+        return is_full and ref.namespace > max(refused) and ref.namespace not in allocation.holders
 
     def _claimants_of(self, names: Iterable[str]) -> list[ObjectRef]:
         return [ref for name in names for ref in self.claimants(name)]

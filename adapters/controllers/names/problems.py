@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Set
 from itertools import islice
 
-from adapters.controllers.names.rules import Title
+from adapters.controllers.names.rules import Allocation
 from adapters.core.model import Problem, Severity
 
 ALLOW_ANNOTATION = "svcmirror/allow-namespaces"
@@ -18,12 +18,12 @@ def not_an_owner(name: str, namespace: str, owners: Set[str], rename: str) -> Pr
     )
 
 
-def taken(name: str, namespace: str, title: Title, rename: str) -> Problem:
-    holders = sorted(title.holders.keys() & title.admitted)
+def taken(name: str, namespace: str, allocation: Allocation, rename: str) -> Problem:
+    holders = sorted(allocation.holders.keys() & allocation.admitted)
     if not holders:
         return Problem(
             "NameReserved",
-            f"the name {name!r} is reserved for {_namespaces(sorted(title.holders))}, "
+            f"the name {name!r} is reserved for {_namespaces(sorted(allocation.holders))}, "
             "until --removal-hold after the last use there",
             f"wait, or {rename}, or run with --name-owner {name}={namespace}",
         )

@@ -21,7 +21,7 @@ class Claim(NamedTuple):
     """It could register nothing. It keeps a name that it holds, but contests none."""
 
 
-class Holding(NamedTuple):
+class Holder(NamedTuple):
     """A namespace's right to a name."""
 
     allows: frozenset[str] = NOBODY
@@ -29,10 +29,10 @@ class Holding(NamedTuple):
     presumed: bool = False  # Neither the registry nor the Lease has borne it out yet.
 
 
-class Title(NamedTuple):
+class Allocation(NamedTuple):
     """Who holds a name, and who may therefore register under it."""
 
-    holders: Mapping[str, Holding] = MappingProxyType({})
+    holders: Mapping[str, Holder] = MappingProxyType({})
     admitted: frozenset[str] = NOBODY
 
     evicted: frozenset[str] = NOBODY
@@ -44,7 +44,7 @@ class Title(NamedTuple):
         return min((each.expires_at for each in self.holders.values()), default=math.inf)
 
 
-class Facts(NamedTuple):
+class NameUsage(NamedTuple):
     """What is known about a name now. Each collection is of namespaces."""
 
     claims: Mapping[str, Claim]
@@ -53,8 +53,8 @@ class Facts(NamedTuple):
     unread: Set[str] = NOBODY  # They may have claims that we have not seen.
 
 
-def decide(before: Title, facts: Facts, now: float, reserve_for: float) -> Title:
-    """The title to a name, from the one before. The first row that fits decides.
+def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float) -> Allocation:
+    """The allocation to a name, from the one before. The first row that fits decides.
 
     | The name                      | Holders                   | May register                  |
     |-------------------------------|---------------------------|-------------------------------|
@@ -70,45 +70,43 @@ def decide(before: Title, facts: Facts, now: float, reserve_for: float) -> Title
     | all allow one another         |                           |                               |
     | is wanted by several          | none                      | none                          |
     """
-    claims = facts.claims
-    if facts.owners is not None:
-        owners = frozenset(claims.keys() & facts.owners)
-        return Title(dict.fromkeys(owners, Holding()), owners)
+    claims = usage.claims
+    if usage.owners is not None:
+        owners = frozenset(claims.keys() & usage.owners)
+        return Allocation(dict.fromkeys(owners, Holder()), owners)
 
-    holders = _remaining(before.holders, facts, now, reserve_for)
+    holders = _remaining(before.holders, usage, now, reserve_for)
     if before.holders and not holders:
-        holders = {
-            guest: Holding(claims[guest].allows) for guest in claims.keys() & before.admitted
-        }
+        holders = {guest: Holder(claims[guest].allows) for guest in claims.keys() & before.admitted}
     insiders = {*before.holders, *before.admitted} if before.holders else NOBODY
     evicted = before.evicted.union(insiders) - _entitled(holders)
 
-    if found := _without_guests(facts.recorded - _entitled(holders) - evicted, claims):
+    if found := _without_guests(usage.recorded - _entitled(holders) - evicted, claims):
         proven = {namespace: each for namespace, each in holders.items() if not each.presumed}
-        holders = proven | _remaining(dict.fromkeys(found, Holding()), facts, now, reserve_for)
+        holders = proven | _remaining(dict.fromkeys(found, Holder()), usage, now, reserve_for)
     if not holders:
-        return _vacant(claims)._replace(evicted=evicted)
+        return _allocate_free(claims)._replace(evicted=evicted)
     admitted = frozenset(claims.keys() & _entitled(holders))
-    return Title(holders, admitted, evicted - admitted)
+    return Allocation(holders, admitted, evicted - admitted)
 
 
 def _remaining(
-    holders: Mapping[str, Holding], facts: Facts, now: float, reserve_for: float
-) -> dict[str, Holding]:
+    holders: Mapping[str, Holder], usage: NameUsage, now: float, reserve_for: float
+) -> dict[str, Holder]:
     """A reservation runs from when the holder was last seen to have a claim or a record."""
     remaining = {}
     for namespace, (allows, expires_at, presumed) in holders.items():
-        has_records = namespace in facts.recorded
-        if namespace in facts.claims:
-            allows, expires_at = facts.claims[namespace].allows, math.inf
-        elif namespace not in facts.unread and (has_records or expires_at == math.inf):
+        has_records = namespace in usage.recorded
+        if namespace in usage.claims:
+            allows, expires_at = usage.claims[namespace].allows, math.inf
+        elif namespace not in usage.unread and (has_records or expires_at == math.inf):
             expires_at = now + reserve_for
         if now < expires_at:
-            remaining[namespace] = Holding(allows, expires_at, presumed and not has_records)
+            remaining[namespace] = Holder(allows, expires_at, presumed and not has_records)
     return remaining
 
 
-def _entitled(holders: Mapping[str, Holding]) -> set[str]:
+def _entitled(holders: Mapping[str, Holder]) -> set[str]:
     """The holders and their guests. A guest cannot invite another."""
     return set(holders).union(*(each.allows for each in holders.values()))
 
@@ -123,14 +121,14 @@ def _without_guests(namespaces: Set[str], claims: Mapping[str, Claim]) -> Set[st
     return namespaces - {guest for host, guest in invited if host not in guests}
 
 
-def _vacant(claims: Mapping[str, Claim]) -> Title:
+def _allocate_free(claims: Mapping[str, Claim]) -> Allocation:
     """Consent counts only if it is mutual: any namespace could claim to be the host."""
     rivals = {namespace: claim for namespace, claim in claims.items() if not claim.faulty}
     if not all(rivals.keys() <= claim.allows | {each} for each, claim in rivals.items()):
-        return Title()
+        return Allocation()
     holders = {
-        namespace: Holding(claim.allows, presumed=True)
+        namespace: Holder(claim.allows, presumed=True)
         for namespace, claim in rivals.items()
         if claim.may_have_records or claim.allows
     }
-    return Title(holders, frozenset(rivals))
+    return Allocation(holders, frozenset(rivals))

@@ -40,7 +40,7 @@ class Backend:
         return self.endpoint.pod_uid == other.endpoint.pod_uid
 
 
-class Pods:
+class PodIndex:
     """Keeps `Backend.pod` up to date."""
 
     def __init__(self) -> None:
@@ -81,7 +81,7 @@ class Pods:
 class Backends:
     """The work that a change causes grows with its slice, never with the Service."""
 
-    def __init__(self, pods: Pods) -> None:
+    def __init__(self, pods: PodIndex) -> None:
         self.changed: set[str] = set()  # Addresses to look at again. The reader empties it.
         self.families: Counter[str] = Counter()
         self._pods = pods

@@ -5,8 +5,8 @@ It reads the objects themselves, and shares no step with the translation that ha
 
 from collections.abc import Iterator, Sequence
 
-from adapters.controllers.services.backends import GRACE, Backend, Pods
-from adapters.controllers.services.export import Export
+from adapters.controllers.services.backends import GRACE, Backend, PodIndex
+from adapters.controllers.services.mirrored_service import MirroredService
 from adapters.controllers.services.nodes import Nodes
 from adapters.core.interfaces import Unapplied
 from adapters.core.model import ABSENT, Desired, ObjectRef
@@ -15,19 +15,19 @@ from adapters.kube.objects import ENDPOINT_SLICES, NODES, PODS, SERVICES, Endpoi
 
 def fallback(
     ref: ObjectRef,
-    export: Export,
-    pods: Pods,
+    mirrored: MirroredService,
+    pods: PodIndex,
     nodes: Nodes,
     unapplied: Sequence[Unapplied],
     now: float,
 ) -> Desired:
     changes = {(change.kind, change.key): change for change, _ in unapplied}
-    verdict = export.verdict
+    config = mirrored.config
     newer = changes.get((SERVICES.kind, (ref.namespace, ref.name)))
-    service = newer.item if newer else export.service
+    service = newer.item if newer else mirrored.service
     if service is None:
         return ABSENT
-    if service.terminating or not (newer or verdict.translation or verdict.undecided):
+    if service.terminating or not (newer or config.template or config.unresolved):
         return Desired(subject=service.subject)
 
     def has_ended(backend: Backend) -> bool:
@@ -43,35 +43,35 @@ def fallback(
         change = changes.get((NODES.kind, ("", endpoint.node)))
         return not change or (change.item is not None and change.item.ready is not False)
 
-    export.backends.expire(now)
-    listed = list(_backends(ref, export, unapplied, now))
+    mirrored.backends.expire(now)
+    listed = list(_backends(ref, mirrored, unapplied, now))
     alive = [each.endpoint for each in listed if each.endpoint.ready and not has_ended(each)]
     serving = {endpoint.address for endpoint in alive}
     if alive:
         serving.update(service.addresses)
         hosts = {endpoint.node for endpoint in alive if is_on_ready_node(endpoint)}
         serving.update(nodes.addresses(hosts, ready_only=True))
-    may_be_on_nodes = verdict.needs_nodes if verdict.translation else service.has_node_ports
-    reviews = [export.backends.next_expiry or now, *(since + GRACE for _, since in unapplied)]
+    may_be_on_nodes = config.needs_nodes if config.template else service.has_node_ports
+    deadlines = [mirrored.backends.next_expiry or now, *(since + GRACE for _, since in unapplied)]
     return Desired(
         serving=serving,
         dead={each.endpoint.address for each in listed} - serving,
         incomplete=True,
         waiting=bool(alive) and may_be_on_nodes and not nodes.listed,
-        requeue_at=min((time for time in reviews if time > now), default=None),
+        requeue_at=min((time for time in deadlines if time > now), default=None),
         subject=service.subject,
     )
 
 
 def _backends(
-    ref: ObjectRef, export: Export, unapplied: Sequence[Unapplied], now: float
+    ref: ObjectRef, mirrored: MirroredService, unapplied: Sequence[Unapplied], now: float
 ) -> Iterator[Backend]:
     """The entries of its slices as they are now, and those that may be moving between slices."""
     outdated: set[Backend] = set()
     for change, since in unapplied:
         if change.kind != ENDPOINT_SLICES.kind:
             continue
-        before = {each.endpoint.address: each for each in export.backends.in_slice(change.key)}
+        before = {each.endpoint.address: each for each in mirrored.backends.in_slice(change.key)}
         outdated.update(before.values())
         if (new := change.item) and new.service == ref:
             for endpoint in new.endpoints:
@@ -81,4 +81,4 @@ def _backends(
                 yield backend
         if now < since + GRACE:
             yield from before.values()
-    yield from (backend for backend in export.backends if backend not in outdated)
+    yield from (backend for backend in mirrored.backends if backend not in outdated)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from adapters.controllers.names.index import Claimant, NameIndex
 from adapters.controllers.names.rules import NOBODY, Claim
 from adapters.controllers.services.annotations import PREFIX, read_annotations
+from adapters.controllers.services.config import ServiceConfig
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.renames import renamed
-from adapters.controllers.services.verdict import Verdict
 from adapters.core.informer import Informer
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import Desired, ObjectRef, Problem, Record, Severity
@@ -18,7 +18,7 @@ from adapters.kube.objects import Service
 _RENAME = f"take another name with {PREFIX}name or --name-template '{{name}}-{{namespace}}'"
 
 
-class _Wish(NamedTuple):
+class _Request(NamedTuple):
     name: str | None  # None if a fault hides it.
     annotated: bool
     claim: Claim
@@ -36,22 +36,28 @@ class ServiceNames:
         self.index = NameIndex(policy.names, informers, _RENAME)
         self._policy = policy
         self._format = record_format
-        self._wishes: dict[ObjectRef, _Wish] = {}
+        self._requests: dict[ObjectRef, _Request] = {}
         self._registered_as: dict[ObjectRef, str] = {}  # Claimed too, until a rename is allowed.
         self._overdue: set[ObjectRef] = set()  # Affected by `refresh`, which cannot name them.
 
     def put(
-        self, ref: ObjectRef, service: Service | None, verdict: Verdict, now: float, *, is_new: bool
+        self,
+        ref: ObjectRef,
+        service: Service | None,
+        config: ServiceConfig,
+        now: float,
+        *,
+        is_new: bool,
     ) -> list[ObjectRef]:
         """`is_new` says that we have seen the Service from its start."""
-        previous = self._wishes.pop(ref, None)
-        if service and (verdict.translation or verdict.undecided):
-            self._wishes[ref] = self._wish(service, verdict, previous, is_new=is_new)
+        previous = self._requests.pop(ref, None)
+        if service and (config.template or config.unresolved):
+            self._requests[ref] = self._request(service, config, previous, is_new=is_new)
         else:
             self._registered_as.pop(ref, None)
-        if previous == (wish := self._wishes.get(ref)):
+        if previous == (request := self._requests.get(ref)):
             return []
-        affected = [*self._claim(ref, now), *self._siblings(ref, wish)]
+        affected = [*self._claim(ref, now), *self._siblings(ref, request)]
         if previous and previous.name:  # `refresh` is about to give it up, if this is a rename.
             affected += self.index.claimants(previous.name.lower())
         return affected
@@ -60,12 +66,12 @@ class ServiceNames:
         found = set(self._names_in(stored.values()))
         affected, self._overdue = list(self._overdue), set()
         affected += self.index.observe((name, ref.namespace) for ref, name in found)
-        ours = self._wishes.keys() & self._registered_as.keys()
+        ours = self._requests.keys() & self._registered_as.keys()
         earlier = self._registered_as
         self._registered_as = dict(sorted(found)) | {
             ref: earlier[ref] for ref in ours if self._is_settled(ref)
         }
-        for ref in self._wishes:
+        for ref in self._requests:
             if earlier.get(ref) != self._registered_as.get(ref):
                 affected += self._claim(ref, None)
         return affected
@@ -76,7 +82,7 @@ class ServiceNames:
             return
         self.index.refresh(ref, name.lower(), now, has_records=has_records)
         is_new_name = has_records and self._registered_as.get(ref) != name
-        if is_new_name and self.index.ruling(ref, name.lower(), now).admitted:
+        if is_new_name and self.index.decision(ref, name.lower(), now).admitted:
             self._registered_as[ref] = name
             self._overdue.update(self._claim(ref, now))
 
@@ -84,36 +90,36 @@ class ServiceNames:
         """`desired`, without the records whose name the Service may not use."""
         if (name := self._name_of(ref)) is None:
             return desired
-        wish, former = self._wishes[ref], self._registered_as.get(ref)
-        ruling = self.index.ruling(ref, name.lower(), now)
-        if ruling.admitted:
-            sibling = None if wish.annotated else next(iter(self._siblings(ref, wish)), None)
+        request, former = self._requests[ref], self._registered_as.get(ref)
+        decision = self.index.decision(ref, name.lower(), now)
+        if decision.admitted:
+            sibling = None if request.annotated else next(iter(self._siblings(ref, request)), None)
             if sibling:
                 desired = replace(desired, problems=(*desired.problems, _shared(name, sibling)))
-            return ruling.annotate(desired)
-        if ruling.problem is None:
-            return ruling.annotate(replace(desired, records={}))
+            return decision.annotate(desired)
+        if decision.problem is None:
+            return decision.annotate(replace(desired, records={}))
 
-        if former and self.index.ruling(ref, former.lower(), now).admitted:
+        if former and self.index.decision(ref, former.lower(), now).admitted:
             effect = f"stays registered as {former!r}"
             desired = replace(desired, records=renamed(desired.records, former, self._format))
         else:
             effect = "is not registered"
             desired = replace(desired, records={}, serving=NOBODY, incomplete=False, waiting=False)
         warnings = tuple(each for each in desired.problems if each.severity is Severity.WARNING)
-        problem = ruling.problem.with_effect(f"the Service {effect}")
-        return ruling._replace(problem=problem).annotate(replace(desired, problems=warnings))
+        problem = decision.problem.with_effect(f"the Service {effect}")
+        return decision._replace(problem=problem).annotate(replace(desired, problems=warnings))
 
     def _name_of(self, ref: ObjectRef) -> str | None:
         """A faulty Service keeps the name under which it is registered."""
-        wish, former = self._wishes.get(ref), self._registered_as.get(ref)
-        if wish is None:
+        request, former = self._requests.get(ref), self._registered_as.get(ref)
+        if request is None:
             return None
-        return (former or wish.name) if wish.claim.faulty else (wish.name or former)
+        return (former or request.name) if request.claim.faulty else (request.name or former)
 
-    def _wish(
-        self, service: Service, verdict: Verdict, previous: _Wish | None, *, is_new: bool
-    ) -> _Wish:
+    def _request(
+        self, service: Service, config: ServiceConfig, previous: _Request | None, *, is_new: bool
+    ) -> _Request:
         asked = read_annotations(service.annotations, consul=self._policy.consul_annotations)
         allows = asked.allow_namespaces
         if previous and "allow_namespaces" in asked.faults:
@@ -121,35 +127,35 @@ class ServiceNames:
         # Another shard's endpoints are never read, so its Service may have records at any time.
         unseen = not (is_new and self._policy.scope.covers(service.ref))
         claim = Claim(allows, previous.claim.may_have_records if previous else unseen)
-        if verdict.translation and verdict.good:
-            return _Wish(verdict.translation.name, bool(verdict.good.name), claim)
+        if config.template and config.last_known_good:
+            return _Request(config.template.name, bool(config.last_known_good.name), claim)
         if previous:
             return previous._replace(claim=claim._replace(faulty=True))
         name = None if "name" in asked.faults else self._policy.name_of(service, asked)
-        return _Wish(name, True, claim._replace(faulty=True))
+        return _Request(name, True, claim._replace(faulty=True))
 
     def _claim(self, ref: ObjectRef, now: float | None) -> list[ObjectRef]:
-        if (wish := self._wishes.get(ref)) is None:
+        if (request := self._requests.get(ref)) is None:
             return self.index.put(ref, None, now)
         # Only its own shard hears when a rename is through. The others go by its records.
-        has_former = wish.claim.faulty or self._policy.scope.covers(ref)
-        names = (wish.name, self._registered_as.get(ref) if has_former else None)
-        claimant = Claimant(frozenset(name.lower() for name in names if name), wish.claim)
+        has_former = request.claim.faulty or self._policy.scope.covers(ref)
+        names = (request.name, self._registered_as.get(ref) if has_former else None)
+        claimant = Claimant(frozenset(name.lower() for name in names if name), request.claim)
         return self.index.put(ref, claimant, now)
 
     def _is_settled(self, ref: ObjectRef) -> bool:
         """Whether we know its name better than a listing does, which may be behind."""
-        return self._wishes[ref].claim.faulty or self._policy.scope.covers(ref)
+        return self._requests[ref].claim.faulty or self._policy.scope.covers(ref)
 
-    def _siblings(self, ref: ObjectRef, wish: _Wish | None) -> list[ObjectRef]:
+    def _siblings(self, ref: ObjectRef, request: _Request | None) -> list[ObjectRef]:
         """The other Services of its namespace that ask for the same name."""
-        name = wish.name.lower() if wish and wish.name else ""
+        name = request.name.lower() if request and request.name else ""
         return [
             other
             for other in self.index.claimants(name)
             if other.namespace == ref.namespace
             and other != ref
-            and (self._wishes[other].name or "").lower() == name
+            and (self._requests[other].name or "").lower() == name
         ]
 
     def _names_in(self, records: Iterable[Record[Any]]) -> Iterable[tuple[ObjectRef, str]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from adapters.controllers.services.translation import Dial
+from adapters.controllers.services.template import Dial
 from adapters.core.informer import Informer
 from adapters.core.model import Problem
 from adapters.kube.families import in_families

@@ -24,11 +24,11 @@ from adapters.controllers.services.metadata import ZONE_KEY
 from adapters.controllers.services.nodes import Nodes
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.protocol import protocol_of
-from adapters.controllers.services.translation import (
+from adapters.controllers.services.template import (
     PORT_KEY,
     Dial,
-    Translation,
-    translate,
+    InstanceTemplate,
+    build_template,
 )
 from adapters.core import limits
 from adapters.core.errors import Rejected
@@ -75,7 +75,7 @@ class Recovery:
         candidates = [each for each in self._candidates(stored, asked) if each[0].is_enough]
         if not candidates:
             return None
-        _, found, translation = max(candidates, key=lambda candidate: candidate[0])
+        _, found, template = max(candidates, key=lambda candidate: candidate[0])
         first = stored[0]
         has_many_ports = len({each.port for each in stored if each.address == first.address}) > 1
         is_named = first.name != self.policy.name_of(self.service, Annotations())
@@ -90,7 +90,7 @@ class Recovery:
             else None,
             tags=tuple(limits.shortest_that_fit(dict.fromkeys(first.tags, ""))),
             weight=first.weight,
-            meta=limits.shortest_that_fit(self._meta(stored, asked, translation)),
+            meta=limits.shortest_that_fit(self._meta(stored, asked, template)),
             recovered=True,
         )
 
@@ -109,7 +109,7 @@ class Recovery:
 
     def _candidates(
         self, stored: Sequence[Instance], asked: Annotations
-    ) -> Iterator[tuple[_Fit, Annotations, Translation]]:
+    ) -> Iterator[tuple[_Fit, Annotations, InstanceTemplate]]:
         asked_ports = self._asked_ports(asked)
         asked_mode = asked.address_mode or self.policy.address_mode
         choices = [
@@ -125,12 +125,12 @@ class Recovery:
             for choice in choices:
                 candidate = Annotations(address_mode=mode, port=choice)
                 try:
-                    translation = translate(self.service, candidate, self.policy)
+                    template = build_template(self.service, candidate, self.policy)
                 except Rejected:
                     continue
-                (port,), dial = translation.chosen, translation.dial
+                (port,), dial = template.chosen, template.dial
                 others = {PORT_KEY + each.name for each in self.service.ports if each != port}
-                on_number = not numbers.isdisjoint(self._numbers(translation, port))
+                on_number = not numbers.isdisjoint(self._numbers(template, port))
                 pods_choose = dial is Dial.POD and isinstance(port.target_port, str)
                 at_address = not addresses.isdisjoint(self._addresses(dial))
                 fit = _Fit(
@@ -143,20 +143,20 @@ class Recovery:
                     asked_port=port in asked_ports,
                     renumbered=pods_choose and listed == others,
                 )
-                yield fit, candidate, translation
+                yield fit, candidate, template
 
     def _asked_ports(self, asked: Annotations) -> Sequence[ServicePort]:
         if "port" not in asked.faults:
             with contextlib.suppress(Rejected):
                 only_port = Annotations(address_mode=AddressMode.POD, port=asked.port)
-                return translate(self.service, only_port, self.policy).chosen
+                return build_template(self.service, only_port, self.policy).chosen
         return ()
 
-    def _numbers(self, translation: Translation, port: ServicePort) -> Set[object]:
-        if translation.dial is not Dial.POD:
-            return {translation.service_numbers().get(port)}
+    def _numbers(self, template: InstanceTemplate, port: ServicePort) -> Set[object]:
+        if template.dial is not Dial.POD:
+            return {template.service_numbers().get(port)}
         served = {backend.ports for backend in self.backends}
-        return {port.target_port, *(translation.pod_numbers(each).get(port) for each in served)}
+        return {port.target_port, *(template.pod_numbers(each).get(port) for each in served)}
 
     def _addresses(self, dial: Dial) -> Iterable[str]:
         if dial is Dial.POD:
@@ -164,10 +164,10 @@ class Recovery:
         return self.nodes.dialled(dial) if dial.is_node else dial.addresses_of(self.service)
 
     def _meta(
-        self, stored: Sequence[Instance], asked: Annotations, translation: Translation
+        self, stored: Sequence[Instance], asked: Annotations, template: InstanceTemplate
     ) -> dict[str, str]:
         """What came from `meta.<key>`. An old Pod's labels must not pass to its successors."""
-        stored_key, dial = self.record_format.metadata_key, translation.dial
+        stored_key, dial = self.record_format.metadata_key, template.dial
         first, *others = (each.metadata for each in stored)
         shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
         pods = [backend for backend in self.backends if backend.pod]
@@ -185,10 +185,10 @@ class Recovery:
         # A key whose annotation is gone looks like a label, unless its record's Pod is still there.
         addresses = {each.address for each in stored}
         if dial is not Dial.POD or any(each.endpoint.address in addresses for each in pods):
-            numbers = {port: port.port for port in translation.ports}
+            numbers = {port: port.port for port in template.ports}
             derived = {ZONE_KEY, stored_key(PROTOCOL_KEY), *(key for key, _ in labels)}
-            for port in translation.ports:
-                derived.update(map(stored_key, translation.client_metadata(port, numbers)))
+            for port in template.ports:
+                derived.update(map(stored_key, template.client_metadata(port, numbers)))
             for key in sorted(shared.keys() - derived):
                 if not key.startswith(PORT_KEY):
                     meta[key] = shared[key]

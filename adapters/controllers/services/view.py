@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from adapters.controllers.services.backends import Pods
-from adapters.controllers.services.export import Export
+from adapters.controllers.services.backends import PodIndex
+from adapters.controllers.services.config import ServiceConfig, resolve_config
 from adapters.controllers.services.fallback import fallback
+from adapters.controllers.services.mirrored_service import MirroredService
 from adapters.controllers.services.names import ServiceNames
-from adapters.controllers.services.neighbourhood import Neighbourhood
 from adapters.controllers.services.nodes import Nodes
+from adapters.controllers.services.other_writers import OtherWriters
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.recovery import Recovery
 from adapters.controllers.services.renames import RefusedRename
-from adapters.controllers.services.verdict import Verdict, judge
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat, Unapplied, View
 from adapters.core.model import ABSENT, Desired, ObjectRef, Record
@@ -41,12 +41,12 @@ class ExportView(View):
     ) -> None:
         self._policy = policy
         self._format = record_format
-        self._pods = Pods()
+        self._pods = PodIndex()
         self._nodes = Nodes(node_informers)
         self._names = ServiceNames(policy, record_format, service_informers)
         self._neighbours = neighbours or NeighbourInformer(lambda *_: (), None)
-        self._neighbourhood = Neighbourhood(self._neighbours, record_format, policy)
-        self._exports: dict[ObjectRef, Export] = {}
+        self._other_writers = OtherWriters(self._neighbours, record_format, policy)
+        self._services: dict[ObjectRef, MirroredService] = {}
         self._slice_owners: dict[Any, ObjectRef] = {}
         self._on_nodes: set[ObjectRef] = set()
         # The records of Services that are faulty with no good annotations, or are yet to be read.
@@ -64,7 +64,7 @@ class ExportView(View):
             case PODS.kind:
                 backends = self._pods.put(change.key, change.item, announced=change.announced)
                 for backend in backends:
-                    self._exports[backend.service].backends.changed.add(backend.endpoint.address)
+                    self._services[backend.service].backends.changed.add(backend.endpoint.address)
                 return [backend.service for backend in backends]
             case NeighbourInformer.KIND:
                 return self._neighbours.watchers(change.key)
@@ -81,14 +81,16 @@ class ExportView(View):
     def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
         found = defaultdict(list)
         for record in stored.values():
-            export = self._exports.get(record.source)
-            unread = export is None or export.service is None
-            if unread or (export and export.verdict.undecided and not export.verdict.good):
+            mirrored = self._services.get(record.source)
+            unread = mirrored is None or mirrored.service is None
+            if unread or (
+                mirrored and mirrored.config.unresolved and not mirrored.config.last_known_good
+            ):
                 found[record.source].append(record)
         # Records that have gone with their Pods still show the shape for the next ones.
-        earlier = {ref: each for ref, each in self._stored.items() if self._is_undecided(ref)}
+        earlier = {ref: each for ref, each in self._stored.items() if self._is_unresolved(ref)}
         self._stored = earlier | found
-        return [*filter(self._is_undecided, found), *self._ours(self._names.observe(stored))]
+        return [*filter(self._is_unresolved, found), *self._ours(self._names.observe(stored))]
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
         name = self._name_of(ref)
@@ -99,32 +101,32 @@ class ExportView(View):
         self._renames.pop(ref, None)
 
     def refresh(self, ref: ObjectRef, now: float) -> None:
-        if export := self._exports.get(ref):
-            if export.service and export.verdict.undecided and ref in self._stored:
-                self._recover(export, export.service, now)
-            export.refresh(now)
-            self._names.refresh(ref, now, has_records=export.has_records)
-            if export.service is None and not export.backends:
-                del self._exports[ref]
+        if mirrored := self._services.get(ref):
+            if mirrored.service and mirrored.config.unresolved and ref in self._stored:
+                self._recover(mirrored, mirrored.service, now)
+            mirrored.refresh(now)
+            self._names.refresh(ref, now, has_records=mirrored.has_records)
+            if mirrored.service is None and not mirrored.backends:
+                del self._services[ref]
         name = self._name_of(ref)
         # Nearly always false, which spares us working out the records twice.
-        may_yield = export and any(map(export.has_record_at, self._neighbourhood.hosts(name)))
-        self._neighbourhood.watch(ref, name, self._own_desired(ref, now) if may_yield else ABSENT)
+        may_yield = mirrored and any(map(mirrored.has_record_at, self._other_writers.hosts(name)))
+        self._other_writers.watch(ref, name, self._own_desired(ref, now) if may_yield else ABSENT)
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
-        return self._neighbourhood.apply(self._name_of(ref), self._own_desired(ref, now))
+        return self._other_writers.apply(self._name_of(ref), self._own_desired(ref, now))
 
     def _name_of(self, ref: ObjectRef) -> str | None:
-        translation = self._exports[ref].verdict.translation if ref in self._exports else None
-        return translation.name if translation else None
+        template = self._services[ref].config.template if ref in self._services else None
+        return template.name if template else None
 
     def _own_desired(self, ref: ObjectRef, now: float) -> Desired:
         """What the Service would have if the registry had no other writers."""
-        export = self._exports.get(ref)
-        if export is None:
+        mirrored = self._services.get(ref)
+        if mirrored is None:
             reason = self._policy.why_out_of_scope(ref)
             return Desired(problems=(reason,)) if reason else ABSENT
-        desired = export.desired(now, has_stored=ref in self._stored)
+        desired = mirrored.desired(now, has_stored=ref in self._stored)
         desired = self._names.apply(ref, desired, now)
         if rename := self._renames.get(ref):
             desired = rename.apply(desired, self._format)
@@ -143,35 +145,35 @@ class ExportView(View):
                 return list(self._on_nodes)
 
     def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
-        export = self._exports.get(ref) or Export(self._format, self._pods, self._nodes)
-        return fallback(ref, export, self._pods, self._nodes, unapplied, now)
+        mirrored = self._services.get(ref) or MirroredService(self._format, self._pods, self._nodes)
+        return fallback(ref, mirrored, self._pods, self._nodes, unapplied, now)
 
     def _ours(self, refs: Iterable[ObjectRef]) -> list[ObjectRef]:
-        return [ref for ref in refs if ref in self._exports]
+        return [ref for ref in refs if ref in self._services]
 
-    def _is_undecided(self, ref: ObjectRef) -> bool:
-        return ref in self._exports and self._exports[ref].verdict.undecided
+    def _is_unresolved(self, ref: ObjectRef) -> bool:
+        return ref in self._services and self._services[ref].config.unresolved
 
-    def _recover(self, export: Export, service: Service, now: float) -> None:
+    def _recover(self, mirrored: MirroredService, service: Service, now: float) -> None:
         """Lets what the stored records show stand in for the last good annotations."""
         ref = service.ref
-        recovery = Recovery(service, self._policy, self._format, export.backends, self._nodes)
+        recovery = Recovery(service, self._policy, self._format, mirrored.backends, self._nodes)
         if not self._nodes.listed and recovery.needs_nodes(self._stored[ref]):
-            self._set_verdict(ref, export.verdict._replace(needs_nodes=True))
+            self._set_config(ref, mirrored.config._replace(needs_nodes=True))
         elif good := recovery.annotations(self._stored[ref]):
-            verdict = judge(service, self._policy, self._format.shape, good)
-            if verdict.translation:
-                self._names.put(ref, service, verdict, now, is_new=False)
-                self._set_verdict(ref, verdict)
+            config = resolve_config(service, self._policy, self._format.shape, good)
+            if config.template:
+                self._names.put(ref, service, config, now, is_new=False)
+                self._set_config(ref, config)
 
-    def _set_verdict(self, ref: ObjectRef, verdict: Verdict) -> None:
-        self._exports[ref].verdict = verdict
-        name = verdict.translation and verdict.translation.name
+    def _set_config(self, ref: ObjectRef, config: ServiceConfig) -> None:
+        self._services[ref].config = config
+        name = config.template and config.template.name
         if ref in self._renames and self._renames[ref].name != name:
             del self._renames[ref]
-        if not verdict.undecided:
+        if not config.unresolved:
             self._stored.pop(ref, None)
-        if verdict.needs_nodes:
+        if config.needs_nodes:
             self._on_nodes.add(ref)
         else:
             self._on_nodes.discard(ref)
@@ -182,36 +184,36 @@ class ExportView(View):
         if not scope.has_namespace(ref.namespace):
             return ()
         # Another shard's Service is judged for its name alone, which may clash with one of ours.
-        export = self._export(ref) if scope.covers(ref) else None
-        verdict = Verdict()
+        mirrored = self._mirrored(ref) if scope.covers(ref) else None
+        config = ServiceConfig()
         if service is not None:
-            same = export and export.service and export.service.uid == service.uid
-            good = export.verdict.good if export and same else None
-            verdict = judge(service, self._policy, self._format.shape, good)
-        namesakes = self._ours(self._names.put(ref, service, verdict, now, is_new=change.announced))
-        if export is None:
+            same = mirrored and mirrored.service and mirrored.service.uid == service.uid
+            good = mirrored.config.last_known_good if mirrored and same else None
+            config = resolve_config(service, self._policy, self._format.shape, good)
+        namesakes = self._ours(self._names.put(ref, service, config, now, is_new=change.announced))
+        if mirrored is None:
             return namesakes
         # Its last good annotations no longer fit, but its Pods may serve on the same port still.
-        if verdict.undecided and verdict.good and (records := export.pod_records):
+        if config.unresolved and config.last_known_good and (records := mirrored.pod_records):
             self._stored[ref] = records
-        export.service = service
-        self._set_verdict(ref, verdict)
+        mirrored.service = service
+        self._set_config(ref, config)
         return [ref, *namesakes]
 
     def _put_slice(self, key: Any, new: EndpointSlice | None, now: float) -> Iterable[ObjectRef]:
         affected = []
         owner = self._slice_owners.get(key)
-        if owner in self._exports and (new is None or new.service != owner):
-            self._exports[owner].backends.put_slice(key, None, now)
+        if owner in self._services and (new is None or new.service != owner):
+            self._services[owner].backends.put_slice(key, None, now)
             affected.append(owner)
         self._slice_owners.pop(key, None)
         if new is not None and self._policy.scope.covers(new.service):
             self._slice_owners[key] = new.service
-            self._export(new.service).backends.put_slice(key, new, now)
+            self._mirrored(new.service).backends.put_slice(key, new, now)
             affected.append(new.service)
         return affected
 
-    def _export(self, ref: ObjectRef) -> Export:
-        if ref not in self._exports:
-            self._exports[ref] = Export(self._format, self._pods, self._nodes)
-        return self._exports[ref]
+    def _mirrored(self, ref: ObjectRef) -> MirroredService:
+        if ref not in self._services:
+            self._services[ref] = MirroredService(self._format, self._pods, self._nodes)
+        return self._services[ref]

@@ -42,12 +42,14 @@ class NeighbourReader:
         same = list(listed.keys() - changed)
         random.shuffle(changed)
         random.shuffle(same)
-        same.sort(key=lambda key: not (listed[key].stands_in and listed[key].healthy))
+        same.sort(key=lambda key: not (listed[key].replaces_ours and listed[key].healthy))
         current = self._read(app, changed[: _MAX_READS - _SAMPLE] + same[:_SAMPLE])
         if any(current[key] != listed[key] for key in same[:_SAMPLE]):
             current |= self._read(app, same[_SAMPLE:][: _MAX_READS - len(current)])
         # Ours never gives way to a record that only the cache has shown.
-        unread = {key: listed[key]._replace(stands_in=False) for key in changed if key in listed}
+        unread = {
+            key: listed[key]._replace(replaces_ours=False) for key in changed if key in listed
+        }
         return filter(None, {**listed, **unread, **current}.values())
 
     def neighbour(self, stored: dict[str, Any]) -> Neighbour | None:
@@ -70,7 +72,7 @@ class NeighbourReader:
             healthy=is_found and status == "UP",
             origin=origin,
             ip=content.ip,
-            stands_in=is_found and speaks and origin is None,
+            replaces_ours=is_found and speaks and origin is None,
         )
 
     def _list(self, node: Node, app: str) -> list[Neighbour]:
@@ -119,7 +121,7 @@ class ListedNeighbours:
             (app, each.port)
             for app, found in self.by_app.items()
             for each in found
-            if each.stands_in
+            if each.replaces_ours
         }
         contents = (record.content for record in ours) if places else ()
         return {each.app for each in contents if (each.app, _dialled_port(each)) in places}
@@ -131,4 +133,6 @@ def _dialled_port(content: Registration) -> int:
 
 def _agreed(*copies: Neighbour | None) -> Neighbour | None:
     first = next(filter(None, copies), None)
-    return first and first._replace(stands_in=all(each and each.stands_in for each in copies))
+    return first and first._replace(
+        replaces_ours=all(each and each.replaces_ours for each in copies)
+    )

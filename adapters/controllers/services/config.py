@@ -10,9 +10,9 @@ from adapters.controllers.services.annotations import (
     PortChoice,
     read_annotations,
 )
-from adapters.controllers.services.ledger import Shape
 from adapters.controllers.services.policy import Policy
-from adapters.controllers.services.translation import Translation, translate
+from adapters.controllers.services.record_index import Shape
+from adapters.controllers.services.template import InstanceTemplate, build_template
 from adapters.core.errors import Rejected
 from adapters.core.model import Problem, Severity
 from adapters.kube.objects import Service
@@ -27,14 +27,14 @@ _EXTERNAL_NAME = Problem(
 )
 
 
-class Verdict(NamedTuple):
-    translation: Translation | None = None
+class ServiceConfig(NamedTuple):
+    template: InstanceTemplate | None = None
     problems: tuple[Problem, ...] = ()
 
-    undecided: bool = False
+    unresolved: bool = False
     """It is faulty, and no earlier annotations can stand in: nobody knows what it should have."""
 
-    good: Annotations | None = None
+    last_known_good: Annotations | None = None
     """The latest annotations that could be used. None if there have been none since the start."""
 
     needs_nodes: bool = False
@@ -44,8 +44,8 @@ class Verdict(NamedTuple):
 
     def report(self, *, has_records: bool) -> tuple[Problem, ...]:
         """All its problems, each fault with what it does to the Service."""
-        if self.good and not self.undecided:
-            recovered = self.good.recovered
+        if self.last_known_good and not self.unresolved:
+            recovered = self.last_known_good.recovered
             effect = "follows its stored records" if recovered else "keeps its last good settings"
         elif has_records:
             effect = "keeps its records while their endpoints are ready, but gets no new one"
@@ -55,53 +55,59 @@ class Verdict(NamedTuple):
         return (*faults, *self.problems)
 
 
-def judge(service: Service, policy: Policy, shape: Shape, good: Annotations | None) -> Verdict:
-    """`good` is that of the same Service's previous verdict."""
+def resolve_config(
+    service: Service, policy: Policy, shape: Shape, good: Annotations | None
+) -> ServiceConfig:
+    """`good` is that of the same Service's previous config."""
     if reason := policy.why_not_selected(service):
-        return Verdict(problems=(reason,))
+        return ServiceConfig(problems=(reason,))
     annotations = read_annotations(service.annotations, consul=policy.consul_annotations)
     faults = tuple(annotations.faults.values())
     try:
-        verdict = _apply(service, annotations, policy, shape)
+        config = _apply(service, annotations, policy, shape)
     except Rejected as rejection:
         faults = faults or (rejection.problem,)
     else:
-        if verdict.translation is None:
-            return verdict._replace(good=good if faults else annotations)
+        if config.template is None:
+            return config._replace(last_known_good=good if faults else annotations)
         if not faults:
-            return verdict._replace(problems=annotations.ignored)
+            return config._replace(problems=annotations.ignored)
 
-    undecided = Verdict(None, annotations.ignored, undecided=True, good=good, faults=faults)
+    unresolved = ServiceConfig(
+        None, annotations.ignored, unresolved=True, last_known_good=good, faults=faults
+    )
     if good is None:
         # Its stored records may be at Nodes' addresses, and only the Nodes tell whose those are.
         mode = annotations.address_mode or policy.address_mode
         on_nodes = mode in _NODE_MODES or "address_mode" in annotations.faults
-        return undecided._replace(needs_nodes=on_nodes and service.has_node_ports)
+        return unresolved._replace(needs_nodes=on_nodes and service.has_node_ports)
     try:
         return _apply(service, good, policy, shape)._replace(
             problems=annotations.ignored, faults=faults
         )
     except Rejected:
-        return undecided
+        return unresolved
 
 
-def _apply(service: Service, annotations: Annotations, policy: Policy, shape: Shape) -> Verdict:
+def _apply(
+    service: Service, annotations: Annotations, policy: Policy, shape: Shape
+) -> ServiceConfig:
     if reason := policy.why_not_wanted(service, annotations):
-        return Verdict(problems=(reason,), good=annotations)
+        return ServiceConfig(problems=(reason,), last_known_good=annotations)
     mode = annotations.address_mode or policy.address_mode
     if service.type == "ExternalName" and not (
         mode is AddressMode.BY_TYPE and service.external_ips
     ):
-        return Verdict(problems=(_EXTERNAL_NAME,), good=annotations)
-    translation = translate(service, annotations, policy)
+        return ServiceConfig(problems=(_EXTERNAL_NAME,), last_known_good=annotations)
+    template = build_template(service, annotations, policy)
 
     # What the registry refuses of every endpoint is a fault of the Service, even while it has none.
-    numbers = {port: port.port for port in (*translation.ports, *translation.chosen)}
-    for instance in translation.instances(_SAMPLE_ADDRESS, numbers, labels={}):
+    numbers = {port: port.port for port in (*template.ports, *template.chosen)}
+    for instance in template.instances(_SAMPLE_ADDRESS, numbers, labels={}):
         shape(instance)
 
-    if annotations.port and translation.chosen[0] in service.ports:
+    if annotations.port and template.chosen[0] in service.ports:
         # By its number, the port is found again should it be renamed under the annotation.
-        by_number = PortChoice(f"{PREFIX}port", translation.chosen[0].port)
+        by_number = PortChoice(f"{PREFIX}port", template.chosen[0].port)
         annotations = replace(annotations, port=by_number)
-    return Verdict(translation, good=annotations, needs_nodes=translation.dial.is_node)
+    return ServiceConfig(template, last_known_good=annotations, needs_nodes=template.dial.is_node)

@@ -56,7 +56,7 @@ class Dial(enum.Enum):
         """For the ways of dialling the Service itself, and not its Pods or their Nodes."""
         addresses = {
             Dial.CLUSTER_IP: service.cluster_ips,
-            # A load balancer may translate between families. kube-proxy never does.
+            # A load balancer may build_template between families. kube-proxy never does.
             Dial.LOAD_BALANCER: service.ingress,
             Dial.EXTERNAL_IP: in_families(service.external_ips, service.families),
         }
@@ -64,7 +64,7 @@ class Dial(enum.Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Translation:
+class InstanceTemplate:
     """All that the instances of one Service have in common."""
 
     source: ObjectRef
@@ -156,7 +156,7 @@ class Translation:
             )
 
 
-def translate(service: Service, annotations: Annotations, policy: Policy) -> Translation:
+def build_template(service: Service, annotations: Annotations, policy: Policy) -> InstanceTemplate:
     """Raises Rejected where the annotations do not fit the Service."""
     dial = _choose_dial(service, annotations.address_mode or policy.address_mode)
     problems: tuple[Problem, ...] = ()
@@ -173,8 +173,8 @@ def translate(service: Service, annotations: Annotations, policy: Policy) -> Tra
         first, *others = likeliest_ports(service)
         chosen = (first,)
         if rivals := [port for port in others if port.target_port != first.target_port]:
-            problems = (_toss_up(first, rivals[0]),)
-    return Translation(
+            problems = (_ambiguous_port(first, rivals[0]),)
+    return InstanceTemplate(
         source=service.ref,
         name=policy.name_of(service, annotations),
         dial=dial,
@@ -215,7 +215,7 @@ def _choose_dial(service: Service, mode: AddressMode) -> Dial:
     )
 
 
-def _toss_up(chosen: ServicePort, rival: ServicePort) -> Problem:
+def _ambiguous_port(chosen: ServicePort, rival: ServicePort) -> Problem:
     return Problem(
         "PortAmbiguous",
         f"port {_described(chosen)} is registered because it comes first, "

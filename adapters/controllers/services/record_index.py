@@ -9,7 +9,7 @@ from adapters.core.model import Instance, Problem, Record
 Shape = Callable[[Instance], Record[Any]]
 
 
-class Ledger:
+class RecordIndex:
     """A record that did not change stays the same object, so that comparing it costs nothing."""
 
     def __init__(self, shape: Shape) -> None:

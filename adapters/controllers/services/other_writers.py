@@ -14,14 +14,14 @@ from adapters.core.model import Desired, ObjectRef, Problem, Severity
 from adapters.core.neighbours import Neighbour, NeighbourInformer
 from adapters.core.text import printable
 
-STAND_IN_MAX_AGE = 2.0  # How often a name is read while a Pod's own record stands for ours.
+SELF_REGISTERED_MAX_AGE = 2.0  # How often a name is read while a Pod's own record stands for ours.
 _MAX_WRITERS_NAMED = 3
 _MAX_TEXT = 63
 
 _canonical = functools.lru_cache(maxsize=8192)(canonical)  # Asked again at each change of a Pod.
 
 
-class Neighbourhood:
+class OtherWriters:
     """Leaves out the records that Pods have written themselves, and says who shares a name."""
 
     def __init__(
@@ -34,23 +34,23 @@ class Neighbourhood:
     def hosts(self, name: str | None) -> list[str]:
         """The addresses at which another writer's record could take the place of ours."""
         neighbours = self._informer.of(name) if name else ()
-        return [_canonical(each.host) for each in neighbours if each.stands_in]
+        return [_canonical(each.host) for each in neighbours if each.replaces_ours]
 
     def watch(self, ref: ObjectRef, name: str | None, desired: Desired) -> None:
         """Have the name read, and more often while we rely on a Pod's own record."""
-        relies = name and self._stand_ins(name, self._neighbours(name, desired), desired)
-        self._informer.watch(ref, name, STAND_IN_MAX_AGE if relies else math.inf)
+        relies = name and self._replacements(name, self._neighbours(name, desired), desired)
+        self._informer.watch(ref, name, SELF_REGISTERED_MAX_AGE if relies else math.inf)
 
     def apply(self, name: str | None, desired: Desired) -> Desired:
         """`name` is None for a Service that is not mirrored."""
         if not (name and (neighbours := self._neighbours(name, desired))):
             return desired
-        stand_ins = self._stand_ins(name, neighbours, desired)
-        records = {key: each for key, each in desired.records.items() if key not in stand_ins}
+        replacements = self._replacements(name, neighbours, desired)
+        records = {key: each for key, each in desired.records.items() if key not in replacements}
         # The source has not lost these addresses, so the deletion guard has nothing to doubt.
-        vacated = {desired.records[key].address for key in stand_ins}
+        vacated = {desired.records[key].address for key in replacements}
         vacated -= {record.address for record in records.values()}
-        problems = self._problems(name, neighbours, list(stand_ins.values()), desired)
+        problems = self._problems(name, neighbours, list(replacements.values()), desired)
         return replace(
             desired,
             records=records,
@@ -64,7 +64,7 @@ class Neighbourhood:
         if not (neighbours and self._is_registered_as(name, desired)):
             return ()
         if self._policy.every_port:  # eurekamirror's records are not for the same callers.
-            return [each._replace(stands_in=False) for each in neighbours]
+            return [each._replace(replaces_ours=False) for each in neighbours]
         return neighbours
 
     def _is_registered_as(self, name: str | None, desired: Desired) -> bool:
@@ -72,13 +72,15 @@ class Neighbourhood:
         record = next(iter(desired.records.values()), None)
         return record is not None and self._format.instance_of(record).name == name
 
-    def _stand_ins(
+    def _replacements(
         self, name: str, neighbours: Sequence[Neighbour], desired: Desired
     ) -> dict[str, Neighbour]:
         """By the id of the record that each makes needless."""
         # A healthy one wins: a restarted process may have left its earlier record behind.
         in_turn = sorted(neighbours, key=lambda each: each.healthy)
-        places = {(_canonical(each.host), each.port): each for each in in_turn if each.stands_in}
+        places = {
+            (_canonical(each.host), each.port): each for each in in_turn if each.replaces_ours
+        }
         if not (hosts := {host for host, _ in places}):
             return {}
         found = {}
@@ -91,7 +93,11 @@ class Neighbourhood:
         return found
 
     def _problems(
-        self, name: str, neighbours: Sequence[Neighbour], stand_ins: list[Neighbour], ours: Desired
+        self,
+        name: str,
+        neighbours: Sequence[Neighbour],
+        replacements: list[Neighbour],
+        ours: Desired,
     ) -> Iterator[Problem]:
         """No text here holds a count or an address, or every change would make a new Event."""
         where = f"{name!r} in {self._policy.target}"
@@ -107,14 +113,14 @@ class Neighbourhood:
                 f"nothing, if that is meant; otherwise set {PREFIX}name",
                 Severity.NORMAL,
             )
-        if stand_ins:
+        if replacements:
             yield Problem(
                 "SelfRegistered",
                 f"Pods register themselves as {where}, so their own records stand for ours; ours "
                 "return if those go",
                 severity=Severity.NORMAL,
             )
-        if drained := sorted({each.status for each in stand_ins if not each.healthy}):
+        if drained := sorted({each.status for each in replacements if not each.healthy}):
             yield Problem(
                 "SelfRegisteredDown",
                 f"a ready Pod's own record under {where} is {' or '.join(drained)}, so it gets no "
@@ -123,7 +129,7 @@ class Neighbourhood:
                 Severity.NORMAL,
             )
         if any(
-            each.stands_in and ip in registered and ip != host
+            each.replaces_ours and ip in registered and ip != host
             for each in healthy
             for host, ip in [_addresses(each)]
         ):

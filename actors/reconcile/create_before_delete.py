@@ -16,10 +16,11 @@ class CreateBeforeDelete:
 
     def __init__(self, desired: DesiredRecords, registered: Set[str], refused: Set[str]) -> None:
         self._wanted = desired.wanted
+        # By address: the wanted ids that are not yet registered, and the leaving ids that wait.
         self._pending: dict[str, set[str]] = defaultdict(set)
         self._waiting: dict[str, set[str]] = defaultdict(set)
-        self._missing: set[str] = set()
-        self._unanswered: set[str] = set()
+        self._missing: set[str] = set()  # Leaving ids that wait for all of `_unanswered`.
+        self._unanswered: set[str] = set()  # Wanted ids that are neither registered nor refused.
         if not desired.leaving:
             return
         addresses = {record.address for record in self._wanted.values()}
@@ -46,7 +47,7 @@ class CreateBeforeDelete:
         return [*self._answered(record_id), *self._free_predecessors(record_id)]
 
     def refused(self, record_id: str) -> Iterable[str]:
-        """Nothing would ever end the wait of a record that follows no address, so this does."""
+        """Like `registered`. A record with no address never dies, so a refusal ends its wait."""
         record = self._wanted.get(record_id)
         if record is None or record.address:
             return self._answered(record_id)

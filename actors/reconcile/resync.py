@@ -11,7 +11,7 @@ _FAILURES_TO_REPORT = 3
 
 
 class ResyncSchedule:
-    """One listing at a time: at once, then every resync, and soon after the target changes."""
+    """When to list the target: at once, then every resync, and soon after it changes."""
 
     def __init__(self, timing: TimingSettings, listing_lag: float, now: float) -> None:
         self.failures = 0

@@ -1,52 +1,58 @@
-"""Follows a source's informers, and says which objects need another look."""
+"""The queue of source objects that need reconciling, as in a Kubernetes controller.
 
-import contextlib
+In: the changes that the source's informers hold (`read`), and requeues from the mirror.
+Out: one `Update` at a time (`next_update`), which the mirror gives to the planner.
+
+A change is "announced" if a watch event told of it. One that only a relist revealed is not, and
+the deletion guard doubts the removals that follow from it.
+"""
+
 import heapq
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from actors.reconcile.failures import Failures
+from actors.reconcile.debouncer import Debouncer
+from actors.reconcile.safe_view import SafeView
 from actors.runtime.dispatcher import NEVER
-from adapters.core.informer import Change, Informer
-from adapters.core.interfaces import Source, Unapplied
+from adapters.core.informer import Informer
+from adapters.core.interfaces import Source
 from adapters.core.model import WAITING, Desired, ObjectRef, Record
 
 
 class Update(NamedTuple):
+    """What one source object should now have in the target."""
+
     ref: ObjectRef
     desired: Desired
-    announced: bool  # False if any part of it was only inferred from a listing.
+    announced: bool  # False if any part of it was only inferred from a relist.
     changed_at: float | None = None
 
 
 class WorkQueue:
+    """Holds each changed object once. Announced changes overtake the backlog of a relist."""
+
     def __init__(
         self, source: Source, covers: Callable[[ObjectRef], bool], wake: Callable[[], None]
     ) -> None:
-        self._source = source
         self._covers = covers
         self._view = source.new_view()
+        self._safe_view = SafeView(self._view)
+        self._debouncer = Debouncer(source.debounce)
         self.guards = self._view.guards
-        self.failures = 0  # Translations that raised.
-        self._failed = Failures()
         self.has_drained = False  # Every object of the first listings has come out.
-        informers = dict.fromkeys(
-            [*source.informers, *source.optional_informers, *source.lazy_informers]
-        )
-        self._subscriptions = [informer.subscribe(wake) for informer in informers]
-        self._listed: set[Informer[Any]] = set()
-        self._unlisted = list(source.informers)
-        self._parked: set[ObjectRef] = set()  # Named before their informers had listed.
-        self._urgent: OrderedDict[ObjectRef, float] = OrderedDict()
-        self._routine: OrderedDict[ObjectRef, None] = OrderedDict()
+
+        informers = [*source.informers, *source.optional_informers, *source.lazy_informers]
+        self._subscriptions = [each.subscribe(wake) for each in dict.fromkeys(informers)]
+        self._synced: set[Informer[Any]] = set()
+        self._unsynced = list(source.informers)  # Only those that are waited for.
+
+        self._urgent: OrderedDict[ObjectRef, float] = OrderedDict()  # With when each changed.
+        self._backlog: OrderedDict[ObjectRef, None] = OrderedDict()
+        self._awaiting_sync: set[ObjectRef] = set()
         self._unannounced: set[ObjectRef] = set()
-        self._reviews: dict[ObjectRef, float] = {}
-        self._review_order: list[tuple[float, ObjectRef]] = []
-        self._gathered: dict[ObjectRef, bool] = {}  # Whether each was announced.
-        self._gathered_count = 0
-        self._gathered_since = self._release_at = NEVER
+        self._requeue_at: dict[ObjectRef, float] = {}
+        self._requeue_heap: list[tuple[float, ObjectRef]] = []  # May hold outdated entries.
 
     def close(self) -> None:
         for subscription in self._subscriptions:
@@ -54,53 +60,56 @@ class WorkQueue:
 
     @property
     def synced(self) -> bool:
-        return not self._unlisted
+        return not self._unsynced
 
     @property
     def busy(self) -> bool:
-        return bool(self._urgent or self._routine)
+        return bool(self._urgent or self._backlog)
 
     @property
     def error(self) -> str | None:
-        failed = (s.informer for s in self._subscriptions if s.informer.error)
+        failed = (each.informer for each in self._subscriptions if each.informer.error)
         return next((f"{informer.name}: {informer.error}" for informer in failed), None)
 
     @property
+    def translation_errors(self) -> int:
+        return self._safe_view.errors
+
+    @property
     def due_at(self) -> float:
-        requeue_at = self._review_order[0][0] if self._review_order else NEVER
-        return min(self._release_at, requeue_at, self._failed.due_at)
+        """When something that waits for a time enters the queue."""
+        requeue_at = self._requeue_heap[0][0] if self._requeue_heap else NEVER
+        return min(self._debouncer.due_at, requeue_at, self._safe_view.retry_at)
 
     def has_unannounced_work(self, until: float) -> bool:
-        """Whether more of what listings reveal may come out by then."""
-        return bool(self._routine or self._unlisted) or any(
-            self._reviews.get(ref, until) <= until for ref in self._unannounced
+        """Whether more of what a relist revealed may come out by then."""
+        return bool(self._backlog or self._unsynced) or any(
+            self._requeue_at.get(ref, until) <= until for ref in self._unannounced
         )
 
     def read(self, now: float) -> None:
-        """Give the view what the informers have for it."""
-        count, newly_listed = 0, False
+        """Applies the informers' unread changes to the view, and queues the objects affected."""
+        count, synced_before = 0, len(self._synced)
         for subscription in self._subscriptions:
             informer = subscription.informer
-            changes, listed = informer.drain(subscription)
+            changes, has_synced = informer.drain(subscription)
             count += len(changes)
             for change in changes:
-                announced = change.announced and informer in self._listed
-                self._gather(self._apply(change, now, since=now), announced)
-            if listed and informer not in self._listed:
-                newly_listed = True
-                self._listed.add(informer)
-                self._gather(self._view.listed(informer), announced=False)
-        if newly_listed:
-            self._unlisted = [
-                informer for informer in self._unlisted if informer not in self._listed
-            ]
-            self._gather(self._parked, announced=False)
-            self._parked = set()
-        if count or newly_listed:
-            self._debounce(count, now, at_once=newly_listed)
+                refs = self._safe_view.apply(change, now, since=now)
+                self._debouncer.add(refs, announced=change.announced and informer in self._synced)
+            if has_synced and informer not in self._synced:
+                self._synced.add(informer)
+                self._debouncer.add(self._view.listed(informer), announced=False)
+        if newly_synced := len(self._synced) > synced_before:
+            self._unsynced = [each for each in self._unsynced if each not in self._synced]
+            self._debouncer.add(self._awaiting_sync, announced=False)
+            self._awaiting_sync = set()
+        if count or newly_synced:
+            self._debouncer.schedule(count, now, at_once=newly_synced)
+            self._queue_debounced(now)
 
     def observe(self, stored: Mapping[str, Record[Any]]) -> None:
-        """Give the view a listing of the target."""
+        """Gives the view a listing of the target."""
         self.requeue(filter(self._covers, self._view.observe(stored)))
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
@@ -112,122 +121,68 @@ class WorkQueue:
         self.requeue([ref])
 
     def requeue(self, refs: Iterable[ObjectRef]) -> None:
-        """Look at these again, though the source has said nothing new."""
-        self._routine.update(dict.fromkeys(refs))
+        """Queues these again, though the source has said nothing new."""
+        self._backlog.update(dict.fromkeys(refs))
 
     def next_update(self, now: float) -> Update | None:
-        """Announced changes overtake the backlog of a listing."""
         if now >= self.due_at:
-            self._release_due(now)
+            self._queue_retries(now)
+            self._queue_debounced(now)
+            self._queue_requeued(now)
         changed_at = None
         if self._urgent:
             ref, changed_at = self._urgent.popitem(last=False)
-            self._routine.pop(ref, None)
-        elif self._routine:
-            ref, _ = self._routine.popitem(last=False)
+            self._backlog.pop(ref, None)
+        elif self._backlog:
+            ref, _ = self._backlog.popitem(last=False)
         else:
             self.has_drained = self.synced
             return None
         announced = changed_at is not None and ref not in self._unannounced
-        desired = self._desired(ref, now)
+        desired = WAITING if self._hold_until_synced(ref) else self._safe_view.translate(ref, now)
         if desired.requeue_at is None:
-            self._reviews.pop(ref, None)
+            self._requeue_at.pop(ref, None)
             self._unannounced.discard(ref)
-        elif desired.requeue_at != self._reviews.get(ref):
-            self._reviews[ref] = desired.requeue_at
-            heapq.heappush(self._review_order, (desired.requeue_at, ref))
+        elif desired.requeue_at != self._requeue_at.get(ref):
+            self._requeue_at[ref] = desired.requeue_at
+            heapq.heappush(self._requeue_heap, (desired.requeue_at, ref))
         return Update(ref, desired, announced, changed_at)
 
-    def _desired(self, ref: ObjectRef, now: float) -> Desired:
-        if self._awaits_listing(ref):
-            self._parked.add(ref)
-            return WAITING
-        records: Mapping[str, Record[Any]] = {}
-        try:
-            self._view.refresh(ref, now)
-            desired = self._view.desired(ref, now)
-        except Exception as error:  # One object must not take the others down with it.
-            self.failures += 1
-            self._failed.add(ref, error, now, [ref])
-        else:
-            self._failed.clear(ref)
-            if not self._failed.of(ref):
-                return desired
-            records = desired.records
-        return self._fallback(ref, records, now)
+    def _hold_until_synced(self, ref: ObjectRef) -> bool:
+        """True if an informer of its namespace has yet to list. It is then queued again later."""
+        if is_held := any(each.namespace in (None, ref.namespace) for each in self._unsynced):
+            self._awaiting_sync.add(ref)
+        return is_held
 
-    def _fallback(self, ref: ObjectRef, records: Mapping[str, Record[Any]], now: float) -> Desired:
-        """`records` are what the view still asks for, though it has missed some changes."""
-        failures = self._failed.of(ref)
-        unapplied = [failure.unapplied for failure in failures if failure.unapplied]
-        known = WAITING
-        with contextlib.suppress(Exception):  # The object is reported already.
-            known = self._view.fallback(ref, unapplied, now)
-        if not known.present:
-            return known
-        serving = {key: each for key, each in records.items() if each.address in known.serving}
-        return replace(known, records=known.records or serving, problems=(failures[0].problem,))
+    def _queue_debounced(self, now: float) -> None:
+        if now < self._debouncer.due_at:
+            return
+        refs, changed_at = self._debouncer.take()
+        for ref, announced in refs.items():
+            if not self._covers(ref) or self._hold_until_synced(ref):
+                continue
+            if announced:
+                self._urgent.setdefault(ref, changed_at)
+            else:
+                self._backlog[ref] = None
+                self._unannounced.add(ref)
 
-    def _apply(self, change: Change, now: float, since: float) -> Iterable[ObjectRef]:
-        key = change.kind, change.key
-        try:
-            return (*self._view.apply(change, now), *self._failed.clear(key))
-        except Exception as error:
-            self.failures += 1
-            refs: list[ObjectRef] = []
-            with contextlib.suppress(Exception):
-                refs += self._view.affected_by(change)
-            self._failed.add(key, error, now, refs, Unapplied(change, since))
-            return refs
-
-    def _retry(self, now: float) -> None:
-        for failure in self._failed.take_due(now):
+    def _queue_retries(self, now: float) -> None:
+        for failure in self._safe_view.take_due_retries(now):
             if failure.unapplied is None:
                 self.requeue(failure.refs)
             else:
                 change, since = failure.unapplied
-                self._gather(self._apply(change, now, since), change.announced)
-                self._debounce(1, now, at_once=True)
+                refs = self._safe_view.apply(change, now, since)
+                self._debouncer.add(refs, announced=change.announced)
+                self._debouncer.schedule(1, now, at_once=True)
 
-    def _awaits_listing(self, ref: ObjectRef) -> bool:
-        return any(informer.namespace in (None, ref.namespace) for informer in self._unlisted)
-
-    def _gather(self, refs: Iterable[ObjectRef], announced: bool) -> None:
-        for ref in refs:
-            self._gathered[ref] = announced and self._gathered.get(ref, True)
-
-    def _debounce(self, count: int, now: float, *, at_once: bool) -> None:
-        self._gathered_since = min(self._gathered_since, now)
-        self._gathered_count += count
-        rule = self._source.debounce
-        if at_once or rule is None or self._gathered_count > rule.burst:
-            self._release_gathered()
-        else:
-            self._release_at = min(now + rule.quiet, self._gathered_since + rule.longest)
-
-    def _release_gathered(self) -> None:
-        for ref, announced in self._gathered.items():
-            if not self._covers(ref):
-                continue
-            if self._awaits_listing(ref):
-                self._parked.add(ref)
-            elif announced:
-                self._urgent.setdefault(ref, self._gathered_since)
-            else:
-                self._routine[ref] = None
-                self._unannounced.add(ref)
-        self._gathered, self._gathered_count = {}, 0
-        self._gathered_since = self._release_at = NEVER
-
-    def _release_due(self, now: float) -> None:
-        self._retry(now)
-        if now >= self._release_at:
-            self._release_gathered()
-        while self._review_order and self._review_order[0][0] <= now:
-            when, ref = heapq.heappop(self._review_order)
-            if self._reviews.get(ref) == when:
-                del self._reviews[ref]
+    def _queue_requeued(self, now: float) -> None:
+        while self._requeue_heap and self._requeue_heap[0][0] <= now:
+            when, ref = heapq.heappop(self._requeue_heap)
+            if self._requeue_at.get(ref) == when:
+                del self._requeue_at[ref]
                 if ref in self._unannounced:
-                    self._routine[ref] = None
+                    self._backlog[ref] = None
                 else:
                     self._urgent.setdefault(ref, when)

@@ -16,7 +16,7 @@ Handler = Callable[[Any], None]
 
 
 class Dispatcher:
-    """All mailboxes share one queue and one thread.
+    """The one queue and the one thread that all mailboxes share.
 
     Actors never block, so under the GIL more threads would only take turns. With one, messages
     are handled in the order in which they were sent, even across actors; the tree relies on that.

@@ -33,7 +33,10 @@ class Mailbox:
 
 
 class PooledActor(pykka.Actor):
-    """Kept out of `ActorRegistry`, a list that makes each stop cost as much as there are actors."""
+    """A Pykka actor that runs on a dispatcher's thread.
+
+    It is kept out of `ActorRegistry`, a list that makes each stop cost as much as there are actors.
+    """
 
     def __init__(self) -> None:
         self.actor_urn = f"urn:actor:{id(self):x}"

@@ -17,6 +17,8 @@ RESTART_WINDOW = 60.0
 
 
 class System(NamedTuple):
+    """What every actor of a tree runs on and logs to."""
+
     dispatcher: Dispatcher
     log_writer: log_writer.LogWriter
 

@@ -8,7 +8,7 @@ class MirrorError(Exception):
 
 
 class BadSetting(MirrorError):
-    """An option, or a file that it names, cannot be used. The text names it and the mend."""
+    """An option, or a file that it names, cannot be used. The text names it and the fix."""
 
 
 class Unavailable(MirrorError):

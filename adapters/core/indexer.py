@@ -8,6 +8,8 @@ ItemT = TypeVar("ItemT")
 
 
 class Indexer(Generic[GroupT, ItemT]):
+    """Items by key, and also by the groups that `groups_of` puts each in."""
+
     def __init__(self, groups_of: Callable[[ItemT], Iterable[GroupT]]) -> None:
         self.items: dict[Hashable, ItemT] = {}
         self._groups_of = groups_of

@@ -140,6 +140,8 @@ def record_id(mark: OwnerMark, instance: Instance, *fixed: str) -> str:
 
 
 class Severity(enum.Enum):
+    """How loudly a problem is reported."""
+
     NOTE = "note"  # Only `explain` says it: the object was never meant to be mirrored.
     NORMAL = "normal"  # Also logged, and sent as an Event.
     WARNING = "warning"

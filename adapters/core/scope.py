@@ -8,6 +8,8 @@ from adapters.core.model import ObjectRef
 
 
 class Shard(NamedTuple):
+    """One of several processes that split the source objects between them by a hash."""
+
     number: int = 0
     total: int = 1
 
@@ -22,6 +24,8 @@ def shard_of(key: str, total: int) -> int:
 
 @dataclass(frozen=True)
 class Scope:
+    """The namespaces and the shard whose objects this process mirrors."""
+
     namespaces: tuple[str, ...] = ()  # Empty: all of them, except kube-system.
     excluded: frozenset[str] = frozenset()
     shard: Shard = Shard()  # noqa: RUF009 (it is immutable)

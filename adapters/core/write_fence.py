@@ -26,6 +26,8 @@ def exempt_until(deadline: float) -> Iterator[None]:
 
 
 class Access(enum.Enum):
+    """What a request does to its server."""
+
     READ = enum.auto()
     RENEW = enum.auto()  # Keeps a lease alive: a record's, or the election's own.
     CHANGE = enum.auto()
@@ -36,7 +38,10 @@ class Access(enum.Enum):
 
 
 class WriteFence:
-    """Open until told otherwise. Safe on any thread."""
+    """The check that stops a read-only command, or a replica without the Lease, from writing.
+
+    It is open until told otherwise, and safe on any thread.
+    """
 
     def __init__(
         self, *, read_only: bool = False, clock: Callable[[], float] = time.monotonic

@@ -110,7 +110,7 @@ def test_a_retry_never_undoes_a_later_change(world):
 
 def test_it_is_counted_and_reported_once(world, caplog):
     [mirror] = world.run(600).actors("mirror")
-    assert mirror._queue.failures == world.raised > 1
+    assert mirror._queue.translation_errors == world.raised > 1
     [(subject, problem)] = {each for each in world.published if each[1].reason == "InternalError"}
     assert (subject.namespace, subject.name) == ("bad", "web")
     assert "KeyError: 'bug 1'" in problem.cause

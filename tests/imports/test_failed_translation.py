@@ -52,4 +52,4 @@ def test_the_mirror_reports_it_and_writes_the_last_good_objects(monkeypatch, cap
     [entry] = desired.records["web"].content.values()
     assert [each["address"] for each in entry["spec"]["endpoints"]] == [A]
     assert [problem.reason for problem in desired.problems] == ["InternalError"]
-    assert (queue.failures, caplog.messages) == (1, ["translation failed"])
+    assert (queue.translation_errors, caplog.messages) == (1, ["translation failed"])

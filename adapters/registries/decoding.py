@@ -1,63 +1,43 @@
-"""Takes typed values out of a registry's JSON, so that garbage fails instead of looking empty."""
+"""Decodes a server's JSON reply into typed values with msgspec.
+
+A Reply and a type go in. A value of that type comes out, or Unavailable is raised. Each type has
+a required field, so that an error page or another API's JSON never passes for an empty registry.
+"""
 
 import threading
-from collections.abc import Container, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from collections.abc import Container, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+import msgspec
 
 from adapters.http import MIB, Reply
 
-Json = dict[str, Any]
+T = TypeVar("T")
 
-# Parsed, a reply takes several times its size. Threads would gain nothing by overlapping here.
-_one_large_reply = threading.RLock()
+_large_reply_lock = threading.RLock()
 
 
-@contextmanager
-def decoding(reply: Reply, expected: str, statuses: Container[int] = (200,)) -> Iterator[Any]:
-    """The body. Another status raises Unavailable, as does a failed lookup or conversion in it.
-
-    Large replies take turns, so the block must not wait for anything.
-    """
+def decode(reply: Reply, kind: type[T], expected: str, statuses: Container[int] = (200,)) -> T:
+    """The body as a `kind`. `expected` names it in the error, as in "a list of nodes"."""
     if reply.status not in statuses:
         raise reply.unexpected()
-    with _one_large_reply if len(reply.body) > MIB else nullcontext():
-        body = reply.json()
-        try:
-            yield body
-        except (AttributeError, LookupError, TypeError, ValueError):
-            if isinstance(body, dict | list):
-                body.clear()  # The error's traceback would keep it for as long as the error lives.
-            raise reply.unexpected(f"that is not {expected}") from None
+    try:
+        return msgspec.json.decode(reply.body, type=kind, strict=False)  # "80" is a number too.
+    except msgspec.ValidationError as error:
+        raise reply.unexpected(f"that is not {expected} ({error})") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise reply.unexpected("that is not JSON") from None
 
 
-def text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError
-    return value
+def one_large_reply_at_a_time(reply: Reply) -> AbstractContextManager[object]:
+    """Hold this while decoding and converting a reply, and do no I/O meanwhile.
+
+    A decoded reply takes several times its size, and threads gain nothing by decoding at once.
+    """
+    return _large_reply_lock if len(reply.body) > MIB else nullcontext()
 
 
-def texts(value: object) -> list[str]:
-    """Go writes an empty list as null, or leaves it out."""
-    if not isinstance(value, list | None):
-        raise TypeError
-    return [text(item) for item in value or ()]
-
-
-def integer(value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | str):
-        raise TypeError
-    return int(value)
-
-
-def objects(value: object) -> list[Json]:
-    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        raise TypeError
-    return value
-
-
-def text_map(value: Any) -> dict[str, str]:
-    """Users fill these, so a value that is not text is dropped rather than blamed on the server."""
-    if value is None:
-        return {}
-    return {key: item for key, item in value.items() if isinstance(item, str)}
+def strings_only(metadata: Mapping[str, object] | None) -> dict[str, str]:
+    """Users write metadata, so a value that is not a string is dropped and fails no listing."""
+    return {key: value for key, value in (metadata or {}).items() if isinstance(value, str)}

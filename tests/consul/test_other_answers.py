@@ -60,8 +60,21 @@ def test_an_unknown_check_means_register_again(answering):
         answer(404, b"404 page not found"),
         answer(200, b"<html>Sign in</html>"),
         reply([]),
+        reply({"message": "Sign in"}),
+        reply({"error": {"code": 7}}),
+        answer(200, b'{"a":' * 5000),
     ],
-    ids=["429", "no leader", "unknown token", "a proxy's 404", "a web page", "other JSON"],
+    ids=[
+        "429",
+        "no leader",
+        "unknown token",
+        "a proxy's 404",
+        "a web page",
+        "other JSON",
+        "an object",
+        "nested objects",
+        "deep nesting",
+    ],
 )
 def test_an_outage_is_never_an_unknown_record_or_an_empty_registry(answering, failure):
     client = answering(failure)

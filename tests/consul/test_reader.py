@@ -3,6 +3,7 @@
 import contextlib
 import threading
 
+import msgspec
 import pytest
 
 from adapters.core.errors import Unavailable
@@ -10,6 +11,7 @@ from adapters.core.write_fence import WriteFence
 from adapters.registries.consul.client import ConsulAccess, ConsulClient
 from adapters.registries.consul.health import instance_of
 from adapters.registries.consul.reader import CONNECTIONS, ConsulReader
+from adapters.registries.consul.schema import ServiceEntry
 from tests.harness.contracts.reader import INTERVAL, Follower, ReaderContract, unique
 from tests.harness.support.waiting import eventually
 
@@ -104,7 +106,8 @@ def test_consul_itself_and_its_meshs_proxies_are_left_out(consul, machine, follo
 )
 def test_a_gateway_is_left_out_unless_it_takes_calls_from_outside_the_mesh(kind, is_read):
     service = {"ID": "a", "Kind": kind, "Address": "10.0.0.1", "Port": 8443}
-    assert bool(instance_of({"Node": {"Node": "vm"}, "Service": service, "Checks": []})) == is_read
+    entry = {"Node": {"Node": "vm"}, "Service": service, "Checks": []}
+    assert bool(instance_of(msgspec.convert(entry, ServiceEntry))) == is_read
 
 
 def test_a_nodes_health_and_address_reach_its_services(consul, machine, following):
@@ -329,5 +332,6 @@ NAMED_PORTS = [{"Name": "web", "Port": 80, "Default": True}, {"Name": "grpc", "P
 def test_an_entry_is_read_by_consuls_conventions(fields, expected):
     node = {"Node": "vm", "Address": "10.0.9.1", "Meta": {"zone": "rack-1"}}
     service = {"ID": "a", "Address": "", "Port": 80, **fields}
-    found = instance_of({"Node": node, "Service": service, "Checks": None})
+    entry = {"Node": node, "Service": service, "Checks": None}
+    found = instance_of(msgspec.convert(entry, ServiceEntry))
     assert {name: getattr(found, name) for name in expected} == expected

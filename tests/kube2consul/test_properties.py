@@ -1,11 +1,13 @@
 import json
 
+import msgspec
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from adapters.controllers.kube2consul.keys import POD_ATTRIBUTES
 from adapters.controllers.kube2consul.tables import table
 from adapters.registries.consul.agent_service import registration, stored_record
+from adapters.registries.consul.schema import NodeService
 from tests.kube2consul.objects import MARK, World, annotations, container
 
 thorough = settings(
@@ -47,7 +49,8 @@ def test_every_record_reads_back_from_its_registration_under_either_id(attribute
         for record in desired.records.values():
             for stored_as in (record.id, record.content.id):
                 body = json.loads(json.dumps(registration(MARK, record, stored_as)))
-                assert stored_record(MARK, {**body, "Service": body["Name"]}) == record
+                stored = msgspec.convert({**body, "Service": body["Name"]}, NodeService)
+                assert stored_record(MARK, stored) == record
 
 
 @thorough

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from adapters.core.write_fence import Access
 from adapters.http import Reply
 from adapters.registries.consul.client import ConsulClient
-from adapters.registries.consul.transaction import MAX_OPERATIONS
-from adapters.registries.decoding import decoding, integer, objects, text
+from adapters.registries.consul.schema import Authorization
+from adapters.registries.consul.transaction import MAX_OPERATIONS, decode_response
+from adapters.registries.decoding import decode
 
 # ACLs are off; Consul is older than 1.7; a proxy passes only the public API.
 _NO_ANSWER = (401, 403, 404, 405)
@@ -40,9 +41,8 @@ def rights(client: ConsulClient) -> Rights | None:
     reply = client.request("POST", "/internal/acl/authorize", json=questions, access=Access.READ)
     if reply.status in _NO_ANSWER:
         return None
-    with decoding(reply, "a list of rights") as body:
-        nodes, services = (answer["Allow"] is True for answer in objects(body))
-    return Rights(nodes, services)
+    nodes, services = decode(reply, tuple[Authorization, Authorization], "a list of rights")
+    return Rights(nodes.allow, services.allow)
 
 
 def still_registered(client: ConsulClient, unlisted: Iterable[InstanceKey]) -> set[InstanceKey]:
@@ -57,10 +57,9 @@ def still_registered(client: ConsulClient, unlisted: Iterable[InstanceKey]) -> s
         reply = client.request(
             "PUT", "/txn", query={"consistent": "true"}, json=reads, access=Access.READ
         )
-        with decoding(reply, "a transaction's outcome", statuses=(200, 409)) as body:
-            found.difference_update(
-                batch[integer(error["OpIndex"])]
-                for error in objects(body["Errors"] or [])
-                if "doesn't exist" in text(error["What"])
-            )
+        for error in decode_response(reply).errors or ():
+            if not 0 <= error.op_index < len(batch):
+                raise reply.unexpected("that is not a transaction's outcome")
+            if "doesn't exist" in error.what:
+                found.discard(batch[error.op_index])
     return found

@@ -6,8 +6,7 @@ Their ids are chosen by users and may be anybody's, so every verb first looks at
 import logging
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import Target
@@ -23,14 +22,14 @@ from adapters.registries.consul.agent_service import (
     stored_record,
     stored_service,
 )
-from adapters.registries.consul.client import ConsulClient, decoded
+from adapters.registries.consul.client import ConsulClient
 from adapters.registries.consul.protocol_rule import ProtocolRule, table_protocol
 from adapters.registries.consul.rejections import check_identity, denial
+from adapters.registries.consul.schema import AgentCheck, NodeService
 from adapters.registries.consul.stranded import StrandedRecords
+from adapters.registries.decoding import decode
 
 log = logging.getLogger(__name__)
-
-Stored = Mapping[str, Any]
 
 _RENEWALS_PER_TTL = 3
 _LOCKS = 64
@@ -95,7 +94,8 @@ class ConsulAgent(Target[AgentService]):
                 self._put(f"/agent/service/deregister/{path_segment(stored_as)}", record.content)
 
     def records(self) -> Sequence[AgentRecord]:
-        services = decoded(self._client.get("/agent/services"), dict)
+        reply = self._client.get("/agent/services")
+        services = decode(reply, dict[str, NodeService], "a list of services")
         if not services:
             self._client.require_sight_of_services()
         ours = {
@@ -104,7 +104,8 @@ class ConsulAgent(Target[AgentService]):
             if (record := stored_record(self._mark, stored))
         }
         if any(record.content.checks for record in ours.values()):
-            running = decoded(self._client.get("/agent/checks"), dict)
+            reply = self._client.get("/agent/checks")
+            running = decode(reply, dict[str, AgentCheck], "a list of checks")
             for stored_as, record in ours.items():
                 if not record.content.check_ids(stored_as).keys() <= running.keys():
                     ours[stored_as] = _damaged(record)
@@ -161,15 +162,15 @@ class ConsulAgent(Target[AgentService]):
             "IdTaken",
         )
 
-    def _holds(self, stored: Stored | None, record: AgentRecord) -> bool:
+    def _holds(self, stored: NodeService | None, record: AgentRecord) -> bool:
         found = stored and stored_record(self._mark, stored)
         return bool(found and found.id == record.id)
 
-    def _read(self, stored_as: str, record: AgentRecord) -> Stored | None:
+    def _read(self, stored_as: str, record: AgentRecord) -> NodeService | None:
         check_identity(stored_as, record.content.name)
         reply = self._client.request("GET", f"/agent/service/{path_segment(stored_as)}")
         if reply.status == 200:
-            return decoded(reply, dict)
+            return decode(reply, NodeService, "a service")
         if _is_unknown(reply) or reply.status == 301:  # 301: no service can be reached by that id.
             return None
         raise _failure(reply, record.content)
@@ -206,9 +207,9 @@ def _damaged(record: AgentRecord) -> AgentRecord:
     return record._replace(content=record.content._replace(intact=False))
 
 
-def _is_left_by_kube2consul(stored: Stored, service: AgentService) -> bool:
+def _is_left_by_kube2consul(stored: NodeService, service: AgentService) -> bool:
     """It wrote no Meta, so all that can be asked is that taking over changes nothing."""
-    plain = not (stored.get("Meta") or stored.get("Kind"))
+    plain = not (stored.meta or stored.kind)
     return plain and stored_service(stored) == service._replace(checks=())
 
 

@@ -10,6 +10,7 @@ from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef, OwnerMark, Record
 from adapters.registries.consul import meta
 from adapters.registries.consul.rejections import check_identity, check_name
+from adapters.registries.consul.schema import NodeService
 
 # An agent does not show how a check is defined, so the definitions are also kept in Meta.
 _CHECKS_KEY = "svcmirror-checks-{}"
@@ -94,9 +95,9 @@ def registration(mark: OwnerMark, record: AgentRecord, stored_as: str) -> dict[s
     }
 
 
-def stored_record(mark: OwnerMark, stored: Mapping[str, Any]) -> AgentRecord | None:
+def stored_record(mark: OwnerMark, stored: NodeService) -> AgentRecord | None:
     """None unless the service bears this mark."""
-    source = mark.source_of(stored.get("Meta") or {})
+    source = mark.source_of(stored.meta or {})
     if source is None:
         return None
     service = stored_service(stored)
@@ -104,14 +105,14 @@ def stored_record(mark: OwnerMark, stored: Mapping[str, Any]) -> AgentRecord | N
     return agent_record(mark, source, service._replace(id=plain_id))
 
 
-def stored_service(stored: Mapping[str, Any]) -> AgentService:
+def stored_service(stored: NodeService) -> AgentService:
     return AgentService(
-        id=stored["ID"],
-        name=stored["Service"],
-        address=stored.get("Address") or "",
-        port=stored.get("Port") or 0,
-        tags=tuple(stored.get("Tags") or ()),
-        checks=_stored_checks(stored.get("Meta") or {}),
+        id=stored.id,
+        name=stored.name,
+        address=stored.address,
+        port=stored.port,
+        tags=stored.tags or (),
+        checks=_stored_checks(stored.meta or {}),
     )
 
 

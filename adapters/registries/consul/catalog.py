@@ -6,7 +6,7 @@ Fabio routes by tags, and only to a service with a passing check, so a tagged on
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import Registry
@@ -24,11 +24,14 @@ from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
 from adapters.registries.consul import acl, meta, neighbours, transaction
-from adapters.registries.consul.client import ConsulClient, decoded
+from adapters.registries.consul.client import ConsulClient
 from adapters.registries.consul.rejections import check_identity, check_name, dns_problems
+from adapters.registries.consul.schema import HealthCheck, NodeService, NodeServiceList
 from adapters.registries.consul.transaction import Operation, Write
+from adapters.registries.decoding import decode, strings_only
 
 _MAX_WEIGHT = 65535
+_NO_SUCH_NODE = (b"null", b"{}")
 _CHECK_ID = "service:{}"  # As an agent would name it. Early versions of Fabio accept no other.
 
 
@@ -137,16 +140,15 @@ class ConsulCatalog(Registry[CatalogService]):
         checks = self._checks() if last.checks_digest else None
         if (digest, _digest(checks)) == (last.services_digest, last.checks_digest):
             return last.records
-        listing = {} if reply.body.strip() == b"null" else decoded(reply, dict)
-        if listing and "Node" not in listing:
-            raise reply.unexpected("that is not Consul's answer")
-        if not listing.get("Services"):
-            self._confirm_empty(node_seen=bool(listing.get("Node")))
+        listing = NodeServiceList(node=None)
+        if reply.body.strip() not in _NO_SUCH_NODE:
+            listing = decode(reply, NodeServiceList, "a node's services")
+        if not (services := listing.services):
+            self._confirm_empty(node_seen=listing.node is not None)
             return ()
-        services = listing["Services"]
-        checks = (checks or self._checks()) if any(each.get("Tags") for each in services) else None
-        listed_checks = decoded(checks, list) if checks else []
-        passing = {each.get("CheckID") for each in listed_checks if each.get("Status") == "passing"}
+        checks = (checks or self._checks()) if any(each.tags for each in services) else None
+        listed_checks = decode(checks, list[HealthCheck], "a list of checks") if checks else []
+        passing = {each.id for each in listed_checks if each.status == "passing"}
         records = tuple(filter(None, (self._record(each, passing) for each in services)))
         self._listing = _Listing(records, digest, _digest(checks))
         self._known = {record.id: record for record in records}
@@ -221,20 +223,20 @@ class ConsulCatalog(Registry[CatalogService]):
     def _checks(self) -> Reply:
         return self._client.get(f"/health/node/{path_segment(self.node)}")
 
-    def _record(self, stored: Mapping[str, Any], passing: Set[str]) -> CatalogRecord | None:
-        source = self._mark.source_of(stored.get("Meta") or {})
+    def _record(self, stored: NodeService, passing: Set[str]) -> CatalogRecord | None:
+        source = self._mark.source_of(stored.meta or {})
         if source is None:
             return None
         service = CatalogService(
-            name=stored["Service"],
-            address=stored.get("Address") or "",
-            port=stored.get("Port") or 0,
-            tags=tuple(stored.get("Tags") or ()),
-            meta=stored["Meta"],
-            weight=(stored.get("Weights") or {}).get("Passing", 1),
-            lacks_check=bool(stored.get("Tags")) and _CHECK_ID.format(stored["ID"]) not in passing,
+            name=stored.name,
+            address=stored.address,
+            port=stored.port,
+            tags=stored.tags or (),
+            meta=strings_only(stored.meta),
+            weight=stored.weights.passing if stored.weights else 1,
+            lacks_check=bool(stored.tags) and _CHECK_ID.format(stored.id) not in passing,
         )
-        record = Record(stored["ID"], source, service, service.address)
+        record = Record(stored.id, source, service, service.address)
         known = self._known.get(record.id)
         return known if known == record else record
 
@@ -248,9 +250,7 @@ class ConsulCatalog(Registry[CatalogService]):
         """Only a transaction tells a missing node (409) from a hidden one (200 and no result)."""
         probe = [{"Node": {"Verb": "get", "Node": {"Node": self.node}}}]
         reply = self._client.request("PUT", "/txn", json=probe, access=Access.READ)
-        if reply.status not in (200, 409):
-            raise reply.unexpected()
-        if reply.status == 200 and decoded(reply, dict).get("Results"):
+        if transaction.decode_response(reply).results:
             return True
         if b"doesn't exist" not in reply.body:
             raise self._client.hidden(f"the node {self.node}: grant write on it")

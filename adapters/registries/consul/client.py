@@ -3,15 +3,15 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.redaction import register_secret
 from adapters.core.text import parse_bool, unquoted
 from adapters.core.write_fence import Access, WriteFence
 from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls, basic_auth
-
-JsonT = TypeVar("JsonT", dict[str, Any], list[Any])
+from adapters.registries.consul.schema import TagsByService
+from adapters.registries.decoding import decode
 
 LISTING_TIMEOUT = 30.0  # Consul encodes a whole listing before it sends the first byte.
 _API_ROOT = re.compile(r"(?<!/)/v1/?$")
@@ -163,7 +163,9 @@ class ConsulClient:
         Every catalog holds the service `consul`, so a token that sees no service may not see.
         Returns the names that it sees.
         """
-        if not (names := decoded(self.get("/catalog/services"), dict)):
+        if not (
+            names := decode(self.get("/catalog/services"), TagsByService, "a list of services")
+        ):
             raise self.hidden('every service: grant service_prefix "" (or service "consul" too)')
         return names.keys()
 
@@ -172,11 +174,3 @@ class ConsulClient:
 
     def close(self) -> None:
         self._http.close()
-
-
-def decoded(reply: Reply, kind: type[JsonT]) -> JsonT:
-    """The body, which must be a JSON object or array as `kind` says."""
-    body = reply.json()
-    if not isinstance(body, kind):
-        raise reply.unexpected("that is not Consul's answer")
-    return body

@@ -1,78 +1,51 @@
-"""The entries of Consul's health API."""
-
-from typing import NamedTuple
+"""Turns an entry of Consul's health API into a ForeignInstance."""
 
 from adapters.core.conventions import first_protocol, main_protocol, with_grpc_port
 from adapters.core.foreign import ForeignInstance, ForeignPort
-from adapters.registries.decoding import Json, integer, objects, text, text_map, texts
+from adapters.registries.consul.schema import Locality, NodeService, ServiceEntry, Weights
+from adapters.registries.decoding import strings_only
 
-_SERVING = ("passing", "warning")  # As in Consul's DNS.
+_SERVING = {"passing", "warning"}  # As in Consul's DNS.
 _MESH_ONLY = ("connect-proxy", "mesh-gateway", "terminating-gateway")
+_DEFAULT_WEIGHTS = Weights()
 
 
-class Check(NamedTuple):
-    """Enough to tell that it has changed, and whom that concerns."""
-
-    node: str
-    id: str
-    service: str  # Empty for a check of the whole node.
-    modified: int
-
-
-def checks_in(listed: object) -> set[Check]:
-    return {
-        Check(
-            text(check["Node"]),
-            text(check["CheckID"]),
-            text(check["ServiceName"]).lower(),
-            integer(check["ModifyIndex"]),
-        )
-        for check in objects(listed)
-    }
-
-
-def instance_of(entry: Json) -> ForeignInstance | None:
+def instance_of(entry: ServiceEntry) -> ForeignInstance | None:
     """None for a proxy or gateway that only members of Consul's own mesh can call."""
-    node, service = entry["Node"], entry["Service"]
-    if service.get("Kind") in _MESH_ONLY:
+    node, service = entry.node, entry.service
+    if service.kind in _MESH_ONLY:
         return None
-    tags = texts(service.get("Tags"))
-    pairs = (tag.split("=", 1) for tag in tags if "=" in tag)  # From before there was Meta.
-    metadata = dict(pairs) | text_map(service.get("Meta"))
-    locality = text_map(service.get("Locality") or node.get("Locality"))
-    place = text_map(node.get("Meta")) | metadata
+    tags = service.tags or ()
+    pairs = (tag.split("=", 1) for tag in tags if "=" in tag)  # The custom before Consul had Meta.
+    metadata = dict(pairs) | strings_only(service.meta)
+    locality = service.locality or node.locality or Locality()
+    place = strings_only(node.meta) | metadata
+    statuses = {check.status for check in entry.checks or ()}
     return ForeignInstance(
-        id=f"{text(node['Node'])}/{text(service['ID'])}",
-        address=text(service["Address"] or node["Address"]).strip("[]"),
+        id=f"{node.name}/{service.id}",
+        address=(service.address or node.address).strip("[]"),
         ports=with_grpc_port(_ports(service, main_protocol(metadata, *tags)), metadata),
-        healthy=all(check["Status"] in _SERVING for check in objects(entry["Checks"] or [])),
+        healthy=statuses <= _SERVING,
         version=metadata.get("version", ""),
         metadata=metadata,
-        region=locality.get("Region") or place.get("region", ""),
-        zone=locality.get("Zone") or place.get("zone", ""),
-        machine=node["Node"],
-        weight=_weight(entry),
+        region=locality.region or place.get("region", ""),
+        zone=locality.zone or place.get("zone", ""),
+        machine=node.name,
+        weight=_weight(service.weights, is_passing=statuses <= {"passing"}),
     )
 
 
-def _weight(entry: Json) -> int | None:
+def _weight(weights: Weights | None, *, is_passing: bool) -> int | None:
     """As in Consul's DNS. None for Consul's default, so that Spring's Meta `weight` counts."""
-    weights = entry["Service"].get("Weights") or {}
-    passing, warning = (integer(weights.get(status, 1)) for status in ("Passing", "Warning"))
-    if passing == warning == 1:
+    if weights is None or weights == _DEFAULT_WEIGHTS:
         return None
-    is_passing = all(check["Status"] == "passing" for check in objects(entry["Checks"] or []))
-    return passing if is_passing else warning
+    return weights.passing if is_passing else weights.warning
 
 
-def _ports(service: Json, protocol: str) -> tuple[ForeignPort, ...]:
-    if named := objects(service.get("Ports") or []):  # Since Consul 1.22.
+def _ports(service: NodeService, protocol: str) -> tuple[ForeignPort, ...]:
+    if service.ports:
         return tuple(
-            ForeignPort(
-                integer(port["Port"]),
-                first_protocol(text(port["Name"])) or (protocol if port.get("Default") else ""),
-            )
-            for port in named
+            ForeignPort(each.port, first_protocol(each.name) or (protocol if each.default else ""))
+            for each in service.ports
         )
-    number = integer(service.get("Port", 0))
-    return (ForeignPort(number, protocol),) if number else ()
+    return (ForeignPort(service.port, protocol),) if service.port else ()

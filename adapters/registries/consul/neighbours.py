@@ -5,14 +5,16 @@ from adapters.core.neighbours import Neighbour, Origin
 from adapters.core.text import path_segment
 from adapters.registries.consul.client import ConsulClient
 from adapters.registries.consul.health import instance_of
-from adapters.registries.decoding import decoding, objects
+from adapters.registries.consul.schema import ServiceEntry
+from adapters.registries.decoding import decode, one_large_reply_at_a_time
 
 
 def look_up(client: ConsulClient, mark: OwnerMark, node: str, name: str) -> list[Neighbour]:
     """`node` is ours. Consul leaves our own records out, so the reply does not grow with them."""
     others = f'Node.Node != "{node}" or Service.Meta["{INSTALLATION_KEY}"] != "{mark.installation}"'
     reply = client.get(f"/health/service/{path_segment(name)}", query={"filter": others})
-    with decoding(reply, "a list of instances") as body:
+    with one_large_reply_at_a_time(reply):
+        entries = decode(reply, list[ServiceEntry], "a list of instances")
         return [
             Neighbour(
                 id=found.id,
@@ -22,6 +24,6 @@ def look_up(client: ConsulClient, mark: OwnerMark, node: str, name: str) -> list
                 healthy=found.healthy,
                 origin=Origin.of(found.metadata),
             )
-            for found in map(instance_of, objects(body))
+            for found in map(instance_of, entries)
             if found and not mark.source_of(found.metadata)
         ]

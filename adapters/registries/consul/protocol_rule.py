@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from adapters.core.errors import Rejected, Unavailable
 from adapters.core.text import path_segment
 from adapters.registries.consul.agent_service import AgentService
-from adapters.registries.consul.client import ConsulClient, decoded
+from adapters.registries.consul.client import ConsulClient
+from adapters.registries.consul.schema import CatalogEntry
+from adapters.registries.decoding import decode
 
 _IN_A_TABLE = re.compile(r'"protocol":"([^"]*)"')
 _LOOKUP_TIMEOUT = 5.0
@@ -48,12 +50,13 @@ class ProtocolRule:
     def _rival(self, name: str, protocol: str, stored_as: str) -> str | None:
         try:
             path = f"/catalog/service/{path_segment(name)}"
-            instances = decoded(self._client.get(path, timeout=_LOOKUP_TIMEOUT), list)
+            reply = self._client.get(path, timeout=_LOOKUP_TIMEOUT)
+            instances = decode(reply, list[CatalogEntry], "a list of instances")
         except Unavailable:
             return None  # An agent that has lost its servers still takes services.
-        first = next((entry for entry in instances if entry["ServiceID"] != stored_as), None)
+        first = next((entry for entry in instances if entry.id != stored_as), None)
         if first is None:
             return None
-        tags = first.get("ServiceTags") or ()
+        tags = first.tags or ()
         agrees = table_protocol(tags) == protocol or f"protocol:{protocol}" in tags
-        return None if agrees else str(first["ServiceID"])
+        return None if agrees else first.id

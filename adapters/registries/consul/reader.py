@@ -19,9 +19,10 @@ from adapters.core.threads import MonitoredThread, thread_pool
 from adapters.http import Reply
 from adapters.registries.consul.acl import InstanceKey, is_filtered
 from adapters.registries.consul.client import ConsulClient
-from adapters.registries.consul.health import Check, checks_in, instance_of
+from adapters.registries.consul.health import instance_of
 from adapters.registries.consul.hidden import Lookup, TokenSight
-from adapters.registries.decoding import Json, decoding, objects, text, texts
+from adapters.registries.consul.schema import CatalogNode, HealthCheck, ServiceEntry, TagsByService
+from adapters.registries.decoding import decode, one_large_reply_at_a_time
 from adapters.registries.polling import PollingReader
 
 _SERVICES, _NODES, _CHECKS = _WATCHED = ("/catalog/services", "/catalog/nodes", "/health/state/any")
@@ -57,9 +58,9 @@ class ConsulReader(PollingReader):
         self._blocked: dict[str, int] = {}  # The index on which each path's query waits.
         self._answers: queue.SimpleQueue[_Answer | None] = queue.SimpleQueue()
         self._names: Set[str] = frozenset()
-        self._nodes: Set[tuple[object, ...]] = frozenset()
-        self._checks: Set[Check] = frozenset()
-        self._unlisted_checks: set[Check] = set()
+        self._nodes: Set[tuple[str, str, int]] = frozenset()
+        self._checks: Set[HealthCheck] = frozenset()
+        self._unlisted_checks: set[HealthCheck] = set()
         self._stale: set[str] = set()
         self._sweep_owed = False
         self._next_sweep = -math.inf
@@ -129,8 +130,8 @@ class ConsulReader(PollingReader):
 
     def _has_turned_back(self) -> bool:
         """A restart just before the queries were sent breaks none, and leaves them all waiting."""
-        with decoding(reply := self._client.get(_SERVICES, query=_CONSISTENT), "Consul's answer"):
-            has_turned_back = _index_of(reply) < self._indexes[_SERVICES]
+        reply = self._client.get(_SERVICES, query=_CONSISTENT)
+        has_turned_back = _index_of(reply) < self._indexes[_SERVICES]
         self.outages += has_turned_back
         return has_turned_back
 
@@ -157,15 +158,15 @@ class ConsulReader(PollingReader):
                 yield answer
 
     def _take(self, path: str, reply: Reply) -> None:
-        with decoding(reply, "Consul's answer") as body:
-            index = _index_of(reply)
+        index = _index_of(reply)
+        with one_large_reply_at_a_time(reply):
             if path == _CHECKS:
-                self._take_checks(checks_in(body))
+                self._take_checks(set(decode(reply, list[HealthCheck], "a list of checks")))
             elif path == _SERVICES:
-                self._take_names(body)
+                self._take_names(reply)
                 self._sight.names_filtered = is_filtered(reply)
             else:
-                self._take_nodes(objects(body))
+                self._take_nodes(reply)
                 self._sight.nodes_filtered = is_filtered(reply)
         if index < self._indexes.get(path, 0):
             self.outages += 1
@@ -173,18 +174,18 @@ class ConsulReader(PollingReader):
             self._sweep_owed = True
         self._indexes[path] = index
 
-    def _take_names(self, tags_by_name: Json) -> None:
-        for tags in tags_by_name.values():
-            texts(tags)  # Or any JSON object would pass for the list.
+    def _take_names(self, reply: Reply) -> None:
+        tags_by_name = decode(reply, TagsByService, "a list of services")
         if not tags_by_name:
             raise self._client.hidden('every service: grant read on service_prefix ""')
         names = {name.lower() for name in tags_by_name} - {_OWN_SERVICE}
         self._stale = (self._stale & names) | (names - self._names)
         self._names = names
 
-    def _take_nodes(self, listed: list[Json]) -> None:
+    def _take_nodes(self, reply: Reply) -> None:
         """The servers are among them, so only a catalog that was made anew has none of the old."""
-        nodes = {(text(node["Node"]), node.get("ID"), node.get("CreateIndex")) for node in listed}
+        listed = decode(reply, list[CatalogNode], "a list of nodes")
+        nodes = {(node.name, node.id, node.create_index) for node in listed}
         if not nodes:
             raise self._client.hidden('every node, and so every instance: grant node_prefix ""')
         if self._nodes and self._nodes.isdisjoint(nodes):
@@ -192,12 +193,12 @@ class ConsulReader(PollingReader):
         self._sweep_owed |= nodes != self._nodes  # A change of rights moves no index.
         self._nodes = nodes
 
-    def _take_checks(self, checks: Set[Check]) -> None:
+    def _take_checks(self, checks: Set[HealthCheck]) -> None:
         # A check may have come and gone between two listings, and been seen in a service's reply.
         changed = {*(checks ^ self._checks), *(self._unlisted_checks - checks)}
         self._checks, self._unlisted_checks = checks, set()
-        self._stale.update(check.service for check in changed)
-        if nodes := {check.node for check in changed if not check.service}:
+        self._stale.update(check.service_name.lower() for check in changed)
+        if nodes := {check.node for check in changed if not check.service_name}:
             self._stale.update(
                 name
                 for name, service in self._services.items()
@@ -214,8 +215,7 @@ class ConsulReader(PollingReader):
         if any(map(self._has_shrunk, lookups)):
             # That is also what we see if the token has just lost its rights, or Consul its data.
             listed = self._client.require_sight_of_services()
-            with decoding(self._client.get(_NODES, query=_CONSISTENT), "a list of nodes") as body:
-                self._take_nodes(objects(body))
+            self._take_nodes(self._client.get(_NODES, query=_CONSISTENT))
             # A name is listed only while it has an instance, on whichever node.
             emptied = {name.lower() for name in listed} - {one.name for one in lookups if one.keys}
             lookups = [
@@ -235,21 +235,24 @@ class ConsulReader(PollingReader):
         ids = {instance.id for instance in lookup.instances}
         return not lookup.keys or any(instance.id not in ids for instance in before)
 
-    def _fetch(self, name: str) -> tuple[Lookup | None, set[Check]]:
+    def _fetch(self, name: str) -> tuple[Lookup | None, set[HealthCheck]]:
         """The service, and those of its checks that the last listing did not have."""
         self.check_running()
         path = f"/health/service/{path_segment(name)}"
         reply = self._client.request("GET", path, query=_CONSISTENT, timeout=30)
         if reply.status in (301, 307, 400) and not _PLAIN_NAME.fullmatch(name):
             return None, set()  # Consul stores names that it cannot look up.
-        with decoding(reply, "a list of instances") as body:
-            entries = objects(body)
+        with one_large_reply_at_a_time(reply):
+            entries = decode(reply, list[ServiceEntry], "a list of instances")
             instances = tuple(filter(None, map(instance_of, entries)))
-            keys = {InstanceKey(one["Node"]["Node"], one["Service"]["ID"]) for one in entries}
-            checks = {check for entry in entries for check in checks_in(entry["Checks"] or [])}
+            keys = {InstanceKey(one.node.name, one.service.id) for one in entries}
+            checks = {check for entry in entries for check in entry.checks or ()}
         lookup = Lookup(name, instances, keys, is_filtered(reply))
         return lookup, {check for check in checks if check not in self._checks}
 
 
 def _index_of(reply: Reply) -> int:
-    return max(1, int(reply.headers["X-Consul-Index"]))  # At zero, nothing blocks.
+    try:
+        return max(1, int(reply.headers["X-Consul-Index"]))  # A query on index 0 would not block.
+    except (KeyError, ValueError):
+        raise reply.unexpected("that is not Consul's answer") from None

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from adapters.core.informer import Informer
 from adapters.core.model import FLOW_KEY, ObjectRef, OwnerMark
 from adapters.core.text import path_segment
-from adapters.registries.consul.client import ConsulClient, decoded
+from adapters.registries.consul.client import ConsulClient
+from adapters.registries.consul.schema import AgentSelf, CatalogEntry, TagsByService
+from adapters.registries.decoding import decode
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +45,7 @@ class StrandedRecords(Informer[tuple[str, ...]]):
             self.search()
 
     def search(self) -> None:
-        here = decoded(self._client.get("/agent/self"), dict)["Config"]["NodeName"]
+        here = decode(self._client.get("/agent/self"), AgentSelf, "an agent").config.node_name
         found: dict[str, tuple[str, ...]] = {}
         for node, service_id in self._ours():
             if node != here:
@@ -65,15 +67,14 @@ class StrandedRecords(Informer[tuple[str, ...]]):
     def _ours(self) -> Iterator[tuple[str, str]]:
         # Consul 1.14 and later narrow the list of names by the filter; older ones ignore it.
         query = {"filter": f'ServiceMeta["{FLOW_KEY}"] == "{self._mark.flow}"'}
-        for name in decoded(self._client.get("/catalog/services", query=query), dict):
+        names = self._client.get("/catalog/services", query=query)
+        for name in decode(names, TagsByService, "a list of services"):
             reply = self._client.request(
                 "GET", f"/catalog/service/{path_segment(name)}", query=query
             )
             if reply.status == 301:  # A name such as `a//b`, which is never ours.
                 continue
-            if reply.status != 200:
-                raise reply.unexpected()
-            for entry in decoded(reply, list):
-                source = self._mark.source_of(entry.get("ServiceMeta") or {})
+            for entry in decode(reply, list[CatalogEntry], "a list of instances"):
+                source = self._mark.source_of(entry.meta or {})
                 if source and self._covers(source):
-                    yield entry["Node"], entry["ServiceID"]
+                    yield entry.node, entry.id

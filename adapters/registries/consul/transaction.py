@@ -8,8 +8,10 @@ import orjson
 from adapters.core.errors import Rejected
 from adapters.core.text import printable
 from adapters.http import Reply
-from adapters.registries.consul.client import ConsulClient, decoded
+from adapters.registries.consul.client import ConsulClient
 from adapters.registries.consul.rejections import denial
+from adapters.registries.consul.schema import TxnResponse
+from adapters.registries.decoding import decode
 
 MAX_OPERATIONS = 64
 _MAX_BYTES = 500 * 1024  # Consul takes 512 KiB; the rest is room for the prelude.
@@ -69,6 +71,11 @@ def commit(
     return rejections
 
 
+def decode_response(reply: Reply) -> TxnResponse:
+    """Consul answers 200 if it applied the transaction, and 409 if it rolled it back."""
+    return decode(reply, TxnResponse, "a transaction's outcome", statuses=(200, 409))
+
+
 def _batches(writes: Sequence[Write], most: int) -> Iterator[Sequence[Write]]:
     batch: list[Write] = []
     total_count = total_size = 0
@@ -86,8 +93,8 @@ def _batches(writes: Sequence[Write], most: int) -> Iterator[Sequence[Write]]:
 
 def _skipped(reply: Reply, batch: Sequence[Write]) -> dict[str, Rejected]:
     """Consul passes over a service that it finds invalid, and still answers 200."""
-    results = decoded(reply, dict).get("Results") or ()
-    stored = {result["Service"]["ID"] for result in results if result.get("Service")}
+    results = decode_response(reply).results or ()
+    stored = {result.service.id for result in results if result.service}
     return {
         write.id: Rejected(
             "Consul took the transaction but did not store this record",
@@ -101,8 +108,8 @@ def _skipped(reply: Reply, batch: Sequence[Write]) -> dict[str, Rejected]:
 def _refused(reply: Reply, batch: Sequence[Write], offset: int) -> dict[str, Rejected]:
     rejections = {}
     by_index = [write for write in batch for _ in write.operations]
-    for error in decoded(reply, dict).get("Errors") or ():
-        index, what = error.get("OpIndex", -1) - offset, printable(str(error.get("What")))
+    for error in decode_response(reply).errors or ():
+        index, what = error.op_index - offset, printable(error.what)
         denied = "Permission denied" in what
         if not 0 <= index < len(by_index):
             raise reply.unexpected(

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Container
 from concurrent import futures
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.text import unquoted
@@ -13,6 +13,7 @@ from adapters.core.write_fence import WriteFence
 from adapters.http import Reply, SecretFile, ServerUrl, Tls
 from adapters.registries.eureka.listing import parse_listing
 from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.schema import InstanceInfo
 
 T = TypeVar("T")
 
@@ -59,7 +60,7 @@ class EurekaClient:
         """
         return self.on_any_node(lambda node: node.request(method, path, expect))
 
-    def instances(self, convert: Callable[[dict[str, Any]], T | None]) -> list[T]:
+    def instances(self, convert: Callable[[InstanceInfo], T | None]) -> list[T]:
         """What `convert` makes of each instance that one node lists; None leaves one out."""
         return self.on_any_node(lambda node: parse_listing(node.listing(), convert))
 

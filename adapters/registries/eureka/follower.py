@@ -28,7 +28,7 @@ from adapters.core.model import Record
 from adapters.core.threads import MonitoredThread, thread_pool
 from adapters.registries.eureka import verbs
 from adapters.registries.eureka.node import Node
-from adapters.registries.eureka.registration import Registration, renewed_at
+from adapters.registries.eureka.registration import Registration
 
 log = logging.getLogger(__name__)
 
@@ -194,9 +194,9 @@ class Follower:
 
     def _store(self, record: Record[Registration]) -> None:
         stored = verbs.read(self._node, record)
-        if Registration.from_json(stored) != record.content:
+        if Registration.of(stored) != record.content:
             self._arrived = 0
-            verbs.write(self._node, record, after=verbs.stamp_of(stored))
+            verbs.write(self._node, record, after=stored.last_dirty_timestamp)
         elif not self._is_in_step:  # It may have taken the place of a renewal.
             self._renew(record)
 
@@ -208,11 +208,11 @@ class Follower:
         """Only the node's own times are compared, so its clock may be wrong."""
         known_id, before = self._canary
         stored = verbs.read(self._node, record)
-        arrived = known_id == record.id and renewed_at(stored) > before
+        arrived = known_id == record.id and stored.lease_info.last_renewal_timestamp > before
         if not arrived:
             self._renew(record)
             stored = verbs.read(self._node, record)
-        self._canary = record.id, renewed_at(stored)
+        self._canary = record.id, stored.lease_info.last_renewal_timestamp
         if known_id == record.id:
             self._note_check(arrived=arrived)
 

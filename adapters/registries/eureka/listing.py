@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from adapters.core.errors import Unavailable
 from adapters.http import Reply
 from adapters.registries.eureka.cursor import JsonCursor, TooLarge
+from adapters.registries.eureka.schema import InstanceInfo, instance_info
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ class Budget:
 
 
 def parse_listing(
-    reply: Reply, convert: Callable[[dict[str, Any]], T | None], budget: Budget | None = None
+    reply: Reply, convert: Callable[[InstanceInfo], T | None], budget: Budget | None = None
 ) -> list[T]:
     """Raises Unavailable for anything but a whole listing within the limits.
 
@@ -32,29 +33,30 @@ def parse_listing(
     return _parse(reply, _instances, convert, budget or Budget())
 
 
-def parse_application(reply: Reply, convert: Callable[[dict[str, Any]], T | None]) -> list[T]:
+def parse_application(reply: Reply, convert: Callable[[InstanceInfo], T | None]) -> list[T]:
     """The same for the listing of one application."""
     return _parse(reply, _instances_of_one, convert, Budget())
 
 
 def _parse(
     reply: Reply,
-    instances: Callable[[JsonCursor], Iterator[dict[str, Any]]],
-    convert: Callable[[dict[str, Any]], T | None],
+    instances: Callable[[JsonCursor], Iterator[InstanceInfo]],
+    convert: Callable[[InstanceInfo], T | None],
     budget: Budget,
 ) -> list[T]:
     found: list[T] = []
     left = budget.left
-    previous: dict[int, int] = {}
+    previous: dict[int, object] = {}
     try:
         for instance in instances(JsonCursor(reply.body)):
             if (converted := convert(instance)) is None:
                 continue
             found.append(converted)
-            # Neighbours belong to one app, and share most of their strings.
-            sizes = _sizes(converted)
-            left -= sum(size for address, size in sizes.items() if address not in previous)
-            previous = sizes
+            # Consecutive instances belong to one app and share most strings: count those once.
+            parts = _parts(converted)
+            added = [parts[address] for address in parts.keys() - previous.keys()]
+            left -= sum(map(sys.getsizeof, added)) + len(added) * _BYTES_PER_OBJECT
+            previous = parts
             if left < 0:
                 raise TooLarge(f"instances that take more than {MAX_KEPT_BYTES:,} bytes of memory")
     except TooLarge as excess:
@@ -67,7 +69,7 @@ def _parse(
     return found
 
 
-def _instances(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+def _instances(cursor: JsonCursor) -> Iterator[InstanceInfo]:
     is_listing = False
     for outer in cursor.members():
         if outer != "applications":
@@ -85,7 +87,7 @@ def _instances(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
         raise TypeError
 
 
-def _instances_of_one(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+def _instances_of_one(cursor: JsonCursor) -> Iterator[InstanceInfo]:
     is_application = False
     for key in cursor.members():
         if key == "application":
@@ -98,25 +100,31 @@ def _instances_of_one(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
         raise TypeError
 
 
-def _instances_of_app(cursor: JsonCursor) -> Iterator[dict[str, Any]]:
+def _instances_of_app(cursor: JsonCursor) -> Iterator[InstanceInfo]:
     name = None
     for key in cursor.members():
         if key == "name":
             name = cursor.value()
         elif key == "instance":
             for _ in cursor.items():
-                if (instance := cursor.value()) is not None:
-                    yield {"app": name, **instance}
+                instance = cursor.value()
+                if isinstance(instance, dict):
+                    instance.setdefault("app", name or "")
+                    yield instance_info(instance)
+                elif instance is not None:
+                    raise TypeError
         else:
             cursor.value()
 
 
-def _sizes(value: object) -> dict[int, int]:
-    """The bytes of each object in these tuples and dictionaries, by its address."""
+def _parts(value: object) -> dict[int, object]:
+    """Each object in these tuples and dictionaries, by its address."""
     parts = [value]
     for part in parts:
+        if type(part) is str:  # Most are, and this test is the quickest.
+            continue
         if isinstance(part, tuple):
             parts += part
         elif isinstance(part, dict):
             parts += (*part, *part.values())
-    return {id(part): sys.getsizeof(part) + _BYTES_PER_OBJECT for part in parts}
+    return dict(zip(map(id, parts), parts, strict=True))

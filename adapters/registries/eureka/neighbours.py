@@ -4,7 +4,6 @@ import random
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from adapters.core.model import OwnerMark, Record
 from adapters.core.neighbours import Neighbour, Neighbours, Origin
@@ -12,7 +11,8 @@ from adapters.core.text import path_segment
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.listing import parse_application
 from adapters.registries.eureka.node import Node
-from adapters.registries.eureka.registration import Registration, id_of, renewed_at
+from adapters.registries.eureka.registration import Registration
+from adapters.registries.eureka.schema import InstanceInfo, instance_info
 
 # Of one lookup's uncached reads: those that test what is known, and all of them.
 _SAMPLE, _MAX_READS = 2, 100
@@ -52,20 +52,21 @@ class NeighbourReader:
         }
         return filter(None, {**listed, **unread, **current}.values())
 
-    def neighbour(self, stored: dict[str, Any]) -> Neighbour | None:
+    def neighbour(self, stored: InstanceInfo) -> Neighbour | None:
         """None for a record of ours."""
-        content = Registration.from_json(stored)
+        content = Registration.of(stored)
         if self._mark.source_of(content.metadata):
             return None
-        origin, status = Origin.of(content.metadata), sys.intern(str(stored.get("status")))
+        origin, status = Origin.of(content.metadata), sys.intern(stored.status)
         # Spring's callers find an instance by its virtual address, not by its application.
         is_found = content.app.upper() in map(str.strip, content.vip.upper().split(","))
         # An instance that is drained must not get calls through our record. But self-preservation
         # keeps the record of one that is long gone, whose address may now be another Pod's.
-        is_renewed = renewed_at(stored) / 1000 + content.lease.duration > self._wall_clock()
+        renewed_at = stored.lease_info.last_renewal_timestamp / 1000
+        is_renewed = renewed_at + content.lease.duration > self._wall_clock()
         speaks = status == "UP" or (status in _DRAINED and is_renewed)
         return Neighbour(
-            id=id_of(stored),
+            id=stored.id,
             host=content.host.strip("[]"),
             port=_dialled_port(content),
             status=status,
@@ -97,7 +98,7 @@ class NeighbourReader:
             return None
         match reply.json():
             case {"instance": dict(stored)}:
-                return self.neighbour(stored)
+                return self.neighbour(instance_info(stored))
         raise reply.unexpected("that is not an instance")
 
 
@@ -109,8 +110,8 @@ class ListedNeighbours:
         self._wants = wants
         self.by_app: dict[str, list[Neighbour]] = defaultdict(list)
 
-    def add(self, stored: dict[str, Any]) -> Neighbour | None:
-        app = str(stored.get("app")).upper()
+    def add(self, stored: InstanceInfo) -> Neighbour | None:
+        app = stored.app.upper()
         if neighbour := self._reader.neighbour(stored) if self._wants(app) else None:
             self.by_app[app].append(neighbour)
         return neighbour

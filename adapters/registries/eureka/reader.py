@@ -12,11 +12,11 @@ from adapters.core.conventions import main_protocol, with_grpc_port
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService
 from adapters.core.model import OWNER_KEY
-from adapters.registries.decoding import Json, text_map
+from adapters.registries.decoding import strings_only
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.listing import parse_listing
 from adapters.registries.eureka.node import Node
-from adapters.registries.eureka.registration import Port, id_of, metadata_of, whole_number
+from adapters.registries.eureka.schema import InstanceInfo
 from adapters.registries.eureka.vips import Member, VipGrouping, parse_vips
 from adapters.registries.polling import PollingReader, service_of
 
@@ -135,26 +135,18 @@ def _deleted(delta: Iterable[_Entry]) -> tuple[ForeignService, ...]:
     return tuple(service_of(name, instances, None) for name, instances in sorted(apps.items()))
 
 
-def _entry(stored: Json) -> _Entry:
-    def field(key: str) -> str:
-        return str(stored.get(key) or "")
-
-    metadata = metadata_of(stored)
-    host, ip = field("hostName").strip("[]"), field("ipAddr").strip("[]")
-    if not isinstance(data_center := stored.get("dataCenterInfo"), dict):
-        if not (id_of(stored) and field("status")):
-            raise Unavailable("Eureka's listing holds something that is no instance")
-        data_center = {}
-    cloud = data_center.get("metadata")
-    cloud_zone = text_map(cloud).get("availability-zone", "") if isinstance(cloud, dict) else ""
-    if not isinstance(lease := stored.get("leaseInfo"), dict):
-        lease = {}
+def _entry(stored: InstanceInfo) -> _Entry:
+    if stored.data_center_info is None and not (stored.id and stored.status):
+        raise Unavailable("Eureka's listing holds something that is no instance")
+    metadata = stored.text_metadata()
+    host, ip = stored.host_name.strip("[]"), stored.ip_addr.strip("[]")
+    cloud_zone = strings_only(stored.amazon_metadata).get("availability-zone", "")
     instance = ForeignInstance(
-        id=id_of(stored),
+        id=stored.id,
         # Callers dial the host name. One without a domain means nothing outside its own network.
         address=host if "." in host or ":" in host else ip or host,
         ports=_ports(stored, metadata),
-        healthy=field("status") == "UP",
+        healthy=stored.status == "UP",
         version=metadata.get("version", ""),
         metadata=metadata,
         region=metadata.get("region", ""),
@@ -163,19 +155,19 @@ def _entry(stored: Json) -> _Entry:
         ip=ip,
     )
     return _Entry(
-        app=field("app").lower(),
-        status=field("status"),
-        deleted=field("actionType") == "DELETED",
-        is_server=field("isCoordinatingDiscoveryServer").lower() == "true",
-        registered_at=whole_number(lease.get("registrationTimestamp")),
+        app=stored.app.lower(),
+        status=stored.status,
+        deleted=stored.action_type == "DELETED",
+        is_server=stored.is_coordinating_discovery_server,
+        registered_at=stored.lease_info.registration_timestamp,
         instance=instance,
         # An export's vip only repeats its app, and says nothing of how the others are called.
-        vips=() if OWNER_KEY in metadata else parse_vips(field("vipAddress")),
+        vips=() if OWNER_KEY in metadata else parse_vips(stored.vip_address),
     )
 
 
-def _ports(stored: Json, metadata: Mapping[str, str]) -> tuple[ForeignPort, ...]:
-    plain, secure = Port.from_json(stored.get("port")), Port.from_json(stored.get("securePort"))
+def _ports(stored: InstanceInfo, metadata: Mapping[str, str]) -> tuple[ForeignPort, ...]:
+    plain, secure = stored.port, stored.secure_port
     ports = []
     # Spring leaves `port` enabled beside the same secure port.
     if plain.enabled and plain != secure:

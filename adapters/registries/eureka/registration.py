@@ -4,6 +4,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from adapters.registries.eureka.schema import InstanceInfo
+
 _DATA_CENTER = {
     "@class": "com.netflix.appinfo.InstanceInfo$DefaultDataCenterInfo",
     "name": "MyOwn",
@@ -14,12 +16,6 @@ _NOT_SERVING = ("DOWN", "STARTING", "UNKNOWN")
 class Port(NamedTuple):
     number: int = 0
     enabled: bool = False
-
-    @classmethod
-    def from_json(cls, value: Any) -> "Port":
-        if not isinstance(value, dict):
-            return cls()
-        return cls(whole_number(value.get("$")), str(value.get("@enabled")).lower() == "true")
 
     def to_json(self) -> dict[str, Any]:
         return {"$": self.number, "@enabled": "true" if self.enabled else "false"}
@@ -51,31 +47,24 @@ class Registration(NamedTuple):
     lapsed: bool = False  # Stored as not serving, and not because an operator said so.
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Registration":
-        def text(key: str) -> str:
-            return str(stored.get(key) or "")
-
-        lease = _mapping(stored.get("leaseInfo"))
-        # Older servers spell the key in lower case.
-        override = text("overriddenStatus") or text("overriddenstatus") or "UNKNOWN"
+    def of(cls, stored: InstanceInfo) -> "Registration":
+        override = stored.overridden_status or stored.overriddenstatus or "UNKNOWN"
+        lease = stored.lease_info
         return cls(
-            app=sys.intern(text("app")),
-            host=text("hostName"),
-            ip=text("ipAddr"),
-            port=Port.from_json(stored.get("port")),
-            secure_port=Port.from_json(stored.get("securePort")),
-            metadata=metadata_of(stored),
-            lease=Lease(
-                whole_number(lease.get("renewalIntervalInSecs")),
-                whole_number(lease.get("durationInSecs")),
-            ),
-            vip=sys.intern(text("vipAddress")),
-            secure_vip=sys.intern(text("secureVipAddress")),
-            home_url=text("homePageUrl"),
-            status_url=text("statusPageUrl"),
-            health_url=text("healthCheckUrl"),
-            secure_health_url=text("secureHealthCheckUrl"),
-            lapsed=text("status") in _NOT_SERVING and override == "UNKNOWN",
+            app=sys.intern(stored.app),
+            host=stored.host_name,
+            ip=stored.ip_addr,
+            port=Port(stored.port.number, stored.port.enabled),
+            secure_port=Port(stored.secure_port.number, stored.secure_port.enabled),
+            metadata=stored.text_metadata(),
+            lease=Lease(lease.renewal_interval_in_secs, lease.duration_in_secs),
+            vip=sys.intern(stored.vip_address),
+            secure_vip=sys.intern(stored.secure_vip_address),
+            home_url=stored.home_page_url,
+            status_url=stored.status_page_url,
+            health_url=stored.health_check_url,
+            secure_health_url=stored.secure_health_check_url,
+            lapsed=stored.status in _NOT_SERVING and override == "UNKNOWN",
         )
 
     def to_json(self, instance_id: str, stamp: int) -> dict[str, Any]:
@@ -105,35 +94,3 @@ class Registration(NamedTuple):
             "lastDirtyTimestamp": str(stamp),
             **{key: value for key, value in optional.items() if value},
         }
-
-
-def id_of(stored: Mapping[str, Any]) -> str:
-    """As Eureka chooses it. Of the kinds of data center, only Amazon's has an id to offer."""
-    amazon_id = _mapping(_mapping(stored.get("dataCenterInfo")).get("metadata")).get("instance-id")
-    return str(stored.get("instanceId") or amazon_id or stored.get("hostName") or "")
-
-
-def metadata_of(stored: Mapping[str, Any]) -> dict[str, str]:
-    """Without the name of the Java class that stands in for an empty one."""
-    return {
-        sys.intern(key): sys.intern(str(value))  # Most repeat across the instances of an app.
-        for key, value in _mapping(stored.get("metadata")).items()
-        if key != "@class" and value is not None
-    }
-
-
-def renewed_at(stored: Mapping[str, Any]) -> int:
-    """By the server's clock, in milliseconds. Zero if it does not say."""
-    return whole_number(_mapping(stored.get("leaseInfo")).get("lastRenewalTimestamp"))
-
-
-def whole_number(value: Any) -> int:
-    """Eureka writes some numbers as text. Zero for anything else."""
-    try:
-        return int(value)
-    except (TypeError, ValueError, OverflowError):
-        return 0
-
-
-def _mapping(value: Any) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}

@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence, Set
-from typing import Any
 
 from adapters.core.interfaces import Registry
 from adapters.core.model import Instance, OwnerMark, Record
@@ -15,7 +14,8 @@ from adapters.registries.eureka.follower import Follower, Step
 from adapters.registries.eureka.listing import Budget, parse_listing
 from adapters.registries.eureka.neighbours import ListedNeighbours, NeighbourReader
 from adapters.registries.eureka.node import Node
-from adapters.registries.eureka.registration import Lease, Registration, id_of
+from adapters.registries.eureka.registration import Lease, Registration
+from adapters.registries.eureka.schema import InstanceInfo
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,8 @@ class EurekaRegistry(Registry[Registration]):
 
         def on(node: Node) -> None:
             stamp = verbs.write(node, record)
-            if may_be_stored and (stored_stamp := verbs.stamp_of(verbs.read(node, record))) > stamp:
+            stored_stamp = verbs.read(node, record).last_dirty_timestamp if may_be_stored else 0
+            if stored_stamp > stamp:
                 verbs.write(node, record, after=stored_stamp)
             self._follow(Step.STORE, record, node)
 
@@ -105,8 +106,8 @@ class EurekaRegistry(Registry[Registration]):
             agreed: set[str] = set()
             theirs = ListedNeighbours(self._others, self.neighbours.wants)
 
-            def if_new(stored: dict[str, Any]) -> Record[Registration] | Neighbour | None:
-                ids.add(hash(id_of(stored)))
+            def if_new(stored: InstanceInfo) -> Record[Registration] | Neighbour | None:
+                ids.add(hash(stored.id))
                 if (record := self._if_ours(stored)) is None:
                     return None if others else theirs.add(stored)  # Returned for the budget.
                 if (known := merged.get(record.id)) is None:
@@ -140,9 +141,9 @@ class EurekaRegistry(Registry[Registration]):
         """From the deltas, which show a cancel or an eviction for three minutes by default."""
         asked = {record.id for record in missing}
 
-        def if_deleted(stored: dict[str, Any]) -> str | None:
-            is_deleted = stored.get("actionType") == "DELETED" and id_of(stored) in asked
-            return id_of(stored) if is_deleted else None
+        def if_deleted(stored: InstanceInfo) -> str | None:
+            is_deleted = stored.action_type == "DELETED" and stored.id in asked
+            return stored.id if is_deleted else None
 
         def read(node: Node) -> list[str] | None:
             reply = node.request("GET", "/apps/delta", (200, 403))  # 403: deltas are off.
@@ -169,12 +170,11 @@ class EurekaRegistry(Registry[Registration]):
             follower.close()
         self._client.close()
 
-    def _if_ours(self, stored: dict[str, Any]) -> Record[Registration] | None:
-        metadata = stored.get("metadata")
-        if not (source := isinstance(metadata, dict) and self._mark.source_of(metadata)):
+    def _if_ours(self, stored: InstanceInfo) -> Record[Registration] | None:
+        if not (source := self._mark.source_of(stored.metadata)):
             return None
-        content = Registration.from_json(stored)
-        return Record(id_of(stored), source, content, content.ip)
+        content = Registration.of(stored)
+        return Record(stored.id, source, content, content.ip)
 
     def _follow(self, step: Step, record: Record[Registration], via: Node) -> None:
         for follower in self._followers.values():

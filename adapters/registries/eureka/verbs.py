@@ -1,7 +1,6 @@
 """What can be done to one record on one node. Each is a single request."""
 
 import time
-from typing import Any
 
 from adapters.core.errors import Rejected
 from adapters.core.model import Record
@@ -9,23 +8,20 @@ from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
 from adapters.registries.eureka.node import Node
-from adapters.registries.eureka.registration import Registration, whole_number
+from adapters.registries.eureka.registration import Registration
+from adapters.registries.eureka.schema import InstanceInfo, instance_info
 
 _REFUSED = (400, 413, 414)
 _LARGEST_STAMP = 2**63 - 1
 
 
-def read(node: Node, record: Record[Registration]) -> dict[str, Any]:
+def read(node: Node, record: Record[Registration]) -> InstanceInfo:
     """Empty if the node has none. Unlike the listing, this is never served from a cache."""
     reply = _call(node, "GET", record, Access.READ)
     match reply.json() if reply.status == 200 else None:
         case {"instance": dict(stored)}:
-            return stored
-    return {}
-
-
-def stamp_of(stored: dict[str, Any]) -> int:
-    return whole_number(stored.get("lastDirtyTimestamp"))
+            return instance_info(stored)
+    return InstanceInfo()
 
 
 def write(node: Node, record: Record[Registration], *, after: int = 0) -> int:

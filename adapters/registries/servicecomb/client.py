@@ -12,7 +12,8 @@ from adapters.core.redaction import register_secret
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access, WriteFence
 from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls
-from adapters.registries.decoding import decoding, text
+from adapters.registries.decoding import decode
+from adapters.registries.servicecomb.schema import ErrorResponse, TokenResponse
 
 _UNAUTHORIZED, _FORBIDDEN = 401, 403
 # In the server's spelling: what an account other than an admin hears of a service id that is gone.
@@ -41,8 +42,8 @@ def error_code(reply: Reply) -> str | None:
     if reply.status == _UNAUTHORIZED and _NO_SCOPE in reply.body:
         return ErrorCode.NO_SERVICE
     try:
-        return text(reply.json()["errorCode"])
-    except (Unavailable, LookupError, TypeError):
+        return decode(reply, ErrorResponse, "an error", statuses=(reply.status,)).error_code
+    except Unavailable:
         return None
 
 
@@ -143,8 +144,7 @@ class _Login:
         bare = reply._replace(body=b"")  # Its body may hold the token, or quote the password.
         if reply.status == 200:
             try:
-                with decoding(reply, "a token") as body:
-                    return text(body["token"])
+                return decode(reply, TokenResponse, "a token").token
             except Unavailable:
                 raise bare.unexpected("that is not a token") from None
         if not 400 <= reply.status < 500:

@@ -1,12 +1,18 @@
 """Every instance in a project, from the service list and a batch query with revisions."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from adapters.core.write_fence import Access
-from adapters.registries.decoding import Json, decoding, integer, objects, text, text_map
+from adapters.registries.decoding import decode, one_large_reply_at_a_time, strings_only
 from adapters.registries.servicecomb.client import ErrorCode, ServiceCombClient
+from adapters.registries.servicecomb.schema import (
+    BatchFindResponse,
+    MicroServiceInstance,
+    ServicesResponse,
+)
 
 EntryT = TypeVar("EntryT")
 
@@ -14,6 +20,7 @@ EntryT = TypeVar("EntryT")
 CREATED_BY = ("svcmirror-created", "true")
 
 _OWN_SERVICES = frozenset({"SERVICECENTER", "SERVICE-CENTER", "servicecenter-watcher"})
+_EMPTY_OBJECT = re.compile(rb"\s*\{\s*\}\s*")
 _BATCH_SIZE = 2000  # With the longest names, this is half of the 2 MiB that a request may have.
 
 
@@ -48,7 +55,7 @@ class Directory(Generic[EntryT]):
     def __init__(
         self,
         client: ServiceCombClient,
-        convert: Callable[[ServiceKey, Versions, list[Json]], EntryT],
+        convert: Callable[[ServiceKey, Versions, list[MicroServiceInstance]], EntryT],
         environment: str | None = None,
     ) -> None:
         """Without `environment`, it covers them all."""
@@ -78,19 +85,15 @@ class Directory(Generic[EntryT]):
         if self._listed and reply.status == 200 and reply.body == self._listed[0]:
             return self._listed[1]
         services: dict[ServiceKey, dict[str, Version]] = {}
-        with decoding(reply, "a list of services") as body:
-            for service in objects([] if body == {} else body["services"]):
-                key = ServiceKey(
-                    text(service.get("environment", "")),
-                    text(service["appId"]),
-                    text(service["serviceName"]),
-                )
+        if reply.status == 200 and _EMPTY_OBJECT.fullmatch(reply.body):
+            return services
+        with one_large_reply_at_a_time(reply):
+            for service in decode(reply, ServicesResponse, "a list of services").services:
+                key = ServiceKey(service.environment, service.app_id, service.service_name)
                 if key.name not in _OWN_SERVICES and self._environment in (None, key.environment):
-                    mirrored = CREATED_BY in text_map(service.get("properties")).items()
-                    version = Version(
-                        text(service["version"]), mirrored, str(service.get("timestamp"))
-                    )
-                    services.setdefault(key, {})[text(service["serviceId"])] = version
+                    mirrored = CREATED_BY in strings_only(service.properties).items()
+                    version = Version(service.version, mirrored, str(service.timestamp))
+                    services.setdefault(key, {})[service.service_id] = version
         self._listed = reply.body, services
         return services
 
@@ -118,19 +121,25 @@ class Directory(Generic[EntryT]):
             access=Access.READ,
         )
         unanswered = dict(enumerate(batch))
-        with decoding(reply, "an answer to the batch query") as body:
-            answers = body["services"]
-            for index in answers.get("notModified") or ():
-                key, _ = unanswered.pop(index)
-                yield key, current[key]
-            for update in objects(answers.get("updated") or []):
-                key, versions = unanswered.pop(integer(update["index"]))
-                entry = self._convert(key, versions, objects(update.get("instances") or []))
-                yield key, _Known(text(update["rev"]), versions, entry)
-            for failure in objects(answers.get("failed") or []):
-                if (code := failure["error"]["errorCode"]) != ErrorCode.NO_SERVICE:
-                    raise reply.unexpected(f"some services could not be read (error {code!r:.12})")
-                for index in failure["indexes"]:  # Deleted since they were listed.
-                    del unanswered[index]
+        expected = "an answer to the batch query"
+        with one_large_reply_at_a_time(reply):
+            answers = decode(reply, BatchFindResponse, expected).services
+            try:
+                for index in answers.not_modified or ():
+                    key, _ = unanswered.pop(index)
+                    yield key, current[key]
+                for update in answers.updated or ():
+                    key, versions = unanswered.pop(update.index)
+                    entry = self._convert(key, versions, update.instances or [])
+                    yield key, _Known(update.rev, versions, entry)
+                for failure in answers.failed or ():
+                    if (code := failure.error.error_code) != ErrorCode.NO_SERVICE:
+                        raise reply.unexpected(
+                            f"some services could not be read (error {code!r:.12})"
+                        )
+                    for index in failure.indexes:  # Deleted since they were listed.
+                        del unanswered[index]
+            except KeyError:  # It answers a question that was not asked, or answers one twice.
+                raise reply.unexpected(f"that is not {expected}") from None
         if unanswered:
             raise reply.unexpected(f"{len(unanswered)} of {len(batch)} services are left out")

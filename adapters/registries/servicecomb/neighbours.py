@@ -2,18 +2,19 @@
 
 from adapters.core.model import OwnerMark
 from adapters.core.neighbours import Neighbour, Origin
-from adapters.registries.decoding import Json, text, text_map, texts
+from adapters.registries.decoding import strings_only
 from adapters.registries.servicecomb.endpoints import parse_endpoint
+from adapters.registries.servicecomb.schema import MicroServiceInstance
 
 
-def neighbours_among(mark: OwnerMark, stored: list[Json]) -> list[Neighbour]:
+def neighbours_among(mark: OwnerMark, stored: list[MicroServiceInstance]) -> list[Neighbour]:
     """Without programs that only call others: they register without endpoints."""
     neighbours = []
     for instance in stored:
-        properties, status = text_map(instance.get("properties")), text(instance["status"])
-        endpoint = next(filter(None, map(parse_endpoint, texts(instance.get("endpoints")))), None)
+        properties, status = strings_only(instance.properties), instance.status
+        endpoint = next(filter(None, map(parse_endpoint, instance.endpoints or ())), None)
         if endpoint and not mark.source_of(properties):
             host, port = endpoint
-            key, origin = text(instance["instanceId"]), Origin.of(properties)
+            key, origin = instance.instance_id, Origin.of(properties)
             neighbours.append(Neighbour(key, host, port.number, status, status == "UP", origin))
     return neighbours

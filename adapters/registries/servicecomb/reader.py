@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from adapters.core.conventions import canonical, is_local, main_protocol, with_grpc_port
 from adapters.core.foreign import ForeignInstance, ForeignService
-from adapters.registries.decoding import Json, text, text_map, texts
+from adapters.registries.decoding import strings_only
 from adapters.registries.polling import PollingReader, service_of
 from adapters.registries.servicecomb.client import ServiceCombClient
 from adapters.registries.servicecomb.directory import Directory, ServiceKey, Versions
 from adapters.registries.servicecomb.endpoints import parse_endpoint
+from adapters.registries.servicecomb.schema import MicroServiceInstance
 
 
 class _Entry(NamedTuple):
@@ -36,12 +37,13 @@ class ServiceCombReader(PollingReader):
         self._entries = entries
         return [entry.service for entry in self._entries.values() if entry.service]
 
-    def _entry(self, key: ServiceKey, versions: Versions, stored: list[Json]) -> _Entry:
+    def _entry(
+        self, key: ServiceKey, versions: Versions, stored: list[MicroServiceInstance]
+    ) -> _Entry:
         is_export = all(version.mirrored for version in versions.values())
         # An export is back within a heartbeat of a restart, so it says nothing of the server.
         registrations = frozenset(
-            (text(found["instanceId"]), str(found.get("timestamp")))
-            for found in (() if is_export else stored)
+            (found.instance_id, str(found.timestamp)) for found in (() if is_export else stored)
         )
         if is_export and not stored:
             # What an export left behind. It has no instance to bear the mark.
@@ -69,29 +71,28 @@ def _distinct(instances: list[ForeignInstance]) -> list[ForeignInstance]:
     ]
 
 
-def _instance(stored: Json, versions: Versions) -> ForeignInstance | None:
+def _instance(stored: MicroServiceInstance, versions: Versions) -> ForeignInstance | None:
     """None for a program that only calls others: it registers without endpoints."""
-    instance_id, urls = text(stored["instanceId"]), texts(stored.get("endpoints"))
-    if not urls:
+    if not stored.endpoints:
         return None
-    endpoints = [found for url in urls if (found := parse_endpoint(url))]
+    endpoints = [found for url in stored.endpoints if (found := parse_endpoint(url))]
     hosts = (host for host, _ in endpoints)
     address = min(hosts, key=lambda host: is_local(canonical(host)), default="")
     # A port on another of its addresses may well be closed on this one.
     ports = list(dict.fromkeys(port for host, port in endpoints if host == address))
-    metadata = text_map(stored.get("properties"))
+    metadata = strings_only(stored.properties)
     if len(ports) == 1 and ports[0].protocol in ("", "http"):  # Of several, none is the main one.
         ports = [ports[0]._replace(protocol=main_protocol(metadata, default=ports[0].protocol))]
-    version = versions.get(stored["serviceId"])  # None if it is newer than the service list.
-    place = text_map(stored.get("dataCenterInfo"))
+    version = versions.get(stored.service_id)  # None if it is newer than the service list.
+    place = strings_only(stored.data_center_info)
     return ForeignInstance(
-        id=instance_id,
+        id=stored.instance_id,
         address=address,
         ports=with_grpc_port(ports, metadata),
-        healthy=text(stored["status"]) == "UP",
-        version=version.number if version else text(stored.get("version", "")),
+        healthy=stored.status == "UP",
+        version=version.number if version else stored.version,
         metadata=metadata,
         region=place.get("region", ""),
         zone=place.get("availableZone", ""),
-        machine=text(stored.get("hostName", "")),
+        machine=stored.host_name,
     )

@@ -14,12 +14,19 @@ from adapters.core.neighbours import NeighbourInformer
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
-from adapters.registries.decoding import Json, decoding, integer, text, text_map
+from adapters.registries.decoding import decode, strings_only
 from adapters.registries.servicecomb.client import ErrorCode, ServiceCombClient, error_code
 from adapters.registries.servicecomb.directory import CREATED_BY, Directory, ServiceKey, Versions
 from adapters.registries.servicecomb.endpoints import endpoint_of, instance_at, parse_endpoint
 from adapters.registries.servicecomb.neighbours import neighbours_among
 from adapters.registries.servicecomb.properties import metadata_in, properties_of
+from adapters.registries.servicecomb.schema import (
+    HeartbeatSettings,
+    InstanceIdResponse,
+    InstanceResponse,
+    MicroServiceInstance,
+    ServiceIdResponse,
+)
 
 NAME = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,126}[A-Za-z0-9])?")
 DEFAULT_VERSION = "0.0.1"
@@ -117,20 +124,17 @@ class ServiceCombRegistry(Registry[Registration]):
         if not service_id or not reply or error_code(reply) == ErrorCode.NO_SERVICE:
             service_id = self._define_service(content)
             reply = self._create_instance(service_id, record)
-        with decoding(_accepted(reply), "a registered instance") as body:
-            text(body["instanceId"])
+        decode(_accepted(reply), InstanceIdResponse, "a registered instance")
         # For an id that it knows, the server has only renewed the lease, and does not say so.
         path = _instance_path(service_id, record)
         reply = self._client.request("GET", path, query=_UNCACHED)
-        with decoding(_accepted(reply), "an instance") as body:
-            properties = text_map(body["instance"].get("properties"))
-            status = text(body["instance"]["status"])
-        if not content.properties.items() <= properties.items():
+        stored = decode(_accepted(reply), InstanceResponse, "an instance").instance
+        if not content.properties.items() <= strings_only(stored.properties).items():
             change = {"properties": dict(content.properties)}
             _accepted(
                 self._client.request("PUT", f"{path}/properties", query=_UNCACHED, json=change)
             )
-        if status == _WITHDRAWING:
+        if stored.status == _WITHDRAWING:
             _accepted(self._client.request("PUT", f"{path}/status", query=_SET_UP))
 
     def renew(self, record: Record[Registration]) -> bool:
@@ -236,29 +240,27 @@ class ServiceCombRegistry(Registry[Registration]):
         return self._note_service_id(service, version, reply)
 
     def _note_service_id(self, service: ServiceKey, version: str, reply: Reply) -> str:
-        with decoding(_accepted(reply), "a service id") as body:
-            service_id = text(body["serviceId"])
+        service_id = decode(_accepted(reply), ServiceIdResponse, "a service id").service_id
         self._service_ids[service, version] = service_id
         return service_id
 
     def _ours(
-        self, key: ServiceKey, versions: Versions, stored: list[Json]
+        self, key: ServiceKey, versions: Versions, stored: list[MicroServiceInstance]
     ) -> list[Record[Registration]]:
         records = []
         for instance in stored:
-            properties = text_map(instance.get("properties"))
+            properties = strings_only(instance.properties)
             if (source := self._mark.source_of(properties)) is None:
                 continue
-            service_id = text(instance["serviceId"])
-            listed = versions.get(service_id)
-            version = listed.number if listed else text(instance["version"])
-            self._service_ids[key, version] = service_id
-            endpoint = text((instance.get("endpoints") or [""])[0])
-            interval = integer(instance["healthCheck"]["interval"])
-            withdrawing = instance["status"] == _WITHDRAWING
+            listed = versions.get(instance.service_id)
+            version = listed.number if listed else instance.version
+            self._service_ids[key, version] = instance.service_id
+            endpoint = instance.endpoints[0] if instance.endpoints else ""
+            interval = (instance.health_check or HeartbeatSettings()).interval
+            withdrawing = instance.status == _WITHDRAWING
             content = Registration(key, version, endpoint, interval, properties, withdrawing)
             address, _ = parse_endpoint(endpoint) or ("", None)
-            records.append(Record(text(instance["instanceId"]), source, content, address))
+            records.append(Record(instance.instance_id, source, content, address))
         return records
 
 

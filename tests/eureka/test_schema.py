@@ -1,0 +1,49 @@
+"""What is read of an instance, however a server or another client has written it."""
+
+import json
+
+import pytest
+
+from adapters.core.errors import Unavailable
+from adapters.http import Reply
+from adapters.registries.eureka.listing import parse_listing
+from adapters.registries.eureka.schema import LeaseInfo, PortWrapper, instance_info
+
+GOOD = {"instanceId": "good", "status": "UP", "port": {"$": 80, "@enabled": "true"}}
+
+
+def listed(*instances):
+    body = {"applications": {"application": [{"name": "CART", "instance": instances}]}}
+    return parse_listing(Reply(200, json.dumps(body).encode(), {}, "GET /apps"), lambda one: one)
+
+
+@pytest.mark.parametrize(
+    ("stored", "field", "expected"),
+    [
+        ({"port": {"$": "80", "@enabled": "TRUE"}}, "port", PortWrapper(80, enabled=True)),
+        ({"port": {"$": 80, "@enabled": "perhaps"}}, "port", PortWrapper(80)),
+        ({"port": 80}, "port", PortWrapper()),
+        ({"leaseInfo": None}, "lease_info", LeaseInfo()),
+        ({"lastDirtyTimestamp": "17"}, "last_dirty_timestamp", 17),
+        ({"lastDirtyTimestamp": "\ud800"}, "last_dirty_timestamp", 0),
+        ({"vipAddress": 42}, "vip_address", "42"),
+        ({"vipAddress": None}, "vip_address", ""),
+        ({"metadata": ["a"]}, "metadata", {}),
+        ({"\ud800": 1}, "status", "UP"),
+    ],
+    ids=ascii,
+)
+def test_an_odd_field_costs_no_other_field(stored, field, expected):
+    found = instance_info(GOOD | stored)
+    assert (found.id, getattr(found, field)) == ("good", expected)
+
+
+def test_half_a_surrogate_pair_in_one_instance_does_not_fail_the_listing():
+    """Java strings can hold one, and msgspec's JSON parser refuses a whole document for it."""
+    odd = GOOD | {"instanceId": "odd", "metadata": {"note": "\ud83d"}}
+    assert [found.id for found in listed(odd, GOOD)] == ["odd", "good"]
+
+
+def test_a_listing_of_other_things_is_not_an_empty_one():
+    with pytest.raises(Unavailable, match="not a list of applications"):
+        listed("cart")

@@ -157,6 +157,16 @@ class AppliedObjects(Target[Json]):
     def deregister(self, record: Record[Json]) -> None:
         self._write(self._delete, record)
 
+    def check_creatable(self, record: Record[Json]) -> None:
+        """Raises Rejected if the cluster would refuse the object even once its name is free."""
+        kind, namespace, _ = _address_of(record.content)
+        path = self._resources[kind].path(namespace)
+        try:
+            self._connected().request("POST", path, query={"dryRun": "All"}, body=record.content)
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:  # The server checks the name last.
+                raise _blame(error, record) from None
+
     def _tell(self) -> None:
         if not self._has_told:
             self._has_told = True

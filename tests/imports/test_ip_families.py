@@ -88,3 +88,27 @@ def test_on_a_cluster_without_ipv6(real_server, servicecomb, svcmirror, owner):
         daemon.wait_for(reason="ClusterIPUnserved")
         eventually_equal(lambda: imports.addresses("both"), {"fd00::1"})
         assert imports.main("both")["spec"]["clusterIPs"] == both["spec"]["clusterIPs"]
+
+
+def test_a_service_is_not_deleted_for_a_family_that_the_cluster_lacks(
+    real_server, servicecomb, svcmirror, owner
+):
+    with ControlPlane(controllers=(), service_cidr="10.96.0.0/16") as plane:
+        imports = services_on(Cluster(plane), svcmirror, owner)
+        registry = InServiceComb(servicecomb)
+        registry.add("moved", V4)
+        daemon = imports.start(*registry.option())
+        eventually_equal(lambda: imports.addresses("moved"), {V4})
+        before = imports.main("moved")
+        daemon.stop()  # So that no listing has healthy instances of both families, or of none.
+
+        registry.make_unhealthy("moved", V4)
+        registry.add("moved", V6)
+        daemon = imports.start(*registry.option())
+        assert "not configured on this cluster" in daemon.wait_for(reason="ObjectRefused")["cause"]
+        assert imports.main("moved") == before
+        eventually(lambda: V4 not in imports.addresses("moved"))
+
+        registry.add("moved", "10.0.0.2")
+        eventually(lambda: "10.0.0.2" in imports.addresses("moved"))
+        assert imports.main("moved")["spec"]["clusterIPs"] == before["spec"]["clusterIPs"]

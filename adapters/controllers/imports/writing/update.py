@@ -53,11 +53,20 @@ class HostUpdate:
             raise self._rejections[0]
 
     def _delete_if_immutable(self) -> None:
-        """Delete a main object that must be made anew, once a refusal confirms what we saw."""
+        """Deletes a main object that cannot be updated, if the cluster will take its replacement.
+
+        The update is tried first, since the stored object comes from a watch that may be behind.
+        """
         stored = self._stored.get(self._main.id)
         must_recreate = stored and self._renderer.must_recreate(stored.content, self._main.content)
-        if must_recreate and not self._write(self._main):
-            self._rejections.clear()
+        if not must_recreate or self._write(self._main):
+            return
+        self._rejections.clear()
+        try:
+            self._objects.check_creatable(self._main)
+        except Rejected as rejection:
+            self._rejections.append(rejection)
+        else:
             self._delete(self._main.id)
 
     def _create_main(self) -> bool:

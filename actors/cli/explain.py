@@ -45,6 +45,8 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
                 _explain(flow, ref, found, opened, compared=compared)
             for error in found.unread:
                 say(f"  cause: {error}")
+            for warning in flow.source.warnings():
+                say(f"  warning: {warning}")
 
 
 def _dry_run(flow: Flow, refs: list[ObjectRef], *, compares: bool) -> tuple[DryRun, bool]:

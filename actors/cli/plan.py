@@ -47,9 +47,10 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
     with session(builders, settings, fence, manifests) as (flows, kube):
         if kube:
             doubts = [str(each) for each in missing_namespaces(settings, kube)]
-        for doubt in doubts:
-            say(f"warning: {doubt}", err=True)
+        _warn(doubts)
         plans = [_plan_for(flow, dry_run(flow, compares=not files)) for flow in flows]
+        _warn(of_flows := [warning for flow in flows for warning in flow.source.warnings()])
+        doubts = [*doubts, *of_flows]
     if output == "json":
         say_json({"flows": plans})
     else:
@@ -58,6 +59,11 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
     severities = {problem["severity"] for each in plans for problem in each["problems"]}
     unread = any(each["unread"] for each in plans)
     return int(unread or (strict and (bool(doubts) or Severity.WARNING.value in severities)))
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}", err=True)
 
 
 def _plan_for(flow: Flow, found: DryRun) -> Json:

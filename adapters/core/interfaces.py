@@ -102,6 +102,9 @@ class Source:
 
     debounce: Debounce | None = None
 
+    warnings: Callable[[], Sequence[str]] = tuple
+    """What makes the whole flow's result less exact, for `plan` and `explain` to show."""
+
 
 class Target(abc.ABC, Generic[ContentT]):
     """Where one mark's records are stored. Making one does no I/O.

@@ -95,6 +95,7 @@ class Pod(NamedTuple):
     labels: Mapping[str, str]
     terminating: bool = False
     lacks_labels: bool = False  # It has more than a record may carry.
+    places: tuple[str, ...] = ()  # Its addresses, read only for imports: see `LOCATED_PODS`.
 
 
 class NodeAddress(NamedTuple):

@@ -25,6 +25,9 @@ class Resource(Generic[ItemT]):
     alias: str = ""  # What its informers call the kind, where one view reads a kind twice.
     widens: bool = False  # A namespace's feed covers all namespaces, if the rights allow.
 
+    extends: "Resource[ItemT] | None" = None
+    """A resource whose items hold less of the same objects. One watch then serves both."""
+
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
         root = "/apis" if "/" in self.api_version else "/api"
         scope = f"/namespaces/{path_segment(namespace)}" if namespace else ""

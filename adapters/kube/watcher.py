@@ -41,18 +41,21 @@ class ClusterWatches:
     def __init__(self, client: KubeClient, watch_timeout: float) -> None:
         self._client = client
         self._watch_timeout = watch_timeout
-        self._informers: dict[tuple[Resource[Any], str | None], Informer[Any]] = {}
+        self._informers: dict[tuple[Resource[Any], str | None], WatchInformer[Any]] = {}
 
     def informers(
         self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
     ) -> Sequence[Informer[ItemT]]:
         scopes: Sequence[str | None] = namespaces if namespaces and resource.namespaced else [None]
-        return [
-            self._informers.setdefault(
-                (resource, scope), WatchInformer(self._client, resource, scope, self._watch_timeout)
-            )
-            for scope in dict.fromkeys(scopes)
-        ]
+        return [self._informer(resource, scope) for scope in dict.fromkeys(scopes)]
+
+    def _informer(self, resource: Resource[ItemT], scope: str | None) -> Informer[ItemT]:
+        key = resource.extends or resource, scope
+        if key not in self._informers:
+            self._informers[key] = WatchInformer(self._client, resource, scope, self._watch_timeout)
+        elif resource.extends:
+            self._informers[key].extend_to(resource)
+        return self._informers[key]
 
 
 class WatchInformer(Informer[ItemT]):
@@ -75,6 +78,10 @@ class WatchInformer(Informer[ItemT]):
         self._reply: Reply | None = None
         self._open_watch: Reply | None = None
         self._refreshed: Reply | None = None
+
+    def extend_to(self, resource: Resource[ItemT]) -> None:
+        """Keeps the fields of a resource that extends this informer's. Call it before `start`."""
+        self._resource = resource
 
     def read(self) -> None:
         try:

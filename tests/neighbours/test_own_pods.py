@@ -2,10 +2,12 @@
 
 import pytest
 
-from adapters.controllers.imports.discovery.own_pods import POD_PLACES, OwnPods
+from adapters.controllers.imports.discovery.own_pods import LOCATED_PODS, OwnPods
 from adapters.core.informer import Informer
+from adapters.kube.objects import PODS
+from adapters.kube.watcher import ClusterWatches
 from tests.harness.support.accounts import rule
-from tests.harness.support.waiting import eventually_equal
+from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.bench import instance, service
 
 POD_IP, NODE_IP = "10.1.2.3", "10.0.0.7"
@@ -16,6 +18,10 @@ ON_HOST = {
     "status": {"podIP": NODE_IP},
 }
 HOST_PORT = PLAIN | {"spec": {"containers": [{"ports": [{"containerPort": 80, "hostPort": 8080}]}]}}
+
+
+def located(pod):
+    return LOCATED_PODS.decode({"metadata": {}} | pod)
 
 
 @pytest.mark.parametrize(
@@ -37,14 +43,14 @@ HOST_PORT = PLAIN | {"spec": {"containers": [{"ports": [{"containerPort": 80, "h
 )
 def test_which_instances_are_a_pods(pod, registered, is_ours):
     pods = Informer("Pod")
-    pods.put(("shop", "web-0"), POD_PLACES.decode(pod))
+    pods.put(("shop", "web-0"), located(pod))
     [marked] = OwnPods([pods]).mark([service("web", registered)])
     assert marked.instances == (registered._replace(is_own_pod=is_ours),)
 
 
 def test_a_deleted_pods_record_stays_a_pods_until_it_goes():
     pods, listing = Informer("Pod"), [service("web", POD_IP)]
-    pods.put(("shop", "web-0"), (POD_IP,))
+    pods.put(("shop", "web-0"), located(PLAIN))
     own = OwnPods([pods])
     marked = own.mark(listing)
     pods.put(("shop", "web-0"), None)
@@ -81,3 +87,44 @@ def test_imports_go_on_without_the_right_to_read_pods(cluster, imports, eureka_f
     daemon = imports.start("--from-eureka", eureka_fake.url, kubeconfig=account.kubeconfig)
     eventually_equal(lambda: imports.addresses("orders"), {"10.9.9.9"})
     assert "pods" in daemon.wait_for("source failed")["error"]
+
+
+@pytest.mark.parametrize("may_list_pods", [False, True])
+def test_plan_and_explain_say_when_pods_are_not_left_out(
+    cluster, istio, svcmirror, owner, eureka_fake, may_list_pods
+):
+    rules = [rule("get list watch", "serviceentries", "networking.istio.io")]
+    account = cluster.account(rules=rules + [rule("list watch", "pods")] * may_list_pods)
+    eureka_fake.register("orders", "vm")
+    options = ["--kubeconfig", account.kubeconfig, "--owner", owner]
+    options += ["--namespace", cluster.namespace, "--import-namespace", cluster.namespace]
+    options += ["--from-eureka", eureka_fake.url]
+
+    plan = svcmirror.run("plan", *options)
+    explanation = svcmirror.run("explain", f"{cluster.namespace}/orders", *options)
+
+    warning = "Pods that register themselves are imported too"
+    assert (plan.returncode, "1 to add" in plan.stdout) == (0, True)
+    assert [warning in plan.stderr, warning in explanation.stdout] == [not may_list_pods] * 2
+
+
+@pytest.mark.parametrize("namespaces", [(), ("shop", "bank")])
+@pytest.mark.parametrize("order", [1, -1], ids=["exports first", "imports first"])
+def test_exports_and_imports_ask_for_the_same_informers(order, namespaces):
+    watches = ClusterWatches(client=None, watch_timeout=10)
+    first, second = (watches.informers(each, namespaces) for each in [PODS, LOCATED_PODS][::order])
+    assert first == second
+
+
+def test_the_shared_watch_serves_both(cluster, imports, eureka_fake, in_servicecomb):
+    cluster.service("web", ports={"http": 8080})
+    pod = cluster.pod(app="web")
+    name = cluster.namespace
+    for address in (pod.ip, "10.9.1.1"):
+        in_servicecomb.add(name, address)
+    imports.start(
+        *in_servicecomb.option(), "--import-include", name, "--to-eureka", eureka_fake.url
+    )
+
+    eventually_equal(lambda: imports.addresses(name), {"10.9.1.1"})
+    eventually(lambda: "web" in [each["metadata"].get("app") for each in eureka_fake.instances()])

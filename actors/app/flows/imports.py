@@ -16,7 +16,7 @@ from adapters.controllers.imports.discovery.converter import Selection
 from adapters.controllers.imports.discovery.informer import RegistryInformer
 from adapters.controllers.imports.discovery.labels import label_value
 from adapters.controllers.imports.discovery.model import ProtocolPort
-from adapters.controllers.imports.discovery.own_pods import POD_PLACES, OwnPods
+from adapters.controllers.imports.discovery.own_pods import LOCATED_PODS, OwnPods
 from adapters.controllers.imports.merging.retention import Retention
 from adapters.controllers.imports.naming.address_pool import (
     DEFAULT_RANGES,
@@ -166,7 +166,7 @@ class ImportSettings(FlowSection):
         return [FlowBuilder(partial(self._flow, readers), in_cluster=True)] if readers else []
 
     def _flow(self, readers: list[Reader], wiring: Wiring) -> Flow:
-        pods = wiring.watches.informers(POD_PLACES, wiring.settings.scope.namespaces)
+        pods = wiring.watches.informers(LOCATED_PODS, wiring.settings.scope.namespaces)
         informers = [RegistryInformer(reader, OwnPods(pods)) for reader in readers]
         config = self._config(wiring)
         objects = AppliedObjects(
@@ -196,6 +196,7 @@ class ImportSettings(FlowSection):
             informers=cluster_informers,
             optional_informers=informers,  # One that is down must not hold up the others.
             debounce=Debounce(self.import_debounce, 10 * self.import_debounce, burst=1000),
+            warnings=OwnPods(pods).warnings,
         )
 
         def covers(ref: ObjectRef) -> bool:

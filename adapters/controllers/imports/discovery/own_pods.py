@@ -2,36 +2,40 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from adapters.core.conventions import canonical, ip_of
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignInstance, ForeignService
 from adapters.core.informer import Informer
-from adapters.kube.resource import Json, Resource
-
-Places = tuple[str, ...]
-"""Where a Pod is reached: at an IP address of its own, or at `ADDRESS PORT` of its Node."""
+from adapters.kube.objects import PODS, Pod, decode_pod
+from adapters.kube.resource import Json
 
 _PodKey = tuple[str, str]
 _POLL = 0.05
 
 
-def _decode(raw: Json) -> Places | None:
+def _decode(raw: Json) -> Pod:
+    return decode_pod(raw)._replace(places=_places(raw))
+
+
+def _places(raw: Json) -> tuple[str, ...]:
+    """Where a Pod is reached: at an IP address of its own, or at `ADDRESS PORT` of its Node."""
     spec, status = raw.get("spec") or {}, raw.get("status") or {}
-    if status.get("phase") in ("Succeeded", "Failed"):  # It keeps an address that is free again.
-        return None
+    if status.get("phase") in ("Succeeded", "Failed"):  # It shows an address that is free again.
+        return ()
     own = _addresses(status, "podIP")
     containers = [*(spec.get("containers") or ()), *(spec.get("initContainers") or ())]
     ports = [port for container in containers for port in container.get("ports") or ()]
     if spec.get("hostNetwork"):  # Other programs share that address, so only its ports are its own.
-        return tuple(f"{ip} {port['containerPort']}" for ip in own for port in ports) or None
+        return tuple(f"{ip} {port['containerPort']}" for ip in own for port in ports)
     on_node = (
         f"{ip} {port['hostPort']}"
         for port in ports
         if port.get("hostPort")
         for ip in _addresses(status, "hostIP")
     )
-    return (*own, *on_node) or None
+    return (*own, *on_node)
 
 
 def _addresses(status: Json, field: str) -> list[str]:
@@ -39,32 +43,42 @@ def _addresses(status: Json, field: str) -> list[str]:
     return [address for address in listed or [status.get(field)] if address]
 
 
-POD_PLACES = Resource("v1", "Pod", "pods", _decode)
+LOCATED_PODS = replace(PODS, decode=_decode, metadata_only=False, extends=PODS)
+"""Pods with their addresses, which are not in the metadata that exports watch."""
 
 
 class OwnPods:
     """Sets `is_own_pod` in one registry's listings, on the thread that reads it.
 
-    The Pods' feeds are not the view's: their changes would put off every debounced write.
+    The view does not subscribe to the Pods' informers: each change would restart its debounce.
     """
 
-    def __init__(self, informers: Sequence[Informer[Places]]) -> None:
+    def __init__(self, informers: Sequence[Informer[Pod]]) -> None:
         self.informers = informers
         # A killed Pod's record outlives it, and must not then pass for a VM's.
         self._recognised: set[tuple[str, str, str, str]] = set()
 
     def wait_until_listed(self, stopping: threading.Event) -> None:
-        """Not for an informer that fails: imports must work without the right to list Pods too."""
+        """Skips an informer that fails: imports must work without the right to list Pods too."""
         while not all(informer.synced.is_set() or informer.error for informer in self.informers):
             if stopping.wait(_POLL):
                 raise Unavailable("stopped before the Pods were listed")
+
+    def warnings(self) -> list[str]:
+        """One for each informer that has failed to list its Pods."""
+        return [
+            f"{informer.name} cannot be listed, so Pods that register themselves are imported too: "
+            f"{informer.error}"
+            for informer in self.informers
+            if informer.error and not informer.synced.is_set()
+        ]
 
     def mark(self, services: Iterable[ForeignService]) -> list[ForeignService]:
         pods = {
             place: key
             for informer in self.informers
-            for key, places in informer.items().items()
-            for place in places
+            for key, pod in informer.items().items()
+            for place in pod.places
         }
         earlier, self._recognised = self._recognised, set()
 

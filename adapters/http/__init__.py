@@ -1,9 +1,10 @@
-"""The one HTTP client for every registry."""
+"""HTTP for registries and for the API server: routes, connections, limits, replies and errors."""
 
 from adapters.http.body import MIB
 from adapters.http.client import HttpClient
 from adapters.http.reply import Reply
 from adapters.http.secret import SecretFile, basic_auth
-from adapters.http.settings import ServerUrl, Tls
+from adapters.http.tls import Tls
+from adapters.http.url import ServerUrl
 
 __all__ = ["MIB", "HttpClient", "Reply", "SecretFile", "ServerUrl", "Tls", "basic_auth"]

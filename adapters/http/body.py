@@ -4,53 +4,94 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 from urllib3 import BaseHTTPResponse
 
 from adapters.core.errors import Unavailable
+from adapters.http.errors import ReplyTooLarge
 
 MIB = 1024 * 1024
 
 _CHUNK_BYTES = 64 * 1024
+_SMALL_BODY_CHUNKS = 32
 # A parsed value takes about 100 bytes however short its text is: `{},` grows thirtyfold.
 _BYTES_PER_VALUE = 24
 
 
-def read_body(response: BaseHTTPResponse, limit: int, call: str) -> bytes:
-    """The body, unpacked.
+class Limits(NamedTuple):
+    """The most that one reply, or one line of a stream, may hold after gzip is unpacked."""
 
-    Raises Unavailable if it has over `limit` bytes, as sent or as unpacked, or more than one JSON
-    value for each 24 bytes of `limit`.
-    """
-    too_long = f"{call} answered with more than {limit:,} bytes"
+    max_bytes: int
+    max_values: int  # JSON values, which decide what parsing costs.
+
+    @classmethod
+    def of(cls, max_bytes: int) -> "Limits":
+        return cls(max_bytes, max_bytes // _BYTES_PER_VALUE)
+
+
+def read_body(response: BaseHTTPResponse, limits: Limits, call: str) -> bytes:
+    """The whole body, unpacked. Raises ReplyTooLarge, or Unavailable for broken gzip."""
     length = response.length_remaining
     if length is None:
         chunks = response.stream(_CHUNK_BYTES, decode_content=False)
-        body = _joined(_at_most(limit, chunks, too_long))
-    elif length <= limit:
-        body = response.read()
+        body = _joined(_at_most(limits.max_bytes, chunks, call))
+    elif length <= limits.max_bytes:
+        body = response.read(decode_content=False)
     else:
-        raise Unavailable(too_long)
+        raise _too_long(call, limits.max_bytes)
     if body and response.headers.get("Content-Encoding", "").lower() == "gzip":
-        try:
-            for _ in _at_most(limit, _unpacked(body), too_long):
-                pass  # Measured before it is kept, so that a refusal takes no memory.
-            body = _joined(_unpacked(body))
-        except (OSError, EOFError, zlib.error):
-            raise Unavailable(f"{call} answered with broken gzip") from None
-    most = limit // _BYTES_PER_VALUE
-    # The first count is quick, but too high where strings hold JSON, as a check's output may.
-    if _values(body) > most and sum(map(_values, _outside_strings(body))) > most:
+        body = _gunzip(body, limits.max_bytes, call)
+    if _has_more_values(body, limits.max_values):
         del body  # The error's traceback would keep it.
-        raise Unavailable(f"{call} answered with more than {most:,} JSON values")
+        raise _too_many(call, limits.max_values)
     return body
 
 
-def _at_most(limit: int, chunks: Iterable[bytes], complaint: str) -> Iterator[bytes]:
+def read_lines(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterator[bytes]:
+    """Each line as soon as it is whole. The limits apply to each line, not to their sum."""
+    line = bytearray()
+    # urllib3 unpacks no more than it is asked for.
+    while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
+        pieces = chunk.split(b"\n")
+        for number, piece in enumerate(pieces, 1):
+            line += piece
+            if len(line) > limits.max_bytes:
+                raise _too_long(call, limits.max_bytes, "a line of ")
+            if number < len(pieces):
+                whole = bytes(line)
+                line.clear()
+                if _has_more_values(whole, limits.max_values):
+                    raise _too_many(call, limits.max_values)
+                yield whole
+
+
+def _too_long(call: str, limit: int, what: str = "") -> ReplyTooLarge:
+    return ReplyTooLarge(f"{call} answered with {what}more than {limit:,} bytes")
+
+
+def _too_many(call: str, limit: int) -> ReplyTooLarge:
+    return ReplyTooLarge(f"{call} answered with more than {limit:,} JSON values")
+
+
+def _gunzip(body: bytes, limit: int, call: str) -> bytes:
+    """A large body is first only measured, so that refusing it takes little memory."""
+    try:
+        chunks = _at_most(limit, _unpacked(body), call)
+        start = list(islice(chunks, _SMALL_BODY_CHUNKS))
+        is_large = sum(map(len, chunks)) > 0
+        return _joined(_unpacked(body) if is_large else start)
+    except (OSError, EOFError, zlib.error):
+        raise Unavailable(f"{call} answered with broken gzip") from None
+
+
+def _at_most(limit: int, chunks: Iterable[bytes], call: str) -> Iterator[bytes]:
+    size = 0
     for chunk in chunks:
-        limit -= len(chunk)
-        if limit < 0:
-            raise Unavailable(complaint)
+        size += len(chunk)
+        if size > limit:
+            raise _too_long(call, limit)
         yield chunk
 
 
@@ -64,6 +105,16 @@ def _unpacked(body: bytes) -> Iterator[bytes]:
     with gzip.GzipFile(fileobj=io.BytesIO(body)) as packed:
         while chunk := packed.read(_CHUNK_BYTES):
             yield chunk
+
+
+def _has_more_values(json: bytes, limit: int) -> bool:
+    # Each test is slower and more exact than the one before. The second counts too many where
+    # strings hold JSON, as a health check's output may.
+    return (
+        2 * len(json) > limit
+        and _values(json) > limit
+        and sum(map(_values, _outside_strings(json))) > limit
+    )
 
 
 def _values(json: bytes) -> int:

@@ -1,19 +1,24 @@
-"""A server's whole answer."""
+"""A server's answer: whole, or still being received."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
 import orjson
+from urllib3 import BaseHTTPResponse
 
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import printable
+from adapters.http.body import Limits, read_body, read_lines
 
 _EXCERPT_LENGTH = 200
 _EXCERPT_SOURCE_BYTES = 4000
 
 
 class Reply(NamedTuple):
+    """A server's whole answer, of any status."""
+
     status: int
     body: bytes
     headers: Mapping[str, str]  # Looked up in any case.
@@ -38,3 +43,34 @@ class Reply(NamedTuple):
         """The error to raise for an answer that the caller has no use for."""
         details = filter(None, [f"{self.call} answered {self.status}", remark, self.excerpt])
         return Unavailable(": ".join(details))
+
+
+class StreamedReply:
+    """An answer whose body is yet to be read. Leaving its `with` frees the connection."""
+
+    def __init__(self, response: BaseHTTPResponse, limits: Limits, call: str) -> None:
+        self.status = response.status
+        self.headers = response.headers
+        self._response = response
+        self._limits = limits
+        self._call = call
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._response.connection:  # A body that was read to its end has returned it already.
+            self._response.close()
+            self._response.release_conn()
+
+    def read(self, limits: Limits | None = None) -> Reply:
+        body = read_body(self._response, limits or self._limits, self._call)
+        return Reply(self.status, body, self.headers, self._call)
+
+    def lines(self) -> Iterator[bytes]:
+        return read_lines(self._response, self._limits, self._call)
+
+    def interrupt(self) -> None:
+        """Wakes a reader on another thread. `close` would wait for that reader instead."""
+        with contextlib.suppress(OSError, RuntimeError, ValueError):  # It has ended already.
+            self._response.shutdown()

@@ -1,4 +1,4 @@
-"""Credentials."""
+"""Credentials: a login as a header, and a secret in a file."""
 
 import base64
 import contextlib
@@ -11,7 +11,7 @@ _MAX_SECRET_BYTES = 64 * 1024
 
 
 def basic_auth(user: str, password: str) -> str:
-    """The value of an Authorization header. The login is a known secret from now on."""
+    """The value of an Authorization header. From now on, logs hide the login."""
     pair = f"{user}:{password}"
     encoded = base64.b64encode(pair.encode(errors="surrogateescape")).decode()
     for secret in (pair, encoded, password or user):  # A name by itself is a token.
@@ -22,7 +22,7 @@ def basic_auth(user: str, password: str) -> str:
 class SecretFile:
     """One line of text that is read again when it changes, as a mounted Secret does.
 
-    Each value is a known secret from then on. Safe on any thread.
+    Logs hide each value that it has read. Safe on any thread.
     """
 
     def __init__(self, path: str, option: str) -> None:
@@ -37,7 +37,7 @@ class SecretFile:
         register_secret(self._known[1])
 
     def read(self) -> str:
-        """While the file is missing or empty, as in mid-rotation, the last value stands."""
+        """While the file is missing or empty, as in mid-rotation, this returns the last value."""
         with contextlib.suppress(OSError, ValueError):
             if (version := self._version()) != self._known[0]:
                 self._known = version, self._load()

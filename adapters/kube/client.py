@@ -1,31 +1,41 @@
-"""Requests to the API server, in raw JSON. The client's models would triple their cost."""
+"""Requests to the API server.
+
+A method, a path and a body come in, pass the write fence, and go to the current ApiSession. Raw
+JSON goes back, since the `kubernetes` package's models would triple the cost.
+"""
 
 import contextlib
+import math
 import re
+import time
 from collections.abc import Iterator, Mapping
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlencode
 
-import orjson
-import urllib3
+from urllib3.exceptions import SSLError
 
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import printable
 from adapters.core.write_fence import Access, WriteFence
+from adapters.http.body import MIB, Limits
+from adapters.http.connections import begin_call
+from adapters.http.errors import NETWORK_ERRORS, ReplyTooLarge, explain
+from adapters.http.reply import StreamedReply
 from adapters.kube.auth.credentials import Credentials
-from adapters.kube.reply import Reply, ReplyTooLarge, object_in
-from adapters.kube.resource import Json
-from adapters.kube.transport import symptom
+from adapters.kube.resource import Json, json_object
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
 TIMEOUT = 10.0
+# For a reply, or one event of a watch. etcd stores at most 1.5 MiB for an object, which has no room
+# for this many values, and a page of a list is about 1 MB.
+LIMITS = Limits(max_bytes=16 * MIB, max_values=1_600_000)
 
-_MAX_FAILURE_BYTES = 1024 * 1024
+_FAILURE_LIMITS = Limits.of(MIB)
 _MAX_MESSAGE = 600
 _COLLECTION = re.compile(
     r"/apis/(?P<group>[^/]+)/(?P<version>[^/]+)(?:/namespaces/[^/]+)?/(?P<plural>[^/]+)"
@@ -62,8 +72,9 @@ class ApiError(Unavailable):
 
 
 class KubeClient:
-    """Making one sends nothing, and raises BadSetting. Safe on any thread.
+    """A client of one API server. Safe on any thread.
 
+    Making one sends nothing, and raises BadSetting.
     A request makes one attempt, and a second only with new credentials after a 401.
     It raises Fenced, ApiError, or Unavailable when there was no usable answer.
     """
@@ -97,19 +108,20 @@ class KubeClient:
         headers = {"Accept": accept, "Accept-Encoding": "gzip"}
         if body is not None:
             headers["Content-Type"] = content_type
-        data = None if body is None else orjson.dumps(body)
-        with self._exchange(method, path, query, headers, data, timeout, access) as reply:
-            return self.parse(reply.read())
+        with self._exchange(
+            method, path, query, headers, body, timeout, access, max_seconds=3 * timeout
+        ) as reply:
+            return self.parse(reply.read().body)
 
     def stream(
         self, path: str, query: Query, *, accept: str, timeout: float, compressed: bool = False
-    ) -> contextlib.AbstractContextManager[Reply]:
+    ) -> contextlib.AbstractContextManager[StreamedReply]:
         """A GET that can be interrupted. `timeout` bounds each silence, not the whole."""
         headers = {"Accept": accept, "Accept-Encoding": "gzip" if compressed else "identity"}
         return self._exchange("GET", path, query, headers, None, timeout, Access.READ)
 
     def parse(self, data: bytes) -> Json:
-        if (parsed := object_in(data)) is None:
+        if (parsed := json_object(data)) is None:
             raise Unavailable(f"{self.server} did not answer in JSON: is it an API server?")
         return parsed
 
@@ -120,35 +132,37 @@ class KubeClient:
         path: str,
         query: Query | None,
         headers: dict[str, str],
-        data: bytes | None,
+        body: object,
         timeout: float,
         access: Access | None,
-    ) -> Iterator[Reply]:
+        max_seconds: float = math.inf,
+    ) -> Iterator[StreamedReply]:
         url = f"{self.server}{path}?{urlencode(query)}" if query else self.server + path
         require = partial(self._fence.require, access or Access.of(method))
         for is_last_try in (False, True):
             require()
-            transport = self._credentials.transport(timeout)
+            session = self._credentials.session(timeout)
+            # The fence may close while we wait for credentials, or for a connection.
+            begin_call(require, time.monotonic() + max_seconds)
             try:
-                # The gate may close while we wait for credentials, or for a connection.
-                response = transport.send(method, url, headers, data, timeout, require)
-                with Reply(response) as reply:
-                    if response.status < HTTPStatus.MULTIPLE_CHOICES:
+                response = session.send(method, url, headers, body, timeout)
+                with StreamedReply(response, LIMITS, f"{method} {self.server}{path}") as reply:
+                    if reply.status < HTTPStatus.MULTIPLE_CHOICES:
                         yield reply
                         return
                     failure = _failure_in(reply)
-            except (urllib3.exceptions.HTTPError, OSError) as error:
+            except NETWORK_ERRORS as error:
                 # Idle connections took the same route, and each would cost a timeout of its own.
-                transport.drop_connections()
-                if isinstance(error, urllib3.exceptions.SSLError):  # A file may have been rotated.
-                    self._credentials.expire(transport)
-                raise Unavailable(f"the API server at {self.server} {symptom(error)}") from None
-            if response.status != HTTPStatus.UNAUTHORIZED or is_last_try:
-                wait = response.headers.get("Retry-After", "")
-                raise ApiError(
-                    response.status, failure, path, float(wait) if wait.isdecimal() else 0.0
-                )
-            self._credentials.discard(transport)
+                session.drop_connections()
+                if isinstance(error, SSLError):  # A certificate file may have been rotated.
+                    self._credentials.expire(session)
+                raise Unavailable(
+                    f"a call to the API server at {self.server} failed: {explain(error)}"
+                ) from None
+            if reply.status != HTTPStatus.UNAUTHORIZED or is_last_try:
+                wait = reply.headers.get("Retry-After", "")
+                raise ApiError(reply.status, failure, path, float(wait) if wait.isdecimal() else 0)
+            self._credentials.discard(session)
 
 
 def cluster_identity(client: KubeClient) -> str:
@@ -156,8 +170,8 @@ def cluster_identity(client: KubeClient) -> str:
     return str(client.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
 
 
-def _failure_in(reply: Reply) -> Json:
+def _failure_in(reply: StreamedReply) -> Json:
     """The status says enough, if the body is not the API server's own."""
     with contextlib.suppress(ReplyTooLarge):
-        return object_in(reply.read(_MAX_FAILURE_BYTES)) or {}
+        return json_object(reply.read(_FAILURE_LIMITS).body) or {}
     return {}

@@ -3,21 +3,15 @@
 import contextlib
 import ipaddress
 import os
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from urllib3.util import Url, parse_url
 
 from adapters.core.errors import BadSetting
 from adapters.core.redaction import register_secret
+from adapters.http.route import Proxy
 
 _SCHEMES = ("http", "https", "socks5", "socks5h")
-
-
-class Proxy(NamedTuple):
-    url: Url  # Without the login.
-    username: str
-    password: str
 
 
 def proxy_for(server: Url, proxy_url: str) -> Proxy | None:
@@ -61,11 +55,13 @@ def _parse(text: str, origin: str) -> Proxy:
         # A / ? or # in a password ends the host early, which leaves the @ behind it.
         is_cut_short = "@" in f"{url.path}{url.query}{url.fragment}"
         if url.scheme in _SCHEMES and url.host and not is_cut_short:
-            username, _, password = (url.auth or "").partition(":")
+            password = (url.auth or "").partition(":")[2]
             for secret in filter(None, {password, unquote(password)}):
                 register_secret(secret)
-            bare = Url(url.scheme, host=url.host, port=url.port)
-            return Proxy(bare, unquote(username), unquote(password))
+            if url.scheme.startswith("socks"):
+                # With either scheme, kubectl has the proxy look the server's name up.
+                url = url._replace(scheme="socks5h", port=url.port or 1080)
+            return Proxy.of(url)
     raise BadSetting(
         f"{origin} must be an http, https or socks5 URL, with any / ? or # in its password "
         "percent-encoded"

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol
 
+import orjson
+
 from adapters.core.informer import Informer, ItemT
 from adapters.core.text import path_segment
 
@@ -45,3 +47,12 @@ class Watches(Protocol):
 
         A cluster-wide object has the namespace "". Equal arguments give the same feeds.
         """
+
+
+def json_object(data: bytes) -> Json | None:
+    """None unless the data is a JSON object."""
+    try:
+        parsed = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None
+    return parsed if isinstance(parsed, dict) else None

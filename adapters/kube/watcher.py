@@ -12,8 +12,9 @@ from typing import Any
 
 from adapters.core.errors import Unavailable, describe
 from adapters.core.informer import Informer, ItemT
+from adapters.http.errors import ReplyTooLarge
+from adapters.http.reply import StreamedReply
 from adapters.kube.client import JSON, ApiError, KubeClient, Query
-from adapters.kube.reply import Reply, ReplyTooLarge
 from adapters.kube.resource import Json, Resource
 
 log = logging.getLogger(__name__)
@@ -75,9 +76,9 @@ class WatchInformer(Informer[ItemT]):
         self._was_cut_off = False
         self._catch_up_to: int | None = None  # The server's version, while we may be behind it.
         self._undecodable: set[Key] = set()
-        self._reply: Reply | None = None
-        self._open_watch: Reply | None = None
-        self._refreshed: Reply | None = None
+        self._reply: StreamedReply | None = None
+        self._open_watch: StreamedReply | None = None
+        self._refreshed: StreamedReply | None = None
 
     def extend_to(self, resource: Resource[ItemT]) -> None:
         """Keeps the fields of a resource that extends this informer's. Call it before `start`."""
@@ -163,7 +164,7 @@ class WatchInformer(Informer[ItemT]):
 
     def _page(self, query: Query, accept: str, timeout: float) -> tuple[Json, int]:
         with self._get(query, accept, timeout, compressed=True) as reply:
-            data = reply.read()
+            data = reply.read().body
         page = self._client.parse(data)
         if "items" not in page or not page.get("metadata", {}).get("resourceVersion"):
             raise Unavailable(f"{self._client.server} did not answer {self._path} with a list")
@@ -259,7 +260,7 @@ class WatchInformer(Informer[ItemT]):
     @contextlib.contextmanager
     def _get(
         self, query: Query, accept: str, timeout: float, *, compressed: bool = False
-    ) -> Iterator[Reply]:
+    ) -> Iterator[StreamedReply]:
         with self._client.stream(
             self._path, query, accept=accept, timeout=timeout, compressed=compressed
         ) as self._reply:

@@ -12,7 +12,7 @@ import trustme
 
 from adapters.core.errors import BadSetting, Fenced, Unavailable
 from adapters.core.write_fence import Access, WriteFence
-from adapters.http import HttpClient, SecretFile, Tls, deadline
+from adapters.http import HttpClient, SecretFile, Tls
 from tests.http.scripted import ScriptedServer, answer
 
 PATIENT = {"timeout": 60, "deadline": 60}
@@ -108,7 +108,7 @@ def test_a_connection_closed_under_a_call_is_retried_once(serve):
     assert len(server.requests) == 5
 
 
-def test_the_gate_is_asked_again_before_the_retry(serve):
+def test_the_fence_is_asked_again_before_the_retry(serve):
     fence = WriteFence()
     server = serve(lambda _: fence.close(), answer())
     http = client(server.url, fence=fence)
@@ -127,7 +127,9 @@ def test_a_silent_server_times_out(serve):
 
 def test_a_long_timeout_is_not_cut_short_by_the_default_deadline(serve, monkeypatch):
     clock = itertools.chain([0], itertools.repeat(590))
-    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    fake_time = SimpleNamespace(monotonic=lambda: next(clock))
+    for module in ("client", "connections"):
+        monkeypatch.setattr(f"adapters.http.{module}.time", fake_time)
     http = HttpClient(serve(answer()).url, option="--to-x", fence=WriteFence(), timeout=600)
     assert http.request("GET", "/").status == 200
 

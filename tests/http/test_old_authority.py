@@ -5,7 +5,7 @@ import pytest
 from adapters.core.errors import Unavailable
 from adapters.core.write_fence import WriteFence
 from adapters.http.client import HttpClient
-from adapters.http.settings import Tls
+from adapters.http.tls import Tls
 from tests.harness.support.old_authority import old_authority
 from tests.http.scripted import ScriptedServer, answer
 

@@ -8,8 +8,7 @@ import urllib3
 
 from adapters.core.errors import Fenced, Unavailable
 from adapters.core.write_fence import Access, WriteFence
-from adapters.kube.client import ApiError, KubeClient, cluster_identity
-from adapters.kube.reply import MAX_BYTES, MAX_VALUES
+from adapters.kube.client import LIMITS, ApiError, KubeClient, cluster_identity
 from tests.harness.support.kube_api import write_kubeconfig
 from tests.http.scripted import answer
 from tests.kube.kubeconfigs import connect
@@ -51,7 +50,7 @@ def test_a_missing_object_is_not_taken_for_a_missing_definition(client):
     assert (error.status, error.kind_is_missing) == (404, False)
 
 
-def test_the_gate_is_asked_before_each_request(scripted):
+def test_the_fence_is_asked_before_each_request(scripted):
     server, fence = scripted(answer(200, b"{}")), WriteFence()
     client = KubeClient(fence, server=server.url)
     fence.close()
@@ -62,7 +61,7 @@ def test_the_gate_is_asked_before_each_request(scripted):
     assert [request.method for request in server.requests] == ["GET", "PUT"]
 
 
-def test_a_gate_that_closes_meanwhile_stops_the_retry_after_a_401(scripted):
+def test_a_fence_that_closes_meanwhile_stops_the_retry_after_a_401(scripted):
     fence = WriteFence()
 
     def close_and_refuse(connection):
@@ -92,8 +91,8 @@ def test_requests_share_a_connection_even_after_a_refusal(scripted):
         (answer(302, Location="/login"), "answered 302"),
         (answer(500, b'{"message": "a\\nb"}'), "answered 500: a\\nb"),
         (answer(503, b'{"details": "a gateway\'s own"}'), "answered 503"),
-        (lambda connection: connection.sendall(answer(200, b"{}")[:-1]), "broke the connection"),
-        (lambda connection: None, "broke the connection"),
+        (lambda connection: connection.sendall(answer(200, b"{}")[:-1]), "reply was cut short"),
+        (lambda connection: None, "closed connection without response"),
     ],
 )
 def test_an_unusable_answer_is_one_line_and_is_not_retried(scripted, reply, said):
@@ -112,12 +111,12 @@ def test_a_silent_server_and_a_dead_one_are_told_apart(scripted, proxy):
     route = proxy(scripted(answer(200, b"{}")).server_address[1])
     client = KubeClient(WriteFence(), server=route.url)
     route.stall()
-    assert "did not answer in time" in str(failure(client, "/a", timeout=0.05))
+    assert "failed: timed out" in str(failure(client, "/a", timeout=0.05))
     route.refuse()
-    assert "cannot be reached: Connection refused" in str(failure(client, "/a"))
+    assert "failed: Connection refused" in str(failure(client, "/a"))
 
 
-def test_a_gate_that_closes_while_connecting_stops_the_write(scripted, monkeypatch):
+def test_a_fence_that_closes_while_connecting_stops_the_write(scripted, monkeypatch):
     server, fence = scripted(answer(200, b"{}")), WriteFence()
     create_connection = urllib3.util.connection.create_connection
 
@@ -142,14 +141,14 @@ def test_an_answer_that_echoes_our_token_does_not_show_it(scripted, config):
 @pytest.mark.parametrize(
     ("status", "watch", "said"),
     [
-        (200, False, "a reply of more than 16 MiB"),
-        (200, True, "a watch event of more than 16 MiB"),
+        (200, False, "answered with more than 16,777,216 bytes"),
+        (200, True, "a line of more than 16,777,216 bytes"),
         (500, False, "answered 500"),
         (401, False, "refused our credentials"),
     ],
 )
 def test_gzip_that_unpacks_hugely_is_refused_in_little_memory(scripted, status, watch, said):
-    packed = gzip.compress(b" " * MAX_BYTES) * 16
+    packed = gzip.compress(b" " * LIMITS.max_bytes) * 16
     client = connect(server=scripted(answer(status, packed, Content_Encoding="gzip")).url)
     tracemalloc.start()
     try:
@@ -158,18 +157,18 @@ def test_gzip_that_unpacks_hugely_is_refused_in_little_memory(scripted, status, 
             client.stream("/a", {}, accept="*/*", timeout=60) as reply,
         ):
             list(reply.lines()) if watch else reply.read()
-        assert tracemalloc.get_traced_memory()[1] < 2 * MAX_BYTES
+        assert tracemalloc.get_traced_memory()[1] < 2 * LIMITS.max_bytes
     finally:
         tracemalloc.stop()
 
 
 def test_the_limit_of_a_watch_is_on_each_event(scripted):
-    line = b"x" * (MAX_BYTES // 2)
+    line = b"x" * (LIMITS.max_bytes // 2)
     client = connect(server=scripted(answer(200, (line + b"\n") * 3)).url)
     with client.stream("/a", {}, accept="*/*", timeout=60) as reply:
         assert [found == line for found in reply.lines()] == [True] * 3
 
 
 def test_a_small_reply_of_countless_values_is_not_parsed(scripted):
-    server = scripted(answer(200, b'{"items": [' + b"{}," * MAX_VALUES + b"{}]}"))
+    server = scripted(answer(200, b'{"items": [' + b"{}," * LIMITS.max_values + b"{}]}"))
     assert "JSON values" in str(failure(connect(server=server.url), "/a"))

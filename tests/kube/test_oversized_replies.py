@@ -5,13 +5,14 @@ import contextlib
 import pytest
 
 from adapters.core.errors import Unavailable
+from adapters.http.errors import ReplyTooLarge
+from adapters.kube.client import LIMITS
 from adapters.kube.objects import SERVICES
-from adapters.kube.reply import MAX_BYTES, ReplyTooLarge
 from adapters.kube.watcher import WatchInformer
 from tests.http.scripted import answer
 from tests.kube.kubeconfigs import connect
 
-HUGE = answer(200, b" " * (MAX_BYTES + 1))
+HUGE = answer(200, b" " * (LIMITS.max_bytes + 1))
 EMPTY = answer(200, b'{"items": [], "metadata": {"resourceVersion": "1"}}')
 
 

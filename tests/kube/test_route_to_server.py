@@ -34,7 +34,7 @@ def test_an_authority_without_key_identifiers_is_trusted_and_verified(scripted, 
     other_ca_file, _ = old_authority(tmp_path / "other")
     server = scripted(OK, tls=tls)
     assert version(config, server, ca_file) == {}
-    with pytest.raises(Unavailable, match="certificate verify failed"):
+    with pytest.raises(Unavailable, match="certificate is not trusted"):
         version(config, server, other_ca_file)
     with pytest.raises(Unavailable, match="mismatch"):
         version(config, server, ca_file, **{"tls-server-name": "server"})  # Only its common name.

@@ -1,6 +1,6 @@
 """Where the API server is and how to prove who we are, kept fresh while we run.
 
-A kubeconfig or the Pod's service account comes in; a Transport for `client` goes out.
+A kubeconfig or the Pod's service account comes in; an ApiSession for `client` goes out.
 """
 
 import contextlib
@@ -22,11 +22,13 @@ from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.redaction import redacted, register_secret, shown_path
 from adapters.core.text import printable
 from adapters.core.threads import MonitoredThread
+from adapters.http import basic_auth
 from adapters.kube.auth import kubeconfig, oidc
 from adapters.kube.auth.exec_plugin import TERMINAL_TIMEOUT, ExecPlugin
 from adapters.kube.auth.kubeconfig import Cluster, Context, User
 from adapters.kube.proxy import is_loopback
-from adapters.kube.transport import Transport, basic_auth
+from adapters.kube.route import route_to
+from adapters.kube.session import ApiSession
 
 log = logging.getLogger(__name__)
 
@@ -57,60 +59,60 @@ class Credentials:
         self._piped: Context | None = None
         self._oidc = oidc.OidcSession()
         self._lock = threading.Lock()
-        self._transport: Transport | None = None
+        self._session: ApiSession | None = None
         self._stale_at = -math.inf
-        self._loading: Future[Transport] | None = None
+        self._loading: Future[ApiSession] | None = None
         self._loading_since = -math.inf
         self._load(offline=True)
 
-    def transport(self, timeout: float) -> Transport:
+    def session(self, timeout: float) -> ApiSession:
         """Credentials that are merely old stay in use while new ones are fetched."""
         with self._lock:
-            transport, now = self._transport, time.monotonic()
-            if transport and now < self._stale_at:
-                return transport
+            session, now = self._session, time.monotonic()
+            if session and now < self._stale_at:
+                return session
             if self._loading is None or now - self._loading_since >= self._pause(self._loading):
                 self._loading, self._loading_since = Future(), now
                 # A plugin may take longer than any caller can wait.
                 MonitoredThread("credentials", partial(self._reload, self._loading)).start()
             loading = self._loading
         try:
-            return transport or loading.result(timeout)
+            return session or loading.result(timeout)
         except TimeoutError:
             raise Unavailable(
                 f"the credential plugin or identity provider of {self._origin} does not answer"
             ) from None
 
-    def discard(self, refused: Transport) -> None:
+    def discard(self, refused: ApiSession) -> None:
         with self._lock:
-            if self._transport is refused:
-                self._transport = None
+            if self._session is refused:
+                self._session = None
 
-    def expire(self, doubtful: Transport) -> None:
+    def expire(self, doubtful: ApiSession) -> None:
         """Has the files read again soon. Unlike `discard`, it makes no request wait for that."""
         with self._lock:
-            if self._transport is doubtful:
+            if self._session is doubtful:
                 self._stale_at = -math.inf
 
-    def _pause(self, latest: Future[Transport]) -> float:
+    def _pause(self, latest: Future[ApiSession]) -> float:
         """The least time from the start of the latest load to the next."""
         if not latest.done():
             return _HUNG_SECONDS
-        return _RETRY_SECONDS if self._transport else 0.0
+        return _RETRY_SECONDS if self._session else 0.0
 
-    def _reload(self, loading: Future[Transport]) -> None:
+    def _reload(self, loading: Future[ApiSession]) -> None:
         try:
-            transport, lifetime = self._load(offline=False)
+            session, lifetime = self._load(offline=False)
         except Exception as error:
             loading.set_exception(
                 Unavailable(str(error)) if isinstance(error, BadSetting) else error
             )
             return
         with self._lock:
-            self._transport, self._stale_at = transport, time.monotonic() + lifetime
-            loading.set_result(transport)
+            self._session, self._stale_at = session, time.monotonic() + lifetime
+            loading.set_result(session)
 
-    def _load(self, *, offline: bool) -> tuple[Transport, float]:
+    def _load(self, *, offline: bool) -> tuple[ApiSession, float]:
         """With the seconds for which it is fresh."""
         try:
             context = self._read()
@@ -162,7 +164,7 @@ class Credentials:
         if self._is_exposed() and context.user != User(context.user.name):
             log.warning("credentials not sent over http", extra={"server": self.host})
 
-    def _connect(self, context: Context, *, offline: bool) -> tuple[Transport, float]:
+    def _connect(self, context: Context, *, offline: bool) -> tuple[ApiSession, float]:
         cluster, user = replace(context.cluster, server=self.host), context.user
         token, certificate, key = user.current_token(), user.certificate, user.key
         has_files = user.token_file or isinstance(certificate, Path)
@@ -184,7 +186,9 @@ class Credentials:
         elif user.username:
             headers.append(("Authorization", basic_auth(user.username, user.password)))
         pair = (certificate, key) if certificate and key else None
-        return Transport(cluster, headers, pair), lifetime
+        if cluster.disable_compression:
+            headers.append(("Accept-Encoding", "identity"))
+        return ApiSession(route_to(cluster, pair), headers), lifetime
 
 
 def _is_in_pod() -> bool:

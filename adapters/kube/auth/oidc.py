@@ -5,6 +5,7 @@ where kubectl and our next start look for it.
 """
 
 import base64
+import contextlib
 import fcntl
 import logging
 import math
@@ -17,28 +18,34 @@ from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode, urljoin
 
 import orjson
-import urllib3
+from requests.models import REDIRECT_STATI
+from urllib3.util import Url, parse_url
 
 from adapters.core.errors import BadSetting, Unavailable, describe
 from adapters.core.redaction import redacted, register_secret
+from adapters.http import basic_auth
+from adapters.http.body import MIB, Limits
+from adapters.http.connections import pool_manager
+from adapters.http.transports import HttpRequest, RequestsTransport
 from adapters.kube.auth import kubeconfig_file
 from adapters.kube.auth.kubeconfig import Cluster
 from adapters.kube.auth.kubeconfig_file import Fields
-from adapters.kube.reply import Reply, object_in
-from adapters.kube.resource import Json
-from adapters.kube.transport import Transport, basic_auth, symptom
+from adapters.kube.resource import Json, json_object
+from adapters.kube.route import route_to
 
 log = logging.getLogger(__name__)
 
 _EXPIRY_MARGIN = 10.0
 _SAVE_RETRY_SECONDS = 30.0
 _TIMEOUT = 30.0
-_MAX_REPLY_BYTES = 1024 * 1024
+_CONNECT_TIMEOUT = 5.0
 _MAX_REDIRECTS = 5
 _SUCCESSORS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}
 
 
 class IdToken(NamedTuple):
+    """An OIDC ID token, which the API server takes as a bearer token."""
+
     token: str
     lifetime: float  # Seconds until `id_token` should be called again.
 
@@ -162,22 +169,33 @@ def _call(
     # Unlike every other path in a kubeconfig, kubectl takes this one from the working directory.
     file = config.text("idp-certificate-authority")
     authority = config.data("idp-certificate-authority-data") or (Path(file) if file else None)
-    headers = {"Accept": "application/json", **(headers or {})}
+    headers = {"Accept": "application/json", "User-Agent": "svcmirror", **(headers or {})}
     if form:
         headers["Content-Type"] = "application/x-www-form-urlencoded"
+    address, route = _address(url), route_to(Cluster(url, authority))
+    method = "POST" if form else "GET"
+    request = HttpRequest(
+        method,
+        address.request_uri,
+        headers,
+        urlencode(form).encode() if form else None,
+        f"{method} {route.origin}{address.path or ''}",
+        Limits.of(MIB),
+        connect_timeout=_CONNECT_TIMEOUT,
+        read_timeout=_TIMEOUT,
+        deadline=time.monotonic() + 3 * _TIMEOUT,
+    )
     try:
-        transport = Transport(Cluster(url, authority))
-        body = urlencode(form).encode() if form else None
-        response = transport.send("POST" if form else "GET", url, headers, body, _TIMEOUT)
-        with Reply(response) as reply:
-            answer = object_in(reply.read(_MAX_REPLY_BYTES)) or {}
-        transport.drop_connections()
-    except urllib3.exceptions.LocationValueError:
-        raise BadSetting("the address of its identity provider is not a URL") from None
-    except (urllib3.exceptions.HTTPError, OSError) as error:
-        if isinstance(error, OSError) and error.filename:
-            raise
-        raise BadSetting(f"its identity provider {symptom(error)}") from None
+        with pool_manager(route, 1).connection_from_url(route.origin) as pool:
+            reply = RequestsTransport(route, pool).send(request)
     except Unavailable as error:
-        raise BadSetting(f"its identity provider failed: {error}") from None
-    return response.status, response.get_redirect_location() or "", answer
+        raise BadSetting(f"its identity provider cannot be used: {error}") from None
+    location = reply.headers.get("Location", "") if reply.status in REDIRECT_STATI else ""
+    return reply.status, location, json_object(reply.body) or {}
+
+
+def _address(url: str) -> Url:
+    with contextlib.suppress(ValueError):
+        if (address := parse_url(url)).scheme in ("http", "https") and address.host:
+            return address
+    raise BadSetting("the address of its identity provider is not a URL")

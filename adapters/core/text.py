@@ -5,8 +5,9 @@ from urllib.parse import quote
 
 _TRUE = frozenset({"true", "t", "yes", "y", "on", "1"})
 _FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
-_SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
-_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|s|m|h)")
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(ns|us|µs|ms|s|m|h)")
+_SPACE_AROUND_UNIT = re.compile(r"(?<=[0-9]) (?=[a-zµ])|(?<=[a-z])\s+(?=[0-9])")
 
 
 def unquoted(text: str) -> str:
@@ -25,12 +26,18 @@ def parse_bool(text: str) -> bool:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from `500ms`, `30s`, `5m` or `1h30m`."""
-    word = unquoted(text).lower()
-    parts = _DURATION_PART.findall(word)
-    if not parts or _DURATION_PART.sub("", word).strip():
+    """Seconds, from `500ms`, `30s`, `5m` or `1h30m`, in any case and with stray spaces."""
+    seconds = go_seconds(_SPACE_AROUND_UNIT.sub("", unquoted(text).lower()))
+    if seconds is None:
         raise ValueError(f"{text!r} is not a duration: write it like 500ms, 30s or 5m")
-    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    return seconds
+
+
+def go_seconds(text: str) -> float | None:
+    """Seconds, from a duration in Go's exact form, which Consul demands. None for other text."""
+    if not text or _DURATION_PART.sub("", text):
+        return None
+    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
 
 
 def path_segment(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import json
 import os
 import select
 import stat
@@ -22,8 +23,9 @@ class _Splitter:
 
     def lines(self, chunk: bytes) -> list[str]:
         if self._decoder is None:
-            wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            self._decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8")("replace")
+            # A log that was rotated by truncation may start with zeros.
+            encoding = json.detect_encoding(chunk.lstrip(b"\0"))
+            self._decoder = codecs.getincrementaldecoder(encoding)("replace")
         *lines, rest = (self.unfinished + self._decoder.decode(chunk)).split("\n")
         self.unfinished = rest[-_MAX_LINE:]
         return lines

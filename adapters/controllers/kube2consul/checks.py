@@ -1,7 +1,8 @@
 """The health checks that a Pod declares."""
 
 from adapters.controllers.kube2consul.keys import Declaration
-from adapters.registries.consul.agent_service import Check, go_seconds
+from adapters.core.text import go_seconds
+from adapters.registries.consul.agent_service import Check
 
 _DEFAULT_INTERVAL = "10s"
 _SHORTEST_TTL = 1.0  # It is renewed three times as often.

@@ -85,17 +85,16 @@ def _read_as_utf8(stream: BinaryIO, budget: Budget) -> bytes:
     """Bytes, since one emoji makes Python keep a whole text in four bytes a character."""
     data = stream.read(budget.bytes_left + 1)
     budget.spend(size=len(data))
-    # Windows PowerShell redirects output as UTF-16.
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = json.detect_encoding(data)  # Windows PowerShell redirects output as UTF-16.
     chunks = iter(partial(io.BytesIO(data).read, _CHUNK_BYTES), b"")
     out = io.BytesIO()
     try:
-        out.writelines(map(str.encode, codecs.iterdecode(chunks, "utf-16" if wide else "utf-8")))
+        out.writelines(map(str.encode, codecs.iterdecode(chunks, encoding)))
     except UnicodeDecodeError as error:
         line = (out.getvalue() + error.object[: error.start]).count(b"\n") + 1
         raise ValueError(f"line {line} is not UTF-8 text: save the file as UTF-8") from None
     # Files that were joined each bring their own BOM.
-    return out.getvalue().removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    return out.getvalue().replace(b"\n" + codecs.BOM_UTF8, b"\n")
 
 
 def _build_yaml(loader: _Loader) -> Iterator[Any]:

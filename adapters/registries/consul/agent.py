@@ -11,13 +11,12 @@ from collections.abc import Callable, Sequence
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import Target
 from adapters.core.model import OwnerMark
-from adapters.core.text import path_segment
+from adapters.core.text import go_seconds, path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
 from adapters.registries.consul.agent_service import (
     AgentRecord,
     AgentService,
-    go_seconds,
     registration,
     stored_record,
     stored_service,

@@ -16,8 +16,6 @@ from adapters.registries.consul.schema import NodeService
 _CHECKS_KEY = "svcmirror-checks-{}"
 _SUFFIX_LENGTH = 8
 _LOST_IN_A_PATH = re.compile(r"//|/\.\.?(/|$)")
-_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(ns|us|µs|ms|s|m|h)"
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 
 
 class Check(NamedTuple):
@@ -114,13 +112,6 @@ def stored_service(stored: NodeService) -> AgentService:
         tags=stored.tags or (),
         checks=_stored_checks(stored.meta or {}),
     )
-
-
-def go_seconds(text: str) -> float | None:
-    """The length of a duration as Consul reads it; None if it would not."""
-    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
-        return None
-    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, text))
 
 
 def _stored_checks(pairs: Mapping[str, str]) -> tuple[Check, ...]:

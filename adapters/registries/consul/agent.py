@@ -167,7 +167,8 @@ class ConsulAgent(Target[AgentService]):
 
     def _read(self, stored_as: str, record: AgentRecord) -> NodeService | None:
         check_identity(stored_as, record.content.name)
-        reply = self._client.request("GET", f"/agent/service/{path_segment(stored_as)}")
+        path = f"/agent/service/{path_segment(stored_as)}"
+        reply = self._client.request("GET", path, per_record=True)
         if reply.status == 200:
             return decode(reply, NodeService, "a service")
         if _is_unknown(reply) or reply.status == 301:  # 301: no service can be reached by that id.

@@ -126,6 +126,7 @@ class ConsulClient:
         json: Any = None,
         access: Access | None = None,
         timeout: float | None = None,
+        per_record: bool = False,
     ) -> Reply:
         """`path` follows `/v1`. A token that Consul does not know raises Unavailable."""
         secret = self._access.token_file
@@ -137,6 +138,7 @@ class ConsulClient:
             json=json,
             headers={"X-Consul-Token": token} if token else None,
             access=access,
+            per_record=per_record,
             timeout=max(timeout or 0, self._timeout),
             max_bytes=_MAX_REPLY_BYTES.get("/".join(path.split("/")[1:3]), MIB),
         )

@@ -92,7 +92,10 @@ class NeighbourReader:
     def _read_one(self, node: Node, app: str, key: str) -> Neighbour | None:
         # 400: its container refuses an id with a slash, so nobody can renew that record either.
         reply = node.request(
-            "GET", f"/apps/{path_segment(app)}/{path_segment(key)}", (200, 400, 404)
+            "GET",
+            f"/apps/{path_segment(app)}/{path_segment(key)}",
+            (200, 400, 404),
+            per_record=True,
         )
         if reply.status != 200:
             return None

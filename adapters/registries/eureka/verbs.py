@@ -45,7 +45,9 @@ def cancel(node: Node, record: Record[Registration]) -> bool:
 
 def _call(node: Node, method: str, record: Record[Registration], access: Access) -> Reply:
     path = f"/apps/{path_segment(record.content.app)}/{path_segment(record.id)}"
-    return _accepted(node.request(method, path, (200, 404, *_REFUSED), access=access))
+    return _accepted(
+        node.request(method, path, (200, 404, *_REFUSED), access=access, per_record=True)
+    )
 
 
 def _accepted(reply: Reply) -> Reply:

@@ -86,6 +86,7 @@ class ServiceCombClient:
         query: Mapping[str, str] | None = None,
         json: Any = None,
         access: Access | None = None,
+        per_record: bool = False,
     ) -> Reply:
         """`path` follows /v4/<project>/registry. Failing to authenticate raises Unavailable."""
 
@@ -98,6 +99,7 @@ class ServiceCombClient:
                 json=json,
                 headers=headers,
                 access=access,
+                per_record=per_record,
                 max_bytes=_MAX_REPLY_BYTES.get((method, path), MIB),
             )
 

@@ -127,7 +127,7 @@ class ServiceCombRegistry(Registry[Registration]):
         decode(_accepted(reply), InstanceIdResponse, "a registered instance")
         # For an id that it knows, the server has only renewed the lease, and does not say so.
         path = _instance_path(service_id, record)
-        reply = self._client.request("GET", path, query=_UNCACHED)
+        reply = self._client.request("GET", path, query=_UNCACHED, per_record=True)
         stored = decode(_accepted(reply), InstanceResponse, "an instance").instance
         if not content.properties.items() <= strings_only(stored.properties).items():
             change = {"properties": dict(content.properties)}
@@ -233,7 +233,7 @@ class ServiceCombRegistry(Registry[Registration]):
             "serviceName": service.name,
             "version": version,
         }
-        reply = self._client.request("GET", "/existence", query=query | _UNCACHED)
+        reply = self._client.request("GET", "/existence", query=query | _UNCACHED, per_record=True)
         if error_code(reply) in _ABSENT:
             self._service_ids.pop((service, version), None)
             return None

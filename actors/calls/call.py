@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Priority(enum.IntEnum):
-    """In order of urgency."""
+    """The kind of a call, most urgent first."""
 
     WITHDRAW = 0
     CHANGE = 1
@@ -36,7 +36,7 @@ class NotFound(MirrorError):
 
 @dataclass(slots=True, eq=False)
 class Call:
-    """Comes back to `reply_to` as a message, with its result filled in."""
+    """One request to a target. It comes back to `reply_to` as a message, with its result."""
 
     priority: Priority
     record: Record[Any]
@@ -50,11 +50,15 @@ class Call:
 
 
 class ListRequest(NamedTuple):
+    """Asks a target for all our records. `reply_to` gets a Listing."""
+
     reply_to: pykka.ActorRef[Any]
     expected: Sequence[Record[Any]] = ()  # The target is asked what became of any that are missing.
 
 
 class Listing(NamedTuple):
+    """Our records in a target, or the error that kept them from being read."""
+
     started_at: float
     records: Mapping[str, Record[Any]]
     error: MirrorError | None = None

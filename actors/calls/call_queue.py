@@ -1,7 +1,8 @@
 """Decides which calls a target gets next. It has no threads and no clock of its own.
 
-Instances submit calls, and workers take them. `breaker.py` holds all of them back in an outage,
-and `quarantine.py` those of one source object that keep failing.
+Instance actors submit calls. The threads in workers.py take them, most urgent first, and report
+each result. circuit_breaker.py holds all calls back in an outage, and quarantine.py holds back
+those of a source object whose calls keep failing.
 """
 
 import itertools
@@ -15,12 +16,15 @@ from actors.runtime.dispatcher import NEVER
 from actors.telemetry.stats import FlowStats
 
 # A call that has waited this long shares the workers with more urgent ones.
-_PATIENCE = 1.0
+_MAX_PRIORITY_WAIT = 1.0
 _REFILL_BURST_SECONDS = 0.1
 
 
 class CallQueue:
-    """Holds at most one call for each record id, and lets out one at a time for each."""
+    """A priority queue of calls, with one queued and one in flight at most for each record id.
+
+    It is not thread-safe: `Workers` holds the lock.
+    """
 
     def __init__(
         self, breaker: CircuitBreaker, stats: FlowStats, *, batch_size: int, refill_rate: float
@@ -34,7 +38,7 @@ class CallQueue:
         self._refill_at = 0.0
         self._ping_started_at: float | None = None
         self._queued: dict[str, Call] = {}
-        self._priorities: dict[Priority, OrderedDict[str, Call]] = {
+        self._by_priority: dict[Priority, OrderedDict[str, Call]] = {
             priority: OrderedDict() for priority in Priority
         }
         self._busy_workers = dict.fromkeys(Priority, 0)
@@ -57,13 +61,13 @@ class CallQueue:
         if self._queued.get(call.record.id) is not call:
             return False
         del self._queued[call.record.id]
-        self._priorities[call.priority].pop(call.record.id, None)
+        self._by_priority[call.priority].pop(call.record.id, None)
         self._quarantine.discard(call)
         self._stats.queued_calls = len(self._queued)
         return True
 
     def ready_at(self) -> float:
-        """When there is next something to take, if nothing is submitted or finished first."""
+        """When a call or a ping is next due, if nothing is submitted or finished first."""
         return min(self._ping_at(), self._priorities_ready_at(), self._probe_at())
 
     def take_ping(self, now: float) -> bool:
@@ -82,7 +86,7 @@ class CallQueue:
             self._note_answer(started_at, now, was_open=was_open)
 
     def take(self, now: float) -> list[Call]:
-        """Calls of one lane, to be performed together and then given to `finish`."""
+        """Calls of one priority, to be performed together and then given to `finish`."""
         # In an outage, a call that has not failed yet is the better probe.
         batch = [] if self.breaker.reachable else self._take_from_priorities(now)
         if not batch and now >= self._probe_at():
@@ -131,7 +135,7 @@ class CallQueue:
                 call.error = rejection
             if not self.breaker.is_open:
                 return
-        # A batch counts for one object: its others may be innocent.
+        # Count one failing object for a batch, since one is enough to make it fail.
         self.breaker.failed(str(batch[0].error), batch[0].record.source, now)
 
     def _enqueue(self, calls: Iterable[Call]) -> None:
@@ -139,7 +143,7 @@ class CallQueue:
             if self._quarantine.holds(key_of(call)):
                 self._quarantine.park(call)
             else:
-                self._priorities[call.priority][call.record.id] = call
+                self._by_priority[call.priority][call.record.id] = call
 
     def _ping_at(self) -> float:
         if self._ping_started_at is not None:
@@ -147,7 +151,7 @@ class CallQueue:
         return self.breaker.ping_at(idle=not self._queued and not self.in_flight)
 
     def _breaker_probe_at(self) -> float:
-        """A ping in flight is this turn's probe, but one that hangs must not use up the next."""
+        """When a call may probe the target. A ping in flight delays it by `max_wait` at most."""
         if self.in_flight:
             return NEVER
         if self._ping_started_at is None:
@@ -161,7 +165,7 @@ class CallQueue:
         return NEVER if self._quarantine.is_empty else self._breaker_probe_at()
 
     def _priorities_ready_at(self) -> float:
-        waiting = [priority for priority, calls in self._priorities.items() if calls]
+        waiting = [priority for priority, calls in self._by_priority.items() if calls]
         if not waiting:
             return NEVER
         paced = self._refill_at if waiting == [Priority.REFILL] else 0.0
@@ -182,8 +186,8 @@ class CallQueue:
         return []
 
     def _next_batch(self, priority: Priority, now: float) -> list[Call]:
-        """Empty if all that the lane held had to be parked."""
-        calls = self._priorities[priority]
+        """Empty if every call of this priority was moved to the quarantine."""
+        calls = self._by_priority[priority]
         size = self._batch_size if priority is not Priority.RENEW and self.breaker.reachable else 1
         batch: list[Call] = []
         while calls and len(batch) < size:
@@ -198,7 +202,7 @@ class CallQueue:
         return batch
 
     def _may_share_batch(self, first: Call, other: Call, now: float) -> bool:
-        """A batch fails whole, and is fenced whole."""
+        """A batch fails or is fenced as a whole, so calls at risk must not join the others."""
         if (first.exempt_until > now) != (other.exempt_until > now):
             return False
         keys = _keys([first, other])
@@ -207,23 +211,24 @@ class CallQueue:
     def _next_priority(self, now: float) -> Priority | None:
         priorities = [
             priority
-            for priority, calls in self._priorities.items()
+            for priority, calls in self._by_priority.items()
             if calls and (priority is not Priority.REFILL or now >= self._refill_at)
         ]
         if len(priorities) <= 1:
             return priorities[0] if priorities else None
-        # Probes try every lane: a server that refuses writes may still take renewals.
+        # Probes try every priority: a server that refuses writes may still take renewals.
         if self.breaker.reachable:
             priorities[1:] = [
-                priority for priority in priorities[1:] if self._has_waited(priority, now)
+                priority for priority in priorities[1:] if self._is_overdue(priority, now)
             ]
-        # Workers are shared, not turns, or slow writes would set the pace of renewals.
+        # Pick the priority with the fewest busy workers. With plain round robin, slow writes would
+        # soon occupy every worker and delay the renewals.
         fewest = min(self._busy_workers[priority] for priority in priorities)
         priorities = [priority for priority in priorities if self._busy_workers[priority] == fewest]
         return priorities[next(self._turns) % len(priorities)]
 
-    def _has_waited(self, priority: Priority, now: float) -> bool:
-        return now - next(iter(self._priorities[priority].values())).due >= _PATIENCE
+    def _is_overdue(self, priority: Priority, now: float) -> bool:
+        return now - next(iter(self._by_priority[priority].values())).due >= _MAX_PRIORITY_WAIT
 
 
 def _keys(batch: Sequence[Call]) -> list[Key]:

@@ -1,7 +1,8 @@
-"""Turns a target's outage into a few probes and two log lines.
+"""Detects a target's outage, during which only a few probes are sent.
 
-Failed calls alone prove no outage, since the target may be refusing one object. So they only ask
-for a ping. What is particular to an object is left to `quarantine.py`.
+call_queue.py reports the results of calls and pings, and reads back when it may send the next.
+Failed calls alone prove no outage, since the target may be refusing one object, so they only
+trigger a ping. quarantine.py handles an object that fails alone.
 """
 
 import logging
@@ -15,12 +16,12 @@ log = logging.getLogger(__name__)
 
 _FAILURES_TO_PING = 5
 _MIN_PING_INTERVAL = 1.0
-# A target may answer pings and nothing else. This many failing objects are no coincidence.
+# A target may answer pings and nothing else. This many failing objects mean an outage.
 _SOURCES_TO_OPEN = 20
 
 
 class CircuitBreaker:
-    """Opens when a ping fails, or when many objects fail with no call answered between them."""
+    """A circuit breaker that opens when a ping fails, or many objects fail in a row."""
 
     def __init__(self, flow: str, max_wait: float) -> None:
         self.max_wait = max_wait
@@ -43,7 +44,7 @@ class CircuitBreaker:
         return self._error_log.error is not None
 
     def ping_at(self, *, idle: bool) -> float:
-        """In an outage pings and calls take turns to probe: either may be all that is refused."""
+        """In an outage pings and calls alternate, since the target may refuse only one kind."""
         if not self.reachable:
             return self.probe_at if self._failures or idle else NEVER
         if self._failures < _FAILURES_TO_PING:

@@ -1,13 +1,14 @@
-"""Keeps the calls of a source object that keep failing from delaying any other's.
+"""Keeps a source object whose calls keep failing from delaying the calls of other objects.
 
-The call queue tells it each result, and parks here the calls that it holds back. One verb of one
-object is judged at a time, so an app whose registrations fail is still renewed.
+call_queue.py reports each result here, and parks here the calls that must wait. They go back to
+it one at a time as probes, or all at once when one is answered. Failures are counted for each
+object and verb, so an app whose registrations fail is still renewed.
 
-| Since the last answer | Its calls |
+| Since the object's last answered call | Its calls |
 |---|---|
-| One failed | Share no batch with another object's |
+| One call failed | Share no batch with another object's |
 | Five records failed, or any did and the breaker is open | Are parked, and probe one at a time |
-| Five failed, the target answered something else, one more failed | Fail as `Rejected` |
+| Five calls failed, the target answered another request, one more failed | Fail as `Rejected` |
 """
 
 from collections import OrderedDict
@@ -22,7 +23,7 @@ from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef
 
 _RECORDS_TO_PARK = 5
-_FAILURES_TO_SUSPECT = 5
+_FAILURES_TO_REJECT = 5
 _EFFECTS = {
     "register": "its new and changed endpoints are not published",
     "renew": "its records will expire",
@@ -37,24 +38,27 @@ def key_of(call: Call) -> Key:
 
 
 @dataclass(slots=True)
-class _Streak:
+class _Failures:
     """The failures of one verb of one object, since it was last answered."""
 
     failures: int = 0
     failed_at: float = 0.0
     probe_at: float = 0.0
     records: set[str] = field(default_factory=set)
-    isolated_at: float = NEVER  # When the target was seen to work while this did not.
+    target_worked_at: float = NEVER  # When it answered others while these calls failed.
     rejection: Rejected | None = None
 
 
 class Quarantine:
+    """The failure counts and parked calls of each source object and verb."""
+
     def __init__(self, breaker: CircuitBreaker) -> None:
         self._breaker = breaker
-        self._streaks: OrderedDict[Key, _Streak] = OrderedDict()  # The longest quiet first.
-        self._suspected_at: dict[Key, float] = {}
+        self._failures: OrderedDict[Key, _Failures] = OrderedDict()  # Oldest failure first.
+        # Keys that have failed often enough to be rejected, once the target is seen to work.
+        self._awaiting_proof_since: dict[Key, float] = {}
         self._parked: dict[Key, OrderedDict[str, Call]] = {}
-        # One for all objects: each may hang, and hold a worker until it times out.
+        # Only one probe is in flight, since each may hold a worker until it times out.
         self._probe: Call | None = None
 
     @property
@@ -62,13 +66,13 @@ class Quarantine:
         return not self._parked
 
     def is_failing(self, key: Key) -> bool:
-        return key in self._streaks
+        return key in self._failures
 
     def holds(self, key: Key) -> bool:
-        streak = self._streaks.get(key)
-        if streak is None:
+        state = self._failures.get(key)
+        if state is None:
             return False
-        return self._breaker.is_open or len(streak.records) >= _RECORDS_TO_PARK
+        return self._breaker.is_open or len(state.records) >= _RECORDS_TO_PARK
 
     def park(self, call: Call) -> None:
         parked = self._parked.setdefault(key_of(call), OrderedDict())
@@ -90,11 +94,11 @@ class Quarantine:
     def probe_at(self) -> float:
         if self._probe is not None or not self._parked:
             return NEVER
-        return min(self._streaks[key].probe_at for key in self._parked)
+        return min(self._failures[key].probe_at for key in self._parked)
 
     def take_probe(self) -> Call:
         """The parked call whose turn is next."""
-        key = min(self._parked, key=lambda each: self._streaks[each].probe_at)
+        key = min(self._parked, key=lambda each: self._failures[each].probe_at)
         self._probe = next(iter(self._parked[key].values()))
         self.discard(self._probe)
         return self._probe
@@ -105,19 +109,19 @@ class Quarantine:
 
     def answered(self, key: Key) -> list[Call]:
         """Forget the failures, and unpark the calls."""
-        self._streaks.pop(key, None)
-        self._suspected_at.pop(key, None)
+        self._failures.pop(key, None)
+        self._awaiting_proof_since.pop(key, None)
         return list(self._parked.pop(key, {}).values())
 
     def target_answered(self, started_at: float, now: float) -> None:
-        """A request that began after an object's failures shows that they were no outage."""
-        for key in [key for key, at in self._suspected_at.items() if at <= started_at]:
-            del self._suspected_at[key]
-            self._streaks[key].isolated_at = self._streaks[key].probe_at = now
+        """A success that began after an object's failures shows that the target was not down."""
+        for key in [key for key, at in self._awaiting_proof_since.items() if at <= started_at]:
+            del self._awaiting_proof_since[key]
+            self._failures[key].target_worked_at = self._failures[key].probe_at = now
 
     def target_recovered(self, now: float) -> None:
-        for streak in self._streaks.values():
-            streak.probe_at = min(streak.probe_at, now)
+        for state in self._failures.values():
+            state.probe_at = min(state.probe_at, now)
 
     def failed_together(self, keys: Sequence[Key], now: float) -> None:
         """A batch of several objects failed, and any one of them may be the cause."""
@@ -125,33 +129,33 @@ class Quarantine:
             self._note_failure(key, now)
 
     def failed(self, batch: Sequence[Call], started_at: float, now: float) -> Rejected | None:
-        """Take in a failure of one object's calls. Returns its rejection, once that is certain."""
-        streak = self._note_failure(key := key_of(batch[0]), now)
-        if len(streak.records) < _RECORDS_TO_PARK:
-            streak.records.update(call.record.id for call in batch)
-        streak.failures += 1
-        streak.probe_at = now + backoff.delay(streak.failures, self._breaker.max_wait)
+        """Counts a failure of one object's calls. Returns Rejected once the object is at fault."""
+        state = self._note_failure(key := key_of(batch[0]), now)
+        if len(state.records) < _RECORDS_TO_PARK:
+            state.records.update(call.record.id for call in batch)
+        state.failures += 1
+        state.probe_at = now + backoff.delay(state.failures, self._breaker.max_wait)
         if self._breaker.is_open:
-            streak.isolated_at = NEVER
-        if streak.failures >= _FAILURES_TO_SUSPECT and streak.isolated_at == NEVER:
-            self._suspected_at.setdefault(key, now)
-        if started_at >= streak.isolated_at:
-            # One text for all its records, or each would be an Event.
-            streak.rejection = streak.rejection or _rejection(batch[0])
-        return streak.rejection if self._breaker.reachable else None
+            state.target_worked_at = NEVER
+        if state.failures >= _FAILURES_TO_REJECT and state.target_worked_at == NEVER:
+            self._awaiting_proof_since.setdefault(key, now)
+        if started_at >= state.target_worked_at:
+            # All its records share one message, or each would cause an Event of its own.
+            state.rejection = state.rejection or _rejection(batch[0])
+        return state.rejection if self._breaker.reachable else None
 
-    def _note_failure(self, key: Key, now: float) -> _Streak:
-        # Failed calls are retried, so an object that has been quiet for long makes them no more.
+    def _note_failure(self, key: Key, now: float) -> _Failures:
+        # Failed calls are retried, so an object with no recent failure has stopped calling.
         quiet_since = now - 10 * self._breaker.max_wait - 60
-        while self._streaks:
-            oldest, streak = next(iter(self._streaks.items()))
-            if streak.failed_at >= quiet_since or oldest in self._parked:
+        while self._failures:
+            oldest, state = next(iter(self._failures.items()))
+            if state.failed_at >= quiet_since or oldest in self._parked:
                 break
             self.answered(oldest)
-        streak = self._streaks.setdefault(key, _Streak())
-        self._streaks.move_to_end(key)
-        streak.failed_at = now
-        return streak
+        state = self._failures.setdefault(key, _Failures())
+        self._failures.move_to_end(key)
+        state.failed_at = now
+        return state
 
 
 def _rejection(call: Call) -> Rejected:

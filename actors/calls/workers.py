@@ -1,4 +1,8 @@
-"""One target's own threads. A hung target blocks these and nothing else."""
+"""The threads that make one target's calls. A hung target blocks these and nothing else.
+
+Calls and list requests enter from actors. call_queue.py orders the calls, and each result goes
+back as a message to the actor that asked.
+"""
 
 import functools
 import queue
@@ -21,7 +25,10 @@ _PAUSE = 0.05
 
 
 class Workers:
-    """Implements `Calls`. Listings have a thread of their own, so a slow one delays no write."""
+    """One target's worker threads, as an implementation of `Calls`.
+
+    Listings have a thread of their own, so a slow one delays no write.
+    """
 
     def __init__(
         self, name: str, target: Target[Any], calls: CallQueue, backlog: Callable[[], int]
@@ -79,7 +86,7 @@ class Workers:
                     self._changed.notify()  # This thread may have been woken for a call.
                     return self._ping
                 if batch := self._calls.take(now):
-                    if self._calls.is_holding_back:  # Another thread must keep the time.
+                    if self._calls.is_holding_back:  # Another thread must wait for the next probe.
                         self._changed.notify()
                     return functools.partial(self._call, batch)
                 ready_at = self._calls.ready_at()
@@ -101,7 +108,7 @@ class Workers:
                 self._changed.notify_all()
         for call in batch:
             tell(call.reply_to, call)
-        if len(batch) == 1 and self._backlog() > _BEHIND:  # A batch's answers alone are many.
+        if len(batch) == 1 and self._backlog() > _BEHIND:  # A batch fills the backlog by itself.
             time.sleep(_PAUSE)
 
     def _keep_listing(self) -> None:
@@ -111,7 +118,7 @@ class Workers:
 
 
 def answers_ping(target: Target[Any]) -> bool:
-    """Blocks, and never raises. The calls that failed before it have told the cause."""
+    """Blocks, and never raises. The failed calls before it have already reported the cause."""
     try:
         target.ping()
     except Exception:

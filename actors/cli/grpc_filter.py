@@ -18,7 +18,7 @@ from adapters.controllers.transcoding.annotations import (
     parse_services,
     parse_types,
 )
-from adapters.controllers.transcoding.dial import Address, Dial, Security
+from adapters.controllers.transcoding.channel import Address, ChannelConfig, Security
 from adapters.core.errors import BadSetting, Rejected
 from adapters.core.options import DURATION, Parsed
 from adapters.kube.resource import Json
@@ -143,8 +143,8 @@ def _render(address: Address, shape: str, output: str, given: dict[str, Any]) ->
         query_param_unescape_plus=given["query_param_unescape_plus"],
         any_types=given["any_types"],
     )
-    dial = Dial(address, security, given["authority"], given["grpc_server_name"])
-    api = describe_api(dial, exposure, given["grpc_timeout"])
+    config = ChannelConfig(address, security, given["authority"], given["grpc_server_name"])
+    api = describe_api(config, exposure, given["grpc_timeout"])
     if shape == "protoset":
         return api.descriptors
     if shape == "envoy":

@@ -75,7 +75,7 @@ def _removals(flow: Flow) -> Iterator[_Removal]:
     items = [f"{record.id}  {record.source}" for record in records]
     yield _Removal(flow.name, items, partial(_remove, flow.target, records))
     if isinstance(flow.target, EnvoyFilters) and (temporary := flow.target.temporary):
-        paths, failure = temporary.leftovers()
+        paths, failure = temporary.orphans()
         if failure:
             say(f"warning: temporary objects cannot be listed: {failure}", err=True)
         if paths:

@@ -1,5 +1,8 @@
 """The log stream. Writing to it never blocks: a thread of its own prints.
 
+Events enter from actors through `LogWriter.write`, and from `logging` through LogHandler. They
+leave as redacted lines of JSON or text.
+
 `svcmirror tree` reads these events back, from logs of earlier releases too.
 """
 
@@ -140,7 +143,7 @@ class LogWriter:
         self._writer.join(timeout)
 
     def flush(self) -> None:
-        """For the writer's thread, or for the owner of a journal that was never started."""
+        """For the writer's thread, or for the owner of a LogWriter that was never started."""
         while self._backlog or self._dropped:
             with self._lock:
                 count = min(len(self._backlog), _LINES_PER_WRITE)
@@ -177,7 +180,7 @@ class LogWriter:
 
 
 class LogHandler(logging.Handler):
-    """Carries what adapters and libraries log into the journal, with their `extra` fields."""
+    """Passes what adapters and libraries log to a LogWriter, with their `extra` fields."""
 
     def __init__(self, log_writer: LogWriter) -> None:
         super().__init__()

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_CLIENTS = 256
 _MAX_REQUEST_BYTES = 32 * 1024
-_CLIENT_TIMEOUT = 10.0  # For the whole exchange, so a client gains nothing by dripping.
+_CLIENT_TIMEOUT = 10.0  # For the whole exchange, so a client cannot prolong it.
 _ACCEPT_PAUSE = 0.05
 
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -30,6 +30,8 @@ _METRICS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Pages(NamedTuple):
+    """What the probe server shows. Each `why_not` returns None when all is well."""
+
     why_not_live: Callable[[], str | None]
     why_not_ready: Callable[[], str | None]
     metrics: prometheus_client.CollectorRegistry
@@ -43,9 +45,9 @@ class _Exchange:
 
 
 class ProbeServer:
-    """Answers all clients on one thread, which never waits for any of them.
+    """An HTTP server that answers all clients on one thread, and waits for none of them.
 
-    A client beyond MAX_CLIENTS displaces the oldest, so slow ones cannot keep a probe out.
+    A client beyond MAX_CLIENTS evicts the oldest, so slow ones cannot keep a probe out.
     """
 
     def __init__(self, address: ListenAddress, pages: Pages) -> None:
@@ -67,7 +69,7 @@ class ProbeServer:
                 is_over = client in ready and self._advance(client, exchange)
                 if is_over or now > exchange.deadline:
                     self._drop(client)
-            if self.socket in ready:  # One in a turn: each is heard before it can be displaced.
+            if self.socket in ready:  # Only one, so each is read before it can be evicted.
                 self._accept()
 
     def _accept(self) -> None:

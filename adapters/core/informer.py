@@ -1,4 +1,8 @@
-"""The latest state of a watched or polled collection, handed from its thread to the mirrors."""
+"""A local cache of a watched or polled collection, like client-go's informer.
+
+Listings and single changes enter from the informer's own thread, through `replace` and `put`.
+They leave as the unread Changes of each Subscription, which a mirror actor drains into its view.
+"""
 
 import logging
 import threading
@@ -19,6 +23,8 @@ ItemT = TypeVar("ItemT")
 
 
 class Change(NamedTuple):
+    """The latest state of one item that was added, updated or deleted."""
+
     kind: str
     key: Any
     item: Any  # None when it is gone.
@@ -36,9 +42,9 @@ class Subscription:
 
 
 class Informer(Generic[ItemT]):
-    """Holds immutable items by key. Safe on any thread.
+    """A cache of immutable items by key. Safe on any thread.
 
-    A subclass overrides `read`. A plain Feed has no thread: its maker fills it.
+    A subclass overrides `read`. A plain Informer has no thread, and its owner fills it.
     """
 
     max_wait = 10.0
@@ -73,7 +79,7 @@ class Informer(Generic[ItemT]):
         """
 
     def replace(self, items: Mapping[Any, ItemT]) -> None:
-        """Take a complete listing. A failed or partial one must never get here."""
+        """Stores a complete listing. A failed or partial one must never get here."""
         with self._lock:
             for key in self._items.keys() - items.keys():
                 self._store(key, None, announced=False)
@@ -85,7 +91,7 @@ class Informer(Generic[ItemT]):
         self.touch()
 
     def put(self, key: Hashable, item: ItemT | None) -> None:
-        """Take one announced change. None deletes."""
+        """Stores one change that the server announced. None deletes."""
         with self._lock:
             self._store(key, item, announced=True)
             self._wake_readers()
@@ -151,7 +157,7 @@ class Informer(Generic[ItemT]):
             self._thread.start()
 
     def refresh(self) -> None:
-        """Asks an informer that is waiting for news to make contact anew. Does not block."""
+        """Asks an idle informer to contact its server now. Does not block."""
 
     def stop(self) -> None:
         """Does not block. A subclass that can interrupt its `read` does so here."""

@@ -8,8 +8,8 @@ from adapters.controllers.imports.view import ImportView
 from adapters.controllers.kube2consul.view import DeclarationsView
 from adapters.controllers.services.view import ExportView
 from adapters.controllers.transcoding.objects import Deployment
-from adapters.controllers.transcoding.reflector import Reflector
-from adapters.controllers.transcoding.view import Tally, TranscodingView
+from adapters.controllers.transcoding.reflection_pool import ReflectionPool
+from adapters.controllers.transcoding.view import SkipCounts, TranscodingView
 from adapters.core.informer import Change
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.write_fence import WriteFence
@@ -46,9 +46,9 @@ def declarations():
 
 def transcoding():
     ref = ObjectRef("Deployment", "shop", "cart")
-    reflector = Reflector(None, WriteFence(), workers=1, max_wait=1)
+    reflections = ReflectionPool(None, WriteFence(), workers=1, max_wait=1)
     mark = OwnerMark("here", "default", "transcoding")
-    view = TranscodingView(mark, "", reflector, {}.get, Tally())
+    view = TranscodingView(mark, "", reflections, {}.get, SkipCounts())
     for port in ("9090", "typo", "0"):
         deployment = Deployment(ref, "uid", {"svcmirror/port": port})
         view.apply(Change("Deployment", ("shop", "cart"), deployment, announced=False), 0)

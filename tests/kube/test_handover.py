@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.core.reach import Route
+from adapters.core.pinger import PingStatus
 from adapters.kube.election.handover import SUCCESSOR, UNREACHABLE, Handover
 
 PACE, ROUND = 15, 2
@@ -15,7 +15,7 @@ def outage(start, end=float("inf")):
 def successor(leader_faults, standby_faults, *, hangs_for=0):
     """When the leader yields, if it does within five minutes. A fault says when a route is down."""
     lease = {"metadata": {"annotations": {}}, "spec": {"holderIdentity": "a"}}
-    routes = {who: {name: Route(PACE) for name in ("eureka", "consul")} for who in "ab"}
+    routes = {who: {name: PingStatus(PACE) for name in ("eureka", "consul")} for who in "ab"}
     leader, standby = (Handover(who, routes[who], PACE) for who in "ab")
     busy_until = {}
 
@@ -88,7 +88,7 @@ def test_otherwise_it_stays(leader, standby, hangs_for):
     ],
 )
 def test_an_annotation_that_is_stale_or_malformed_is_ignored_and_deleted(text):
-    route = Route(PACE)
+    route = PingStatus(PACE)
     route.sent(0)
     leader = Handover("a", {"eureka": route}, PACE)
     annotations = dict.fromkeys((SUCCESSOR, UNREACHABLE), text)

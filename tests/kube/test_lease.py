@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from adapters.core.reach import Route
+from adapters.core.pinger import PingStatus
 from adapters.core.threads import dead_threads
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
-from adapters.kube.election.handover import SUCCESSOR, Note
+from adapters.kube.election.handover import SUCCESSOR, HandoverNote
 from adapters.kube.election.lease import Elector
 from tests.harness.support.accounts import rule
 from tests.harness.support.waiting import TIMEOUT, eventually, eventually_equal
@@ -164,9 +164,9 @@ def asked_by_b(cluster, replica):
     """Starts a leader that cannot reach Eureka, and asks it for the Lease in the name of b."""
 
     def start(duration, **more):
-        (route := Route(BRIEF)).sent(time.monotonic() - BRIEF)
+        (route := PingStatus(BRIEF)).sent(time.monotonic() - BRIEF)
         leader = replica("a", duration, routes={"eureka": route}, **more).leads()
-        request = Note("a", "b", frozenset({"eureka"})).text()
+        request = HandoverNote("a", "b", frozenset({"eureka"})).text()
         cluster.patch("Lease", "mirror", {"metadata": {"annotations": {SUCCESSOR: request}}})
         return leader
 

@@ -3,7 +3,7 @@
 import pytest
 
 from adapters.controllers.transcoding.annotations import OURS, TRANSFLECT, Exposure, read_exposure
-from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.filters import FilterInputs
 from adapters.controllers.transcoding.objects import Deployment, Revision, newest, ready_addresses
 from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef
@@ -87,14 +87,14 @@ def test_newest_revision_is_by_number_and_of_this_very_deployment():
 )
 def test_old_revision_is_dialled_on_the_port_that_it_was_given(copied, port):
     deployment = Deployment(CART, "uid", {f"{TRANSFLECT}port": "9090"})
-    recipe = Recipe.of(deployment, revision(annotations=copied), Exposure(9090))
-    assert recipe.exposure.port == port
+    inputs = FilterInputs.of(deployment, revision(annotations=copied), Exposure(9090))
+    assert inputs.exposure.port == port
 
 
 def test_pods_without_labels_get_no_filter_for_the_whole_namespace():
     unlabelled = revision(pod_labels={"pod-template-hash": "abc"})
     with pytest.raises(Rejected, match="whole namespace"):
-        Recipe.of(Deployment(CART, "uid", {}), unlabelled, Exposure(9090))
+        FilterInputs.of(Deployment(CART, "uid", {}), unlabelled, Exposure(9090))
 
 
 def test_only_the_revisions_own_ready_pods_are_dialled():

@@ -6,8 +6,8 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from adapters.controllers.transcoding import envoy
 from adapters.controllers.transcoding.annotations import Exposure
+from adapters.controllers.transcoding.channel import Address, ChannelConfig, Security, Unreachable
 from adapters.controllers.transcoding.descriptors import describe_api
-from adapters.controllers.transcoding.dial import Address, Dial, Security, Unreachable
 from adapters.core.errors import Rejected
 from tests.harness.servers.envoy import refusal
 from tests.harness.servers.grpc_server import BARE, V1, V1ALPHA, compile_protos, shop
@@ -16,8 +16,10 @@ from tests.transcoding.workloads import routes_in
 
 
 def reflect(server, security=None, server_name="", authority="", timeout=TIMEOUT, **exposure):
-    dial = Dial(Address(server.host, server.port), security or Security(), authority, server_name)
-    return describe_api(dial, Exposure(server.port, **exposure), timeout)
+    config = ChannelConfig(
+        Address(server.host, server.port), security or Security(), authority, server_name
+    )
+    return describe_api(config, Exposure(server.port, **exposure), timeout)
 
 
 def problem_of(server, **options):

@@ -5,10 +5,10 @@ import threading
 import pytest
 
 from adapters.controllers.transcoding.annotations import Exposure
-from adapters.controllers.transcoding.dial import NoReflection, Security, Unreachable
-from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.channel import NoReflection, Security, Unreachable
+from adapters.controllers.transcoding.filters import FilterInputs
 from adapters.controllers.transcoding.objects import Revision
-from adapters.controllers.transcoding.routes import Routes
+from adapters.controllers.transcoding.routes import ReflectionRoutes
 from adapters.controllers.transcoding.temporary import TemporaryObjects
 from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef, OwnerMark
@@ -17,7 +17,9 @@ from adapters.core.write_fence import WriteFence
 from adapters.kube.client import ApiError
 
 CART = ObjectRef("Deployment", "shop", "cart")
-RECIPE = Recipe(Revision(CART, "uid", "cart-1", "uid-1", 1, {"app": "cart"}, {}), Exposure(9090))
+INPUTS = FilterInputs(
+    Revision(CART, "uid", "cart-1", "uid-1", 1, {"app": "cart"}, {}), Exposure(9090)
+)
 
 
 class FullNamespace:
@@ -42,18 +44,18 @@ class FullNamespace:
     ids=["each Pod answers", "no route works"],
 )
 def test_cause_names_nothing_that_an_attempt_chose_at_random(fault, saying):
-    def describe_api(dial, *_):
-        raise fault(dial.address)
+    def describe_api(config, *_):
+        raise fault(config.address)
 
     client, mark = FullNamespace(), OwnerMark("here", "default", "transcoding")
     temporary = TemporaryObjects(
         client, WriteFence(), mark, Scope(), sweep_interval=60, with_ingresses=False
     )
-    routes = Routes(client, describe_api, Security(), "{name}", 1, True, temporary, None)
+    routes = ReflectionRoutes(client, describe_api, Security(), "{name}", 1, True, temporary, None)
 
     def problem():
         with pytest.raises(Rejected) as raised:
-            routes.reflect(RECIPE, threading.Event())
+            routes.reflect(INPUTS, threading.Event())
         return raised.value.problem
 
     [only] = {problem() for _ in range(20)}

@@ -4,10 +4,10 @@ import pytest
 
 from adapters.controllers.transcoding.annotations import Exposure
 from adapters.controllers.transcoding.envoy import Api
-from adapters.controllers.transcoding.filters import Recipe, filter_record
+from adapters.controllers.transcoding.filters import FilterInputs, filter_record
 from adapters.controllers.transcoding.objects import Deployment, Revision
-from adapters.controllers.transcoding.reflector import Reflector
-from adapters.controllers.transcoding.view import Tally, TranscodingView
+from adapters.controllers.transcoding.reflection_pool import ReflectionPool
+from adapters.controllers.transcoding.view import SkipCounts, TranscodingView
 from adapters.core.informer import Change
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.write_fence import WriteFence
@@ -19,7 +19,7 @@ CART = ObjectRef("Deployment", "shop", "cart")
 
 def filter_owned_by(uid):
     revision = Revision(CART, uid, "cart-1", "uid-1", 1, {"app": "cart"}, {})
-    return filter_record(MARK, Recipe(revision, Exposure(9090)), Api(b"", ()))
+    return filter_record(MARK, FilterInputs(revision, Exposure(9090)), Api(b"", ()))
 
 
 @pytest.mark.parametrize(
@@ -33,8 +33,10 @@ def filter_owned_by(uid):
     ],
 )
 def test_a_misspelled_key_leaves_the_stored_filter_as_it_is(annotations, meant):
-    reflector = Reflector(None, WriteFence(), workers=1, max_wait=1)
-    view = TranscodingView(MARK, "", reflector, {CART: filter_owned_by("first")}.get, Tally())
+    reflections = ReflectionPool(None, WriteFence(), workers=1, max_wait=1)
+    view = TranscodingView(
+        MARK, "", reflections, {CART: filter_owned_by("first")}.get, SkipCounts()
+    )
     deployment = Deployment(CART, "first", annotations)
     view.apply(Change("Deployment", ("shop", "cart"), deployment, announced=False), 0)
     desired = refreshed(view, CART, 0)
@@ -47,8 +49,8 @@ def test_a_misspelled_key_leaves_the_stored_filter_as_it_is(annotations, meant):
 def test_namesake_does_not_restore_the_filter_that_went_with_its_predecessor(port):
     """The garbage collector would delete it each time. A relist shows no deletion in between."""
     stored = {CART: filter_owned_by("first")}
-    reflector = Reflector(None, WriteFence(), workers=1, max_wait=1)
-    view = TranscodingView(MARK, "", reflector, stored.get, Tally())
+    reflections = ReflectionPool(None, WriteFence(), workers=1, max_wait=1)
+    view = TranscodingView(MARK, "", reflections, stored.get, SkipCounts())
 
     def keeps_filter(uid):
         deployment = Deployment(CART, uid, {"svcmirror/port": port})

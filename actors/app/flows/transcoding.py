@@ -16,16 +16,16 @@ from actors.reconcile.timing import TimingSettings
 from actors.telemetry.stats import FlowStats
 from adapters.controllers.transcoding import require_extra
 from adapters.controllers.transcoding.annotations import parse_prefix
-from adapters.controllers.transcoding.dial import Address, Security
-from adapters.controllers.transcoding.filters import Recipe, filter_record
+from adapters.controllers.transcoding.channel import Address, Security
+from adapters.controllers.transcoding.filters import FilterInputs, filter_record
 from adapters.controllers.transcoding.objects import DEPLOYMENTS, KIND, REPLICA_SETS
-from adapters.controllers.transcoding.reflector import Reflector
-from adapters.controllers.transcoding.routes import Routes
+from adapters.controllers.transcoding.reflection_pool import ReflectionPool
+from adapters.controllers.transcoding.routes import ReflectionRoutes
 from adapters.controllers.transcoding.service_informer import ServiceInformer
 from adapters.controllers.transcoding.services import SERVICES
 from adapters.controllers.transcoding.target import EnvoyFilters
 from adapters.controllers.transcoding.temporary import TemporaryObjects
-from adapters.controllers.transcoding.view import Tally, TranscodingView
+from adapters.controllers.transcoding.view import SkipCounts, TranscodingView
 from adapters.core.errors import BadSetting, Rejected
 from adapters.core.interfaces import Source
 from adapters.core.model import Record
@@ -113,12 +113,12 @@ class TranscodingSettings(FlowSection):
         mark, scope = wiring.mark(NAME), wiring.settings.scope
         routes = self._routes(wiring, wiring.kube, security) if wiring.kube else None
 
-        def make_filter(recipe: Recipe, abandoned: threading.Event) -> Record[Json]:
+        def make_filter(inputs: FilterInputs, abandoned: threading.Event) -> Record[Json]:
             if routes is None:
                 raise Rejected("manifests have no Pod to reflect on", "use a cluster", "NoCluster")
-            return filter_record(mark, recipe, routes.reflect(recipe, abandoned))
+            return filter_record(mark, inputs, routes.reflect(inputs, abandoned))
 
-        reflector = Reflector(
+        reflections = ReflectionPool(
             make_filter,
             wiring.fence,
             workers=self.grpc_workers,
@@ -126,11 +126,11 @@ class TranscodingSettings(FlowSection):
         )
         temporary = routes.temporary if routes else None
         target = EnvoyFilters(wiring.kube, wiring.watches, mark, scope.namespaces, temporary)
-        tally = Tally()
+        skipped = SkipCounts()
         source = Source(
             kinds=(KIND,),
             new_view=lambda: TranscodingView(
-                mark, self.http_path_prefix, reflector, target.filter_of, tally
+                mark, self.http_path_prefix, reflections, target.filter_of, skipped
             ),
             informers=[
                 *wiring.watches.informers(DEPLOYMENTS, scope.namespaces),
@@ -138,12 +138,12 @@ class TranscodingSettings(FlowSection):
                 ServiceInformer(wiring.watches.informers(SERVICES, scope.namespaces)),
                 *target.informers,
             ],
-            optional_informers=[reflector],
+            optional_informers=[reflections],
         )
-        metrics = functools.partial(_transflect_metrics, reflector, tally)
+        metrics = functools.partial(_transflect_metrics, reflections, skipped)
         return Flow(NAME, source, target, scope.covers, metrics, in_cluster=True)
 
-    def _routes(self, wiring: Wiring, client: KubeClient, security: Security) -> Routes:
+    def _routes(self, wiring: Wiring, client: KubeClient, security: Security) -> ReflectionRoutes:
         from adapters.controllers.transcoding.descriptors import describe_api  # It needs the extra.
 
         temporary = TemporaryObjects(
@@ -154,7 +154,7 @@ class TranscodingSettings(FlowSection):
             sweep_interval=wiring.settings[TimingSettings].resync_interval,
             with_ingresses=self.use_ingress,
         )
-        return Routes(
+        return ReflectionRoutes(
             client=client,
             describe_api=describe_api,
             security=security,
@@ -166,7 +166,9 @@ class TranscodingSettings(FlowSection):
         )
 
 
-def _transflect_metrics(reflector: Reflector, tally: Tally, stats: FlowStats) -> Iterable[Metric]:
+def _transflect_metrics(
+    reflections: ReflectionPool, skipped: SkipCounts, stats: FlowStats
+) -> Iterable[Metric]:
     """Under transflect's names, so that its dashboards and alerts keep working."""
     yield GaugeMetricFamily("transflect_envoyfilters", "EnvoyFilters in place.", stats.registered)
     yield GaugeMetricFamily("transflect_leader", "1 while this replica leads.", stats.leading)
@@ -176,7 +178,7 @@ def _transflect_metrics(reflector: Reflector, tally: Tally, stats: FlowStats) ->
         labels=["status", "type"],
     )
     for verb, kind, failed_sooner in (
-        ("register", "upsert", reflector.failures),
+        ("register", "upsert", reflections.failures),
         ("deregister", "delete", 0),
     ):
         failed = stats.calls[verb, "rejected"] + stats.calls[verb, "unavailable"]
@@ -186,10 +188,10 @@ def _transflect_metrics(reflector: Reflector, tally: Tally, stats: FlowStats) ->
     yield CounterMetricFamily(
         "transflect_preprocess_error",
         "Evaluations of a Deployment that ended at a faulty annotation or template.",
-        tally.refused,
+        skipped.refused,
     )
     yield CounterMetricFamily(
         "transflect_ignored",
         "Evaluations of a Deployment that wants no filter, or has the right one already.",
-        tally.needless,
+        skipped.not_needed,
     )

@@ -1,4 +1,4 @@
-"""Faults that would take a Service's declarations away, and what stands in for those."""
+"""Finds misspelled keys on a Service, and stored declarations to use in place of faulty ones."""
 
 import difflib
 from collections.abc import Container, Iterable, Mapping
@@ -17,13 +17,13 @@ UI_PREFIX = "IUI_"
 
 
 def slot_of(key: str) -> Slot | None:
-    """Of a Service's key, even one whose attribute is misspelled."""
+    """The port and id of a Service's key, even if its attribute is misspelled."""
     match = KEY.fullmatch(key)
     return (int(match[1]), match[2].partition("_")[2] or DEFAULT_ID) if match else None
 
 
 def misspellings(annotations: Mapping[str, str], ports: Container[int]) -> dict[Slot, Problem]:
-    """Passing over SERVICE_80_NAEM would quietly withdraw what SERVICE_80_NAME had registered."""
+    """Ignoring SERVICE_80_NAEM would quietly withdraw what SERVICE_80_NAME had registered."""
     found = {}
     for key in sorted(annotations):
         slot = slot_of(key)
@@ -40,7 +40,7 @@ def misspellings(annotations: Mapping[str, str], ports: Container[int]) -> dict[
 
 
 def stored_declarations(records: Iterable[AgentRecord]) -> list[Declaration]:
-    """Those that a Service's records were made from, with their names for ids."""
+    """Rebuilds declarations from a Service's records. Each takes its name as its id."""
     found = {}
     for record in sorted(records, key=lambda record: record.id):
         service = record.content
@@ -55,13 +55,13 @@ def stored_declarations(records: Iterable[AgentRecord]) -> list[Declaration]:
     return list(found.values())
 
 
-def spare(
+def stored_substitute(
     stored: Iterable[Declaration],
     port: int,
     faulty: Declaration | None,
     taken: Iterable[Declaration],
 ) -> Declaration | None:
-    """A stored declaration of that port that no other accounts for; by choice, of the same name."""
+    """A stored declaration of that port that is not in use, with the same name if possible."""
     names = {each.name for each in taken if each.port == port}
     free = (each for each in stored if each.port == port and each.name not in names)
     return max(free, key=lambda each: bool(faulty and each.name == faulty.name), default=None)

@@ -71,7 +71,7 @@ class Declaration:
 
 
 def is_too_large(pairs: Iterable[tuple[str, str | None]]) -> bool:
-    """Given all the keys of one object."""
+    """Whether the SERVICE_ keys of one object are over the limits."""
     texts = [key + (value or "") for key, value in pairs if KEY.fullmatch(key)]
     return len(texts) > _MAX_KEYS or limits.size(texts) > _MAX_BYTES
 
@@ -79,7 +79,7 @@ def is_too_large(pairs: Iterable[tuple[str, str | None]]) -> bool:
 def read_declarations(
     pairs: Iterable[tuple[str, str | None]], ports: Container[int], attributes: Sequence[str]
 ) -> tuple[list[Declaration], list[Problem]]:
-    """Those that have a name, and why any key is of no use. Of two equal keys the later wins.
+    """The declarations that have a name, and a problem for each ignored key. A later key wins.
 
     A value of None is one that Kubernetes fills in later, from `valueFrom`.
     """

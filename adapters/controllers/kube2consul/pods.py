@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from adapters.controllers.kube2consul import tables
 from adapters.controllers.kube2consul.checks import pod_checks
-from adapters.controllers.kube2consul.entries import Entries
+from adapters.controllers.kube2consul.collector import RecordCollector
 from adapters.controllers.kube2consul.keys import (
     KEY,
     POD_ATTRIBUTES,
@@ -23,12 +23,16 @@ from adapters.registries.consul.agent_service import AgentService
 
 
 class Container(NamedTuple):
+    """A container that has SERVICE_ variables."""
+
     id: str  # Without the runtime's prefix.
     ports: frozenset[int]
     variables: tuple[tuple[str, str | None], ...]  # Only the declarations; None for `valueFrom`.
 
 
 class DeclaringPod(NamedTuple):
+    """The fields that we read of a Pod that has SERVICE_ variables."""
+
     subject: Subject
     ip: str
     ready: bool
@@ -86,6 +90,8 @@ def _name_of(declaration: Declaration) -> str:
 
 @dataclass(frozen=True)
 class PodRules:
+    """Translates a Pod's declarations into records."""
+
     mark: OwnerMark
     allow_scripts: bool = False
 
@@ -96,24 +102,28 @@ class PodRules:
         former_addresses: Set[str] = frozenset(),
     ) -> Desired:
         """`planes` holds the Pod's address on each network plane; None when PDM is not in use."""
-        entries = Entries(self.mark, pod.subject)
+        collector = RecordCollector(self.mark, pod.subject)
         if pod.too_large:
-            entries.refuse(TOO_LARGE)
+            collector.refuse(TOO_LARGE)
         for container in pod.containers:
             declarations, problems = read_declarations(
                 container.variables, container.ports, POD_ATTRIBUTES
             )
-            entries.problems += problems
+            collector.problems += problems
             for declaration in declarations:
                 try:
-                    services = self._services(pod, container, declaration, planes, entries.problems)
-                    entries.add(declaration, services if pod.ready else ())
+                    services = self._services(
+                        pod, container, declaration, planes, collector.problems
+                    )
+                    collector.add(declaration, services if pod.ready else ())
                 except Rejected as rejection:
-                    entries.refuse(rejection.problem)
+                    collector.refuse(rejection.problem)
         if pod.ready:
-            return entries.desired(serving={pod.ip, *(planes or {}).values()})
-        entries.problems.append(Problem("NotReady", "the Pod is not ready", severity=Severity.NOTE))
-        return entries.desired(dead={pod.ip, *former_addresses} - {""})
+            return collector.desired(serving={pod.ip, *(planes or {}).values()})
+        collector.problems.append(
+            Problem("NotReady", "the Pod is not ready", severity=Severity.NOTE)
+        )
+        return collector.desired(dead={pod.ip, *former_addresses} - {""})
 
     def _services(
         self,

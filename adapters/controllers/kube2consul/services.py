@@ -5,8 +5,13 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from adapters.controllers.kube2consul.checks import host_port
-from adapters.controllers.kube2consul.entries import Entries
-from adapters.controllers.kube2consul.faults import UI_PREFIX, misspellings, slot_of, spare
+from adapters.controllers.kube2consul.collector import RecordCollector
+from adapters.controllers.kube2consul.faults import (
+    UI_PREFIX,
+    misspellings,
+    slot_of,
+    stored_substitute,
+)
 from adapters.controllers.kube2consul.keys import (
     KEY,
     SERVICE_ATTRIBUTES,
@@ -39,6 +44,8 @@ def declares(service: Service) -> bool:
 
 @dataclass(frozen=True)
 class ServiceRules:
+    """Translates a Service's declarations into records."""
+
     mark: OwnerMark
     tcp_checks: bool = False
 
@@ -49,18 +56,20 @@ class ServiceRules:
         last_good: LastGood,
         stored: Sequence[Declaration],
     ) -> Desired:
-        """Updates `last_good`. It, or else `stored`, stands in for a faulty declaration."""
-        entries = Entries(self.mark, service.subject)
+        """Updates `last_good`. A faulty declaration falls back to it, or else to `stored`."""
+        collector = RecordCollector(self.mark, service.subject)
         if problem := _why_not(service):
-            entries.problems.append(problem)
-            return entries.desired()
+            collector.problems.append(problem)
+            return collector.desired()
         hosts, dead = hosts_of(service, nodes)
         if not hosts:
             cause = "no Ready Node has an address in its IP family, so no node port can be dialled"
-            entries.problems.append(Problem("NoReadyNode", cause, severity=Severity.NORMAL))
+            collector.problems.append(Problem("NoReadyNode", cause, severity=Severity.NORMAL))
 
         def add(slot: Slot, declaration: Declaration) -> None:
-            entries.add(declaration, self._services(service, declaration, hosts, entries.problems))
+            collector.add(
+                declaration, self._services(service, declaration, hosts, collector.problems)
+            )
             last_good[slot] = declaration
 
         ports = {port.port for port in service.ports}
@@ -70,10 +79,10 @@ class ServiceRules:
             earlier = earlier or {(d.port, d.id): d for d in stored if d.port in ports}
             declarations, faults = {}, dict.fromkeys(earlier, TOO_LARGE)
             if not earlier:
-                entries.refuse(TOO_LARGE)
+                collector.refuse(TOO_LARGE)
         else:
             faults = misspellings(service.annotations, ports)
-            declarations = _read(service, ports, faults, entries.problems)
+            declarations = _read(service, ports, faults, collector.problems)
         for slot, declaration in declarations.items():
             try:
                 add(slot, declaration)
@@ -81,17 +90,19 @@ class ServiceRules:
                 faults[slot] = rejection.problem
         for slot, fault in faults.items():
             taken = [*last_good.values(), *earlier.values()]
-            substitute = earlier.get(slot) or spare(stored, slot[0], declarations.get(slot), taken)
+            substitute = earlier.get(slot) or stored_substitute(
+                stored, slot[0], declarations.get(slot), taken
+            )
             if substitute:
                 with contextlib.suppress(Rejected):
                     add(slot, substitute)
             if slot not in last_good:
-                entries.refuse(fault)
+                collector.refuse(fault)
             else:
                 effect = _FOLLOWS_STORED if last_good[slot].recovered else _KEEPS_LAST_GOOD
-                entries.problems.append(fault.with_effect(effect))
+                collector.problems.append(fault.with_effect(effect))
         # The cluster IP serves in any type, so its record outlasts a change to node ports.
-        return entries.desired(serving={service.cluster_ip, *hosts.values()} - {""}, dead=dead)
+        return collector.desired(serving={service.cluster_ip, *hosts.values()} - {""}, dead=dead)
 
     def _services(
         self,
@@ -103,7 +114,8 @@ class ServiceRules:
         name = _name_of(declaration)
         port = [port for port in service.ports if port.port == declaration.port][-1]
         number = port.node_port if service.has_node_ports else port.port
-        # No typo, so no reason to keep records. A manifest has neither Nodes nor node ports yet.
+        # The declaration is valid, so its old records are not kept. With no hosts, nothing is
+        # reported: an offline manifest has neither Nodes nor node ports yet.
         if hosts and not number:
             mend = "let Kubernetes allocate one, or make the Service a ClusterIP"
             fault = declaration.fault("NAME", "is for a port that has no node port", mend)

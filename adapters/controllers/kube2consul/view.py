@@ -1,4 +1,8 @@
-"""Declaring Services and Pods, as a source."""
+"""Decides the Consul records of the Services and Pods that have kube2consul's SERVICE_ keys.
+
+Changes to Services, Pods, Nodes and PDM lookups enter through `apply`. services.py and pods.py
+translate them, names.py checks their names, and the mirror actor reads the result with `desired`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +23,7 @@ from adapters.core.name_memory import HolderMemory
 from adapters.kube.objects import NODES, SERVICES, Node, Service
 from adapters.kube.resource import Watches
 
-_NODES_REVIEW = 2.0  # An informer that fails tells nobody, so it must be asked.
+_NODES_POLL = 2.0  # An informer wakes nobody when it fails, so its error is polled.
 _UNKNOWN = Desired(
     present=False,
     problems=(
@@ -65,6 +69,8 @@ def declarations_source(
 
 
 class DeclarationsView(View):
+    """Joins declaring Services with Nodes, and declaring Pods with their PDM addresses."""
+
     def __init__(
         self,
         service_rules: ServiceRules,
@@ -77,20 +83,18 @@ class DeclarationsView(View):
         self._service_rules = service_rules
         self._pod_rules = pod_rules
         self._node_informer = node_informer
-        self._planes = planes
+        self._pdm = planes
         self._services: dict[ObjectRef, Service] = {}
         self._last_good: dict[ObjectRef, LastGood] = {}
-        self._complete: set[ObjectRef] = set()  # Services that have no use for `_stored`.
+        self._complete: set[ObjectRef] = set()  # Services with no faulty declaration.
         self._stored: dict[ObjectRef, list[Declaration]] = {}
         self._on_nodes: set[ObjectRef] = set()
         self._nodes: dict[str, Node] = {}
         self._nodes_listed = False
         self._desired: dict[ObjectRef, Desired] = {}  # As of each one's last `refresh`.
         self._pods: dict[ObjectRef, DeclaringPod] = {}
-        self._answers: dict[ObjectRef, PodAddresses] = {}
-        self._resolved: dict[
-            ObjectRef, PodAddresses
-        ] = {}  # Each Pod's last good answer.
+        self._lookups: dict[ObjectRef, PodAddresses] = {}
+        self._resolved: dict[ObjectRef, PodAddresses] = {}  # Each Pod's last good lookup.
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         if change.kind == "Node":
@@ -104,7 +108,7 @@ class DeclarationsView(View):
         elif change.kind == "Pod":
             _store(self._pods, ref, change.item)
         else:
-            _store(self._answers, ref, change.item)
+            _store(self._lookups, ref, change.item)
             return (ref,)
         return {ref, *self._names.put(ref, change.item, now, is_new=change.announced)}
 
@@ -137,8 +141,8 @@ class DeclarationsView(View):
     def _declared_by(self, ref: ObjectRef, now: float) -> Desired:
         if ref.kind == "Service":
             return self._desired_of_service(ref, now)
-        if self._planes:
-            return self._desired_on_planes(ref, self._planes)
+        if self._pdm:
+            return self._desired_on_planes(ref, self._pdm)
         pod = self._pods.get(ref)
         return self._pod_rules.desired(pod) if pod else ABSENT
 
@@ -165,7 +169,7 @@ class DeclarationsView(View):
             return replace(known, serving=serving, dead=dead - serving, waiting=waiting)
         if not latest.ready:
             return replace(known, dead={latest.ip})
-        return replace(known, serving={latest.ip}, waiting=self._planes is not None)
+        return replace(known, serving={latest.ip}, waiting=self._pdm is not None)
 
     def _apply_service(self, ref: ObjectRef, service: Service | None) -> None:
         previous = self._services.get(ref)
@@ -196,7 +200,7 @@ class DeclarationsView(View):
 
     def _awaiting_nodes(self, service: Service, now: float) -> Desired:
         self._node_informer.start()
-        waiting = Desired(waiting=True, requeue_at=now + _NODES_REVIEW, subject=service.subject)
+        waiting = Desired(waiting=True, requeue_at=now + _NODES_POLL, subject=service.subject)
         if not (error := self._node_informer.error):
             return waiting
         cause = f"its node ports need the Nodes, which cannot be read: {error}"
@@ -217,18 +221,18 @@ class DeclarationsView(View):
             return self._pod_rules.desired(pod, {}, former)
         incarnation = pod.subject.uid, pod.ip
         planes.want(key, incarnation)
-        answer = self._answers.get(ref)
-        if answer and answer.incarnation != incarnation:
-            answer = None
-        if answer and not answer.error:
-            resolved = self._resolved[ref] = answer
+        lookup = self._lookups.get(ref)
+        if lookup and lookup.incarnation != incarnation:
+            lookup = None
+        if lookup and not lookup.error:
+            resolved = self._resolved[ref] = lookup
         if resolved and resolved.incarnation == incarnation:
             return self._pod_rules.desired(pod, resolved.planes)
         # Records from before a restart stay meanwhile; those of an earlier Pod of this name go.
         waiting = Desired(waiting=True, dead=former, subject=pod.subject)
-        if answer is None:
+        if lookup is None:
             return waiting
-        problem = Problem("PdmFailed", answer.error, "check the PDM controller at --pdm-url")
+        problem = Problem("PdmFailed", lookup.error, "check the PDM controller at --pdm-url")
         return replace(waiting, problems=(problem,))
 
 

@@ -25,7 +25,7 @@ _NAMES = (
     "query-param-unescape-plus",
 )
 _MAX_PORT = 65535
-_MAX_TYPES = 200  # Each is a question to the server.
+_MAX_TYPES = 200  # Each is a request to the server.
 _PATH_SEGMENT = re.compile(r"(?!\.\.?$)[A-Za-z0-9._~-]+")
 _FULL_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 
@@ -52,7 +52,7 @@ def read_exposure(annotations: Mapping[str, str], default_prefix: str) -> Exposu
 
     def read(name: str, parse: Callable[[str], ValueT], default: ValueT) -> ValueT:
         key = _key(annotations, name)
-        # An empty port may be a template's slip, and must not take the API away as 0 does.
+        # An empty port may be a mistake in a template, and must not remove the filter as 0 does.
         if key is None or (name != "port" and not unquoted(annotations[key])):
             return default
         try:
@@ -93,7 +93,7 @@ def port_of_revision(deployment: Mapping[str, str], revision: Mapping[str, str])
 
 
 def _check_spelling(annotations: Mapping[str, str], names: Sequence[str]) -> None:
-    """Passing over a misspelled key would remove the filter, or expose what it was to hide."""
+    """Ignoring a misspelled key would remove the filter, or expose what it was to hide."""
     for key in sorted(annotations):
         prefix, _, typed = key.partition("/")
         close = difflib.get_close_matches(typed.lower(), _NAMES, n=1, cutoff=0.74)

@@ -13,7 +13,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 
 from adapters.controllers.transcoding import any_types, reflection, rules
 from adapters.controllers.transcoding.annotations import Exposure
-from adapters.controllers.transcoding.dial import REFLECTION_SERVICES, Dial
+from adapters.controllers.transcoding.channel import REFLECTION_SERVICES, ChannelConfig
 from adapters.controllers.transcoding.envoy import Api
 from adapters.core.errors import Rejected
 
@@ -21,16 +21,16 @@ _EXCLUDE = "or leave the service out with exclude-grpc-services"
 _MAX_NAMED = 10
 
 
-def describe_api(dial: Dial, exposure: Exposure, timeout: float) -> Api:
+def describe_api(config: ChannelConfig, exposure: Exposure, timeout: float) -> Api:
     """Blocks. Raises Rejected, or its subclass Unreachable."""
-    with reflection.connect(dial, timeout) as (server, offered):
+    with reflection.connect(config, timeout) as (server, offered):
         services = _choose(offered, exposure)
-        homes = {service: _home(server, service) for service in services}
+        service_files = {service: _file_of(server, service) for service in services}
         extras = filter(None, map(server.file_of_message, exposure.any_types))
-        files = _with_imports(server, [*homes.values(), *extras])
+        files = _with_imports(server, [*service_files.values(), *extras])
     methods = {
         f"{service}/{method.name}": method
-        for service, file in homes.items()
+        for service, file in service_files.items()
         for method in _methods(file, service)
     }
     for path, method in methods.items():
@@ -59,19 +59,19 @@ def _choose(offered: Sequence[str], exposure: Exposure) -> tuple[str, ...]:
     for option, names in (("include", exposure.include), ("exclude", exposure.exclude)):
         if unknown := sorted(set(names).difference(exposable, REFLECTION_SERVICES)):
             raise Rejected(
-                f"{option}-grpc-services names {_some(unknown)}, which the server does not offer",
-                f"choose among {_some(exposable)}" if exposable else "remove the list",
+                f"{option}-grpc-services names {_listed(unknown)}, which the server does not offer",
+                f"choose among {_listed(exposable)}" if exposable else "remove the list",
                 "UnknownGrpcService",
             )
     return tuple(sorted(set(exposure.include or exposable) & set(exposable) - {*exposure.exclude}))
 
 
-def _some(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
     return ", ".join(names[:_MAX_NAMED]) + more
 
 
-def _home(server: reflection.Reflection, service: str) -> FileDescriptorProto:
+def _file_of(server: reflection.ReflectionClient, service: str) -> FileDescriptorProto:
     if (file := server.file_of(service)) is None:
         raise Rejected(
             f"the server lists {service}, but its reflection cannot supply the file that holds it",
@@ -86,7 +86,7 @@ def _methods(file: FileDescriptorProto, service: str) -> Iterable[MethodDescript
 
 
 def _with_imports(
-    server: reflection.Reflection, roots: Iterable[FileDescriptorProto]
+    server: reflection.ReflectionClient, roots: Iterable[FileDescriptorProto]
 ) -> list[FileDescriptorProto]:
     """Each file once, after all that it imports. Reflection gives them the other way round."""
     files = {file.name: file for file in roots}
@@ -108,7 +108,7 @@ def _with_imports(
     try:
         return [files[name] for name in graphlib.TopologicalSorter(imports).static_order()]
     except graphlib.CycleError as error:
-        raise _unloadable(f"{_some(error.args[1][1:])} import one another") from None
+        raise _unloadable(f"{_listed(error.args[1][1:])} import one another") from None
 
 
 def _load(files: Iterable[FileDescriptorProto]) -> DescriptorPool:

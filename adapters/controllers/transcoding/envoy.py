@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from adapters.controllers.transcoding.annotations import Exposure
-from adapters.controllers.transcoding.dial import Address
+from adapters.controllers.transcoding.channel import Address
 from adapters.core.errors import Rejected
 from adapters.kube.resource import Json
 

@@ -21,7 +21,7 @@ APP = "transflect"  # Every filter's `app` label.
 _DEPLOYMENT = f"{TRANSFLECT}deployment"
 
 
-class Recipe(NamedTuple):
+class FilterInputs(NamedTuple):
     """All that a filter is made from, besides the server's answers."""
 
     revision: Revision
@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
     grpc_web: bool = False
 
     @classmethod
-    def of(cls, deployment: Deployment, revision: Revision, exposure: Exposure) -> "Recipe":
+    def of(cls, deployment: Deployment, revision: Revision, exposure: Exposure) -> "FilterInputs":
         if not revision.selector:
             raise Rejected(
                 "its Pods have no label, so a filter would apply to the whole namespace",
@@ -40,9 +40,9 @@ class Recipe(NamedTuple):
         return cls(revision._replace(annotations={}), exposure._replace(port=port))
 
 
-def filter_record(mark: OwnerMark, recipe: Recipe, api: envoy.Api) -> Record[Json]:
+def filter_record(mark: OwnerMark, inputs: FilterInputs, api: envoy.Api) -> Record[Json]:
     """Raises Rejected if it is too large."""
-    revision, exposure, grpc_web = recipe
+    revision, exposure, grpc_web = inputs
     source = revision.deployment
     owner = {
         "apiVersion": "apps/v1",
@@ -77,15 +77,15 @@ def filter_record(mark: OwnerMark, recipe: Recipe, api: envoy.Api) -> Record[Jso
     return object_record(mark, source, manifest)
 
 
-def recovered(mark: OwnerMark, recipe: Recipe, stored: Record[Json]) -> Record[Json] | None:
-    """The filter for this recipe, if the stored one's descriptors were made from it.
+def recovered(mark: OwnerMark, inputs: FilterInputs, stored: Record[Json]) -> Record[Json] | None:
+    """The filter for these inputs, if the stored one's descriptors were made from them.
 
-    The digest covers the recipe and the descriptors, so a change to either shows.
+    The digest covers the inputs and the descriptors, so a change to either shows.
     """
     if (api := envoy.api_in(stored.content.get("spec", {}))) is None:
         return None
     try:
-        record = filter_record(mark, recipe, api)
+        record = filter_record(mark, inputs, api)
     except Rejected:
         return None
     return record if _digest(record) == _digest(stored) else None

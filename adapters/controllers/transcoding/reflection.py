@@ -12,9 +12,9 @@ from google.protobuf.message import DecodeError
 from grpc_reflection.v1alpha import reflection_pb2
 
 from adapters.controllers.transcoding.any_types import declares
-from adapters.controllers.transcoding.dial import (
+from adapters.controllers.transcoding.channel import (
     REFLECTION_SERVICES,
-    Dial,
+    ChannelConfig,
     NoReflection,
     Unreachable,
 )
@@ -24,7 +24,7 @@ from adapters.core.errors import Rejected
 _MAX_BYTES = 32 * 2**20
 _MAX_QUOTE = 200
 _PREAMBLE = re.compile(r"^failed to connect to all addresses; last error: \w+: (ipv[46]:\S+: )?")
-_UNHEARD = frozenset(
+_UNREACHABLE_CODES = frozenset(
     {
         grpc.StatusCode.UNAVAILABLE,
         grpc.StatusCode.CANCELLED,
@@ -39,11 +39,11 @@ class _NotConnected(Unreachable):
     """It failed at once, as when the two ends disagree about TLS."""
 
 
-class Reflection:
-    """One stream, so one server gives every answer and one deadline bounds them all."""
+class ReflectionClient:
+    """A reflection stream. One server gives every answer, and one deadline bounds them all."""
 
-    def __init__(self, dial: Dial, channel: Any, service: str, timeout: float) -> None:
-        self._address = dial.address
+    def __init__(self, config: ChannelConfig, channel: Any, service: str, timeout: float) -> None:
+        self._address = config.address
         self._timeout = timeout
         self._files: dict[str, FileDescriptorProto] = {}
         self._received = 0
@@ -53,13 +53,13 @@ class Reflection:
         )
 
     def list_services(self) -> list[str]:
-        reply = self._ask(list_services="*")
+        reply = self._request(list_services="*")
         if not reply.HasField("list_services_response"):
             raise self._failed(f"it did not list its services: {_quote(reply)}")
         return sorted({service.name for service in reply.list_services_response.service})
 
     def file_of(self, service: str) -> FileDescriptorProto | None:
-        self._ask(file_containing_symbol=service)
+        self._request(file_containing_symbol=service)
         package, _, name = service.rpartition(".")
         for file in self._files.values():
             if file.package == package and any(each.name == name for each in file.service):
@@ -67,21 +67,21 @@ class Reflection:
         return None
 
     def file_of_message(self, message: str) -> FileDescriptorProto | None:
-        self._ask(file_containing_symbol=message)
+        self._request(file_containing_symbol=message)
         return next((file for file in self._files.values() if declares(file, message)), None)
 
     def file_named(self, name: str) -> FileDescriptorProto | None:
         # Servers send imports unasked, and some send each file only once on a stream.
         if name not in self._files:
-            self._ask(file_by_filename=name)
+            self._request(file_by_filename=name)
         return self._files.get(name)
 
     def close(self) -> None:
         self._requests.put(None)
         self._replies.cancel()
 
-    def _ask(self, **question: str) -> Any:
-        self._requests.put(reflection_pb2.ServerReflectionRequest(**question).SerializeToString())
+    def _request(self, **fields: str) -> Any:
+        self._requests.put(reflection_pb2.ServerReflectionRequest(**fields).SerializeToString())
         try:
             data = next(self._replies)
         except StopIteration:
@@ -102,15 +102,15 @@ class Reflection:
 
     def _translate(self, error: Any) -> Rejected:
         code = error.code()
-        said = f"{code.name}: {_PREAMBLE.sub('', error.details() or '')[:_MAX_QUOTE]}"
+        status = f"{code.name}: {_PREAMBLE.sub('', error.details() or '')[:_MAX_QUOTE]}"
         if code is grpc.StatusCode.UNIMPLEMENTED:
             return NoReflection(self._address)
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
             return Unreachable(f"{self._address} did not answer within {self._timeout:.3g}s")
-        if code in _UNHEARD:
+        if code in _UNREACHABLE_CODES:
             kind = _NotConnected if code is grpc.StatusCode.UNAVAILABLE else Unreachable
-            return kind(f"{self._address} gave {said}")
-        return self._failed(said)
+            return kind(f"{self._address} gave {status}")
+        return self._failed(status)
 
     def _failed(self, cause: str) -> Rejected:
         return Rejected(
@@ -121,15 +121,15 @@ class Reflection:
 
 
 @contextlib.contextmanager
-def connect(dial: Dial, timeout: float) -> Iterator[tuple[Reflection, list[str]]]:
+def connect(config: ChannelConfig, timeout: float) -> Iterator[tuple[ReflectionClient, list[str]]]:
     """An open stream, and the services that the server lists. Raises Rejected."""
-    allowed = {"plaintext": dial.security.plaintext, "TLS": dial.security.tls}
+    allowed = {"plaintext": config.security.plaintext, "TLS": config.security.tls}
     failures: dict[str, list[str]] = {}
     for transport in filter(allowed.get, allowed):
         with contextlib.ExitStack() as stack:
-            channel = stack.enter_context(_channel(dial, tls=transport == "TLS"))
+            channel = stack.enter_context(_channel(config, tls=transport == "TLS"))
             try:
-                opened = _open(dial, channel, timeout, stack)
+                opened = _open(config, channel, timeout, stack)
             except _NotConnected as error:
                 failures.setdefault(str(error), []).append(transport)
                 continue
@@ -139,32 +139,32 @@ def connect(dial: Dial, timeout: float) -> Iterator[tuple[Reflection, list[str]]
 
 
 def _open(
-    dial: Dial, channel: Any, timeout: float, stack: contextlib.ExitStack
-) -> tuple[Reflection, list[str]]:
+    config: ChannelConfig, channel: Any, timeout: float, stack: contextlib.ExitStack
+) -> tuple[ReflectionClient, list[str]]:
     for service in REFLECTION_SERVICES:
-        reflection = Reflection(dial, channel, service, timeout)
+        reflection = ReflectionClient(config, channel, service, timeout)
         stack.callback(reflection.close)
         with contextlib.suppress(NoReflection):
             return reflection, reflection.list_services()
-    raise NoReflection(dial.address)
+    raise NoReflection(config.address)
 
 
-def _channel(dial: Dial, *, tls: bool) -> Any:
+def _channel(config: ChannelConfig, *, tls: bool) -> Any:
     options: dict[str, Any] = {
         "grpc.max_receive_message_length": _MAX_BYTES,
         "grpc.enable_http_proxy": 0,  # A proxy named for registries cannot reach a Pod.
         "grpc.use_local_subchannel_pool": 1,  # Or an earlier failure's backoff would be shared.
         "grpc.service_config_disable_resolution": 1,
     }
-    if dial.authority:
-        options["grpc.default_authority"] = dial.authority
-    target = f"dns:///{dial.address}"
+    if config.authority:
+        options["grpc.default_authority"] = config.authority
+    target = f"dns:///{config.address}"
     if not tls:
         return grpc.insecure_channel(target, list(options.items()))
-    options["grpc.ssl_target_name_override"] = dial.server_name or dial.address.host
+    options["grpc.ssl_target_name_override"] = config.server_name or config.address.host
     try:
         # Read each time, so that a rotated authority needs no restart.
-        roots = dial.security.ca_file.read_bytes() if dial.security.ca_file else None
+        roots = config.security.ca_file.read_bytes() if config.security.ca_file else None
     except OSError as error:
         raise Unreachable(f"--grpc-ca-file cannot be read: {error}") from None
     return grpc.secure_channel(target, grpc.ssl_channel_credentials(roots), list(options.items()))

@@ -9,9 +9,15 @@ from dataclasses import dataclass
 import tenacity
 
 from adapters.controllers.transcoding.annotations import Exposure
-from adapters.controllers.transcoding.dial import Address, Dial, NoReflection, Security, Unreachable
+from adapters.controllers.transcoding.channel import (
+    Address,
+    ChannelConfig,
+    NoReflection,
+    Security,
+    Unreachable,
+)
 from adapters.controllers.transcoding.envoy import Api
-from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.filters import FilterInputs
 from adapters.controllers.transcoding.objects import ready_addresses
 from adapters.controllers.transcoding.temporary import RANDOM_PART, TemporaryObjects
 from adapters.core import backoff
@@ -24,9 +30,11 @@ _MAX_PAUSE = 1.0
 
 
 @dataclass(frozen=True)
-class Routes:
+class ReflectionRoutes:
+    """Reflects on a revision's Pods, by each allowed route in turn."""
+
     client: KubeClient
-    describe_api: Callable[[Dial, Exposure, float], Api]
+    describe_api: Callable[[ChannelConfig, Exposure, float], Api]
     security: Security
     server_name: str  # May hold {name} and {namespace}.
     timeout: float
@@ -34,14 +42,14 @@ class Routes:
     temporary: TemporaryObjects | None  # None: only Pods are dialled.
     gateway: Address | None
 
-    def reflect(self, recipe: Recipe, abandoned: threading.Event) -> Api:
-        """Blocks. What a server answers is final; only silence leads on to the next route."""
+    def reflect(self, inputs: FilterInputs, abandoned: threading.Event) -> Api:
+        """Blocks. A server's answer is final. The next route is tried only if none came."""
         routes: dict[str, Callable[[], Api]] = {}
         if self.direct:
-            routes["directly"] = lambda: self._directly(recipe)
+            routes["directly"] = lambda: self._directly(inputs)
         if temporary := self.temporary:
             way = f"through a temporary {'Ingress' if self.gateway else 'Service'}"
-            routes[way] = lambda: self._indirectly(temporary, recipe, abandoned)
+            routes[way] = lambda: self._indirectly(temporary, inputs, abandoned)
         failures = []
         for way, route in routes.items():
             try:
@@ -52,30 +60,30 @@ class Routes:
                 failures.append(f"{way} ({RANDOM_PART.sub('<random>', str(error))})")
             if abandoned.is_set():
                 break
-        raise Unreachable(f"{recipe.revision.name} cannot be reached {' or '.join(failures)}")
+        raise Unreachable(f"{inputs.revision.name} cannot be reached {' or '.join(failures)}")
 
-    def _directly(self, recipe: Recipe) -> Api:
-        revision = recipe.revision
+    def _directly(self, inputs: FilterInputs) -> Api:
+        revision = inputs.revision
         selector = ",".join(f"{key}={value}" for key, value in revision.pod_labels.items())
         pods = self.client.request(
             "GET", _PODS.path(revision.deployment.namespace), query={"labelSelector": selector}
         )
         if not (addresses := ready_addresses(revision, pods.get("items") or ())):
             raise Unreachable("none of its Pods is ready")
-        # At random, so that one sick Pod cannot fail every attempt.
-        address = Address(random.choice(addresses), recipe.exposure.port)
-        dial = Dial(address, self.security, server_name=self._server_name(recipe))
+        # At random, so that one broken Pod cannot fail every attempt.
+        address = Address(random.choice(addresses), inputs.exposure.port)
+        config = ChannelConfig(address, self.security, server_name=self._server_name(inputs))
         try:
-            return self.describe_api(dial, recipe.exposure, self.timeout)
+            return self.describe_api(config, inputs.exposure, self.timeout)
         except Rejected as error:
             if len(addresses) == 1:
                 raise
             raise _without(address.host, "<Pod IP>", error) from None
 
     def _indirectly(
-        self, temporary: TemporaryObjects, recipe: Recipe, abandoned: threading.Event
+        self, temporary: TemporaryObjects, inputs: FilterInputs, abandoned: threading.Event
     ) -> Api:
-        revision, port = recipe.revision, recipe.exposure.port
+        revision, port = inputs.revision, inputs.exposure.port
         # Istio reads the protocol from the port's name. A gateway ends our TLS; a Service does not.
         protocol = "grpc" if self.gateway or self.security.plaintext else "tls"
         with contextlib.ExitStack() as stack:
@@ -83,21 +91,23 @@ class Routes:
             name, cluster_ip = service["metadata"]["name"], service["spec"]["clusterIP"]
             host = f"{name}.{revision.deployment.namespace}"
             if self.gateway:
-                dial = Dial(self.gateway, self.security, f"{host}.local")
-                stack.enter_context(temporary.ingress(revision, service, dial.authority))
+                config = ChannelConfig(self.gateway, self.security, f"{host}.local")
+                stack.enter_context(temporary.ingress(revision, service, config.authority))
             else:
                 # By address, since a resolver would cache that the new name does not exist yet.
                 # With a port in it, gRPC would hold the authority against the certificate too.
                 address, authority = Address(cluster_ip, port), f"{host}.svc"
-                dial = Dial(address, self.security, authority, self._server_name(recipe))
+                config = ChannelConfig(address, self.security, authority, self._server_name(inputs))
             try:
-                return self._once_routed(dial, recipe.exposure, abandoned)
+                return self._once_routed(config, inputs.exposure, abandoned)
             except NoReflection as error:  # That may be a proxy's answer, not the server's.
                 raise _without(cluster_ip, "<cluster IP>", Unreachable(str(error))) from None
             except Rejected as error:
                 raise _without(cluster_ip, "<cluster IP>", error) from None
 
-    def _once_routed(self, dial: Dial, exposure: Exposure, abandoned: threading.Event) -> Api:
+    def _once_routed(
+        self, config: ChannelConfig, exposure: Exposure, abandoned: threading.Event
+    ) -> Api:
         """Proxies learn of a new route late. Until then they refuse, or answer UNIMPLEMENTED."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type((Unreachable, NoReflection)),
@@ -105,10 +115,10 @@ class Routes:
             stop=tenacity.stop_before_delay(self.timeout) | tenacity.stop_when_event_set(abandoned),
             reraise=True,
         )
-        return retrying(self.describe_api, dial, exposure, self.timeout)
+        return retrying(self.describe_api, config, exposure, self.timeout)
 
-    def _server_name(self, recipe: Recipe) -> str:
-        _, namespace, name = recipe.revision.deployment
+    def _server_name(self, inputs: FilterInputs) -> str:
+        _, namespace, name = inputs.revision.deployment
         return self.server_name.format(name=name, namespace=namespace)
 
 

@@ -3,20 +3,20 @@
 import threading
 from collections.abc import Sequence
 
-from adapters.controllers.transcoding.services import SERVICES, Service
+from adapters.controllers.transcoding.services import SERVICES, SelectingService
 from adapters.core.informer import Informer
 
 _ERROR_POLL = 0.5  # An informer wakes nobody when it fails.
 
 
-class ServiceInformer(Informer[Service | str]):
+class ServiceInformer(Informer[SelectingService | str]):
     """Relays the watches' Services, and their errors as items, so that it never fails itself.
 
-    An error's key is its watch's namespace, or None for all. It counts as listed once each watch
+    An error's key is its watch's namespace, or None for all. It counts as synced once each watch
     has listed or failed: filters, readiness and the Lease then do not depend on Services.
     """
 
-    def __init__(self, watches: Sequence[Informer[Service]]) -> None:
+    def __init__(self, watches: Sequence[Informer[SelectingService]]) -> None:
         super().__init__(SERVICES.kind)
         self._woken = threading.Event()
         self._watches = {watch: watch.subscribe(self._woken.set) for watch in watches}

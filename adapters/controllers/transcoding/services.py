@@ -12,7 +12,7 @@ _GRPC_WEB = "grpc-web"
 _HTTP2 = ("grpc", _GRPC_WEB, "http2", "kubernetes.io/h2c")
 
 
-class ServicePort(NamedTuple):
+class TcpPort(NamedTuple):
     """One TCP port of a Service."""
 
     service: str
@@ -32,17 +32,19 @@ class ServicePort(NamedTuple):
         return self.protocol == _GRPC_WEB
 
 
-class Service(NamedTuple):
+class SelectingService(NamedTuple):
     """A Service that selects Pods. Sorts oldest first, as Istio does."""
 
     created: str
     host: str
     namespace: str
     selector: frozenset[tuple[str, str]]
-    ports: tuple[ServicePort, ...]
+    ports: tuple[TcpPort, ...]
 
 
-def deciding_port(services: Iterable[Service], revision: Revision, port: int) -> ServicePort | None:
+def deciding_port(
+    services: Iterable[SelectingService], revision: Revision, port: int
+) -> TcpPort | None:
     """Of several that lead to one port of a Pod, the first of the oldest Service counts."""
     labels = set(revision.pod_labels.items())
     for service in sorted(each for each in services if each.selector <= labels):
@@ -52,7 +54,7 @@ def deciding_port(services: Iterable[Service], revision: Revision, port: int) ->
     return None
 
 
-def problem_with(deciding: ServicePort | None, port: int) -> Problem | None:
+def problem_with(deciding: TcpPort | None, port: int) -> Problem | None:
     if deciding is None:
         return Problem(
             "NoService",
@@ -75,12 +77,12 @@ def problem_with(deciding: ServicePort | None, port: int) -> Problem | None:
     )
 
 
-def _service(raw: Json) -> Service | None:
+def _service(raw: Json) -> SelectingService | None:
     metadata, spec = raw["metadata"], raw.get("spec") or {}
     if not spec.get("selector") or TEMPORARY_LABEL in (metadata.get("labels") or {}):
         return None
     ports = tuple(
-        ServicePort(
+        TcpPort(
             service=metadata["name"],
             number=port["port"],
             name=port.get("name") or "",
@@ -90,7 +92,7 @@ def _service(raw: Json) -> Service | None:
         for port in spec.get("ports") or ()
         if port.get("protocol", "TCP") == "TCP"
     )
-    return Service(
+    return SelectingService(
         created=str(metadata.get("creationTimestamp", "")),
         host=f"{metadata['name']}.{metadata['namespace']}",
         namespace=metadata["namespace"],

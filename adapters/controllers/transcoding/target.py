@@ -11,7 +11,10 @@ from adapters.kube.resource import Json, Watches
 
 
 class EnvoyFilters(AppliedObjects):
-    """transflect's filters count as records, so those that nobody wants any more are removed."""
+    """The target that stores EnvoyFilters.
+
+    transflect's filters count as records, so those that are no longer wanted are removed.
+    """
 
     def __init__(
         self,

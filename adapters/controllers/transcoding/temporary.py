@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import NamedTuple
 
-from adapters.controllers.transcoding.dial import REFLECTION_SERVICES
+from adapters.controllers.transcoding.channel import REFLECTION_SERVICES
 from adapters.controllers.transcoding.objects import KIND, Revision
 from adapters.core.error_log import ErrorLog
 from adapters.core.errors import MirrorError
@@ -33,16 +33,19 @@ _INGRESSES: Resource[Json] = Resource("networking.k8s.io/v1", "Ingress", "ingres
 _FENCE_POLL = 1.0
 
 
-class Leftovers(NamedTuple):
+class Orphans(NamedTuple):
+    """The API paths of temporary objects that no reflection uses."""
+
     paths: list[str]
     failure: str | None  # Why the list may be incomplete.
 
 
 class TemporaryObjects:
-    """Safe on any thread.
+    """Creates and deletes the temporary objects. Safe on any thread.
 
     Each has a random name and is created, never updated, so it cannot replace another object.
-    Whoever leads sweeps up what a crash left; with nobody running, it goes with its owner.
+    The leader deletes those that a crash left. Otherwise the garbage collector does, with their
+    ReplicaSet.
     """
 
     def __init__(
@@ -95,7 +98,7 @@ class TemporaryObjects:
     def close(self) -> None:
         """The threads that made them will not outlive the process, so remove those in use."""
         self._closed.set()
-        all(map(self.remove, self._in_use.copy()))  # One timeout is enough to wait for.
+        all(map(self.remove, self._in_use.copy()))  # Stops at the first failure.
 
     @contextlib.contextmanager
     def _created(
@@ -151,15 +154,15 @@ class TemporaryObjects:
             self._closed.wait(_FENCE_POLL)
 
     def _sweep(self) -> str | None:
-        """Why it was not complete."""
-        found = self.leftovers()
+        """Deletes the orphans. Returns the error if some could not be listed."""
+        found = self.orphans()
         for path in found.paths:
             if self.remove(path):
                 log.info("temporary object swept", extra={"object": path})
         return found.failure
 
-    def leftovers(self) -> Leftovers:
-        """Those of ours that nothing uses. A refusal in one namespace does not hide the others."""
+    def orphans(self) -> Orphans:
+        """Our objects that nothing uses. If one namespace is forbidden, the rest are listed."""
         selector = ",".join(f"{key}={value}" for key, value in self._labels.items())
         paths, failure = [], None
         for kind in self._kinds:
@@ -175,7 +178,7 @@ class TemporaryObjects:
                     path = kind.path(metadata["namespace"], metadata["name"])
                     if self._scope.covers(_deployment_of(metadata)) and path not in self._in_use:
                         paths.append(path)
-        return Leftovers(paths, failure)
+        return Orphans(paths, failure)
 
 
 def _deployment_of(metadata: Json) -> ObjectRef:

@@ -1,11 +1,15 @@
-"""Decides each Deployment's filter."""
+"""Decides each Deployment's EnvoyFilter.
+
+Changes to Deployments, ReplicaSets, Services and stored filters enter through `apply`. The view
+asks reflection_pool.py for descriptors, and gives the mirror actor each filter through `desired`.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from adapters.controllers.transcoding import envoy, filters, services
 from adapters.controllers.transcoding.annotations import OURS, read_exposure
-from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.filters import FilterInputs
 from adapters.controllers.transcoding.objects import (
     DEPLOYMENTS,
     REPLICA_SETS,
@@ -13,8 +17,8 @@ from adapters.controllers.transcoding.objects import (
     Revision,
     newest,
 )
-from adapters.controllers.transcoding.reflector import Reflector
-from adapters.controllers.transcoding.services import SERVICES, Service
+from adapters.controllers.transcoding.reflection_pool import ReflectionPool
+from adapters.controllers.transcoding.services import SERVICES, SelectingService
 from adapters.core.errors import Rejected
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Change
@@ -46,11 +50,11 @@ _NONE_READY = Problem(
 
 
 @dataclass
-class Tally:
-    """Evaluations of a Deployment that started no reflection. It outlives a view."""
+class SkipCounts:
+    """Counts the evaluations that started no reflection, for metrics. It outlives a view."""
 
     refused: int = 0
-    needless: int = 0
+    not_needed: int = 0
 
 
 class TranscodingView(View):
@@ -60,23 +64,23 @@ class TranscodingView(View):
         self,
         mark: OwnerMark,
         default_prefix: str,
-        reflector: Reflector,
+        reflections: ReflectionPool,
         filter_of: Callable[[ObjectRef], Record[Json] | None],
-        tally: Tally,
+        skipped: SkipCounts,
     ) -> None:
         self._mark = mark
         self._default_prefix = default_prefix
-        self._reflector = reflector
+        self._reflections = reflections
         self._filter_of = filter_of
-        self._tally = tally
+        self._skipped = skipped
         self._desired: dict[ObjectRef, Desired] = {}  # As of each one's last `refresh`.
         self._deployments: Indexer[ObjectRef, Deployment] = Indexer(lambda each: [each.ref])
         self._revisions: Indexer[ObjectRef, Revision] = Indexer(lambda each: [each.deployment])
         self._owners: dict[ObjectRef, str | None] = {}  # Of each filter, as it was last seen.
-        self._services: Indexer[str, Service] = Indexer(lambda each: [each.namespace])
+        self._services: Indexer[str, SelectingService] = Indexer(lambda each: [each.namespace])
         self._service_errors: dict[str | None, str | None] = {}  # By their watch's namespace.
         self._annotated: Indexer[str, ObjectRef] = Indexer(lambda ref: [ref.namespace])
-        self._placed: set[ObjectRef] = set()  # Their filter was seen before authorization.
+        self._seen_first: set[ObjectRef] = set()  # Their filter was seen before authorization.
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         match change.kind:
@@ -109,24 +113,25 @@ class TranscodingView(View):
     def _evaluate(self, ref: ObjectRef, now: float) -> Desired:
         deployment = self._deployments.items.get((ref.namespace, ref.name))
         if deployment is None or deployment.ref != ref:
-            self._reflector.forget(ref)
+            self._reflections.forget(ref)
             self._owners.pop(ref, None)
-            self._placed.discard(ref)
+            self._seen_first.discard(ref)
             return ABSENT
         if stored := self._filter_of(ref):
             self._owners[ref] = filters.owner_uid(stored)
         try:
             desired = self._decide(deployment)
         except Rejected as rejection:
-            self._tally.refused += 1
+            self._skipped.refused += 1
             effect = "it keeps its last good filter" if stored else "it gets no filter"
             fault = rejection.problem.with_effect(effect)
             desired = self._without_reflection(ref, fault, keep_filter=True)
         if self._owners.get(ref) not in (None, deployment.uid):
-            # A deleted namesake's filter: the garbage collector would undo each repair of it.
+            # The filter belongs to a deleted Deployment of the same name. Do not keep it, since
+            # the garbage collector would undo each repair.
             desired = replace(desired, incomplete=False)
         if stored:
-            desired = self._before_authorization(deployment, stored, desired)
+            desired = self._move_before_authorization(deployment, stored, desired)
         return replace(desired, subject=deployment.subject)
 
     def affected_by(self, change: Change) -> Iterable[ObjectRef]:
@@ -147,21 +152,23 @@ class TranscodingView(View):
     def _decide(self, deployment: Deployment) -> Desired:
         ref = deployment.ref
         if (exposure := read_exposure(deployment.annotations, self._default_prefix)) is None:
-            self._tally.needless += 1
+            self._skipped.not_needed += 1
             return self._without_reflection(ref, _NOT_ASKED, keep_filter=False)
         if (revision := newest(deployment, self._revisions.group(ref).values())) is None:
             return self._without_reflection(ref, _NONE_READY, keep_filter=True)
-        recipe = Recipe.of(deployment, revision, exposure)
-        grpc_web, problems = self._check_port(revision, recipe.exposure.port)
-        recipe = recipe._replace(grpc_web=grpc_web)
-        self._recover(ref, recipe)
-        if (outcome := self._reflector.want(ref, recipe)) is None:
+        inputs = FilterInputs.of(deployment, revision, exposure)
+        grpc_web, problems = self._check_port(revision, inputs.exposure.port)
+        inputs = inputs._replace(grpc_web=grpc_web)
+        self._reuse_stored(ref, inputs)
+        if (outcome := self._reflections.want(ref, inputs)) is None:
             return WAITING
         if isinstance(outcome.result, Problem):
             return Desired(incomplete=True, problems=(outcome.result, *problems))
         return Desired(records={outcome.result.id: outcome.result}, problems=problems)
 
-    def _apply_service(self, key: tuple[str, str], service: Service | None) -> list[ObjectRef]:
+    def _apply_service(
+        self, key: tuple[str, str], service: SelectingService | None
+    ) -> list[ObjectRef]:
         selectors = [each.selector for each in (self._services.items.get(key), service) if each]
         self._services.put(key, service)
         return [
@@ -189,14 +196,14 @@ class TranscodingView(View):
         problem = services.problem_with(deciding, port)
         return grpc_web, (problem,) if problem else ()
 
-    def _before_authorization(
+    def _move_before_authorization(
         self, deployment: Deployment, stored: Record[Json], desired: Desired
     ) -> Desired:
-        """A filter that cannot be made anew must still not let calls bypass a policy."""
+        """A filter that cannot be regenerated must still not let calls bypass a policy."""
         ref = deployment.ref
         if (port := envoy.port_behind_authorization(stored.content.get("spec", {}))) is None:
-            self._placed.add(ref)  # If it moves back, that is an edit, which the tree undoes.
-        if port is None or ref in self._placed or not desired.incomplete:
+            self._seen_first.add(ref)  # If it moves back, that is an edit, which the tree undoes.
+        if port is None or ref in self._seen_first or not desired.incomplete:
             return desired
         sidecars = envoy.Sidecars(envoy.sidecar_owner(ref.namespace, ref.name))
         if revision := newest(deployment, self._revisions.group(ref).values()):
@@ -205,16 +212,16 @@ class TranscodingView(View):
         record = filters.moved_first(self._mark, stored, port, sidecars)
         return replace(desired, records={record.id: record})
 
-    def _recover(self, ref: ObjectRef, recipe: Recipe) -> None:
-        """Spare the server a reflection if the stored filter was made from this very recipe."""
-        known = self._reflector.get(ref)
-        if known and known.recipe == recipe and not isinstance(known.result, Problem):
+    def _reuse_stored(self, ref: ObjectRef, inputs: FilterInputs) -> None:
+        """Skips the reflection if the stored filter was made from the same inputs."""
+        known = self._reflections.get(ref)
+        if known and known.inputs == inputs and not isinstance(known.result, Problem):
             return
         stored = self._filter_of(ref)
-        if stored and (record := filters.recovered(self._mark, recipe, stored)):
-            self._tally.needless += 1
-            self._reflector.settle(ref, recipe, record)
+        if stored and (record := filters.recovered(self._mark, inputs, stored)):
+            self._skipped.not_needed += 1
+            self._reflections.put_filter(ref, inputs, record)
 
     def _without_reflection(self, ref: ObjectRef, why: Problem, *, keep_filter: bool) -> Desired:
-        self._reflector.forget(ref)
+        self._reflections.forget(ref)
         return Desired(incomplete=keep_filter, problems=(why,))

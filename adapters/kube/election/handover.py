@@ -1,5 +1,8 @@
 """Moves the Lease to a replica that reaches more than its holder does. Does no I/O.
 
+A route is a server that the replicas ping (core/pinger.py). lease.py passes in each Lease that it
+reads, and writes the annotations that come back.
+
 The replicas talk through two annotations on the Lease:
 
 1. The leader names the routes that are down for it, in `svcmirror/unreachable`.
@@ -8,7 +11,7 @@ The replicas talk through two annotations on the Lease:
 3. The leader yields if the request still holds a little later. Otherwise it deletes the request.
 
 Each annotation names the holder that it was written under. A replica that knows nothing of them
-carries them over when it takes the Lease, and they then count for nothing.
+carries them over when it takes the Lease, and they are then ignored.
 """
 
 import math
@@ -17,7 +20,7 @@ from typing import NamedTuple
 
 import orjson
 
-from adapters.core.reach import Route
+from adapters.core.pinger import PingStatus
 from adapters.kube.resource import Json
 
 UNREACHABLE = "svcmirror/unreachable"
@@ -28,7 +31,7 @@ Annotations = Mapping[str, str | None]  # None deletes one.
 _GRACE = 1 / 3  # Of the pace. Long enough for a standby to take its request back.
 
 
-class Note(NamedTuple):
+class HandoverNote(NamedTuple):
     """One annotation: the routes that `replica` does not reach, or that it does."""
 
     holder: str
@@ -36,7 +39,7 @@ class Note(NamedTuple):
     routes: frozenset[str]
 
     @classmethod
-    def on(cls, lease: Json, key: str) -> "Note | None":
+    def on(cls, lease: Json, key: str) -> "HandoverNote | None":
         """None unless it is well formed, and was written under the present holder."""
         try:
             fields = orjson.loads(lease["metadata"]["annotations"][key])
@@ -52,19 +55,19 @@ class Note(NamedTuple):
 class Handover:
     """One replica's side of the exchange, as the leader or as a standby."""
 
-    def __init__(self, identity: str, routes: Mapping[str, Route], pace: float) -> None:
+    def __init__(self, identity: str, routes: Mapping[str, PingStatus], pace: float) -> None:
         self._identity = identity
         self._routes = routes
         self._grace = pace * _GRACE
-        self._complaint: Note | None = None  # The leader's, as last read.
-        self._complaint_seen_at = math.inf
-        self._request: Note | None = None
+        self._report: HandoverNote | None = None  # The leader's, as last read.
+        self._report_seen_at = math.inf
+        self._request: HandoverNote | None = None
         self._request_seen_at = math.inf
 
     def observe(self, lease: Json, now: float) -> None:
-        complaint, request = Note.on(lease, UNREACHABLE), Note.on(lease, SUCCESSOR)
-        if complaint != self._complaint:
-            self._complaint, self._complaint_seen_at = complaint, now
+        report, request = HandoverNote.on(lease, UNREACHABLE), HandoverNote.on(lease, SUCCESSOR)
+        if report != self._report:
+            self._report, self._report_seen_at = report, now
         if request != self._request:
             self._request, self._request_seen_at = request, now
 
@@ -78,7 +81,9 @@ class Handover:
         down = self.unreachable(now)
         request = self._valid_request(now)
         return {
-            UNREACHABLE: Note(self._identity, self._identity, down).text() if down else None,
+            UNREACHABLE: HandoverNote(self._identity, self._identity, down).text()
+            if down
+            else None,
             SUCCESSOR: request.text() if request else None,
         }
 
@@ -87,7 +92,7 @@ class Handover:
         request = self._valid_request(now)
         return request.replica if request and now >= self._request_seen_at + self._grace else None
 
-    def _valid_request(self, now: float) -> Note | None:
+    def _valid_request(self, now: float) -> HandoverNote | None:
         request = self._request
         if request is None or request.holder != self._identity:
             return None
@@ -97,8 +102,8 @@ class Handover:
 
     def neglected(self, now: float) -> set[str]:
         """The routes that are down for the leader and up for us."""
-        complaint = self._complaint
-        down = complaint.routes if complaint else frozenset()
+        report = self._report
+        down = report.routes if report else frozenset()
         return {name for name, route in self._routes.items() if name in down and route.is_up(now)}
 
     def as_standby(self, now: float) -> Annotations:
@@ -108,17 +113,17 @@ class Handover:
             return {SUCCESSOR: ours.text()} if ours else {}
         return {SUCCESSOR: None} if self._request.replica == self._identity and not ours else {}
 
-    def _own_request(self, now: float) -> Note | None:
-        if (complaint := self._complaint) is None:
+    def _own_request(self, now: float) -> HandoverNote | None:
+        if (report := self._report) is None:
             return None
-        # An answer from before the complaint proves nothing: the server may be down for everybody.
+        # An answer from before the report proves nothing: the server may be down for everybody.
         reached = frozenset(
             name
             for name, route in self._routes.items()
-            if route.is_steady(now) and route.proved_at >= self._complaint_seen_at
+            if route.is_stable(now) and route.last_success_at >= self._report_seen_at
         )
-        is_more = self._is_more(reached, complaint.routes)
-        return Note(complaint.holder, self._identity, reached) if is_more else None
+        is_more = self._is_more(reached, report.routes)
+        return HandoverNote(report.holder, self._identity, reached) if is_more else None
 
     def _is_more(self, standby_reaches: Set[str], leader_lacks: Set[str]) -> bool:
         """Strictly more, so the Lease can never go back and forth."""

@@ -1,4 +1,8 @@
-"""Leader election on a Lease, by client-go's algorithm."""
+"""Leader election on a Lease, by client-go's algorithm.
+
+The Elector's thread reads and writes the Lease. The result leaves in two ways: it opens or closes
+the write fence, and it calls `on_change`, which tells the root actor.
+"""
 
 import logging
 import math
@@ -12,7 +16,7 @@ from http import HTTPStatus
 from adapters.core.error_log import ErrorLog
 from adapters.core.errors import MirrorError, describe
 from adapters.core.name_memory import HolderMemory
-from adapters.core.reach import Route
+from adapters.core.pinger import PingStatus
 from adapters.core.threads import MonitoredThread
 from adapters.core.write_fence import Access, WriteFence
 from adapters.kube.client import ApiError, KubeClient
@@ -34,12 +38,14 @@ _RELEASE_ATTEMPTS = 3
 
 
 def pace_of(duration: float) -> float:
-    """What the replicas time their reactions by. A long Lease does not make them slow."""
+    """The base of the retry and ping intervals. It is capped, so a long Lease slows nothing."""
     return min(duration, _MAX_PACE)
 
 
 class Elector:
-    """Keeps the write fence open only while no rival can hold the Lease.
+    """One replica's side of the election.
+
+    It keeps the write fence open only while no other replica can hold the Lease.
 
     `on_change` runs on the elector's thread and must not block. It is given True on becoming
     the leader, and False only on seeing a successor: a leader that is merely cut off is fenced
@@ -61,7 +67,7 @@ class Elector:
         identity: str,
         duration: float,
         on_change: Callable[[bool], None],
-        routes: Mapping[str, Route] | None = None,
+        routes: Mapping[str, PingStatus] | None = None,
         drain: Callable[[float], None] = lambda _: None,
         memories: Sequence[HolderMemory] = (),
     ) -> None:
@@ -79,9 +85,9 @@ class Elector:
         self._drain = drain
         self._memories = memories
         self._failing_since = time.monotonic()  # Infinite between a good round and the next.
-        self._leader_in_doubt = False
+        self._may_be_leaderless = False
         self._leading = False
-        self._has_bid = False  # A bid that timed out may have been applied.
+        self._may_hold_lease = False  # A write that timed out may have been applied.
         self._lease: Json | None = None
         self._expires_at = -math.inf  # By our own clock: the Lease's timestamps are never trusted.
         self._stopping = threading.Event()
@@ -99,7 +105,7 @@ class Elector:
             self._fence.close()
         if release and self._thread.ident is not None:
             self._thread.join(_RELEASE_TIMEOUT)  # A renewal in flight would retake the Lease.
-            if self._has_bid:
+            if self._may_hold_lease:
                 self._release()
 
     def may_be_leaderless(self) -> bool:
@@ -107,39 +113,39 @@ class Elector:
         if self._leading:
             return False
         if time.monotonic() - self._failing_since >= self._pace:
-            self._leader_in_doubt = True
-        return self._leader_in_doubt
+            self._may_be_leaderless = True
+        return self._may_be_leaderless
 
     def neglected_routes(self) -> set[str]:
-        """Those that this replica reaches, and the leader says that it does not."""
+        """The servers that this replica reaches, and the leader says that it does not."""
         return set() if self._leading else self._handover.neglected(time.monotonic())
 
     def _run(self) -> None:
         while not self._stopping.is_set():
             self._failing_since = min(self._failing_since, time.monotonic())
             try:
-                self._contend()
+                self._run_round()
             except MirrorError as error:
                 self.error_log.failed(describe(error))
             else:
                 self._failing_since = math.inf
                 self.error_log.succeeded()
-            self._stopping.wait(self._pause())
+            self._stopping.wait(self._retry_period())
 
-    def _pause(self) -> float:
+    def _retry_period(self) -> float:
         period = self._pace * _RETRY_PERIOD * random.uniform(0.8, 1.0)
         remaining = self._expires_at - time.monotonic()
         return remaining if 0 < remaining < period else period
 
-    def _contend(self) -> None:
-        if self.holder == self._identity and self._bid():
+    def _run_round(self) -> None:
+        if self.holder == self._identity and self._acquire_or_renew():
             # The renewal went through, so the standby has not taken its request back.
             if successor := self._handover.successor(time.monotonic()):
                 self._yield_to(successor)
             return
         self._read()
         if self.holder == self._identity or time.monotonic() >= self._expires_at:
-            if not self._bid():
+            if not self._acquire_or_renew():
                 self._read()
         elif self._lease and (annotations := self._handover.as_standby(time.monotonic())):
             self._write({}, annotations)  # The spec stays, so nobody takes it for a renewal.
@@ -155,14 +161,14 @@ class Elector:
                 self._expires_at = time.monotonic() + self._duration_of(self._lease)
             self._lease = None
 
-    def _bid(self) -> bool:
+    def _acquire_or_renew(self) -> bool:
         """Take or renew the Lease as last read. False if it has changed since."""
         if self._stopping.is_set():
             return True
         claim = self._claim(self._identity, self._duration)
-        # Rivals count from when they see the write, which cannot be before it was sent.
-        sent, self._has_bid = time.monotonic(), True
-        if not self._write(claim, {**self._handover.as_leader(sent), **self._remembered()}):
+        # Other replicas count from when they see the write, which cannot be before it was sent.
+        sent, self._may_hold_lease = time.monotonic(), True
+        if not self._write(claim, {**self._handover.as_leader(sent), **self._memory_annotations()}):
             return False
         with self._fence_lock:
             if self._stopping.is_set():
@@ -172,10 +178,10 @@ class Elector:
             self._leading = True
             log.info("lease acquired", extra=self._fields())
             self._on_change(True)
-        self._leader_in_doubt = False
+        self._may_be_leaderless = False
         return True
 
-    def _remembered(self) -> Annotations:
+    def _memory_annotations(self) -> Annotations:
         return dict(memory.annotation() for memory in self._memories)
 
     def _claim(self, holder: str, duration: float) -> Json:
@@ -199,19 +205,19 @@ class Elector:
         unreachable = ", ".join(sorted(self._handover.unreachable(time.monotonic())))
         log.warning("handing over", extra=self._fields(holder=successor, unreachable=unreachable))
         self._fence.close()
-        self._drain(self._pace * _WRITE_WINDOW)  # Twice what an expiry would leave a late write.
+        self._drain(self._pace * _WRITE_WINDOW)  # Twice the margin that an expiry gives a write.
         # Briefly, since the successor may have died since it asked.
         self._write(self._claim(successor, self._pace * _REQUEST_TIMEOUT), {})
 
     def _release(self) -> None:
-        vacancy = {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _timestamp()}
+        released = {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _timestamp()}
         failure = "it kept changing"
         for _ in range(_RELEASE_ATTEMPTS):
             try:
                 self._read(_RELEASE_TIMEOUT)
                 if self._lease is None or self.holder != self._identity:
                     return
-                if self._write(vacancy, self._remembered(), _RELEASE_TIMEOUT):
+                if self._write(released, self._memory_annotations(), _RELEASE_TIMEOUT):
                     log.info("lease released", extra=self._fields())
                     return
             except MirrorError as error:  # Giving up costs a whole duration with no leader.
@@ -219,7 +225,7 @@ class Elector:
         log.warning("lease not released", extra=self._fields(error=failure))
 
     def _write(self, spec: Json, annotations: Annotations, timeout: float | None = None) -> bool:
-        """The write carries the version that was read, so only one rival's succeeds."""
+        """The write carries the version that was read, so only one replica's succeeds."""
         lease = self._lease or {
             "apiVersion": _LEASES.api_version,
             "kind": _LEASES.kind,
@@ -260,7 +266,7 @@ class Elector:
             self._expires_at = time.monotonic() + self._duration_of(lease)
             # A change across an outage may be old. One between two good reads is a sign of life.
             if self._lease and self.error_log.error is None and holder != self._identity:
-                self._leader_in_doubt = False
+                self._may_be_leaderless = False
         self._handover.observe(lease, time.monotonic())
         if not (self._leading and holder == self._identity):
             _recall(lease, self._memories)

@@ -6,7 +6,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from adapters.controllers.transcoding.dial import Address
+from adapters.controllers.transcoding.channel import Address
 from adapters.controllers.transcoding.envoy import bootstrap
 from tests.harness.servers.base import Server, direct_session
 from tests.harness.servers.tools import Unavailable

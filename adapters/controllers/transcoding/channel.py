@@ -16,7 +16,7 @@ REFLECTION_SERVICES = (
 
 
 class Unreachable(Rejected):
-    """The server was not heard, so another route or a later attempt may do better."""
+    """The server did not answer, so another route or a later attempt may succeed."""
 
     def __init__(self, cause: str) -> None:
         mend = "check the port, the TLS settings and any policy that guards the server"
@@ -24,6 +24,8 @@ class Unreachable(Rejected):
 
 
 class NoReflection(Rejected):
+    """The server answered, but has no reflection service."""
+
     def __init__(self, address: "Address") -> None:
         super().__init__(
             f"the server at {address} does not offer gRPC reflection (v1 or v1alpha)",
@@ -33,6 +35,8 @@ class NoReflection(Rejected):
 
 
 class Address(NamedTuple):
+    """A host and a port."""
+
     host: str
     port: int
 
@@ -48,7 +52,10 @@ class Address(NamedTuple):
 
 
 class Security(NamedTuple):
-    """With both allowed, plaintext is tried first: it is what a server behind a sidecar speaks."""
+    """The transports that a channel may use.
+
+    With both allowed, plaintext is tried first, since a server behind a sidecar speaks it.
+    """
 
     plaintext: bool = True
     tls: bool = True
@@ -70,7 +77,9 @@ class Security(NamedTuple):
         return cls(plaintext=False, ca_file=Path(ca_file))
 
 
-class Dial(NamedTuple):
+class ChannelConfig(NamedTuple):
+    """All that is needed to open a gRPC channel to one server."""
+
     address: Address
     security: Security
     authority: str = ""  # What proxies route by. Default: the address.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import pytest
 
-from adapters.controllers.transcoding import reflector as module
+from adapters.controllers.transcoding import reflection_pool as module
 from adapters.controllers.transcoding.annotations import Exposure
-from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.filters import FilterInputs
 from adapters.controllers.transcoding.objects import Revision
-from adapters.controllers.transcoding.reflector import Reflector
+from adapters.controllers.transcoding.reflection_pool import ReflectionPool
 from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef, Record
 from adapters.core.write_fence import WriteFence
@@ -34,18 +34,18 @@ class Attempt(NamedTuple):
 
 class Bench:
     def __init__(self, workers, fence):
-        self.reflector = Reflector(self._make, fence, workers=workers, max_wait=1e-9)
+        self.reflections = ReflectionPool(self._make, fence, workers=workers, max_wait=1e-9)
         self._attempts = {}
 
     def want(self, name, number=1):
         revision = Revision(ref(name), "uid", f"{name}-{number}", "uid", number, {}, {})
-        outcome = self.reflector.want(ref(name), Recipe(revision, Exposure(1)))
+        outcome = self.reflections.want(ref(name), FilterInputs(revision, Exposure(1)))
         return outcome and outcome.result
 
     def round(self):
         """The attempts that one round starts, by ReplicaSet."""
         before = set(threading.enumerate())
-        self.reflector.read()
+        self.reflections.read()
         new = [t for t in set(threading.enumerate()) - before if t.name == "grpc-reflection"]
         attempts = [eventually(lambda thread=thread: self._attempts[thread]) for thread in new]
         return {attempt.label: attempt for attempt in attempts}
@@ -54,12 +54,12 @@ class Bench:
         for attempt in self._attempts.values():
             attempt.end()
 
-    def _make(self, recipe, abandoned):
+    def _make(self, inputs, abandoned):
         thread, answer = threading.current_thread(), queue.SimpleQueue()
-        self._attempts[thread] = Attempt(recipe.revision.name, abandoned, answer, thread)
+        self._attempts[thread] = Attempt(inputs.revision.name, abandoned, answer, thread)
         if error := answer.get():
             raise error
-        return Record(recipe.revision.name, recipe.revision.deployment, {})
+        return Record(inputs.revision.name, inputs.revision.deployment, {})
 
 
 @pytest.fixture
@@ -94,14 +94,14 @@ def test_one_deployments_work_is_serial_and_only_the_latest_counts(bench):
     assert first.abandoned.is_set()
     assert not bench.round()
     first.end()
-    assert bench.reflector.get(ref("a")) is None
+    assert bench.reflections.get(ref("a")) is None
     assert set(bench.round()) == {"a-3"}
 
 
 def test_work_asked_for_again_while_its_forgotten_attempt_runs_is_not_stranded(bench):
     bench.want("a")
     first = bench.round()["a-1"]
-    bench.reflector.forget(ref("a"))
+    bench.reflections.forget(ref("a"))
     bench.want("a")
     assert not bench.round()
     first.end()

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from adapters.controllers.transcoding.filters import Recipe
+from adapters.controllers.transcoding.filters import FilterInputs
 from adapters.core.errors import Rejected, describe
 from adapters.core.informer import Informer
 from adapters.core.model import ObjectRef, Problem, Record
@@ -21,23 +21,23 @@ log = logging.getLogger(__name__)
 
 _FENCE_POLL = 1.0
 
-MakeFilter = Callable[[Recipe, threading.Event], Record[Json]]
+MakeFilter = Callable[[FilterInputs, threading.Event], Record[Json]]
 """Blocks, and raises Rejected. The event is set once nobody wants the result."""
 
 
-class Outcome(NamedTuple):
-    """The filter that was made from a recipe, or the reason why none was."""
+class ReflectionOutcome(NamedTuple):
+    """The filter that was made from these inputs, or the reason why none was."""
 
-    recipe: Recipe
+    inputs: FilterInputs
     result: Record[Json] | Problem
 
 
-class _Task(NamedTuple):
-    recipe: Recipe
+class _Reflection(NamedTuple):
+    inputs: FilterInputs
     abandoned: threading.Event
 
 
-class Reflector(Informer[Outcome]):
+class ReflectionPool(Informer[ReflectionOutcome]):
     """Reflects on Deployments, and holds the latest outcome of each by its ref.
 
     First attempts go before retries, so broken servers delay a healthy one by one attempt at most.
@@ -51,28 +51,28 @@ class Reflector(Informer[Outcome]):
         self.failures = 0
         self._make = make
         self._fence = fence
-        self._tasks: dict[ObjectRef, _Task] = {}
+        self._tasks: dict[ObjectRef, _Reflection] = {}
         self._guard = threading.RLock()
         self._queue = RetryQueue(
             "grpc-reflection", self._attempt, max_delay=max_wait, workers=workers
         )
         self.replace({})
 
-    def want(self, ref: ObjectRef, recipe: Recipe) -> Outcome | None:
-        """The outcome so far. The recipe is tried until it succeeds, or another is wanted."""
+    def want(self, ref: ObjectRef, inputs: FilterInputs) -> ReflectionOutcome | None:
+        """The outcome so far. Reflection is retried until it succeeds, or the inputs change."""
         with self._guard:
             known = self.get(ref) or self._tasks.get(ref)
-            if known is None or known.recipe != recipe:
+            if known is None or known.inputs != inputs:
                 self.forget(ref)
-                self._tasks[ref] = _Task(recipe, threading.Event())
+                self._tasks[ref] = _Reflection(inputs, threading.Event())
                 self._queue.add(ref)
             return self.get(ref)
 
-    def settle(self, ref: ObjectRef, recipe: Recipe, record: Record[Json]) -> None:
+    def put_filter(self, ref: ObjectRef, inputs: FilterInputs, record: Record[Json]) -> None:
         """Stores a filter that was made without reflection."""
         with self._guard:
             self._abandon(ref)
-            self.put(ref, Outcome(recipe, record))
+            self.put(ref, ReflectionOutcome(inputs, record))
 
     def forget(self, ref: ObjectRef) -> None:
         with self._guard:
@@ -104,18 +104,18 @@ class Reflector(Informer[Outcome]):
                     self.failures += 1
                 else:
                     del self._tasks[ref]
-                self.put(ref, Outcome(task.recipe, result))
+                self.put(ref, ReflectionOutcome(task.inputs, result))
         return not isinstance(result, Problem)
 
-    def _result_of(self, ref: ObjectRef, task: _Task) -> Record[Json] | Problem:
+    def _result_of(self, ref: ObjectRef, task: _Reflection) -> Record[Json] | Problem:
         try:
-            record = self._make(task.recipe, task.abandoned)
+            record = self._make(task.inputs, task.abandoned)
         except Rejected as rejection:
             return rejection.problem
         except Exception as error:  # A bug that one server triggers must not affect the others.
             log.exception("reflection crashed", extra={"source": str(ref)})
             return Problem("ReflectionFailed", describe(error), "report this fault in svcmirror")
-        log.info("reflected", extra={"source": str(ref), "revision": task.recipe.revision.number})
+        log.info("reflected", extra={"source": str(ref), "revision": task.inputs.revision.number})
         return record
 
     def _abandon(self, ref: ObjectRef) -> None:

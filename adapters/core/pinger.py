@@ -1,4 +1,8 @@
-"""Which servers this replica can reach, found by pinging each from a thread of its own."""
+"""Finds which servers this replica can reach, by pinging each from a thread of its own.
+
+The pings come from actors/app. The results go to the leader election (kube/election/handover.py),
+which calls each server a route. `pace` is the Lease's duration, capped at 15 s.
+"""
 
 import logging
 import math
@@ -19,11 +23,11 @@ _PING_INTERVAL = 2 / 15
 _UNREACHABLE_AFTER = 1 / 3
 
 
-class Route:
+class PingStatus:
     """What the pings of one server have shown. Written by one thread, and read by any."""
 
     def __init__(self, pace: float) -> None:
-        self.proved_at = -math.inf  # When the latest ping that was answered had been sent.
+        self.last_success_at = -math.inf  # When the latest ping that was answered had been sent.
         self._pace = pace
         self._unanswered_since = math.inf
         self._up_since = math.inf
@@ -33,28 +37,28 @@ class Route:
 
     def answered(self, sent_at: float, now: float) -> None:
         self._up_since = now if self.is_down(now) else min(self._up_since, now)
-        self.proved_at, self._unanswered_since = sent_at, math.inf
+        self.last_success_at, self._unanswered_since = sent_at, math.inf
 
     def failed(self) -> None:
         self._up_since = math.inf
 
     def is_down(self, now: float) -> bool:
-        """A ping that hangs counts before its timeout, which may be long."""
+        """A ping that hangs counts as failed before its timeout, which may be long."""
         return now - self._unanswered_since >= self._pace * _UNREACHABLE_AFTER
 
     def is_up(self, now: float) -> bool:
-        return self.proved_at > -math.inf and not self.is_down(now)
+        return self.last_success_at > -math.inf and not self.is_down(now)
 
-    def is_steady(self, now: float) -> bool:
-        """A server that has only just come back may be about to answer the other replicas too."""
+    def is_stable(self, now: float) -> bool:
+        """Up for a whole `pace`. One that has just come back may soon answer the leader too."""
         return now - self._up_since >= self._pace and not self.is_down(now)
 
 
 class Pinger:
-    """Keeps a Route up to date for each ping, by name."""
+    """Pings each server in the background, and keeps its PingStatus in `routes`."""
 
     def __init__(self, pings: Mapping[str, Ping], pace: float) -> None:
-        self.routes = {name: Route(pace) for name in pings}
+        self.routes = {name: PingStatus(pace) for name in pings}
         self._interval = pace * _PING_INTERVAL
         self._stopping = threading.Event()
         self._threads = [

@@ -1,4 +1,4 @@
-"""What the declarations of one object come to."""
+"""Gathers the records and problems of one object's declarations into a Desired."""
 
 from collections.abc import Iterable, Set
 
@@ -14,8 +14,8 @@ from adapters.registries.consul.agent_service import (
 from adapters.registries.consul.rejections import dns_problems
 
 
-class Entries:
-    """Collects an object's records and problems. A faulty declaration spoils no other."""
+class RecordCollector:
+    """Collects an object's records and problems. A faulty declaration affects no other."""
 
     def __init__(self, mark: OwnerMark, subject: Subject) -> None:
         self.problems: list[Problem] = []
@@ -26,7 +26,7 @@ class Entries:
         self._records: dict[str, AgentRecord] = {}
 
     def add(self, declaration: Declaration, services: Iterable[AgentService]) -> None:
-        """All of them, or none and Rejected."""
+        """Adds all the services, or raises Rejected and adds none."""
         records = [agent_record(self._mark, self._source, service) for service in services]
         for record in records:
             try:
@@ -42,7 +42,7 @@ class Entries:
             self.problems += dns_problems(records[0].content.name) if records else ()
 
     def refuse(self, fault: Problem) -> None:
-        """For a faulty declaration that nothing can stand in for."""
+        """Reports a faulty declaration that has no earlier version to fall back to."""
         self.problems.append(fault.with_effect("what it declares gets no new record"))
         self._incomplete = True
 

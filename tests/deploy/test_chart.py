@@ -72,7 +72,12 @@ def test_only_what_the_flows_need_is_granted(options, resources):
 
 @pytest.mark.parametrize(
     ("options", "is_granted"),
-    [({}, True), ({"owner": "east"}, False), ({"import-as": "service"}, False)],
+    [
+        ({}, True),
+        ({"owner": "east"}, True),  # It watches the Pods of every namespace.
+        ({"owner": "east", "namespace": ["shop"]}, False),
+        ({"import-as": "service"}, False),
+    ],
 )
 def test_an_import_reads_all_entries_if_it_has_a_cluster_role_anyway(options, is_granted):
     resources = granted({"from-eureka": "http://eureka:8761"} | options, "ClusterRole")

@@ -1,0 +1,1 @@
+"""A registry that is added from outside, as docs/development.md describes."""

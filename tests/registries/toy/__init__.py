@@ -1,0 +1,1 @@
+"""A toy registry: a directory with a JSON file for each instance. It has no leases."""

@@ -1,4 +1,8 @@
-"""The process around the tree: its signals, its log, and the order of starting and stopping."""
+"""The process around the actor tree.
+
+Settings and signals come in. It starts the log and the probes, finds the owner (owner.py), runs
+that owner's Tree (tree.py), and returns an exit status to the command line.
+"""
 
 import contextlib
 import gc
@@ -29,8 +33,9 @@ from adapters.core.write_fence import WriteFence
 
 log = logging.getLogger(__name__)
 
-_TREE_STOP_LIMIT = 22.0  # With those of `Tree.close` and the log, inside Kubernetes' 30 s of grace.
-_LOG_STOP_LIMIT = 2.0
+# With the timeouts of `Tree.close` and the log, this fits Kubernetes' 30 s grace period.
+_TREE_STOP_TIMEOUT = 22.0
+_LOG_STOP_TIMEOUT = 2.0
 _TICK = 0.2  # A signal that lands on another thread does not end our wait.
 
 # It does not repeat the command line, which may hold a password.
@@ -41,7 +46,7 @@ _HOW_TO_REMOVE = (
 
 
 class Daemon:
-    """Making one checks the settings, and raises BadSetting."""
+    """The long-running svcmirror process. Making one checks the settings, and raises BadSetting."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -67,7 +72,7 @@ class Daemon:
             status = self._serve()
             log.log(logging.ERROR if status else logging.INFO, "stopped", extra={"status": status})
         finally:
-            self._log_writer.close(_LOG_STOP_LIMIT)
+            self._log_writer.close(_LOG_STOP_TIMEOUT)
         if self._keeps and self._tree and not status and sys.stderr and sys.stderr.isatty():
             print(_HOW_TO_REMOVE, file=sys.stderr, flush=True)
         return status
@@ -110,18 +115,19 @@ class Daemon:
         return tree
 
     def _connect(self, owner: str) -> None:
-        """The cluster has the last word on the owner."""
+        """Connects the tree to the cluster, after replacing one that guessed the owner wrongly."""
         tree = self._tree
         if tree and tree.owner != owner:
             log.warning("owner changed", extra={"owner": owner, "previous": tree.owner})
             self._stop_tree(tree, Shutdown(deregister=False))
-            self._builders = flow_builders(self._settings, self._fence)  # It closed the clients.
+            # The old tree has closed its clients, so the new one needs its own.
+            self._builders = flow_builders(self._settings, self._fence)
             tree = None
         (tree or self._start_tree(owner)).connect()
         MonitoredThread("namespaces", self._check_namespaces, critical=False).start()
 
     def _stop_tree(self, tree: Tree, shutdown: Shutdown) -> None:
-        deadline = time.monotonic() + _TREE_STOP_LIMIT
+        deadline = time.monotonic() + _TREE_STOP_TIMEOUT
         tree.tell(shutdown)
         while not tree.wait(_TICK) and time.monotonic() < deadline:
             if not self._stop_requests.empty():

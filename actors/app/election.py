@@ -1,4 +1,4 @@
-"""This replica's part in the election: its Lease, its pings, and when it stands in."""
+"""Connects the Lease election to the flows, so that a replica which reaches them leads."""
 
 import secrets
 import socket
@@ -15,7 +15,10 @@ from adapters.kube.election.lease import Elector, pace_of
 
 
 class Election:
-    """Making one closes the write fence. `on_change` and `drain` are the Elector's."""
+    """This replica's Elector, and the Pinger that tells it which servers the replica reaches.
+
+    Making one closes the write fence. `on_change` and `drain` are passed to the Elector.
+    """
 
     def __init__(
         self,
@@ -51,7 +54,7 @@ class Election:
         self._elector.stop(release=release)
 
     def unattended(self, flows: frozenset[str]) -> frozenset[str]:
-        """Those of these flows that no other replica may be renewing."""
+        """The flows, among these, whose records possibly no other replica is renewing."""
         if self._elector.may_be_leaderless():
             return flows
         return flows & self._elector.neglected_routes()

@@ -26,9 +26,10 @@ _FIRST_ANSWER_TIMEOUT = 5.0
 
 
 class OwnerSearch:
-    """Asks the cluster on a thread of its own, until it answers.
+    """A thread that asks the cluster for its identity until it answers.
 
-    `found` then holds the owner, or BadSetting. Until then `guess` is the likeliest one, if any.
+    `found` then holds the owner, or BadSetting. Until then `guess` is the owner that an earlier
+    run remembered, or --owner-hint, or None.
     """
 
     def __init__(self, settings: Settings, kube: KubeClient) -> None:
@@ -40,7 +41,7 @@ class OwnerSearch:
         self._error_log = ErrorLog(log, "cluster unreachable")
 
     def start(self) -> None:
-        """Returns after the first attempt, or sooner if that hangs: leases are running out."""
+        """Waits for the first attempt, but not for long: our records need their heartbeats."""
         cluster = self._settings[ClusterSettings]
         if cluster.owner:
             self.found.set_result(cluster.owner)
@@ -52,7 +53,7 @@ class OwnerSearch:
 
     def _run(self) -> None:
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(self._may_pass),
+            retry=tenacity.retry_if_exception(self._is_transient),
             wait=backoff.policy(self._settings[TimingSettings].retry_interval),
             before_sleep=self._report,
         )
@@ -65,7 +66,7 @@ class OwnerSearch:
             self.found.set_result(owner)
         self._tried.set()
 
-    def _may_pass(self, error: BaseException) -> bool:
+    def _is_transient(self, error: BaseException) -> bool:
         # An API server that is coming back refuses everybody until it has read its roles.
         is_returning = bool(self.guess and self._error_log.error)
         return isinstance(error, Unavailable) or (isinstance(error, BadSetting) and is_returning)

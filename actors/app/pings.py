@@ -14,7 +14,7 @@ from adapters.core.write_fence import WriteFence
 
 
 def pings_for(settings: Settings, flows: Sequence[Flow]) -> dict[str, Ping]:
-    """By the name that replicas tell each other: for a target, that of its flow."""
+    """A ping for each server, by the name that replicas write on the Lease: a flow's, mostly."""
     pings: dict[str, Ping] = {flow.name: flow.target.ping for flow in flows if not flow.in_cluster}
     # So that the Lease never moves to a replica whose watches fail.
     pings["kubernetes"] = partial(
@@ -37,7 +37,7 @@ def _check(informers: Sequence[Informer[Any]]) -> None:
 
 
 def _check_both(informer: Informer[Any], ping: Ping) -> None:
-    """An informer is slow to tell: a blocking query notices a dead route only after a minute."""
+    """The informer alone is too slow: its long poll notices a dead route only after a minute."""
     _check([informer])
     ping()
 

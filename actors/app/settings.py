@@ -39,6 +39,8 @@ OWNER = _matching(
 
 @dataclass(frozen=True)
 class ClusterSettings(Section):
+    """Which cluster and namespaces are read, and whose mark the records carry."""
+
     title = "Cluster and scope"
 
     kubeconfig: str | None = option(
@@ -76,6 +78,8 @@ class ClusterSettings(Section):
 
 @dataclass(frozen=True)
 class ReplicaSettings(Section):
+    """How replicas elect a leader, and how shards split the work."""
+
     title = "Replicas"
 
     leader_elect: bool = switch("Write only while holding a Lease; other replicas stand by.")
@@ -109,6 +113,8 @@ class ReplicaSettings(Section):
 
 @dataclass(frozen=True)
 class OutputSettings(Section):
+    """What is logged, and where probes and metrics are served."""
+
     title = "Logs, probes and metrics"
 
     listen: tuple[ListenAddress, ...] = option(
@@ -131,7 +137,7 @@ class OutputSettings(Section):
 
 
 class Settings:
-    """Every section, by its class: `settings[TimingSettings].retry_interval`."""
+    """All parsed options, with each section found by its class: `settings[TimingSettings]`."""
 
     def __init__(self, sections: Iterable[Section]) -> None:
         self._sections = {type(section): section for section in sections}

@@ -1,4 +1,8 @@
-"""One owner's actor tree, with the threads that feed it and make its calls."""
+"""Runs the actors of one owner, with the threads around them.
+
+Flow builders come in from the daemon. Each flow gets its informers, a call queue and workers, and
+goes to the root actor (actors/root.py). Leadership comes from election.py.
+"""
 
 import logging
 import time
@@ -30,14 +34,16 @@ from adapters.kube.events import EventWriter
 log = logging.getLogger(__name__)
 
 _MAX_TURN = 60.0  # A dispatcher that is silent for longer is stuck.
-_CALLS_STOP_LIMIT = 1.0
-_CALLS_HANDOVER_LIMIT = 5.0  # Longer, since a call that outlasts it leaves the Lease to run out.
+_CALLS_STOP_TIMEOUT = 1.0
+# Longer, since the Lease is not released while a call is in flight: the successor has to wait.
+_CALLS_HANDOVER_TIMEOUT = 5.0
 _DRAIN_CHECK_INTERVAL = 0.02
 
 
 class Tree:
-    """Starts in two steps, since the owner may be only a guess while the cluster is down.
+    """The root actor and all that it needs, for one owner.
 
+    It starts in two steps, since the owner may be only a guess while the cluster is down.
     After `start` the write fence is closed and nothing is read from the cluster, so the tree can
     only renew what it finds under its mark. `connect` lets it do the rest.
     """
@@ -81,7 +87,7 @@ class Tree:
 
     @property
     def has_failed(self) -> bool:
-        """For a tree that was told to stop."""
+        """Whether the root crashed or did not stop. Ask only after telling it to stop."""
         return bool(self._root.error) or self._root.actor_ref.is_alive()
 
     def tell(self, message: object) -> None:
@@ -114,7 +120,7 @@ class Tree:
             self._election.start()
 
     def stand_in(self) -> None:
-        """Renews in the registries that may have nobody else to do it. Call it often."""
+        """Has this replica send heartbeats in each flow that may have no leader. Call it often."""
         flows = frozenset(flow.name for flow in self._flows if not flow.in_cluster)
         if self._election:
             flows = self._election.unattended(flows)
@@ -135,7 +141,7 @@ class Tree:
 
     def close(self) -> None:
         """Ends the threads, after the actors have stopped."""
-        limit = _CALLS_HANDOVER_LIMIT if self._election else _CALLS_STOP_LIMIT
+        limit = _CALLS_HANDOVER_TIMEOUT if self._election else _CALLS_STOP_TIMEOUT
         deadline = time.monotonic() + limit
         drained = [workers.stop(deadline) for workers in self._workers]
         self._events.stop()
@@ -176,7 +182,7 @@ class Tree:
         self.tell(Lead(leading))
 
     def _drain(self, timeout: float) -> None:
-        """Waits for the calls that are in flight now. Renewals go on, so it is never quiet."""
+        """Waits for the calls that are in flight now. Later ones never end: renewals go on."""
         began = time.monotonic()
         while time.monotonic() < began + timeout and any(
             taken_at <= began

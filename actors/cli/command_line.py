@@ -7,6 +7,8 @@ from adapters.registries.descriptor import all_registries
 
 
 class CommandLine(NamedTuple):
+    """Our own arguments, and the settings that a replaced tool's flags stand for."""
+
     arguments: list[str]  # Our own, as click reads them.
     switched_off: list[str]  # The settings given as `--switch=false`, which click cannot read.
     defaults: dict[str, Any]  # By setting: what a replaced tool's command line stands for.

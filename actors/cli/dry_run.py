@@ -1,4 +1,8 @@
-"""One look at a flow's source and target, decided by the daemon's own tracker and planner."""
+"""Works out what the daemon would do, without writing: the base of `plan` and `explain`.
+
+Flow builders come in. Each flow's source and target are read once, and given to the daemon's own
+WorkQueue and Planner. A DryRun goes out to the command, which prints it.
+"""
 
 import contextlib
 import dataclasses
@@ -33,17 +37,21 @@ from adapters.kube.resource import Watches
 from adapters.registries.descriptor import exporting_registries
 
 _RETRY_FOR = 3.0
-_WAITING_LIMIT = 40.0  # Long enough for a reflection to try each of its routes.
+_DECISION_TIMEOUT = 40.0  # Long enough for a reflection to try each of its routes.
 _POLL = 0.05
 _NEVER_CONTACTED = "http://registry.invalid"
 
 
 class Session(NamedTuple):
+    """A command's flows, and the cluster's client unless manifests are read in its place."""
+
     flows: Sequence[Flow]
     kube: KubeClient | None
 
 
 class DryRun(NamedTuple):
+    """What one flow's target holds, what its source wants, and what the planner made of both."""
+
     stored: Records
     desired: dict[ObjectRef, Desired]
     planner: Planner
@@ -57,8 +65,8 @@ def session(
     fence: WriteFence,
     manifests: Watches | None = None,
 ) -> Iterator[Session]:
-    """`manifests` stand for the cluster."""
-    logging.disable()  # Whatever matters is part of the command's own answer.
+    """Builds the flows, and closes them at the end. With `manifests`, no cluster is contacted."""
+    logging.disable()  # The command prints every error that matters by itself.
     if manifests is not None:
         kube, flows = None, assembly.offline_flows(builders, settings, fence, manifests)
     else:
@@ -118,9 +126,9 @@ def dry_run(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Dr
     queue.observe(stored)
     queue.requeue([*planner.observe(stored, 0.0, flow.covers, adopt=False), *asked])
     desired: dict[ObjectRef, Desired] = {}
-    deadline = time.monotonic() + _WAITING_LIMIT
+    deadline = time.monotonic() + _DECISION_TIMEOUT
 
-    def settle() -> float:
+    def reconcile() -> float:
         queue.read(now := time.monotonic())
         while update := queue.next_update(now):
             desired[update.ref] = update.desired
@@ -129,14 +137,14 @@ def dry_run(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Dr
 
     while True:
         woken.clear()
-        now = settle()
+        now = reconcile()
         answers = [desired[ref] for ref in asked or desired]
         if now > deadline or unread or not any(a.waiting and not a.problems for a in answers):
             break
         woken.wait(1.0)
     if compares and isinstance(flow.target, Registry):  # Only now are the names known.
         missed += flow.target.neighbours.catch_up(asked)
-        now = settle()
+        now = reconcile()
     planner.apply_guard(now)
     return DryRun(stored, desired, planner, unread + missed)
 

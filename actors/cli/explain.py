@@ -30,7 +30,7 @@ def _parse_name(text: str) -> tuple[str, str]:
 @click.command(cls=SectionedCommand)
 @click.argument("name", metavar="NAMESPACE/NAME", type=Parsed("name", _parse_name))
 def explain(settings: Settings, name: tuple[str, str]) -> None:
-    """Say why an object is or is not mirrored, and how to mend it.
+    """Say why an object is or is not mirrored, and how to fix it.
 
     Give it the daemon's options: they decide the answer.
     """
@@ -50,7 +50,7 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
 
 
 def _dry_run(flow: Flow, refs: list[ObjectRef], *, compares: bool) -> tuple[DryRun, bool]:
-    """A target that is down is part of the answer, not the end of it."""
+    """If the target is down, says so and still explains what the source wants."""
     try:
         return dry_run(flow, compares=compares, only=refs), compares
     except Unavailable as error:
@@ -62,19 +62,19 @@ def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session, *, comp
     desired, records = found.desired[ref], found.planner.objects.get(ref)
     wanted = records.wanted if records else {}
     stored = {key: record for key, record in found.stored.items() if record.source == ref}
-    say(f"{flow.name}: {ref} {_verdict(desired, len(wanted))}")
+    say(f"{flow.name}: {ref} {_summary(desired, len(wanted))}")
     problems = dict.fromkeys([*desired.problems, *(records.problems if records else ())])
     _print_problems(problems)
 
-    standings = {key: _standing(flow, record, stored.get(key)) for key, record in wanted.items()}
-    standings |= {key: "stored, but no longer wanted" for key in stored if key not in wanted}
-    rows = sorted(standings.items(), key=lambda row: (row[1] == "registered", row))
-    for key, standing in rows[:_MAX_RECORDS_SHOWN]:
-        say(f"  {key}: {standing}" if compared else f"  {key}")
+    statuses = {key: _status(flow, record, stored.get(key)) for key, record in wanted.items()}
+    statuses |= {key: "stored, but no longer wanted" for key in stored if key not in wanted}
+    rows = sorted(statuses.items(), key=lambda row: (row[1] == "registered", row))
+    for key, status in rows[:_MAX_RECORDS_SHOWN]:
+        say(f"  {key}: {status}" if compared else f"  {key}")
     if len(rows) > _MAX_RECORDS_SHOWN:
         say(f"  and {len(rows) - _MAX_RECORDS_SHOWN} more")
 
-    if compared and any(standings[key] != "registered" for key in wanted):
+    if compared and any(statuses[key] != "registered" for key in wanted):
         refusals = [each for each in _reported(desired, opened) if each not in problems]
         _print_problems(refusals, "reported")
         if not refusals:
@@ -83,7 +83,7 @@ def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session, *, comp
                 say(f"  note: the target's listing may be up to {lag:g} s behind")
 
 
-def _verdict(desired: Desired, records: int) -> str:
+def _summary(desired: Desired, records: int) -> str:
     if records:
         return f"is mirrored as {records} record{'s' if records > 1 else ''}"
     if desired.waiting:
@@ -93,7 +93,7 @@ def _verdict(desired: Desired, records: int) -> str:
     return "is not mirrored: there is no such object in this flow's scope"
 
 
-def _standing(flow: Flow, record: Record[Any], stored: Record[Any] | None) -> str:
+def _status(flow: Flow, record: Record[Any], stored: Record[Any] | None) -> str:
     if stored is None:
         return "not registered"
     is_current = stored is record or flow.target.matches(record, stored)

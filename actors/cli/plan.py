@@ -39,18 +39,18 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
     """Show what would be added, changed and removed; write nothing."""
     fence = WriteFence(read_only=True)
     builders = flow_builders(settings, fence)
-    manifests, doubts = None, []
+    manifests, warnings = None, []
     if files:
         builders = builders or example_export(settings, fence)
         manifests = ManifestWatches(files, *settings[ClusterSettings].namespace[:1])
-        doubts = manifests.warnings
+        warnings = manifests.warnings
     with session(builders, settings, fence, manifests) as (flows, kube):
         if kube:
-            doubts = [str(each) for each in missing_namespaces(settings, kube)]
-        _warn(doubts)
+            warnings = [str(each) for each in missing_namespaces(settings, kube)]
+        _warn(warnings)
         plans = [_plan_for(flow, dry_run(flow, compares=not files)) for flow in flows]
         _warn(of_flows := [warning for flow in flows for warning in flow.source.warnings()])
-        doubts = [*doubts, *of_flows]
+        warnings = [*warnings, *of_flows]
     if output == "json":
         say_json({"flows": plans})
     else:
@@ -58,7 +58,7 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
             _print(each)
     severities = {problem["severity"] for each in plans for problem in each["problems"]}
     unread = any(each["unread"] for each in plans)
-    return int(unread or (strict and (bool(doubts) or Severity.WARNING.value in severities)))
+    return int(unread or (strict and (bool(warnings) or Severity.WARNING.value in severities)))
 
 
 def _warn(warnings: Iterable[str]) -> None:

@@ -41,7 +41,7 @@ def purge(settings: Settings, yes: bool) -> int:
     in their scope are removed.
     """
     fence = WriteFence()
-    fence.close()  # An open target may tidy up by itself, and nothing may go before the answer.
+    fence.close()  # A target may delete leftovers by itself, which must wait for the user's yes.
     builders = flow_builders(settings, fence)
     no_cluster = None if _needs_cluster(builders, settings) else ManifestWatches(())
     with session(builders, settings, fence, no_cluster) as (flows, _):
@@ -88,7 +88,7 @@ def _remove_temporary(temporary: TemporaryObjects, paths: Sequence[str]) -> list
 
 
 def _needs_cluster(builders: Sequence[FlowBuilder], settings: Settings) -> bool:
-    """A registry must be cleaned even after its cluster is gone."""
+    """With --owner, a registry can be purged even after its cluster is gone."""
     has_owner = bool(settings[ClusterSettings].owner)
     return not (builders and has_owner) or any(builder.in_cluster for builder in builders)
 

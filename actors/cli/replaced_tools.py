@@ -12,6 +12,8 @@ from adapters.core.variables import is_service_link
 
 
 class Tool(enum.Enum):
+    """A tool whose command line svcmirror accepts. BRIDGE is ServiceComb's Istio bridge."""
+
     EUREKAMIRROR = enum.auto()
     KUBE2CONSUL = enum.auto()
     BRIDGE = enum.auto()
@@ -19,6 +21,8 @@ class Tool(enum.Enum):
 
 
 class Flag(NamedTuple):
+    """One flag of a replaced tool."""
+
     tool: Tool | None  # None: a Go logging flag, which changes nothing here.
     sets: str = ""  # The settings that take its value, separated by spaces.
     valued: bool = True

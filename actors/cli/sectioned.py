@@ -18,7 +18,10 @@ _GIVEN = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
 
 
 class SectionedCommand(StrictCommand):
-    """Its context's `obj` is the CommandLine that its arguments came from."""
+    """A click command with every section's options, whose callback gets them as `settings`.
+
+    Its context's `obj` is the CommandLine that its arguments came from.
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -48,7 +51,7 @@ class SectionedCommand(StrictCommand):
         return rest
 
     def _refuse_unelected_lease(self, ctx: click.Context) -> None:
-        """Whoever names a Lease expects one writer. A replaced tool only implies its name."""
+        """A user who gives a --lease option expects an election. Mere defaults do not count."""
         for option in self._shared:
             is_given = ctx.get_parameter_source(name := str(option.name)) in _GIVEN
             if name.startswith("lease_") and is_given and not ctx.params["leader_elect"]:

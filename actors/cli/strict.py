@@ -1,4 +1,4 @@
-"""A command that refuses two values for one option, where click would keep the last."""
+"""Refuses two values for one option, where click would keep the last."""
 
 import copy
 
@@ -8,6 +8,8 @@ from actors.cli.command_line import repeated
 
 
 class StrictCommand(click.Command):
+    """A click command that raises BadSetting if a single-valued option gets two values."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         params = [copy.copy(param) for param in self.params]
         single = [p for p in params if isinstance(p, click.Option) and not p.multiple]

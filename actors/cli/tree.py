@@ -48,7 +48,7 @@ def tree(
 
     def changes() -> Iterator[bool]:
         try:
-            for lines in batches(log, follow=follow, patience=REFRESH_INTERVAL / 2):
+            for lines in batches(log, follow=follow, timeout=REFRESH_INTERVAL / 2):
                 yield sum(map(replay.read, lines)) > 0
         except OSError as error:
             raise BadSetting(f"{origin} cannot be read: {error.strerror}") from None

@@ -11,7 +11,7 @@ from adapters.core.variables import is_service_link
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]
-    """A value read by a function whose ValueError says what is wrong, and the mend."""
+    """A click type made from a function, whose ValueError says what is wrong and how to fix it."""
 
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name = name
@@ -30,7 +30,7 @@ class Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
 
 def _not_empty(text: str) -> str:
-    """`--to-consul "$URL"` with the variable unset must not pass for a flow that is off."""
+    """Else `--to-<registry> "$URL"` with the variable unset would silently turn the flow off."""
     if not text:
         raise ValueError("it is empty: give it a value, or leave it out")
     return text
@@ -60,11 +60,14 @@ def option(help: str, *, default: Any = None, type: Any = TEXT, **click_options:
 
 
 def switch(help: str) -> Any:
+    """An option without a value, which is off by default."""
     declared = {"help": help, "is_flag": True, "flag_value": True, "default": False}
     return dataclasses.field(default=False, metadata={**declared, "type": _SWITCH})
 
 
 class _Option(click.Option):
+    """An option that reads its environment variable as strictly as its flag."""
+
     def resolve_envvar_value(self, ctx: click.Context) -> str | None:
         # A Service named svcmirror-import sets SVCMIRROR_IMPORT_PORT.
         value = super().resolve_envvar_value(ctx)

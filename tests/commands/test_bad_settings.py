@@ -73,6 +73,8 @@ def complaint(capsys, *arguments):
         ([*EUREKA, "--http-path-prefix", "/api"], "needs --transcode-grpc"),
         (["--transcode-grpc", "--address", "127.0.0.1:1"], "needs --use-ingress"),
         (["--consul-agent=http://127.0.0.1:1", "--consul-datacenter=b"], "own datacenter"),
+        ([*NO_CLUSTER, "--transcode-grpc", "--grpc-ca-file", "absent.pem"], "--grpc-ca-file"),
+        ([*EUREKA, "--to-eureka", "http://127.0.0.1:2"], "one Eureka go in one list: --to-eureka"),
     ],
 )
 def test_the_mistake_is_named(capsys, arguments, named):

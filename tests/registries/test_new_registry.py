@@ -81,16 +81,29 @@ def test_the_targets_annotation_knows_its_name(with_toy, store):
         {
             "apiVersion": "v1",
             "kind": "Service",
-            "metadata": {"name": f"for-{word}", "annotations": {"svcmirror/targets": word}},
-            "spec": {"type": "ExternalName", "externalName": "a.example", "ports": [{"port": 80}]},
+            "metadata": {
+                "name": f"for-{word}",
+                "annotations": {"svcmirror/targets": word},
+            },
+            "spec": {"ports": [{"port": 80}]},
         }
         for word in ("toy", "eureka")
     ]
+    slices = [
+        {
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
+            "addressType": "IPv4",
+            "ports": [{"port": 80}],
+            "endpoints": [{"addresses": ["10.0.0.1"]}],
+        }
+        for name in ("for-toy", "for-eureka")
+    ]
+    manifests = yaml.safe_dump_all([*services, *slices])
     flows = ["--to-toy", store.as_uri(), "--to-eureka", "http://127.0.0.1:1"]
 
-    result = with_toy.run(
-        "plan", *flows, "--strict", "-o", "json", "-f", "-", input=yaml.safe_dump_all(services)
-    )
+    result = with_toy.run("plan", *flows, "--strict", "-o", "json", "-f", "-", input=manifests)
 
     assert result.returncode == 0, result.stdout + result.stderr
     plans = json.loads(result.stdout)["flows"]

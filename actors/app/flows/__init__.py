@@ -1,1 +1,1 @@
-"""The only wiring: each module turns its options into a source and a target."""
+"""Turns options into flows, each a source and a target. Start with wiring.py and catalog.py."""

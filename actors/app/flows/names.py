@@ -14,12 +14,16 @@ from adapters.core.options import Parsed, Section, option
 
 
 class _OwnerRules(Parsed):
+    """A rule may hold commas, so the variable cannot be split at each of them."""
+
     def split_envvar_value(self, rv: str) -> list[str]:
         return OwnerRule.split(rv)
 
 
 @dataclass(frozen=True)
 class NameSettings(Section):
+    """The option that reserves names in a registry for some namespaces."""
+
     title = "Which namespace a name belongs to"
 
     name_owner: tuple[OwnerRule, ...] = option(
@@ -37,11 +41,12 @@ class NameSettings(Section):
 
 
 def name_policy(settings: Settings, flow: str) -> NamePolicy:
-    """Give its `memory` to the flow's source as a lazy informer: the Lease finds it there."""
+    """Add its `memory` to the flow's lazy informers, where `holder_memories` looks for it."""
     owners = NameOwners(settings[NameSettings].name_owner)
     return NamePolicy(owners, settings[TimingSettings].removal_hold, HolderMemory(flow))
 
 
 def holder_memories(flows: Iterable[Flow]) -> list[HolderMemory]:
+    """Which namespace holds each name, by flow. The election saves this on the Lease."""
     informers = (informer for flow in flows for informer in flow.source.lazy_informers)
     return [informer for informer in informers if isinstance(informer, HolderMemory)]

@@ -17,6 +17,8 @@ _JSON = json.JSONDecoder(strict=False)
 
 
 class Line(NamedTuple):
+    """One of svcmirror's log events, parsed."""
+
     source: str  # What kubectl or the like put before it: the name of a Pod, say.
     run: str
     at: float

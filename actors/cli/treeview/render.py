@@ -14,13 +14,15 @@ from adapters.core.text import printable
 
 FOLD_ABOVE = 10
 
-_WIDEST_NAMES = 80
+_MAX_NAME_WIDTH = 80
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _PARTIAL = "Part of the log is missing, so actors may be too. SIGUSR1 makes svcmirror log them all."
 
 
 @dataclass(frozen=True)
 class Filter:
+    """Which actors to show: the options --path and --unhealthy."""
+
     paths: Sequence[str] = ()
     unhealthy: bool = False
 
@@ -79,7 +81,7 @@ def as_text(run: Run, root: Actor, now: float, *, fold: bool) -> Iterator[Text]:
         yield Text(_PARTIAL, "yellow")
     rows = [_Row("", root.name, root), *_rows_below(root, "", fold=fold)]
     actors = [row for row in rows if row.actor]
-    name_width = min(_WIDEST_NAMES, max(len(row.guide + row.label) for row in actors))
+    name_width = min(_MAX_NAME_WIDTH, max(len(row.guide + row.label) for row in actors))
     state_width = max(len(printable(row.actor.state)) for row in rows if row.actor)
     for guide, label, actor in rows:
         line = Text.assemble((guide, "dim"), (label, "" if actor else "dim"))

@@ -14,14 +14,14 @@ STOPPED = "stopped"
 
 _HEALTHY_STATES = frozenset({"running", "active", "standby", "registered", UNKNOWN})
 _ROLES = ("mirror", "endpoint", "instance")
-_REMEMBERED_RUNS = 64
+_MAX_RUNS = 64
 _MAX_AGE = 10**9
 _AGE_PRECISION = 2.0  # A snapshot gives whole seconds.
 
 
 @dataclass(slots=True)
 class Actor:
-    """One that is known only by its children has the state UNKNOWN."""
+    """An actor as the log describes it. If only its children were logged, it is UNKNOWN."""
 
     name: str
     path: str
@@ -47,7 +47,7 @@ class Actor:
 
 
 class Run:
-    """One process, from its start to its end."""
+    """The actor tree of one svcmirror process, as far as its log has been read."""
 
     def __init__(self, first: Line) -> None:
         self.id, self.source = first.run, first.source
@@ -59,7 +59,7 @@ class Run:
         self._in_snapshot: set[str] = set()
 
     def take(self, line: Line) -> None:
-        """Raises LookupError, TypeError or ValueError if it lacks what its message promises."""
+        """Raises LookupError, TypeError or ValueError if the line lacks a field of its event."""
         self.last_at = max(self.last_at, line.at)
         fields = line.fields
         match line.message:
@@ -139,6 +139,8 @@ class Run:
 
 
 class Replay:
+    """The trees of the processes that wrote a log, updated line by line."""
+
     def __init__(self) -> None:
         self._runs: dict[str, Run] = {}  # The one that wrote last is last.
 
@@ -149,7 +151,7 @@ class Replay:
             return False
         run = self._runs.pop(line.run) if line.run in self._runs else Run(line)
         self._runs[line.run] = run
-        if len(self._runs) > _REMEMBERED_RUNS:
+        if len(self._runs) > _MAX_RUNS:
             del self._runs[next(iter(self._runs))]
         try:
             run.take(line)
@@ -162,7 +164,7 @@ class Replay:
         runs = [
             run for run in self._runs.values() if run.root.state != UNKNOWN or run.root.children
         ]
-        # A killed process does not say so: its successor writes where it did, once it is silent.
+        # A killed process logs no stop. It has ended if a later one began in the same Pod or file.
         current = [
             run
             for run in runs

@@ -20,6 +20,8 @@ _ASCII_GUIDES = str.maketrans({"│": "|", "├": "|", "└": "`", "─": "-", "
 
 @dataclass(frozen=True)
 class Screen:
+    """The output of `svcmirror tree`: text or JSON, printed once or redrawn."""
+
     replay: Replay
     filter: Filter
     fold: bool
@@ -80,7 +82,7 @@ class Screen:
 
 
 def _paced(changes: Iterable[bool]) -> Iterator[bool]:
-    """Gathers them into one for each interval, and one at the end."""
+    """Yields whether anything changed, once each REFRESH_INTERVAL and once at the end."""
     changed, due = False, time.monotonic() + REFRESH_INTERVAL
     for change in changes:
         changed |= change

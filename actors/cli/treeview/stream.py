@@ -15,7 +15,7 @@ _MAX_LINE = 1 << 22
 
 
 class _Splitter:
-    """Chunks end anywhere, even inside a character."""
+    """Splits chunks of bytes into lines. A chunk may end anywhere, even inside a character."""
 
     def __init__(self) -> None:
         self._decoder: codecs.IncrementalDecoder | None = None
@@ -31,8 +31,8 @@ class _Splitter:
         return lines
 
 
-def batches(path: str, *, follow: bool, patience: float) -> Iterator[list[str]]:
-    """Yields no lines each time that `patience` seconds bring nothing. "-" is standard input.
+def batches(path: str, *, follow: bool, timeout: float) -> Iterator[list[str]]:
+    """Yields no lines each time that `timeout` seconds bring nothing. "-" is standard input.
 
     A pipe ends when it is closed. A file that is followed never does, even if it is rotated.
     """
@@ -41,14 +41,14 @@ def batches(path: str, *, follow: bool, patience: float) -> Iterator[list[str]]:
             splitter, status = _Splitter(), os.fstat(file.fileno())
             may_grow = follow and path != "-" and stat.S_ISREG(status.st_mode)
             while True:
-                if not select.select([file], [], [], patience)[0]:
+                if not select.select([file], [], [], timeout)[0]:
                     yield []
                 elif chunk := file.read(_CHUNK):
                     yield splitter.lines(chunk)
                 elif not may_grow or _was_rotated(Path(path), status.st_ino, file.tell()):
                     break
                 else:
-                    time.sleep(patience)
+                    time.sleep(timeout)
                     yield []
         yield [splitter.unfinished]
         if not may_grow:

@@ -38,7 +38,7 @@ class Origin(NamedTuple):
 
 
 class Neighbour(NamedTuple):
-    """An instance that does not bear our mark. Its texts are the registry's, and unchecked."""
+    """An instance without our owner mark. Its texts come from the registry, unchecked."""
 
     id: str
     host: str  # What callers dial: an IP address without brackets, or a host name.
@@ -83,7 +83,7 @@ class NeighbourInformer(Informer[Neighbours]):
         self._watches: Indexer[str, _Watch] = Indexer(lambda watch: [watch.name])
         self._max_ages: dict[str, float] = {}  # Of the names that are polled.
         self._read_at: dict[str, float] = {}
-        self._doubted: set[str] = set()  # A listing disagrees with what is known of them.
+        self._needs_lookup: set[str] = set()  # Names on which a listing and the cache differ.
         self._failing: set[str] = set()
         self._error_log = ErrorLog(log, "neighbours not read")
         self._has_listing = False
@@ -96,7 +96,7 @@ class NeighbourInformer(Informer[Neighbours]):
         return self.get(self._fold(name)) or ()
 
     def watch(self, ref: ObjectRef, name: str | None, max_age: float = math.inf) -> None:
-        """Follow this name for that object, and no other. `max_age` asks for fresher news."""
+        """Follow this name for that object, and no other. `max_age` asks for more lookups."""
         watch = _Watch(ref, self._fold(name), min(max_age, self._usual_max_age)) if name else None
         if self._watches.items.get(ref) == watch:
             return
@@ -117,27 +117,27 @@ class NeighbourInformer(Informer[Neighbours]):
 
     def wants(self, key: str) -> bool:
         """Whether a listing should keep that name's neighbours."""
-        return self._is_seeding() or bool(self._watches.group(key))
+        return self._awaits_initial_listing() or bool(self._watches.group(key))
 
-    def take_listing(self, found: Mapping[str, Iterable[Neighbour]], doubted: Set[str]) -> None:
-        """Take the neighbours from a whole listing, by key.
+    def take_listing(self, found: Mapping[str, Iterable[Neighbour]], ambiguous: Set[str]) -> None:
+        """Takes the neighbours from a whole listing, by key.
 
-        A listing may be stale, so only the first is believed, and not for the `doubted` names.
-        Wherever a later one disagrees with what is known, the name is looked up.
+        A listing may be stale, so only the initial one fills the cache, except for the `ambiguous`
+        names. Those are looked up, as is any name on which a later listing differs from the cache.
         """
         listed = {key: _in_order(each) for key, each in found.items()}
         with self._guard:
             known = self.items()
-            if self._is_seeding():
-                self._doubted = set(doubted)
+            if self._awaits_initial_listing():
+                self._needs_lookup = set(ambiguous)
                 for key in known.keys() | listed.keys():
-                    self.put(key, None if key in doubted else listed.get(key))
+                    self.put(key, None if key in ambiguous else listed.get(key))
             else:
-                for key in known.keys() | listed.keys() | self._doubted:
+                for key in known.keys() | listed.keys() | self._needs_lookup:
                     if not self._watches.group(key):
                         self._forget(key)
                     elif known.get(key) != listed.get(key):
-                        self._doubted.add(key)
+                        self._needs_lookup.add(key)
             self._has_listing = True
 
     def open(self) -> None:
@@ -152,25 +152,28 @@ class NeighbourInformer(Informer[Neighbours]):
             asked = {watch.name for ref in refs if (watch := self._watches.items.get(ref))}
         return self._read_each(sorted(due & asked if refs else due))
 
-    def _is_seeding(self) -> bool:
-        """The registry may answer before the cluster has said which names there are."""
+    def _awaits_initial_listing(self) -> bool:
+        """Until a name is watched, each listing counts as the initial one, and is kept whole.
+
+        The registry may answer before the cluster has said which names there are.
+        """
         return not (self._has_listing and self._watches.items)
 
     def _forget(self, key: str) -> None:
         self._read_at.pop(key, None)
-        self._doubted.discard(key)
+        self._needs_lookup.discard(key)
         self._failing.discard(key)
         self.put(key, None)
 
     def _due(self) -> dict[str, float]:
-        """Each with its age, as a multiple of what was asked for."""
+        """The names to look up, each with its age as a multiple of its `max_age`."""
         now = time.monotonic()
         due = {
             key: age
             for key, max_age in self._max_ages.items()
             if (age := (now - self._read_at.get(key, -math.inf)) / max_age) >= 1
         }
-        return due | {key: math.inf for key in self._doubted if self._watches.group(key)}
+        return due | {key: math.inf for key in self._needs_lookup if self._watches.group(key)}
 
     def _keep_polling(self) -> None:
         while not self.stopping.wait(_TICK):
@@ -194,7 +197,7 @@ class NeighbourInformer(Informer[Neighbours]):
             with self._guard:
                 if self._watches.group(key):
                     self._read_at[key] = time.monotonic()
-                    self._doubted.discard(key)
+                    self._needs_lookup.discard(key)
                     if failures:
                         self._failing.add(key)
                     else:

@@ -100,19 +100,17 @@ class RetryQueue(Generic[KeyT]):
 
         An owner that must sometimes pause the work calls this in a loop, instead of `start`.
         """
-        due = []
         with self._changed:
             if self._stopped:
                 return
             key, at = self._next()
             while key is not None and at <= (now := time.monotonic()):
+                # Started before it is taken, so the key stays queued if no thread can be made.
+                MonitoredThread(self._name, partial(self._attempt, key)).start()
                 self._take(key, now)
-                due.append(key)
+                timeout = 0
                 key, at = self._next()
-            if not due:
-                self._changed.wait(min(timeout, at - time.monotonic()))
-        for key in due:
-            MonitoredThread(self._name, partial(self._attempt, key)).start()
+            self._changed.wait(min(timeout, at - time.monotonic()))
 
     def _keep_dispatching(self) -> None:
         while not self._stopped:

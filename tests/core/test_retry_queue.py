@@ -1,6 +1,7 @@
 """The tests own the clock, and run each attempt when they choose."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -112,3 +113,12 @@ def test_nothing_starts_after_a_stop(bench):
     work = bench("a")
     work.queue.stop()
     assert work.round() == ""
+
+
+def test_a_key_stays_queued_if_its_thread_cannot_be_made(bench, monkeypatch):
+    work = bench("a")
+    with monkeypatch.context() as patch:
+        patch.setattr(retry_queue, "MonitoredThread", Mock(side_effect=RuntimeError))
+        with pytest.raises(RuntimeError):
+            work.round()
+    assert work.round() == "a"

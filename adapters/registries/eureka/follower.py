@@ -23,6 +23,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from adapters.core import backoff
+from adapters.core.error_log import ErrorLog
 from adapters.core.errors import Fenced, MirrorError, Unavailable, describe
 from adapters.core.model import Record
 from adapters.core.threads import MonitoredThread, thread_pool
@@ -69,6 +70,9 @@ class Follower:
         self._in_flight: dict[str, Step] = {}
         self._doubted: set[str] = set()
         self._flushing = self._closed = False
+        self._error_log = ErrorLog(
+            log, "eureka node unavailable", "eureka node recovered", url=node.origin
+        )
         self._failures = 0
         self._retry_at = 0.0
         self._via = node
@@ -239,9 +243,7 @@ class Follower:
         return True
 
     def _note_outage(self) -> None:
-        if not self._failures:
-            fields = {"url": self._node.origin, "error": self.error}
-            log.warning("eureka node unavailable", extra=fields)
+        self._error_log.failed(str(self.error), kind="outage")
         self._failures += 1
         self._retry_at = time.monotonic() + backoff.delay(self._failures, _MAX_RETRY_WAIT)
         self._canary, self._arrived = ("", 0), 0
@@ -251,5 +253,5 @@ class Follower:
     def _note_recovery(self) -> None:
         if self._failures:
             self._failures = 0
-            log.info("eureka node recovered", extra={"url": self._node.origin})
+            self._error_log.succeeded()
             self.recovered()

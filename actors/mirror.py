@@ -15,7 +15,7 @@ from actors.calls.call import Listing, ListRequest, outcome
 from actors.context import Context
 from actors.endpoint import EndpointActor
 from actors.messages import Accepted, Lead, Refill, Refused, Resync, Shutdown, Signal, Withdrawn
-from actors.reconcile.freshness import Freshness
+from actors.reconcile.failover import InformerGrace
 from actors.reconcile.holds import HoldReporter
 from actors.reconcile.planner import Planner
 from actors.reconcile.refill import RefillPolicy
@@ -57,7 +57,7 @@ class MirrorActor(Supervisor):
         self._context = context
         self._flow = context.flow
         self._state = State.SYNCING if leading else State.STANDBY
-        self._freshness = Freshness(context.flow.source.informers)
+        self._grace = InformerGrace(context.flow.source.informers)
         self._tick_due = 0.0
         self._guard_due = NEVER
         self._will_continue = False  # A CONTINUE is in the mailbox.
@@ -68,7 +68,7 @@ class MirrorActor(Supervisor):
         self._queue = WorkQueue(self._flow.source, self._flow.covers, wake)
         self._planner = Planner(
             self._context.timing.removal_hold,
-            is_current=self._freshness.is_current,
+            is_current=self._grace.is_current,
             source_has_guard=bool(self._queue.guards),
         )
         self._holds = HoldReporter({self._flow.name: self._planner.guard, **self._queue.guards})
@@ -112,7 +112,7 @@ class MirrorActor(Supervisor):
         match event:
             case Lead(True):
                 self._begin_term(State.SYNCING, now)
-                self._freshness.refresh(now)  # The old leader may know more than our informers.
+                self._grace.refresh(now)  # The old leader may know more than our informers.
             case _Tick():
                 self._planner.assume_withdrawn(before=now - _STANDBY_WITHDRAWAL_TTL)
             case _:
@@ -219,8 +219,8 @@ class MirrorActor(Supervisor):
 
     def _apply_guard(self, now: float) -> None:
         """Waits for the rest of a relist: the parts of a mass removal would each look small."""
-        if self._planner.unexplained_at > self._freshness.refreshed_at:
-            self._freshness.refresh(now)  # The other informers may be about to relist too.
+        if self._planner.unexplained_at > self._grace.refreshed_at:
+            self._grace.refresh(now)  # The other informers may be about to relist too.
         self._guard_due = min(self._guard_due, now + _MAX_GUARD_DELAY)
         if now >= self._guard_due or not self._queue.has_unannounced_work(now + _MAX_GUARD_DELAY):
             self._guard_due = NEVER
@@ -239,7 +239,7 @@ class MirrorActor(Supervisor):
                 self.stop_child(ref)
 
     def _check_informers(self) -> None:
-        if self._freshness.update(self.now()):  # One has caught up, so its orphans can be judged.
+        if self._grace.update(self.now()):  # One has caught up, so its orphans can be judged.
             self._guard_due = NEVER
             self._queue.requeue(ref for ref, each in self._planner.objects.items() if each.kept)
 
@@ -255,7 +255,7 @@ class MirrorActor(Supervisor):
             return
         with_orphans = self._planner.observe(listing.records, as_of, self._flow.covers, adopt=adopt)
         if with_orphans and not adopt:  # Their writer may know more than our informers.
-            self._freshness.refresh(now)
+            self._grace.refresh(now)
         self._check_informers()
         self._queue.observe(listing.records)
         self._queue.requeue(with_orphans)
@@ -276,7 +276,7 @@ class MirrorActor(Supervisor):
             self._refill = RefillPolicy(self._context.timing, lag, self._context.stats)
             self._resync.list_by(now + self._refill.next_listing_in)
         if self._was_fenced and is_open:  # Another replica may have led meanwhile.
-            self._freshness.refresh(now)
+            self._grace.refresh(now)
             self._resync.target_changed(now)
         self._was_fenced = not is_open
 

@@ -1,26 +1,33 @@
-"""Instances that a standby knows of only because the leader has written them."""
+"""Keeps the endpoints that the leader wrote and this replica has not yet seen in the registry.
 
-from typing import NamedTuple
+In: the leader's writes, and this replica's listings. Out: those endpoints, to `MergedServices`.
+"""
 
 from adapters.controllers.imports.discovery.model import DiscoveredService
+from adapters.core.failover_grace import FailoverGrace
+
+_USUAL_READ_TIME = 5.0
 
 
-class Rumour(NamedTuple):
-    until: float
-    service: DiscoveredService
+class EndpointGrace(FailoverGrace[str]):
+    """A grace period for each name to which the leader added endpoints of one registry.
 
-
-class Hearsay:
-    """Replicas poll a registry at different moments, so one that takes over may be a poll behind.
-
-    It keeps what the leader added since, until the registry speaks of it or has had time to.
+    A standby that takes over may be a poll behind. It keeps those endpoints until the registry
+    lists them, or has answered two more polls without them.
     """
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
-        self._rumours: dict[str, Rumour] = {}
+    def __init__(self, poll_interval: float) -> None:
+        super().__init__(2 * poll_interval + _USUAL_READ_TIME)
+        self._kept: dict[str, DiscoveredService] = {}
 
-    def written(
+    def kept(self, name: str) -> DiscoveredService | None:
+        return self._kept.get(name)
+
+    def end(self, key: str) -> None:
+        super().end(key)
+        self._kept.pop(key, None)
+
+    def leader_wrote(
         self,
         name: str,
         before: DiscoveredService | None,
@@ -28,36 +35,29 @@ class Hearsay:
         now: float,
     ) -> None:
         """`before` was stored until this write; `unlisted` is stored, but not in our listing."""
-        rumour = self._rumours.pop(name, None)
-        if unlisted is None:
-            return
-        # What we have seen leave the registry is no news, though the leader has yet to remove it.
-        heard = _addresses(rumour.service if rumour else None)
-        old = _addresses(before) - heard
-        news = unlisted._replace(
-            endpoints=tuple(e for e in unlisted.endpoints if e.address not in old)
+        kept = _addresses(self.kept(name))
+        # We saw these leave the registry. The leader has only yet to remove them.
+        departed = _addresses(before) - kept
+        added = (
+            tuple(e for e in unlisted.endpoints if e.address not in departed) if unlisted else ()
         )
-        if news.endpoints:
-            # A leader that was fenced for a moment hears its own writes, which prove nothing.
-            until = rumour.until if rumour and _addresses(news) <= heard else now + self._patience
-            self._rumours[name] = Rumour(until, news)
-
-    def listed(self, name: str, service: DiscoveredService) -> None:
-        rumour = self._rumours.get(name)
-        if rumour is None or rumour.service.key != service.key:
+        if not (unlisted and added):
+            self.end(name)
             return
-        if rest := rumour.service.missing_from(service):
-            self._rumours[name] = rumour._replace(service=rest)
-        else:
-            del self._rumours[name]
+        self._kept[name] = unlisted._replace(endpoints=added)
+        # A leader that was fenced for a moment sees its own writes, so a repeat extends nothing.
+        if not _addresses(self._kept[name]) <= kept:
+            self.begin(name, now)
 
-    def about(self, name: str, now: float, *, is_failing: bool) -> Rumour | None:
-        rumour = self._rumours.get(name)
-        if rumour is not None and is_failing:
-            self._rumours[name] = rumour._replace(until=now + self._patience)
-        elif rumour is not None and now >= rumour.until:
-            del self._rumours[name]
-        return self._rumours.get(name)
+    def registry_listed(self, name: str, service: DiscoveredService) -> None:
+        """An endpoint that the registry lists, healthy or not, needs no more grace."""
+        kept = self.kept(name)
+        if kept is None or kept.key != service.key:
+            return
+        if rest := kept.missing_from(service):
+            self._kept[name] = rest
+        else:
+            self.end(name)
 
 
 def _addresses(service: DiscoveredService | None) -> set[str]:

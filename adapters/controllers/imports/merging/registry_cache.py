@@ -1,32 +1,29 @@
-"""What we believe of one registry: what it lists, and what the deletion guard holds back."""
+"""Remembers one registry's services, and the object name of each.
+
+In: the converted services of each listing. Out: the listed and the held endpoints of a name, to
+`MergedServices`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from adapters.controllers.imports.discovery.model import (
-    DiscoveredEndpoint,
-    DiscoveredService,
-    Socket,
-)
+from adapters.controllers.imports.discovery.model import DiscoveredService, Socket
+from adapters.controllers.imports.merging.holds import Before, Guard, HeldEndpoints
 from adapters.controllers.imports.naming.name_claims import NameClaims
 from adapters.controllers.imports.naming.names import Naming, ServiceKey
-from adapters.core.deletion_guard import Absence, DeletionGuard
 from adapters.core.foreign import Hidden
 from adapters.core.informer import Informer
-from adapters.core.model import Problem, Severity
-
-Guard = DeletionGuard[tuple[ServiceKey, DiscoveredEndpoint]]
-
-_MIN_REVIEW_DELAY = 1.0
-_UNANNOUNCED = (Absence.UNEXPLAINED, Absence.AFTER_OUTAGE)
+from adapters.core.model import Problem
 
 
 class RegistryCache:
-    """Until the registry has listed, the stored objects speak for it. Its first listing is then
-    compared with them like any listing with the one before.
+    """The services of one registry: those it lists, and those that the deletion guard holds.
+
+    Until the registry has listed, the services are restored from the stored objects. The first
+    listing is then compared with them, as any listing is with the one before.
 
     `owns` says whether a name is this shard's. `is_stored` says whether the objects of that name
-    still stand for that service.
+    were written for that service.
     """
 
     def __init__(
@@ -38,28 +35,18 @@ class RegistryCache:
         is_stored: Callable[[str, ServiceKey], bool],
     ) -> None:
         self.registry = registry
-        self.is_current = False  # Its first listing has been judged.
+        self.is_current = False  # Its first listing has been reconciled.
         self._informer: Informer[Any] | None = None  # Once it has listed.
-        self._guard = guard
         self._owns = owns
         self._is_stored = is_stored
         self._listed: dict[ServiceKey, DiscoveredService] = {}
-        self._before: dict[
-            ServiceKey, DiscoveredService | None
-        ] = {}  # Of those changed since `reconcile`.
-        self._held: dict[
-            ServiceKey, DiscoveredService
-        ] = {}  # The endpoints that the guard has yet to let go.
-        self._outages = self._reconciled_outages = 0
-        self._deregistered: Mapping[ServiceKey, Set[Socket]] = {}
-        self._hidden = Hidden()
-        self._unseen: set[tuple[ServiceKey, DiscoveredEndpoint]] = (
-            set()
-        )  # Held, and perhaps only hidden.
+        # The services that have changed since `reconcile`, as they were then.
+        self._before: dict[ServiceKey, DiscoveredService | None] = {}
+        self._held = HeldEndpoints(registry, guard, self._listed)
         self._claims = NameClaims(registry, naming)
 
     def restore(self, name: str, service: DiscoveredService | None) -> None:
-        """Take what the stored objects of that name hold from this registry."""
+        """Takes what the stored objects of that name hold from this registry."""
         if self.is_current:
             return
         if (previous := self._claims.holders.get(name)) is not None:
@@ -76,28 +63,25 @@ class RegistryCache:
         else:
             self._listed[key] = service
 
-    def explain(
+    def put_metadata(
         self, outages: int, deregistered: Mapping[ServiceKey, Set[Socket]], hidden: Hidden
     ) -> list[str]:
-        """Take the metadata that came with a listing. Returns the names that it may affect."""
-        self._outages, self._deregistered, self._hidden = outages, deregistered, hidden
-        for key in self._held:
+        """Takes the metadata that came with a listing. Returns the names that it may affect."""
+        self._held.put_metadata(outages, deregistered, hidden)
+        for key in self._held.services:
             self._touch(key)
-        return [self._claims.names[key] for key in self._held]
+        return [self._claims.names[key] for key in self._held.services]
 
     def stored_changed(self, name: str) -> None:
-        """A name that only its stored objects kept may now be free."""
+        """Marks the service for `reconcile`: with its objects gone, it may lose its name."""
         key = self._claims.holders.get(name)
         if key is not None and self.is_current and not self._is_imported(key):
             self._touch(key)
 
-    def written(self, name: str, stored: DiscoveredService | None) -> None:
-        """A standby must not bring back what its leader, who saw it go, has removed."""
+    def leader_wrote(self, name: str, stored: DiscoveredService | None) -> None:
+        """A standby must not bring back a held endpoint that its leader has removed."""
         key = self._claims.holders.get(name)
-        if key is not None and key in self._held and self._unseen:
-            sockets = _sockets(stored) if stored else set()
-            unseen = (e for e in self._held[key].endpoints if (key, e) in self._unseen)
-            self._release(key, {endpoint for endpoint in unseen if not endpoint.is_among(sockets)})
+        if key is not None and self._held.leader_wrote(key, stored):
             self._touch(key)
 
     def listed(self, informer: Informer[Any]) -> None:
@@ -114,36 +98,22 @@ class RegistryCache:
         return self._claims.holders.keys()
 
     def reconcile(self, now: float) -> None:
-        """Judge the changes since the last call as one: only together do they show their size."""
+        """Handles the changes since the last call together, so that a mass removal shows as one."""
         if self._informer is None:
             return
         before, self._before = self._before, {}
         if not self.is_current:
             before = dict.fromkeys(self._listed) | before
         self._drop_new_aliases(before)
-        losses = {
-            key: lost
-            for key, service in before.items()
-            if service and (lost := service.missing_from(self._listed.get(key)))
-        }
-        total = self._count_endpoints(before) if losses else 0
-        after_outage = self._outages != self._reconciled_outages
-        self._reconciled_outages = self._outages
-        for key in self._held.keys() & before.keys():
-            self._review_held(key, now, after_outage=after_outage)
-        self._report(losses, before, total, now, after_outage=after_outage)
+        released = self._held.reconcile(
+            before,
+            now,
+            is_first=not self.is_current,
+            is_failing=self.is_failing,
+            owns=lambda key: self._owns(self._claims.names[key]),
+        )
         self.is_current = True
-
-        allowed: dict[ServiceKey, set[DiscoveredEndpoint]] = {}
-        for key, endpoint in self._guard.review(now, total, is_current=self._confirms):
-            allowed.setdefault(key, set()).add(endpoint)
-        for key, endpoints in allowed.items():
-            self._release(key, endpoints)
-        for key in losses.keys() & self._held.keys():
-            # Every shard counts the whole registry, but holds only its own names.
-            if not self._owns(self._claims.names[key]):
-                self._release(key, set(self._held[key].endpoints))
-        self._rename({*before, *allowed})
+        self._rename({*before, *released})
 
     def holder(self, name: str) -> ServiceKey | None:
         return self._claims.holders.get(name)
@@ -151,144 +121,42 @@ class RegistryCache:
     def known(self, key: ServiceKey) -> DiscoveredService:
         """Every endpoint of that service that is in place."""
         service = self._current(key) or DiscoveredService(self.registry, key)
-        held = self._held[key].endpoints if key in self._held else ()
+        held = self._held.of(key)
         return service._replace(endpoints=service.endpoints + held)
 
     def services(self, name: str) -> list[DiscoveredService]:
         key = self._claims.holders.get(name)
         if key is None:
             return []
-        return [service for service in (self._current(key), self._held.get(key)) if service]
+        return list(filter(None, (self._current(key), self._held.services.get(key))))
 
     def requeue_at(self, name: str, now: float) -> float | None:
         """When a hold on that name may next run out."""
-        if (
-            name not in self._claims.holders
-            or (held := self._held.get(self._claims.holders[name])) is None
-        ):
-            return None
-        until = min(self._guard.held_until((held.key, e)) or now for e in held.endpoints)
-        return until if until > now else now + max(self._guard.hold, _MIN_REVIEW_DELAY)
+        key = self.holder(name)
+        return None if key is None else self._held.requeue_at(key, now)
 
     def problems(self, name: str) -> Iterator[Problem]:
-        if (key := self._claims.holders.get(name)) is None:
-            return
-        subject = f"{key} in {self.registry}"
-        yield from self._claims.problems(key)
-        held = self._held[key].endpoints if key in self._held else ()
-        if unseen := sum(self._may_be_hidden((key, endpoint)) for endpoint in held):
-            yield Problem(
-                "RemovalHeld",
-                f"{unseen} stored instance(s) of {subject} are not listed, and stay for as long "
-                "as an ACL may be hiding them",
-                "let the token read every service and node; if they are gone, send the daemon "
-                "SIGUSR2",
-            )
-        elif held:
-            yield Problem(
-                "RemovalHeld",
-                f"{len(held)} instance(s) of {subject} are no longer listed, and stay "
-                "for --removal-hold in case they register again",
-                "if they are gone, send the daemon SIGUSR2",
-                Severity.NOTE,
-            )
+        if (key := self.holder(name)) is not None:
+            yield from self._claims.problems(key)
+            yield from self._held.problems(key)
 
     def _current(self, key: ServiceKey) -> DiscoveredService | None:
         return self._listed.get(key) if self.is_current else self._before.get(key)
 
     def _touch(self, key: ServiceKey) -> None:
+        """Has the next `reconcile` look at this service."""
         self._before.setdefault(key, self._listed.get(key) if self.is_current else None)
-
-    # Missing endpoints.
-
-    def _confirms(self, missing: tuple[ServiceKey, DiscoveredEndpoint]) -> bool:
-        """Only a registry that still says so, and hides nothing, can confirm a removal."""
-        return not (self.is_failing or self._may_be_hidden(missing))
-
-    def _may_be_hidden(self, missing: tuple[ServiceKey, DiscoveredEndpoint]) -> bool:
-        return missing in self._unseen and self._hides(missing[0])
-
-    def _hides(self, key: ServiceKey) -> bool:
-        if (listed := self._listed.get(key)) is None:
-            return self._hidden.services
-        return listed.is_partial or self._hidden.instances
-
-    def _count_endpoints(self, before: Mapping[ServiceKey, DiscoveredService | None]) -> int:
-        """Those in place before this listing: newcomers must not make a removal look small."""
-        services = [*{**self._listed, **before}.values(), *self._held.values()]
-        return sum(len(service.endpoints) for service in services if service)
-
-    def _review_held(self, key: ServiceKey, now: float, *, after_outage: bool) -> None:
-        """Once the registry speaks of an instance again, its word counts."""
-        listed = self._listed[key].listed if key in self._listed else frozenset()
-        mentioned = listed.union(self._deregistered.get(key, ()))
-        endpoints = self._held[key].endpoints
-        for endpoint in endpoints if after_outage else ():
-            if (self._guard.held_until((key, endpoint)) or now) <= now:
-                # Its hold ran out while no client could have registered.
-                self._guard.forget((key, endpoint))
-                self._guard.missing((key, endpoint), Absence.AFTER_OUTAGE, now)
-        self._release(key, {endpoint for endpoint in endpoints if endpoint.is_among(mentioned)})
-
-    def _report(
-        self,
-        losses: Mapping[ServiceKey, DiscoveredService],
-        before: Mapping[ServiceKey, DiscoveredService | None],
-        total: int,
-        now: float,
-        *,
-        after_outage: bool,
-    ) -> None:
-        """Tell the guard why each lost endpoint is missing, and keep those that may not go."""
-        absences: dict[tuple[ServiceKey, DiscoveredEndpoint], Absence] = {}
-        for key, lost in losses.items():
-            absence = Absence.UNEXPLAINED
-            if after_outage:
-                absence = Absence.AFTER_OUTAGE
-            elif _count_new(before[key], self._listed.get(key)) >= len(lost.endpoints):
-                absence = Absence.REPLACED
-            for endpoint in lost.endpoints:
-                is_announced = endpoint.is_among(self._deregistered.get(key, frozenset()))
-                absences[key, endpoint] = Absence.ANNOUNCED if is_announced else absence
-        if not self.is_current:
-            unexplained = [each for each, why in absences.items() if why is Absence.UNEXPLAINED]
-            # The reader checks what it loses sight of, but it has never seen these.
-            doubted = (each for each, why in absences.items() if why in _UNANNOUNCED)
-            self._unseen = {each for each in doubted if self._hides(each[0])}
-            absences |= dict.fromkeys(self._unseen, Absence.AFTER_OUTAGE)
-            if 2 * len(unexplained) > total:
-                # We were not there to see a restart, and this is what one leaves.
-                absences |= dict.fromkeys(unexplained, Absence.AFTER_OUTAGE)
-
-        for key, lost in losses.items():
-            if kept := tuple(
-                endpoint
-                for endpoint in lost.endpoints
-                if not self._guard.missing((key, endpoint), absences[key, endpoint], now)
-            ):
-                earlier = self._held.get(key) or DiscoveredService(self.registry, key)
-                self._held[key] = earlier._replace(
-                    endpoints=earlier.endpoints + kept, ports=earlier.ports | lost.ports
-                )
-
-    def _release(self, key: ServiceKey, endpoints: Set[DiscoveredEndpoint]) -> None:
-        for endpoint in endpoints:
-            self._guard.forget((key, endpoint))
-            self._unseen.discard((key, endpoint))
-        held = self._held.pop(key)
-        if rest := tuple(endpoint for endpoint in held.endpoints if endpoint not in endpoints):
-            self._held[key] = held._replace(endpoints=rest)
 
     # Names.
 
-    def _drop_new_aliases(self, before: Mapping[ServiceKey, DiscoveredService | None]) -> None:
+    def _drop_new_aliases(self, before: Before) -> None:
         for key, earlier in before.items():
             is_known = earlier or self._needs_stored_name(key)
             if key in self._listed and self._listed[key].is_alias and not is_known:
                 del self._listed[key]
 
     def _rename(self, changed: Set[ServiceKey]) -> None:
-        """A service keeps its name for life, so that a name never passes to another unnoticed."""
+        """Frees unused names, and names new services. One that has a name keeps it."""
         for key in changed:
             if not self._needs_name(key):
                 self._claims.release(key)
@@ -297,22 +165,10 @@ class RegistryCache:
             self._claims.claim(key, self._needs_name)
 
     def _is_imported(self, key: ServiceKey) -> bool:
-        return key in self._held or (key in self._listed and self._listed[key].wanted)
+        return key in self._held.services or (key in self._listed and self._listed[key].wanted)
 
     def _needs_name(self, key: ServiceKey) -> bool:
         return self._is_imported(key) or self._needs_stored_name(key)
 
     def _needs_stored_name(self, key: ServiceKey) -> bool:
         return key in self._claims.names and self._is_stored(self._claims.names[key], key)
-
-
-def _sockets(service: DiscoveredService) -> set[Socket]:
-    return {(e.address, port.number) for e in service.endpoints for port in e.ports}
-
-
-def _count_new(before: DiscoveredService | None, after: DiscoveredService | None) -> int:
-    """Healthy endpoints at new addresses. A restarted registry gets back only the old ones."""
-    if before is None or after is None:
-        return 0
-    known = before.listed | _sockets(before)
-    return sum(not endpoint.is_among(known) for endpoint in after.endpoints)

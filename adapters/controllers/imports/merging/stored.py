@@ -15,11 +15,19 @@ from adapters.kube.resource import Json
 
 
 class StoredHosts:
-    """What the watch of our own objects has reported."""
+    """The objects that this flow has written, as its watch last reported them."""
 
     def __init__(self, config: ImportConfig) -> None:
         self._config = config
+        self._unlisted_kinds = {kind.kind for kind in config.renderer.kinds}
         self._indexer: Indexer[str, Stored] = Indexer(lambda one: [one.record.source.name])
+
+    @property
+    def has_synced(self) -> bool:
+        return not self._unlisted_kinds
+
+    def listed(self, kind: str) -> None:
+        self._unlisted_kinds.discard(kind)
 
     def __contains__(self, name: str) -> bool:
         return bool(self._indexer.group(name))
@@ -28,7 +36,7 @@ class StoredHosts:
         return (one.record.source.name for one in self._indexer.items.values())
 
     def names_in(self, change: Change) -> set[str]:
-        """Those that the changed object has, and is about to have."""
+        """The names of the changed object, before and after the change."""
         objects = filter(None, (self._indexer.items.get((change.kind, change.key)), change.item))
         return {one.record.source.name for one in objects}
 

@@ -1,4 +1,7 @@
-"""Gives a host its addresses, and translates it again only when something has changed."""
+"""Gives a host its addresses, and translates it again only when something has changed.
+
+In: a name's merged services, from the view. Out: a `Desired` with the host's manifests.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,11 +24,11 @@ class _Translated(NamedTuple):
     services: Sequence[DiscoveredService]
     addresses: Addresses
     families: list[str]  # Those of its stored Service.
-    answer: Desired
+    desired: Desired
 
 
 class Translator:
-    """`translation`, with a cache and with the addresses that only this process may know yet."""
+    """The stateful wrapper of `translation`: allocates addresses, and caches each result."""
 
     def __init__(
         self, config: ImportConfig, stored: StoredHosts, allocator: AddressAllocator
@@ -34,30 +37,36 @@ class Translator:
         self._stored = stored
         self._allocator = allocator
         self._cache: dict[str, _Translated] = {}
+        self._results: dict[str, Desired] = {}
 
-    def discovered(self, name: str, services: Sequence[DiscoveredService], now: float) -> Desired:
-        def translate(addresses: Addresses) -> Desired:
+    def result(self, name: str) -> Desired | None:
+        """That of the latest translation, unless the name has been forgotten since."""
+        return self._results.get(name)
+
+    def translate(self, name: str, services: Sequence[DiscoveredService], now: float) -> None:
+        def render(addresses: Addresses) -> Desired:
             inputs = services, addresses, self._families(name)
             if name not in self._cache or self._cache[name][:3] != inputs:
                 stored = self._stored.manifests(name)
-                answer = translation.discovered(self._config, name, services, stored, addresses)
-                self._cache[name] = _Translated(*inputs, answer)
-            return self._cache[name].answer
+                desired = translation.discovered(self._config, name, services, stored, addresses)
+                self._cache[name] = _Translated(*inputs, desired)
+            return self._cache[name].desired
 
-        return self._addressed(name, translate, now)
+        self._results[name] = self._addressed(name, render, now)
 
-    def retained(
+    def translate_retained(
         self, name: str, origins: Mapping[str, ServiceKey], since: int, now: float
-    ) -> Desired:
-        def translate(addresses: Addresses) -> Desired:
+    ) -> None:
+        def render(addresses: Addresses) -> Desired:
             stored = self._stored.manifests(name)
             return translation.retained(self._config, name, origins, since, stored, addresses)
 
         self._cache.pop(name, None)
-        return self._addressed(name, translate, now)
+        self._results[name] = self._addressed(name, render, now)
 
     def forget(self, name: str) -> None:
         self._cache.pop(name, None)
+        self._results.pop(name, None)
         self._allocator.release(name)
 
     def is_outdated(self, name: str) -> bool:
@@ -65,25 +74,23 @@ class Translator:
         return name in self._cache and self._cache[name].families != self._families(name)
 
     def last_good(self, name: str) -> Objects:
-        record = self._cache[name].answer.records.get(name) if name in self._cache else None
+        record = self._cache[name].desired.records.get(name) if name in self._cache else None
         return record.content if record else self._stored.objects(name)
 
     def _families(self, name: str) -> list[str]:
         return ip_families(self._stored.main(name))
 
-    def _addressed(
-        self, name: str, translate: Callable[[Addresses], Desired], now: float
-    ) -> Desired:
+    def _addressed(self, name: str, render: Callable[[Addresses], Desired], now: float) -> Desired:
         addresses, problem = self._allocator.allocate(name)
         if problem is None:
-            return translate(addresses)
-        # With no address it would capture its ports, so only an entry that never had one stays.
+            return render(addresses)
+        # An entry with no address captures all traffic on its ports, so none is newly written.
         main = self._stored.main(name)
         if addresses.all or (main and not main.get("spec", {}).get("addresses")):
-            answer = translate(addresses)
+            desired = render(addresses)
             problem = problem.with_effect("its entry goes on following its instances")
         else:
             self._cache.pop(name, None)
-            answer, problem = Desired(), problem.with_effect("it is not imported")
+            desired, problem = Desired(), problem.with_effect("it is not imported")
         retry_at = (now // _FULL_RANGE_RETRY + 1) * _FULL_RANGE_RETRY
-        return replace(answer, problems=(problem, *answer.problems), requeue_at=retry_at)
+        return replace(desired, problems=(problem, *desired.problems), requeue_at=retry_at)

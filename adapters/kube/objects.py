@@ -57,11 +57,6 @@ class Service(NamedTuple):
         return Subject("v1", "Service", self.namespace, self.name, self.uid)
 
     @property
-    def addresses(self) -> tuple[str, ...]:
-        """Those of the Service itself, not of its Pods or their Nodes."""
-        return (*self.cluster_ips, *self.external_ips, *self.ingress)
-
-    @property
     def cluster_ips(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.cluster_ip, self.second_cluster_ip)))
 

@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.controllers.services.annotations import AddressMode, read_annotations
+from adapters.controllers.services.address_modes.catalog import (
+    ADDRESS_MODES,
+)
+from adapters.controllers.services.annotations import read_annotations
 from adapters.core.text import parse_duration
 from adapters.kube.selector import Selector
 from tests.harness.support.properties import AWKWARD, repeatable
@@ -49,7 +52,7 @@ def test_no_value_is_dropped_silently(key, value):
 @given(
     st.booleans(),
     st.integers(1, 65535),
-    st.sampled_from(AddressMode),
+    st.sampled_from(ADDRESS_MODES),
     st.lists(st.text("ab,:=/é", min_size=1, max_size=5), unique=True, max_size=4),
     as_typed,
     st.sampled_from([str.lower, str.upper, str.title]),
@@ -59,7 +62,7 @@ def test_values_are_read_as_people_type_them(enabled, number, mode, tags, typed,
         "enabled": case(str(enabled)),
         "weight": number,
         "port": number,
-        "address-mode": case(mode),
+        "address-mode": case(mode.name),
         "tags": " , ".join(tag.replace(",", r"\,") for tag in tags),
     }
     read = read_annotations({f"svcmirror/{k}": typed.format(v) for k, v in written.items()})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.controllers.services.annotations import AddressMode
+from adapters.controllers.services.address_modes.catalog import ClusterIpMode
 from adapters.controllers.services.policy import NameTemplate
 from adapters.controllers.services.protocol import protocol_of
 from adapters.core.model import OwnerMark, Severity
@@ -284,7 +284,7 @@ class TestAddressModes:
         assert not scene.desired().incomplete
 
     def test_a_cluster_ip_with_nothing_ready_behind_it_is_dead(self):
-        scene = serving(policy={"address_mode": AddressMode.CLUSTER_IP})
+        scene = serving(policy={"address_mode": ClusterIpMode()})
         scene.slice(endpoint("10.0.0.1", "web-1", ready=False))
         assert (scene.dialled(), scene.reasons()) == ([], ["NoReadyEndpoints"])
         assert "10.96.0.7" in scene.desired().dead

@@ -2,16 +2,17 @@
 
 import pytest
 
-from adapters.controllers.transcoding.annotations import OURS, TRANSFLECT, Exposure, read_exposure
+from adapters.controllers.transcoding.annotations import TRANSFLECT, Exposure, read_exposure
 from adapters.controllers.transcoding.filters import FilterInputs
 from adapters.controllers.transcoding.objects import Deployment, Revision, newest, ready_addresses
+from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef
 
 CART = ObjectRef("Deployment", "shop", "cart")
 
 
-def read(annotations, prefix=OURS):
+def read(annotations, prefix=PREFIX):
     given = {"port": "9090", **annotations}
     return read_exposure({prefix + key: value for key, value in given.items()}, "/default")
 
@@ -21,7 +22,7 @@ def revision(number=1, **fields):
     return made._replace(**fields)
 
 
-@pytest.mark.parametrize("prefix", [OURS, TRANSFLECT])
+@pytest.mark.parametrize("prefix", [PREFIX, TRANSFLECT])
 def test_every_annotation_is_read_under_either_prefix(prefix):
     annotations = {
         "port": ' "8081" ',
@@ -34,7 +35,7 @@ def test_every_annotation_is_read_under_either_prefix(prefix):
 
 
 def test_our_prefix_wins_over_transflects():
-    assert read_exposure({f"{OURS}port": "0", f"{TRANSFLECT}port": "9090"}, "") is None
+    assert read_exposure({f"{PREFIX}port": "0", f"{TRANSFLECT}port": "9090"}, "") is None
 
 
 def test_port_zero_switches_it_off_whatever_else_is_wrong():
@@ -65,7 +66,7 @@ def test_prefix_is_normalised(written, meant):
     ids=lambda value: value[:30],
 )
 def test_bad_value_names_its_annotation(key, value):
-    with pytest.raises(Rejected, match=f"annotation {OURS}{key}: "):
+    with pytest.raises(Rejected, match=f"annotation {PREFIX}{key}: "):
         read({key: value})
 
 
@@ -79,7 +80,7 @@ def test_newest_revision_is_by_number_and_of_this_very_deployment():
     ("copied", "port"),
     [
         ({f"{TRANSFLECT}port": "8000"}, 8000),
-        ({f"{OURS}port": "7000"}, 9090),
+        ({f"{PREFIX}port": "7000"}, 9090),
         ({f"{TRANSFLECT}port": "typo"}, 9090),
         ({}, 9090),
     ],

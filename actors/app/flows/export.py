@@ -11,14 +11,15 @@ from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
 from actors.app.settings import Settings
 from actors.context import Flow
 from actors.reconcile.timing import TimingSettings
-from adapters.controllers.services.annotations import AddressMode
+from adapters.controllers.services.address_modes.catalog import (
+    ADDRESS_MODES,
+    parse_address_mode,
+)
 from adapters.controllers.services.metadata import MetadataFilter, parse_pattern
 from adapters.controllers.services.policy import NameTemplate, Policy
-from adapters.controllers.services.view import ExportView
-from adapters.core.interfaces import Source
+from adapters.controllers.services.source import services_source
 from adapters.core.options import Parsed, option, switch
 from adapters.core.write_fence import WriteFence
-from adapters.kube.objects import NODES, PODS, SERVICES, slices_within
 from adapters.kube.selector import Selector
 from adapters.registries.descriptor import ClientT, Intervals, RegistryDescriptor
 
@@ -42,7 +43,7 @@ class ExportSettings(FlowSection):
     address_mode: str = option(
         "What callers dial, unless a Service's svcmirror/address-mode says otherwise.",
         default="pod",
-        type=click.Choice([mode.value for mode in AddressMode], case_sensitive=False),
+        type=click.Choice([mode.name for mode in ADDRESS_MODES], case_sensitive=False),
     )
     metadata_exclude: tuple[str, ...] = option(
         "Do not publish the labels and svcmirror/meta entries whose key matches, such as "
@@ -74,28 +75,11 @@ def _export_flow(
         selector=settings.selector or Selector(),
         opt_in=settings.opt_in,
         name_template=settings.name_template,
-        address_mode=AddressMode(settings.address_mode),
+        address_mode=parse_address_mode(settings.address_mode),
         every_port=descriptor.every_port,
         consul_annotations=descriptor.consul_annotations,
         names=name_policy(wiring.settings, name),
         metadata_filter=MetadataFilter(settings.metadata_exclude),
     )
-    watches = wiring.watches
-    nodes, services = watches.informers(NODES), watches.informers(SERVICES, scope.namespaces)
-    always_on_nodes = policy.address_mode is AddressMode.NODE_PORT
-    source = Source(
-        kinds=(SERVICES.kind,),
-        new_view=partial(ExportView, policy, registry, nodes, services, registry.neighbours),
-        informers=[
-            *services,
-            *watches.informers(slices_within(scope), scope.namespaces),
-            *watches.informers(PODS, scope.namespaces),
-            *(nodes if always_on_nodes else ()),
-        ],
-        lazy_informers=[
-            policy.names.memory,
-            registry.neighbours,
-            *(() if always_on_nodes else nodes),
-        ],
-    )
+    source = services_source(wiring.watches, policy, registry, registry.neighbours)
     return Flow(name, source, registry, scope.covers)

@@ -1,20 +1,25 @@
-"""Reads a Service's annotations: ours, and those of consul-k8s's catalog sync."""
+"""Reads a Service's annotations: ours, and those of consul-k8s's catalog sync.
 
-import difflib
-import enum
+The raw annotations go in. `Annotations` come out, with a Problem for each bad one, and go to
+config.py.
+"""
+
+import functools
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from adapters.controllers.names.owners import parse_namespaces
+from adapters.controllers.services.address_modes.base import AddressMode
+from adapters.controllers.services.address_modes.catalog import ADDRESS_MODES, parse_address_mode
 from adapters.core import limits
+from adapters.core.annotations import PREFIX, AnnotationSpec, closest_name, parse_annotations
 from adapters.core.model import Problem
 from adapters.core.redaction import redacted
-from adapters.core.text import parse_bool, unquoted
+from adapters.core.text import parse_bool
 from adapters.registries.descriptor import exporting_registries
 
-PREFIX = "svcmirror/"
 CONSUL_PREFIX = "consul.hashicorp.com/service-"
 TARGETS = tuple(registry.name for registry in exporting_registries())
 
@@ -28,16 +33,10 @@ _PATH = re.compile(r"/[A-Za-z0-9._~!$&'()*+,;=:@%/?-]*")
 _UNESCAPED_COMMA = re.compile(r"(?<!\\),")
 
 
-class AddressMode(enum.StrEnum):
-    POD = "pod"
-    CLUSTER_IP = "cluster-ip"
-    NODE_PORT = "node-port"
-    LOAD_BALANCER = "load-balancer"
-    BY_TYPE = "by-type"
-
-
 class PortChoice(NamedTuple):
-    key: str  # The annotation that made it.
+    """A port's name or number, as an annotation gives it."""
+
+    key: str  # That annotation.
     value: int | str
 
     @property
@@ -48,7 +47,7 @@ class PortChoice(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Annotations:
-    """None, or empty, where the Service says nothing or nothing readable."""
+    """A Service's parsed annotations. A field is None or empty if it is unset or invalid."""
 
     enabled: bool | None = None
     targets: frozenset[str] | None = None
@@ -62,7 +61,7 @@ class Annotations:
     meta: Mapping[str, str] = field(default_factory=dict)
 
     faults: Mapping[str, Problem] = field(default_factory=dict)
-    """By the field that was meant. With any, the others cannot be taken for the owner's wish."""
+    """By field. If there is any fault, none of the other fields is used either."""
 
     ignored: tuple[Problem, ...] = ()
 
@@ -97,14 +96,6 @@ def _parse_port(text: str) -> int | str:
     return text.lower()
 
 
-def _parse_address_mode(text: str) -> AddressMode:
-    """Also as a Service's type is spelled: `NodePort`, `ClusterIP`."""
-    for mode in AddressMode:
-        if re.sub(r"[-_ ]", "", text.lower()) == mode.replace("-", ""):
-            return mode
-    raise ValueError(f"write one of {', '.join(AddressMode)}")
-
-
 def _parse_targets(text: str) -> frozenset[str]:
     targets = frozenset(text.lower().replace(",", " ").split())
     if not targets or not targets.issubset(TARGETS):
@@ -131,58 +122,61 @@ def _parse_tags(text: str) -> tuple[str, ...]:
     return tuple(distinct)
 
 
-class _Key(NamedTuple):
-    field: str
-    parse: Callable[[str], Any]
-    lenient: bool = False  # consul-k8s passes over a bad value, so its users may have some.
-
-
-_OUR_KEYS = {
-    f"{PREFIX}enabled": _Key("enabled", _parse_switch),
-    f"{PREFIX}targets": _Key("targets", _parse_targets),
-    f"{PREFIX}name": _Key("name", parse_name),
-    f"{PREFIX}allow-namespaces": _Key("allow_namespaces", parse_namespaces),
-    f"{PREFIX}port": _Key("port", _parse_port),
-    f"{PREFIX}address-mode": _Key("address_mode", _parse_address_mode),
-    f"{PREFIX}health-path": _Key("health_path", _parse_health_path),
-    f"{PREFIX}tags": _Key("tags", _parse_tags),
-    f"{PREFIX}weight": _Key("weight", _parse_number),
-}
 _CONSUL_KEYS = {
-    f"{CONSUL_PREFIX}sync": _Key("enabled", _parse_switch, lenient=True),
-    f"{CONSUL_PREFIX}name": _Key("name", parse_name),
-    f"{CONSUL_PREFIX}port": _Key("port", _parse_port),
-    f"{CONSUL_PREFIX}tags": _Key("tags", _parse_tags),
-    f"{CONSUL_PREFIX}weight": _Key("weight", _parse_number, lenient=True),
+    f"{CONSUL_PREFIX}sync": AnnotationSpec("enabled", _parse_switch),
+    f"{CONSUL_PREFIX}name": AnnotationSpec("name", parse_name),
+    f"{CONSUL_PREFIX}port": AnnotationSpec("port", _parse_port),
+    f"{CONSUL_PREFIX}tags": AnnotationSpec("tags", _parse_tags),
+    f"{CONSUL_PREFIX}weight": AnnotationSpec("weight", _parse_number),
 }
+# consul-k8s ignores a bad value of these, so its users may have some.
+_LENIENT_KEYS = (f"{CONSUL_PREFIX}sync", f"{CONSUL_PREFIX}weight")
 _OUR_META = f"{PREFIX}meta."
 _CONSUL_META = f"{CONSUL_PREFIX}meta-"
 _NONE = Annotations()
 
 
-def read_annotations(raw: Mapping[str, str], *, consul: bool = False) -> Annotations:
-    """Never raises. Where both say something, ours wins over consul-k8s's."""
+@functools.cache
+def _our_keys(modes: tuple[AddressMode, ...]) -> Mapping[str, AnnotationSpec]:
+    parsers: dict[str, Callable[[str], Any]] = {
+        "enabled": _parse_switch,
+        "targets": _parse_targets,
+        "name": parse_name,
+        "allow-namespaces": parse_namespaces,
+        "port": _parse_port,
+        "address-mode": functools.partial(parse_address_mode, modes=modes),
+        "health-path": _parse_health_path,
+        "tags": _parse_tags,
+        "weight": _parse_number,
+    }
+    return {
+        PREFIX + name: AnnotationSpec(name.replace("-", "_"), parse)
+        for name, parse in parsers.items()
+    }
+
+
+def read_annotations(
+    raw: Mapping[str, str], *, consul: bool = False, modes: tuple[AddressMode, ...] = ADDRESS_MODES
+) -> Annotations:
+    """Never raises. Where both set a field, our annotation wins over consul-k8s's."""
     if not raw:
         return _NONE
-    values: dict[str, Any] = {}
+    ours = _our_keys(modes)
+    values, invalid, keys = parse_annotations(raw, {**ours, **_CONSUL_KEYS} if consul else ours)
+    if "port" in values:
+        values["port"] = PortChoice(keys["port"], values["port"])
     faults: dict[str, Problem] = {}
     ignored: list[Problem] = []
-    for key, (name, parse, lenient) in (_OUR_KEYS | _CONSUL_KEYS if consul else _OUR_KEYS).items():
-        # Templates leave empty values where nothing was set.
-        if not (text := unquoted(raw.get(key, ""))) or name in values or name in faults:
-            continue
-        try:
-            values[name] = PortChoice(key, parse(text)) if name == "port" else parse(text)
-        except ValueError as error:
-            problem = Problem("InvalidAnnotation", f"{key} is {_quoted(text)}", str(error))
-            if lenient:
-                ignored.append(problem._replace(cause=f"{problem.cause}, which is ignored"))
-            else:
-                faults[name] = problem
+    for name, (key, text, error) in invalid.items():
+        problem = Problem("InvalidAnnotation", f"{key} is {_quoted(text)}", error)
+        if key in _LENIENT_KEYS:
+            ignored.append(problem._replace(cause=f"{problem.cause}, which is ignored"))
+        else:
+            faults[name] = problem
 
     for key in sorted(raw):
-        if key.startswith("svcmirror") and key not in _OUR_KEYS and not key.startswith(_OUR_META):
-            meant, problem = _unknown_key(key)
+        if key.startswith("svcmirror") and key not in ours and not key.startswith(_OUR_META):
+            meant, problem = _unknown_key(key, ours)
             if meant is None or meant in values:
                 ignored.append(problem)
             else:
@@ -203,14 +197,13 @@ def _too_much_meta(meta: Mapping[str, str]) -> Problem:
     return Problem("InvalidAnnotation", cause, f"keep them within {limits.LIMIT}")
 
 
-def _unknown_key(key: str) -> tuple[str | None, Problem]:
-    """Passing over a misspelled key would quietly undo the setting that it was meant to be."""
-    names = [known.removeprefix(PREFIX) for known in _OUR_KEYS]
+def _unknown_key(key: str, known: Mapping[str, AnnotationSpec]) -> tuple[str | None, Problem]:
+    """The field that the key probably meant, if any. Ignoring a typo would undo that setting."""
+    names = [each.removeprefix(PREFIX) for each in known]
     cause = f"{_quoted(key)} is not an annotation that svcmirror knows"
-    typed = key.rpartition("/")[2].lower()
-    if close := difflib.get_close_matches(typed, names, n=1, cutoff=0.74):
-        meant = f"{PREFIX}{close[0]}"
-        return _OUR_KEYS[meant].field, Problem("InvalidAnnotation", cause, f"rename it {meant}")
+    if name := closest_name(key, names):
+        meant = PREFIX + name
+        return known[meant].field, Problem("InvalidAnnotation", cause, f"rename it {meant}")
     mend = f"remove it, or use {PREFIX} with one of {', '.join(names)}, meta.<key>"
     return None, Problem("UnknownAnnotation", f"{cause}, and is ignored", mend)
 

@@ -1,24 +1,26 @@
-"""Whether and how one Service is mirrored, whatever its endpoints."""
+"""Whether and how one Service is mirrored, whatever its endpoints.
+
+A Service and its last known good annotations go in. A ServiceConfig comes out, and goes to
+mirrored_service.py. A Service with a bad annotation keeps the last good ones.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
 
-from adapters.controllers.services.annotations import (
-    PREFIX,
-    AddressMode,
-    Annotations,
-    PortChoice,
-    read_annotations,
+from adapters.controllers.services.address_modes.catalog import (
+    kinds_for_any,
 )
+from adapters.controllers.services.annotations import Annotations, PortChoice
+from adapters.controllers.services.lazy_cache import Kinds
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.record_index import Shape
 from adapters.controllers.services.template import InstanceTemplate, build_template
+from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.model import Problem, Severity
 from adapters.kube.objects import Service
 
 _SAMPLE_ADDRESS = "192.0.2.1"
-_NODE_MODES = (AddressMode.NODE_PORT, AddressMode.BY_TYPE)
 _EXTERNAL_NAME = Problem(
     "ExternalName",
     "an ExternalName Service has no endpoints",
@@ -28,16 +30,19 @@ _EXTERNAL_NAME = Problem(
 
 
 class ServiceConfig(NamedTuple):
-    template: InstanceTemplate | None = None
+    """How one Service is mirrored, or why it is not."""
+
+    template: InstanceTemplate | None = None  # None if it is not mirrored, or is unresolved.
     problems: tuple[Problem, ...] = ()
 
     unresolved: bool = False
-    """It is faulty, and no earlier annotations can stand in: nobody knows what it should have."""
+    """The Service is faulty and has no usable earlier annotations, so its records are unknown."""
 
     last_known_good: Annotations | None = None
     """The latest annotations that could be used. None if there have been none since the start."""
 
-    needs_nodes: bool = False
+    kinds: Kinds = ()
+    """The lazily watched kinds that must be listed before its records are known."""
 
     faults: tuple[Problem, ...] = ()
     """Why its own annotations are not used."""
@@ -58,10 +63,10 @@ class ServiceConfig(NamedTuple):
 def resolve_config(
     service: Service, policy: Policy, shape: Shape, good: Annotations | None
 ) -> ServiceConfig:
-    """`good` is that of the same Service's previous config."""
+    """`good` is the `last_known_good` of the same Service's previous config."""
     if reason := policy.why_not_selected(service):
         return ServiceConfig(problems=(reason,))
-    annotations = read_annotations(service.annotations, consul=policy.consul_annotations)
+    annotations = policy.annotations_of(service)
     faults = tuple(annotations.faults.values())
     try:
         config = _apply(service, annotations, policy, shape)
@@ -77,10 +82,11 @@ def resolve_config(
         None, annotations.ignored, unresolved=True, last_known_good=good, faults=faults
     )
     if good is None:
-        # Its stored records may be at Nodes' addresses, and only the Nodes tell whose those are.
-        mode = annotations.address_mode or policy.address_mode
-        on_nodes = mode in _NODE_MODES or "address_mode" in annotations.faults
-        return unresolved._replace(needs_nodes=on_nodes and service.has_node_ports)
+        # To tell which of its stored records still serve, we need the kinds of their mode.
+        modes = [annotations.address_mode or policy.address_mode]
+        if "address_mode" in annotations.faults:
+            modes += policy.address_modes
+        return unresolved._replace(kinds=kinds_for_any(modes, service))
     try:
         return _apply(service, good, policy, shape)._replace(
             problems=annotations.ignored, faults=faults
@@ -95,19 +101,17 @@ def _apply(
     if reason := policy.why_not_wanted(service, annotations):
         return ServiceConfig(problems=(reason,), last_known_good=annotations)
     mode = annotations.address_mode or policy.address_mode
-    if service.type == "ExternalName" and not (
-        mode is AddressMode.BY_TYPE and service.external_ips
-    ):
+    if service.type == "ExternalName" and not mode.accepts_external_name(service):
         return ServiceConfig(problems=(_EXTERNAL_NAME,), last_known_good=annotations)
     template = build_template(service, annotations, policy)
 
-    # What the registry refuses of every endpoint is a fault of the Service, even while it has none.
+    # If the registry would refuse every record, report it now, even with no endpoints.
     numbers = {port: port.port for port in (*template.ports, *template.chosen)}
     for instance in template.instances(_SAMPLE_ADDRESS, numbers, labels={}):
         shape(instance)
 
     if annotations.port and template.chosen[0] in service.ports:
-        # By its number, the port is found again should it be renamed under the annotation.
+        # Remember the port by number, so that it is still found if someone renames it.
         by_number = PortChoice(f"{PREFIX}port", template.chosen[0].port)
         annotations = replace(annotations, port=by_number)
-    return ServiceConfig(template, last_known_good=annotations, needs_nodes=template.dial.is_node)
+    return ServiceConfig(template, last_known_good=annotations, kinds=template.mode.kinds)

@@ -1,23 +1,32 @@
 """Which of a Service's addresses serve, for when its records cannot be worked out.
 
-It reads the objects themselves, and shares no step with the translation that has just failed.
+It is the view's answer after a bug has raised. It reads the objects themselves, with the changes
+that could not be applied, and does not use the template or the records.
 """
 
 from collections.abc import Iterator, Sequence
 
+from adapters.controllers.services.address_modes.base import (
+    AddressMode,
+    ServiceContext,
+)
+from adapters.controllers.services.address_modes.catalog import (
+    kinds_for_any,
+)
 from adapters.controllers.services.backends import GRACE, Backend, PodIndex
+from adapters.controllers.services.lazy_cache import LazyCache
 from adapters.controllers.services.mirrored_service import MirroredService
-from adapters.controllers.services.nodes import Nodes
 from adapters.core.interfaces import Unapplied
 from adapters.core.model import ABSENT, Desired, ObjectRef
-from adapters.kube.objects import ENDPOINT_SLICES, NODES, PODS, SERVICES, Endpoint
+from adapters.kube.objects import ENDPOINT_SLICES, PODS, SERVICES
 
 
 def fallback(
     ref: ObjectRef,
     mirrored: MirroredService,
     pods: PodIndex,
-    nodes: Nodes,
+    cache: LazyCache,
+    modes: Sequence[AddressMode],
     unapplied: Sequence[Unapplied],
     now: float,
 ) -> Desired:
@@ -39,25 +48,22 @@ def fallback(
             return False
         return known.terminating or bool(change and (change.announced or change.item))
 
-    def is_on_ready_node(endpoint: Endpoint) -> bool:
-        change = changes.get((NODES.kind, ("", endpoint.node)))
-        return not change or (change.item is not None and change.item.ready is not False)
-
     mirrored.backends.expire(now)
     listed = list(_backends(ref, mirrored, unapplied, now))
     alive = [each.endpoint for each in listed if each.endpoint.ready and not has_ended(each)]
     serving = {endpoint.address for endpoint in alive}
     if alive:
-        serving.update(service.addresses)
-        hosts = {endpoint.node for endpoint in alive if is_on_ready_node(endpoint)}
-        serving.update(nodes.addresses(hosts, ready_only=True))
-    may_be_on_nodes = config.needs_nodes if config.template else service.has_node_ports
+        latest = cache.with_changes(changes.values())
+        context = ServiceContext(service, latest, {endpoint.node for endpoint in alive})
+        for mode in modes:
+            serving.update(mode.serving(context))
+    kinds = config.kinds if config.template else kinds_for_any(modes, service)
     deadlines = [mirrored.backends.next_expiry or now, *(since + GRACE for _, since in unapplied)]
     return Desired(
         serving=serving,
         dead={each.endpoint.address for each in listed} - serving,
         incomplete=True,
-        waiting=bool(alive) and may_be_on_nodes and not nodes.listed,
+        waiting=bool(alive) and not cache.has_synced(kinds, ref.namespace),
         requeue_at=min((time for time in deadlines if time > now), default=None),
         subject=service.subject,
     )

@@ -1,23 +1,30 @@
-"""One Service's records, kept in step with its config and its backends."""
+"""One Service's records, kept in step with its config and its endpoints.
+
+The view sets the Service, its config and its slices. `refresh` updates the records, and `desired`
+returns them to the view, with the addresses that are known to serve or to be dead.
+"""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
-from adapters.controllers.services.annotations import PREFIX
+from adapters.controllers.services.address_modes.base import (
+    OR_USE_PODS,
+    AddressMode,
+    ServiceContext,
+    SharedAddress,
+)
 from adapters.controllers.services.backends import GRACE, Backend, Backends, PodIndex
 from adapters.controllers.services.config import ServiceConfig
-from adapters.controllers.services.nodes import Nodes
+from adapters.controllers.services.lazy_cache import LazyCache
 from adapters.controllers.services.record_index import RecordIndex
-from adapters.controllers.services.template import Dial, InstanceTemplate
+from adapters.controllers.services.template import InstanceTemplate
 from adapters.core import limits
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import Desired, Instance, Problem, Record, Severity
-from adapters.kube.families import in_families
 from adapters.kube.objects import Service
 
-_NODES_POLL = 1.0  # An informer that fails tells nobody.
-_HAND_MADE = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
+_SYNC_POLL = 1.0  # A failing informer sends no change, so we check it this often.
+_ADD_ENDPOINTS = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
 _LABELS_LEFT_OUT = Problem(
     "TooManyLabels",
     "some of its Pods have too many labels; they are registered with the shortest ones",
@@ -26,15 +33,28 @@ _LABELS_LEFT_OUT = Problem(
 
 
 class MirroredService:
-    def __init__(self, record_format: RecordFormat[Any], pods: PodIndex, nodes: Nodes) -> None:
+    """One Service with its endpoints and its records.
+
+    A change costs work only for the addresses that it touches, however many the Service has.
+    """
+
+    def __init__(
+        self,
+        record_format: RecordFormat[Any],
+        pods: PodIndex,
+        cache: LazyCache,
+        modes: Sequence[AddressMode],
+    ) -> None:
         self.service: Service | None = None
         self.config = ServiceConfig()
         self.backends = Backends(pods)
-        self._nodes = nodes
+        self._cache = cache
+        self._modes = modes
         self._format = record_format
         self._index = RecordIndex(record_format.shape)
-        self._basis: tuple[InstanceTemplate | None, str] | None = None  # What the ledger rests on.
-        self._fronts: dict[str, str] = {}  # The zone of each dialled address that is not a Pod's.
+        # The template and the IP family from which the records were made.
+        self._basis: tuple[InstanceTemplate | None, str] | None = None
+        self._shared: dict[str, SharedAddress] = {}  # By host. Empty in pod mode.
 
         # Each address that a slice lists is in at most one of these.
         self._usable: dict[str, str] = {}  # With its Node.
@@ -46,7 +66,7 @@ class MirroredService:
 
     @property
     def pod_records(self) -> list[Record[Any]]:
-        on_pods = self.config.template and self.config.template.dial is Dial.POD
+        on_pods = self.config.template and self.config.template.mode.is_per_pod
         return list(self._index.records.values()) if on_pods else []
 
     @property
@@ -61,21 +81,21 @@ class MirroredService:
         self.backends.expire(now)
         service, config = self.service, self.config
         if service is None or not (config.template or config.unresolved):
-            self._rebase(None)
+            self._set_basis(None)
             self.backends.changed.clear()
             return
         template, family = config.template, self._family(service, config.template)
-        self._rebase((template, family))
+        self._set_basis((template, family))
         self.backends.changed.update(
             address for address, deadline in self._port_deadlines.items() if deadline <= now
         )
         for address in self.backends.changed:
-            self._follow(address, template, family, now)
+            self._update_endpoint(address, template, family, now)
         self.backends.changed = set()
-        if config.needs_nodes and not self._nodes.listed:
-            self._nodes.start()
-        elif template and template.dial is not Dial.POD:
-            self._follow_fronts(service, template, family)
+        if not self._cache.has_synced(config.kinds, service.namespace):
+            self._cache.start(config.kinds, service.namespace)
+        elif template and not template.mode.is_per_pod:
+            self._update_shared(service, template, family)
 
     def desired(self, now: float, *, has_stored: bool) -> Desired:
         service, config = self.service, self.config
@@ -90,21 +110,22 @@ class MirroredService:
             )
 
         deadlines = [self.backends.next_expiry, min(self._port_deadlines.values(), default=None)]
-        if waiting := config.needs_nodes and not self._nodes.listed:
-            problems += self._nodes.problems()
-            deadlines.append(now + _NODES_POLL)
+        if waiting := not self._cache.has_synced(config.kinds, service.namespace):
+            problems += self._cache.problems(config.kinds, service.namespace)
+            deadlines.append(now + _SYNC_POLL)
         elif template := config.template:
-            problems += self._shortfall(service, template)
+            problems += self._why_missing(service, template)
             problems += [*template.problems, *self._format.name_problems(template.name)]
             if self._lacking_labels:
                 problems.append(_LABELS_LEFT_OUT)
         problems += sorted(set(self._index.rejections.values()), key=lambda each: each.cause)[:1]
 
-        serving = self._serving(service)
+        context = self._context(service)
+        serving = self._serving(context)
         return Desired(
             records=dict(self._index.records),
             serving=serving,
-            dead=self._known_dead(service, serving),
+            dead=self._known_dead(context, serving),
             incomplete=config.unresolved or self._lacks_records(),
             waiting=waiting,
             requeue_at=min((time for time in deadlines if time is not None), default=None),
@@ -113,34 +134,36 @@ class MirroredService:
         )
 
     def _family(self, service: Service, template: InstanceTemplate | None) -> str:
-        """A dual-stack Pod is in two slices.
+        """The one IP family to register: a dual-stack Pod is in a slice of each.
 
-        Hand-made slices need not follow the Service, but it forwards only to those that do.
+        A hand-made slice may be in any family, but the Service forwards only to its own.
         """
         if service.selector and service.families:
             return service.families[0]
         families = service.families
-        if not (families and template and template.dial is not Dial.POD):
+        if not (families and template and not template.mode.is_per_pod):
             families = (*families, "IPv4", "IPv6")
         return next((each for each in families if self.backends.families[each]), families[0])
 
-    def _rebase(self, basis: tuple[InstanceTemplate | None, str] | None) -> None:
+    def _set_basis(self, basis: tuple[InstanceTemplate | None, str] | None) -> None:
+        """If the template or the family has changed, have every record made again."""
         if basis == self._basis:
             return
         before, after = (
-            each[0].dial if each and each[0] else None for each in (self._basis, basis)
+            each[0].mode if each and each[0] else None for each in (self._basis, basis)
         )
-        if before is not after:
+        if before != after:
             self._index.clear()
         if basis is None:
             self._usable, self._portless, self._dead, self._port_deadlines = {}, set(), set(), {}
         self._basis = basis
-        self._fronts, self._lacking_labels = {}, set()
+        self._shared, self._lacking_labels = {}, set()
         self.backends.changed.update(self.backends.addresses)
 
-    def _follow(
+    def _update_endpoint(
         self, address: str, template: InstanceTemplate | None, family: str, now: float
     ) -> None:
+        """Sort one endpoint address into usable, portless or dead, and update its records."""
         alive = [
             each for each in self.backends.alive_at(address) if each.family in (family, "FQDN")
         ]
@@ -159,64 +182,53 @@ class MirroredService:
             self._portless.add(address)
         elif (listed := self.backends.at(address)) and not any(each.is_alive for each in listed):
             self._dead.add(address)
-        if template and template.dial is Dial.POD:
+        if template and template.mode.is_per_pod:
             self._index.put(address, _pod_instances(template, usable))
             if any(each.pod and each.pod.lacks_labels for each in usable):
                 self._lacking_labels.add(address)
             else:
                 self._lacking_labels.discard(address)
 
-    def _follow_fronts(self, service: Service, template: InstanceTemplate, family: str) -> None:
-        fronts = self._current_fronts(service, template.dial, family) if self._usable else {}
-        for address in {*self._index.by_address, *self._index.rejections} - fronts.keys():
-            self._index.put(address, ())
-        numbers = template.service_numbers()
+    def _update_shared(self, service: Service, template: InstanceTemplate, family: str) -> None:
+        found = template.mode.addresses(self._context(service), family) if self._usable else ()
+        shared = {address.host: address for address in found}
+        for host in {*self._index.by_address, *self._index.rejections} - shared.keys():
+            self._index.put(host, ())
         # The selector's labels are the ones that every Pod behind the address has.
         labels = limits.shortest_that_fit(service.selector)
-        for address, zone in fronts.items() - self._fronts.items():
-            self._index.put(address, template.instances(address, numbers, labels, zone))
-        self._fronts = fronts
+        for host, address in shared.items() - self._shared.items():
+            self._index.put(host, template.shared_instances(address, labels))
+        self._shared = shared
 
-    def _current_fronts(self, service: Service, dial: Dial, family: str) -> dict[str, str]:
-        if dial.is_node:
-            return {
-                address: self._nodes.zone(node)
-                for node in sorted(set(self._usable.values()))
-                if (address := self._nodes.address(node, family, dial))
-            }
-        addresses = dial.addresses_of(service)
-        return dict.fromkeys(in_families(addresses, [family]) or addresses, "")
+    def _context(self, service: Service) -> ServiceContext:
+        return ServiceContext(service, self._cache, self._usable.values())
 
     def _lacks_records(self) -> bool:
-        """Those of an earlier address mode then stay, say while a load balancer is being made."""
+        """If so, the records of an earlier mode stay, say while a load balancer is being made."""
         template = self.config.template
-        needs_front = template is not None and template.dial is not Dial.POD
-        return bool(self._index.rejections or (needs_front and self._usable and not self._fronts))
+        awaits_address = template and not (template.mode.is_per_pod or self._shared)
+        return bool(self._index.rejections or (awaits_address and self._usable))
 
-    def _serving(self, service: Service) -> set[str]:
+    def _serving(self, context: ServiceContext) -> set[str]:
         """In any address mode, since the records in place may have been written in another."""
         serving = (self._usable.keys() - self._index.by_address.keys()) | self._portless
-        # Good annotations that no longer fit mean that a port or an address has left the Service.
-        outgrown = self.config.unresolved and self.config.last_known_good is not None
-        if self._usable and not outgrown:
-            serving.update(service.addresses)
-            if service.has_node_ports:
-                serving.update(self._nodes.addresses(self._usable.values(), ready_only=True))
+        # If the last good annotations no longer fit, the Service has lost a port or an address.
+        has_shrunk = self.config.unresolved and self.config.last_known_good is not None
+        if self._usable and not has_shrunk:
+            for mode in self._modes:
+                serving.update(mode.serving(context))
         return serving
 
-    def _known_dead(self, service: Service, serving: set[str]) -> set[str]:
+    def _known_dead(self, context: ServiceContext, serving: set[str]) -> set[str]:
         dead = set(self._dead)
-        if dead and not self._usable:
-            dead.update(service.addresses)
-        if service.has_node_ports:
-            backends = chain.from_iterable(map(self.backends.at, self._dead))
-            nodes = chain(self._usable.values(), (each.endpoint.node for each in backends))
-            dead.update(self._nodes.addresses(nodes))
+        dead_on = {each.endpoint.node for address in dead for each in self.backends.at(address)}
+        for mode in self._modes:
+            dead.update(mode.dead(context, dead_on))
         # Even a dead Pod's address serves if it is that of a Node with other Pods on it.
         return {each for each in dead - serving if each not in self._index.by_address}
 
-    def _shortfall(self, service: Service, template: InstanceTemplate) -> list[Problem]:
-        """No text here holds a count, or every change would make a new Event."""
+    def _why_missing(self, service: Service, template: InstanceTemplate) -> list[Problem]:
+        """Why records are missing. No text holds a count, or each change would make a new Event."""
         if self._portless:
             names = ", ".join(port.name or str(port.port) for port in template.chosen)
             mend = "make its targetPort, or the port's name in its slices, match what they declare"
@@ -224,7 +236,7 @@ class MirroredService:
         if self._index.records or self._index.rejections:
             return []
         if self._usable:
-            return [_no_address(template)]
+            return [template.mode.why_no_address(self._context(service), template.chosen)]
         nothing = f"so nothing is registered as {template.name!r}"
         if self._dead:
             cause = f"none of its endpoints is ready, {nothing}"
@@ -232,9 +244,9 @@ class MirroredService:
             return [Problem("NoReadyEndpoints", cause, mend, Severity.NORMAL)]
         if self.backends and not service.selector:
             cause = f"its endpoints are in an IP family that it does not forward, {nothing}"
-            mend = f"add that family to its ipFamilies, or set {PREFIX}address-mode to pod"
+            mend = f"add that family to its ipFamilies, {OR_USE_PODS}"
             return [Problem("FamilyMismatch", cause, mend)]
-        mend = "start Pods that match its selector" if service.selector else _HAND_MADE
+        mend = "start Pods that match its selector" if service.selector else _ADD_ENDPOINTS
         return [Problem("NoEndpoints", f"it has no endpoints, {nothing}", mend, Severity.NORMAL)]
 
 
@@ -247,21 +259,3 @@ def _pod_instances(template: InstanceTemplate, backends: Sequence[Backend]) -> I
             backend.pod.labels if backend.pod else {},
             backend.endpoint.zone,
         )
-
-
-def _no_address(template: InstanceTemplate) -> Problem:
-    other_mode = f"or set {PREFIX}address-mode to pod"
-    if not template.dial.is_node:
-        return Problem(
-            "AddressPending",
-            "it has not been given the address that its address mode needs",
-            f"wait for it, {other_mode}",
-            Severity.NORMAL,
-        )
-    if template.service_numbers().keys().isdisjoint(template.chosen):
-        return Problem("NoNodePort", "its port has no node port", f"allocate one, {other_mode}")
-    return Problem(
-        "NoNodeAddress",
-        "none of its endpoints is on a ready Node that has an address in its IP family",
-        f"check the Nodes and the endpoints' nodeName, {other_mode}",
-    )

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from adapters.controllers.names.index import Claimant, NameIndex
 from adapters.controllers.names.rules import NOBODY, Claim
-from adapters.controllers.services.annotations import PREFIX, read_annotations
 from adapters.controllers.services.config import ServiceConfig
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.renames import renamed
+from adapters.core.annotations import PREFIX
 from adapters.core.informer import Informer
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import Desired, ObjectRef, Problem, Record, Severity
@@ -120,7 +120,7 @@ class ServiceNames:
     def _request(
         self, service: Service, config: ServiceConfig, previous: _Request | None, *, is_new: bool
     ) -> _Request:
-        asked = read_annotations(service.annotations, consul=self._policy.consul_annotations)
+        asked = self._policy.annotations_of(service)
         allows = asked.allow_namespaces
         if previous and "allow_namespaces" in asked.faults:
             allows = previous.claim.allows

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from adapters.controllers.services.annotations import PREFIX
 from adapters.controllers.services.policy import Policy
+from adapters.core.annotations import PREFIX
 from adapters.core.conventions import canonical
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import Desired, ObjectRef, Problem, Severity

@@ -1,10 +1,18 @@
-"""Which Services a flow mirrors, and what holds for those that do not say otherwise."""
+"""Which Services a flow mirrors, and the defaults for what their annotations leave unset."""
 
 from dataclasses import dataclass, field
 
 from adapters.controllers.names.index import NamePolicy
-from adapters.controllers.services.annotations import PREFIX, AddressMode, Annotations, parse_name
+from adapters.controllers.services.address_modes.base import (
+    AddressMode,
+)
+from adapters.controllers.services.address_modes.catalog import (
+    ADDRESS_MODES,
+    PodMode,
+)
+from adapters.controllers.services.annotations import Annotations, parse_name, read_annotations
 from adapters.controllers.services.metadata import MetadataFilter
+from adapters.core.annotations import PREFIX
 from adapters.core.model import FLOW_LABEL, OWNER_LABEL, ObjectRef, Problem, Severity
 from adapters.core.scope import Scope, shard_of
 from adapters.core.text import unquoted
@@ -17,6 +25,8 @@ _ENABLE = f'annotate it with {PREFIX}enabled: "true"'
 
 @dataclass(frozen=True)
 class NameTemplate:
+    """The value of `--name-template`, which gives a Service its name in the registry."""
+
     text: str = "{name}"
 
     @classmethod
@@ -39,16 +49,24 @@ class NameTemplate:
 
 @dataclass(frozen=True)
 class Policy:
+    """The settings of one flow from Kubernetes into a registry."""
+
     target: str  # The flow's name, as the `targets` annotation spells it.
     scope: Scope = field(default_factory=Scope)
     selector: Selector = field(default_factory=Selector)
     opt_in: bool = False
     name_template: NameTemplate = field(default_factory=NameTemplate)
-    address_mode: AddressMode = AddressMode.POD
+    address_mode: AddressMode = field(default_factory=PodMode)  # Where a Service names none.
+    address_modes: tuple[AddressMode, ...] = ADDRESS_MODES  # Those that a Service may name.
     every_port: bool = False
     consul_annotations: bool = False
     names: NamePolicy = field(default_factory=NamePolicy)
     metadata_filter: MetadataFilter = field(default_factory=MetadataFilter)
+
+    def annotations_of(self, service: Service) -> Annotations:
+        return read_annotations(
+            service.annotations, consul=self.consul_annotations, modes=self.address_modes
+        )
 
     def name_of(self, service: Service, annotations: Annotations) -> str:
         return annotations.name or self.name_template.render(service.namespace, service.name)
@@ -87,7 +105,7 @@ class Policy:
         return None
 
     def why_not_wanted(self, service: Service, annotations: Annotations) -> Problem | None:
-        """An unreadable annotation is no reason: it may have been meant to say yes."""
+        """The reasons that annotations decide. An invalid one is none: it may have meant yes."""
         if annotations.enabled is False:
             return _note("Disabled", "an annotation turns mirroring off", _ENABLE)
         if annotations.targets is not None and self.target not in annotations.targets:

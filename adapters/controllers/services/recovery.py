@@ -10,27 +10,31 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from adapters.controllers.services.address_modes.base import (
+    AddressMode,
+    ServiceContext,
+)
+from adapters.controllers.services.address_modes.catalog import (
+    PodMode,
+)
 from adapters.controllers.services.annotations import (
     CONSUL_PREFIX,
     MAX_PATH_LENGTH,
-    PREFIX,
-    AddressMode,
     Annotations,
     PortChoice,
-    read_annotations,
 )
 from adapters.controllers.services.backends import Backends
+from adapters.controllers.services.lazy_cache import Kinds, LazyCache
 from adapters.controllers.services.metadata import ZONE_KEY
-from adapters.controllers.services.nodes import Nodes
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.protocol import protocol_of
 from adapters.controllers.services.template import (
     PORT_KEY,
-    Dial,
     InstanceTemplate,
     build_template,
 )
 from adapters.core import limits
+from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import PROTOCOL_KEY, Instance, Record
@@ -50,28 +54,35 @@ class _Fit(NamedTuple):
 
     @property
     def is_enough(self) -> bool:
-        """Each of the two must show in the records, or be what the Service still asks for."""
+        """The mode and the port must each show in the records, or still be asked for."""
         on_port = self.number or self.renumbered
         return (self.address or on_port or self.asked_mode) and (on_port or self.asked_port)
 
 
 @dataclass(frozen=True)
 class Recovery:
+    """The search for the annotations that made one Service's stored records."""
+
     service: Service
     policy: Policy
     record_format: RecordFormat[Any]
     backends: Backends
-    nodes: Nodes
+    cache: LazyCache
 
-    def needs_nodes(self, records: Iterable[Record[Any]]) -> bool:
-        """Only the Nodes tell at which of their addresses the records are."""
-        node_ports = {port.node_port for port in self.service.ports}
-        return any(self.record_format.instance_of(each).port in node_ports for each in records)
+    def kinds(self, records: Iterable[Record[Any]]) -> Kinds:
+        """The lazily watched kinds without which the records' address mode cannot be told."""
+        instances = [self.record_format.instance_of(record) for record in records]
+        return tuple(
+            kind
+            for mode in self.policy.address_modes
+            if any(mode.may_have_written(self.service, each) for each in instances)
+            for kind in mode.kinds
+        )
 
     def annotations(self, records: Iterable[Record[Any]]) -> Annotations | None:
         """None if nothing in the Service as it is now could have made these records."""
         stored = self._commonest(records)
-        asked = read_annotations(self.service.annotations, consul=self.policy.consul_annotations)
+        asked = self.policy.annotations_of(self.service)
         candidates = [each for each in self._candidates(stored, asked) if each[0].is_enough]
         if not candidates:
             return None
@@ -95,7 +106,7 @@ class Recovery:
         )
 
     def _commonest(self, records: Iterable[Record[Any]]) -> list[Instance]:
-        """A stop in the middle of a change leaves two shapes. Every replica picks the same."""
+        """The largest group of like records: a stop in mid-update leaves old and new ones."""
         shapes: dict[object, list[Instance]] = defaultdict(list)
         for record in sorted(records, key=lambda record: record.id):
             each = self.record_format.instance_of(record)
@@ -105,7 +116,7 @@ class Recovery:
             alive = sum(bool(self.backends.alive_at(each.address)) for each in instances)
             return alive, len(instances)
 
-        return max(shapes.values(), key=support)
+        return max(shapes.values(), key=support)  # Sorted above, so every replica agrees.
 
     def _candidates(
         self, stored: Sequence[Instance], asked: Annotations
@@ -121,25 +132,24 @@ class Recovery:
             choices.append(PortChoice(f"{CONSUL_PREFIX}port", stored[0].port))  # May be undeclared.
         addresses, numbers = {each.address for each in stored}, {each.port for each in stored}
         listed = {key for key in stored[0].metadata if key.startswith(PORT_KEY)}
-        for mode in AddressMode:
+        for mode in self.policy.address_modes:
             for choice in choices:
                 candidate = Annotations(address_mode=mode, port=choice)
                 try:
                     template = build_template(self.service, candidate, self.policy)
                 except Rejected:
                     continue
-                (port,), dial = template.chosen, template.dial
+                (port,), resolved = template.chosen, template.mode
                 others = {PORT_KEY + each.name for each in self.service.ports if each != port}
                 on_number = not numbers.isdisjoint(self._numbers(template, port))
-                pods_choose = dial is Dial.POD and isinstance(port.target_port, str)
-                at_address = not addresses.isdisjoint(self._addresses(dial))
+                pods_choose = resolved.is_per_pod and isinstance(port.target_port, str)
+                at_address = not addresses.isdisjoint(self._addresses(resolved))
                 fit = _Fit(
-                    # A Pod on the host's network has its Node's address.
-                    address=at_address and (on_number or not dial.is_node),
+                    address=at_address and (on_number or not resolved.may_equal_pod_address),
                     number=on_number,
                     protocol=protocol_of(port) == stored[0].protocol,
                     unlisted=listed == others,
-                    asked_mode=mode is asked_mode and "address_mode" not in asked.faults,
+                    asked_mode=mode == asked_mode and "address_mode" not in asked.faults,
                     asked_port=port in asked_ports,
                     renumbered=pods_choose and listed == others,
                 )
@@ -148,31 +158,31 @@ class Recovery:
     def _asked_ports(self, asked: Annotations) -> Sequence[ServicePort]:
         if "port" not in asked.faults:
             with contextlib.suppress(Rejected):
-                only_port = Annotations(address_mode=AddressMode.POD, port=asked.port)
+                only_port = Annotations(address_mode=PodMode(), port=asked.port)
                 return build_template(self.service, only_port, self.policy).chosen
         return ()
 
     def _numbers(self, template: InstanceTemplate, port: ServicePort) -> Set[object]:
-        if template.dial is not Dial.POD:
+        if not template.mode.is_per_pod:
             return {template.service_numbers().get(port)}
         served = {backend.ports for backend in self.backends}
         return {port.target_port, *(template.pod_numbers(each).get(port) for each in served)}
 
-    def _addresses(self, dial: Dial) -> Iterable[str]:
-        if dial is Dial.POD:
+    def _addresses(self, mode: AddressMode) -> Iterable[str]:
+        if mode.is_per_pod:
             return self.backends.addresses
-        return self.nodes.dialled(dial) if dial.is_node else dial.addresses_of(self.service)
+        return mode.hosts(ServiceContext(self.service, self.cache))
 
     def _meta(
         self, stored: Sequence[Instance], asked: Annotations, template: InstanceTemplate
     ) -> dict[str, str]:
         """What came from `meta.<key>`. An old Pod's labels must not pass to its successors."""
-        stored_key, dial = self.record_format.metadata_key, template.dial
+        stored_key, is_per_pod = self.record_format.metadata_key, template.mode.is_per_pod
         first, *others = (each.metadata for each in stored)
         shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
         pods = [backend for backend in self.backends if backend.pod]
         label_sets: list[Mapping[str, str]] = [self.service.selector]
-        if dial is Dial.POD:
+        if is_per_pod:
             label_sets += [backend.pod.labels for backend in pods if backend.pod]
         labels = {(stored_key(k), v) for each in label_sets for k, v in each.items()}
 
@@ -184,7 +194,7 @@ class Recovery:
                 meta[key] = was
         # A key whose annotation is gone looks like a label, unless its record's Pod is still there.
         addresses = {each.address for each in stored}
-        if dial is not Dial.POD or any(each.endpoint.address in addresses for each in pods):
+        if not is_per_pod or any(each.endpoint.address in addresses for each in pods):
             numbers = {port: port.port for port in template.ports}
             derived = {ZONE_KEY, stored_key(PROTOCOL_KEY), *(key for key, _ in labels)}
             for port in template.ports:

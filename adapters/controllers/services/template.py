@@ -1,12 +1,16 @@
-"""From a Service and its annotations to the instances at any one address. No state, no I/O."""
+"""Chooses a Service's name, ports and metadata. No state, no I/O.
 
-import enum
+A Service and its annotations go in. An InstanceTemplate comes out, which mirrored_service.py fills
+in with each address.
+"""
+
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
-from adapters.controllers.services.annotations import PREFIX, AddressMode, Annotations, PortChoice
+from adapters.controllers.services.address_modes.base import AddressMode, SharedAddress
+from adapters.controllers.services.annotations import Annotations, PortChoice
 from adapters.controllers.services.metadata import ZONE_KEY, MetadataFilter
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.port_roles import (
@@ -17,6 +21,7 @@ from adapters.controllers.services.port_roles import (
 )
 from adapters.controllers.services.protocol import HTTP, SECURE, protocol_of
 from adapters.core import limits
+from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.model import (
     GRPC_PORT_KEY,
@@ -28,7 +33,6 @@ from adapters.core.model import (
     Problem,
     Severity,
 )
-from adapters.kube.families import in_families
 from adapters.kube.objects import Service, ServicePort, SlicePorts
 
 PORT_KEY = "port-"  # And the port's name.
@@ -38,38 +42,13 @@ Numbers = Mapping[ServicePort, int]
 """The number on which each of a Service's ports is dialled at one address."""
 
 
-class Dial(enum.Enum):
-    """What callers dial: an address mode, once applied to a Service."""
-
-    POD = enum.auto()
-    CLUSTER_IP = enum.auto()
-    NODE = enum.auto()
-    NODE_FROM_OUTSIDE = enum.auto()
-    LOAD_BALANCER = enum.auto()
-    EXTERNAL_IP = enum.auto()
-
-    @property
-    def is_node(self) -> bool:
-        return self in (Dial.NODE, Dial.NODE_FROM_OUTSIDE)
-
-    def addresses_of(self, service: Service) -> list[str]:
-        """For the ways of dialling the Service itself, and not its Pods or their Nodes."""
-        addresses = {
-            Dial.CLUSTER_IP: service.cluster_ips,
-            # A load balancer may build_template between families. kube-proxy never does.
-            Dial.LOAD_BALANCER: service.ingress,
-            Dial.EXTERNAL_IP: in_families(service.external_ips, service.families),
-        }
-        return list(addresses[self])
-
-
 @dataclass(frozen=True, slots=True)
 class InstanceTemplate:
-    """All that the instances of one Service have in common."""
+    """All that the instances of one Service have in common: everything but the address."""
 
     source: ObjectRef
     name: str
-    dial: Dial
+    mode: AddressMode  # Already resolved for this Service.
     chosen: tuple[ServicePort, ...]  # An address has one instance for each.
     ports: tuple[ServicePort, ...]
     selector: Mapping[str, str]
@@ -95,11 +74,17 @@ class InstanceTemplate:
         return {} if numbers.keys().isdisjoint(self.chosen) else numbers
 
     def service_numbers(self) -> Numbers:
-        """For every way of dialling but POD."""
+        """The numbers at a shared address."""
         ports = self.ports + self.chosen
-        if self.dial.is_node:
-            return {port: port.node_port for port in ports if port.node_port}
-        return {port: port.port for port in ports}
+        return {port: number for port in ports if (number := self.mode.port_number(port))}
+
+    def shared_instances(
+        self, address: SharedAddress, labels: Mapping[str, str]
+    ) -> Iterator[Instance]:
+        if (port := address.port) is None:
+            return self.instances(address.host, self.service_numbers(), labels, address.zone)
+        behind_proxy = replace(self, chosen=(port,))
+        return behind_proxy.instances(address.host, {port: port.port}, labels, address.zone)
 
     def client_metadata(self, port: ServicePort, numbers: Numbers) -> dict[str, str]:
         """The ports that Spring Boot Admin and grpc-spring dial, for the instance on `port`."""
@@ -158,7 +143,7 @@ class InstanceTemplate:
 
 def build_template(service: Service, annotations: Annotations, policy: Policy) -> InstanceTemplate:
     """Raises Rejected where the annotations do not fit the Service."""
-    dial = _choose_dial(service, annotations.address_mode or policy.address_mode)
+    mode = (annotations.address_mode or policy.address_mode).resolve(service)
     problems: tuple[Problem, ...] = ()
     if annotations.port:
         chosen: tuple[ServicePort, ...] = (_annotated_port(service, annotations.port),)
@@ -177,7 +162,7 @@ def build_template(service: Service, annotations: Annotations, policy: Policy) -
     return InstanceTemplate(
         source=service.ref,
         name=policy.name_of(service, annotations),
-        dial=dial,
+        mode=mode,
         chosen=chosen,
         ports=service.ports,
         selector=service.selector,
@@ -189,29 +174,6 @@ def build_template(service: Service, annotations: Annotations, policy: Policy) -
         management_port=management_port(service),
         grpc_port=grpc_port(service),
         problems=problems,
-    )
-
-
-def _choose_dial(service: Service, mode: AddressMode) -> Dial:
-    match mode:
-        case AddressMode.POD:
-            return Dial.POD
-        case AddressMode.CLUSTER_IP if not service.headless:
-            return Dial.CLUSTER_IP
-        case AddressMode.NODE_PORT if service.has_node_ports:
-            return Dial.NODE
-        case AddressMode.LOAD_BALANCER if service.type == "LoadBalancer":
-            return Dial.LOAD_BALANCER
-        case AddressMode.BY_TYPE if Dial.EXTERNAL_IP.addresses_of(service):
-            return Dial.EXTERNAL_IP
-        case AddressMode.BY_TYPE:
-            by_type = {"NodePort": Dial.NODE_FROM_OUTSIDE, "LoadBalancer": Dial.LOAD_BALANCER}
-            return by_type.get(service.type, Dial.POD)
-    raise Rejected(
-        f"address mode {mode} does not fit a {'headless' if service.headless else service.type} "
-        "Service",
-        f"change its type, or set {PREFIX}address-mode to pod",
-        "AddressModeUnfit",
     )
 
 

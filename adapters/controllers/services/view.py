@@ -1,19 +1,30 @@
-"""Services, slices, Pods and Nodes as last seen, and the records that follow from them."""
+"""The view of the flows from Kubernetes into a registry.
+
+Changes of Services, EndpointSlices and Pods come in from the work queue, and each Service's
+`Desired` goes back to it. On the way:
+
+1. config.py reads the annotations, and decides whether and how the Service is mirrored;
+2. mirrored_service.py makes a record for each address that its address mode gives;
+3. names.py takes the records away if the name belongs to another namespace;
+4. renames.py keeps the former name while the registry refuses a new one;
+5. other_writers.py leaves out the records that Pods have written themselves.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from adapters.controllers.services.backends import PodIndex
 from adapters.controllers.services.config import ServiceConfig, resolve_config
 from adapters.controllers.services.fallback import fallback
+from adapters.controllers.services.lazy_cache import Kinds, LazyCache, kind_of
 from adapters.controllers.services.mirrored_service import MirroredService
 from adapters.controllers.services.names import ServiceNames
-from adapters.controllers.services.nodes import Nodes
 from adapters.controllers.services.other_writers import OtherWriters
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.recovery import Recovery
 from adapters.controllers.services.renames import RefusedRename
+from adapters.core.indexer import Indexer
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat, Unapplied, View
 from adapters.core.model import ABSENT, Desired, ObjectRef, Record
@@ -21,34 +32,38 @@ from adapters.core.name_memory import HolderMemory
 from adapters.core.neighbours import NeighbourInformer
 from adapters.kube.objects import (
     ENDPOINT_SLICES,
-    NODES,
     PODS,
     SERVICES,
     EndpointSlice,
-    Node,
     Service,
 )
 
 
 class ExportView(View):
+    """Services and their endpoints as last seen, and the records that follow from them.
+
+    `mode_informers` are for the kinds that address modes read.
+    """
+
     def __init__(
         self,
         policy: Policy,
         record_format: RecordFormat[Any],
-        node_informers: Sequence[Informer[Node]],
+        mode_informers: Sequence[Informer[Any]],
         service_informers: Sequence[Informer[Service]] = (),
         neighbours: NeighbourInformer | None = None,
     ) -> None:
         self._policy = policy
         self._format = record_format
         self._pods = PodIndex()
-        self._nodes = Nodes(node_informers)
+        self._cache = LazyCache(mode_informers)
         self._names = ServiceNames(policy, record_format, service_informers)
         self._neighbours = neighbours or NeighbourInformer(lambda *_: (), None)
         self._other_writers = OtherWriters(self._neighbours, record_format, policy)
         self._services: dict[ObjectRef, MirroredService] = {}
         self._slice_owners: dict[Any, ObjectRef] = {}
-        self._on_nodes: set[ObjectRef] = set()
+        # The Services that read each lazily watched kind.
+        self._readers: Indexer[str, Kinds] = Indexer(lambda kinds: set(map(kind_of, kinds)))
         # The records of Services that are faulty with no good annotations, or are yet to be read.
         self._stored: dict[ObjectRef, list[Record[Any]]] = {}
         self._renames: dict[ObjectRef, RefusedRename] = {}
@@ -69,14 +84,14 @@ class ExportView(View):
             case NeighbourInformer.KIND:
                 return self._neighbours.watchers(change.key)
             case _:
-                self._nodes.put(change.key[1], change.item)
-                return list(self._on_nodes) if self._nodes.listed else ()
+                self._cache.put(change)
+                return self._readers_of(change)
 
     def listed(self, informer: Informer[Any]) -> Iterable[ObjectRef]:
-        if informer.kind != NODES.kind:
+        if not self._cache.holds(informer.kind):
             return self._names.index.listed(informer)
-        self._nodes.listed = True
-        return list(self._on_nodes)
+        self._cache.mark_listed(informer)
+        return list(self._readers_of_kind(informer.kind))
 
     def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
         found = defaultdict(list)
@@ -87,7 +102,7 @@ class ExportView(View):
                 mirrored and mirrored.config.unresolved and not mirrored.config.last_known_good
             ):
                 found[record.source].append(record)
-        # Records that have gone with their Pods still show the shape for the next ones.
+        # Keep records that went with their Pods: they show how to register the next Pods.
         earlier = {ref: each for ref, each in self._stored.items() if self._is_unresolved(ref)}
         self._stored = earlier | found
         return [*filter(self._is_unresolved, found), *self._ours(self._names.observe(stored))]
@@ -109,9 +124,9 @@ class ExportView(View):
             if mirrored.service is None and not mirrored.backends:
                 del self._services[ref]
         name = self._name_of(ref)
-        # Nearly always false, which spares us working out the records twice.
-        may_yield = mirrored and any(map(mirrored.has_record_at, self._other_writers.hosts(name)))
-        self._other_writers.watch(ref, name, self._own_desired(ref, now) if may_yield else ABSENT)
+        # Nearly always false, so the records are seldom worked out twice.
+        overlaps = mirrored and any(map(mirrored.has_record_at, self._other_writers.hosts(name)))
+        self._other_writers.watch(ref, name, self._own_desired(ref, now) if overlaps else ABSENT)
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         return self._other_writers.apply(self._name_of(ref), self._own_desired(ref, now))
@@ -142,11 +157,22 @@ class ExportView(View):
             case PODS.kind:
                 return {backend.service for backend in self._pods.backends_of(change.key)}
             case _:
-                return list(self._on_nodes)
+                return list(self._readers_of_kind(change.kind))
 
     def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
-        mirrored = self._services.get(ref) or MirroredService(self._format, self._pods, self._nodes)
-        return fallback(ref, mirrored, self._pods, self._nodes, unapplied, now)
+        mirrored = self._services.get(ref) or self._new_service()
+        modes = self._policy.address_modes
+        return fallback(ref, mirrored, self._pods, self._cache, modes, unapplied, now)
+
+    def _readers_of(self, change: Change) -> list[ObjectRef]:
+        """The Services that read the changed object's kind, and no longer wait for a listing."""
+        readers = self._readers_of_kind(change.kind)
+        return [
+            ref for ref, kinds in readers.items() if self._cache.has_synced(kinds, ref.namespace)
+        ]
+
+    def _readers_of_kind(self, kind: str) -> Mapping[ObjectRef, Kinds]:
+        return cast("Mapping[ObjectRef, Kinds]", self._readers.group(kind))
 
     def _ours(self, refs: Iterable[ObjectRef]) -> list[ObjectRef]:
         return [ref for ref in refs if ref in self._services]
@@ -155,11 +181,12 @@ class ExportView(View):
         return ref in self._services and self._services[ref].config.unresolved
 
     def _recover(self, mirrored: MirroredService, service: Service, now: float) -> None:
-        """Lets what the stored records show stand in for the last good annotations."""
+        """Work out the last good annotations from the stored records, and use them."""
         ref = service.ref
-        recovery = Recovery(service, self._policy, self._format, mirrored.backends, self._nodes)
-        if not self._nodes.listed and recovery.needs_nodes(self._stored[ref]):
-            self._set_config(ref, mirrored.config._replace(needs_nodes=True))
+        recovery = Recovery(service, self._policy, self._format, mirrored.backends, self._cache)
+        kinds = recovery.kinds(self._stored[ref])
+        if not self._cache.has_synced(kinds, ref.namespace):
+            self._set_config(ref, mirrored.config._replace(kinds=kinds))
         elif good := recovery.annotations(self._stored[ref]):
             config = resolve_config(service, self._policy, self._format.shape, good)
             if config.template:
@@ -173,17 +200,14 @@ class ExportView(View):
             del self._renames[ref]
         if not config.unresolved:
             self._stored.pop(ref, None)
-        if config.needs_nodes:
-            self._on_nodes.add(ref)
-        else:
-            self._on_nodes.discard(ref)
+        self._readers.put(ref, config.kinds or None)
 
     def _put_service(self, change: Change, now: float) -> Iterable[ObjectRef]:
         ref, service = ObjectRef(SERVICES.kind, *change.key), change.item
         scope = self._policy.scope
         if not scope.has_namespace(ref.namespace):
             return ()
-        # Another shard's Service is judged for its name alone, which may clash with one of ours.
+        # Of another shard's Service we need only the name, which may clash with one of ours.
         mirrored = self._mirrored(ref) if scope.covers(ref) else None
         config = ServiceConfig()
         if service is not None:
@@ -215,5 +239,8 @@ class ExportView(View):
 
     def _mirrored(self, ref: ObjectRef) -> MirroredService:
         if ref not in self._services:
-            self._services[ref] = MirroredService(self._format, self._pods, self._nodes)
+            self._services[ref] = self._new_service()
         return self._services[ref]
+
+    def _new_service(self) -> MirroredService:
+        return MirroredService(self._format, self._pods, self._cache, self._policy.address_modes)

@@ -1,29 +1,23 @@
 """What a Deployment's annotations ask for."""
 
-import difflib
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from adapters.core.errors import Rejected
-from adapters.core.text import parse_bool, unquoted
-
-ValueT = TypeVar("ValueT")
-
-OURS = "svcmirror/"
-TRANSFLECT = "transflect.cash.squareup.com/"
-_PREFIXES = (OURS, TRANSFLECT)  # The first that is present wins.
-
-_NAMES = (
-    "port",
-    "http-path-prefix",
-    "include-grpc-services",
-    "exclude-grpc-services",
-    "json-errors",
-    "any-types",
-    "ignore-unknown-query-parameters",
-    "query-param-unescape-plus",
+from adapters.core.annotations import (
+    PREFIX,
+    AnnotationSpec,
+    IfEmpty,
+    InvalidValue,
+    closest_name,
+    parse_annotations,
 )
+from adapters.core.errors import Rejected
+from adapters.core.text import parse_bool
+
+TRANSFLECT = "transflect.cash.squareup.com/"
+_PREFIXES = (PREFIX, TRANSFLECT)  # The first that is present wins.
+
 _MAX_PORT = 65535
 _MAX_TYPES = 200  # Each is a request to the server.
 _PATH_SEGMENT = re.compile(r"(?!\.\.?$)[A-Za-z0-9._~-]+")
@@ -49,34 +43,27 @@ def relevant(annotations: Mapping[str, object]) -> dict[str, str]:
 
 def read_exposure(annotations: Mapping[str, str], default_prefix: str) -> Exposure | None:
     """None if transcoding is not asked for. Raises Rejected, naming the annotation."""
-
-    def read(name: str, parse: Callable[[str], ValueT], default: ValueT) -> ValueT:
-        key = _key(annotations, name)
-        # An empty port may be a mistake in a template, and must not remove the filter as 0 does.
-        if key is None or (name != "port" and not unquoted(annotations[key])):
-            return default
-        try:
-            return parse(unquoted(annotations[key]))
-        except ValueError as error:
+    values, invalid, keys = parse_annotations(annotations, _TABLE)
+    if "port" in invalid:
+        raise _rejection(invalid["port"])
+    port = values.get("port")
+    # Ignoring a misspelled key would remove the filter, or expose what it was meant to hide.
+    for key in sorted(annotations.keys() - _TABLE.keys()):
+        name = closest_name(key, _SPECS)
+        if name and (port or name == "port") and _SPECS[name].field not in keys:
             raise Rejected(
-                f"annotation {key}: {error}", "correct the annotation", "BadAnnotation"
-            ) from None
-
-    port = read("port", parse_port, 0)
-    _check_spelling(annotations, _NAMES if port else ["port"])
+                f"annotation {key} is not one that svcmirror knows",
+                f"rename it {key.partition('/')[0]}/{name}",
+                "BadAnnotation",
+            )
     if not port:
         return None
-    exclude: tuple[str, ...] = read("exclude-grpc-services", parse_services, ())
-    return Exposure(
-        port=port,
-        prefix=read("http-path-prefix", parse_prefix, default_prefix),
-        include=() if exclude else read("include-grpc-services", parse_services, ()),
-        exclude=exclude,
-        json_errors=read("json-errors", parse_bool, False),
-        ignore_unknown_query_parameters=read("ignore-unknown-query-parameters", parse_bool, False),
-        query_param_unescape_plus=read("query-param-unescape-plus", parse_bool, False),
-        any_types=read("any-types", parse_types, ()),
-    )
+    if values.get("exclude"):  # It overrides the include list, even an invalid one.
+        values.pop("include", None)
+        invalid.pop("include", None)
+    if invalid:
+        raise _rejection(next(iter(invalid.values())))
+    return Exposure(**{"prefix": default_prefix, **values})
 
 
 def port_of_revision(deployment: Mapping[str, str], revision: Mapping[str, str]) -> int:
@@ -86,27 +73,14 @@ def port_of_revision(deployment: Mapping[str, str], revision: Mapping[str, str])
     port, the old one still names the old port. It never removes a copy, so only the key that the
     Deployment uses counts, and no other setting is read from there.
     """
-    try:
-        return parse_port(unquoted(revision.get(_key(deployment, "port") or "", "0")))
-    except ValueError:
-        return 0
+    key = parse_annotations(deployment, _TABLE).keys.get("port")
+    copied = {key: revision[key]} if key and key in revision else {}
+    return int(parse_annotations(copied, _TABLE).values.get("port", 0))
 
 
-def _check_spelling(annotations: Mapping[str, str], names: Sequence[str]) -> None:
-    """Ignoring a misspelled key would remove the filter, or expose what it was to hide."""
-    for key in sorted(annotations):
-        prefix, _, typed = key.partition("/")
-        close = difflib.get_close_matches(typed.lower(), _NAMES, n=1, cutoff=0.74)
-        if close and close[0] in names and _key(annotations, close[0]) is None:
-            raise Rejected(
-                f"annotation {key} is not one that svcmirror knows",
-                f"rename it {prefix}/{close[0]}",
-                "BadAnnotation",
-            )
-
-
-def _key(annotations: Mapping[str, str], name: str) -> str | None:
-    return next((prefix + name for prefix in _PREFIXES if prefix + name in annotations), None)
+def _rejection(invalid: InvalidValue) -> Rejected:
+    cause = f"annotation {invalid.key}: {invalid.error}"
+    return Rejected(cause, "correct the annotation", "BadAnnotation")
 
 
 def parse_port(text: str) -> int:
@@ -144,3 +118,21 @@ def _full_names(text: str, what: str) -> tuple[str, ...]:
         if not _FULL_NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not {what}")
     return tuple(names)
+
+
+_SPECS = {
+    # An empty port may be a mistake in a template, and must not take the API away as 0 does.
+    "port": AnnotationSpec("port", parse_port, IfEmpty.PARSE),
+    "exclude-grpc-services": AnnotationSpec("exclude", parse_services, IfEmpty.DEFAULT),
+    "http-path-prefix": AnnotationSpec("prefix", parse_prefix, IfEmpty.DEFAULT),
+    "include-grpc-services": AnnotationSpec("include", parse_services, IfEmpty.DEFAULT),
+    "json-errors": AnnotationSpec("json_errors", parse_bool, IfEmpty.DEFAULT),
+    "ignore-unknown-query-parameters": AnnotationSpec(
+        "ignore_unknown_query_parameters", parse_bool, IfEmpty.DEFAULT
+    ),
+    "query-param-unescape-plus": AnnotationSpec(
+        "query_param_unescape_plus", parse_bool, IfEmpty.DEFAULT
+    ),
+    "any-types": AnnotationSpec("any_types", parse_types, IfEmpty.DEFAULT),
+}
+_TABLE = {prefix + name: spec for name, spec in _SPECS.items() for prefix in _PREFIXES}

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from adapters.controllers.transcoding import envoy
 from adapters.controllers.transcoding.annotations import (
-    OURS,
     TRANSFLECT,
     Exposure,
     port_of_revision,
 )
 from adapters.controllers.transcoding.objects import KIND, REVISION, Deployment, Revision
+from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.model import ObjectRef, OwnerMark, Record
 from adapters.kube.applied import DIGEST_ANNOTATION, object_record
@@ -59,7 +59,7 @@ def filter_record(mark: OwnerMark, inputs: FilterInputs, api: envoy.Api) -> Reco
         f"{TRANSFLECT}port": str(exposure.port),
         _DEPLOYMENT: f"{source.namespace}/{source.name}",
         REVISION: str(revision.number),
-        f"{OURS}made-from": json.dumps({"replica_set_uid": revision.uid, **exposure._asdict()}),
+        f"{PREFIX}made-from": json.dumps({"replica_set_uid": revision.uid, **exposure._asdict()}),
     }
     sidecars = envoy.Sidecars(revision.sidecar_owner, grpc_web)
     manifest = {

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from adapters.controllers.transcoding import envoy, filters, services
-from adapters.controllers.transcoding.annotations import OURS, read_exposure
+from adapters.controllers.transcoding.annotations import read_exposure
 from adapters.controllers.transcoding.filters import FilterInputs
 from adapters.controllers.transcoding.objects import (
     DEPLOYMENTS,
@@ -19,6 +19,7 @@ from adapters.controllers.transcoding.objects import (
 )
 from adapters.controllers.transcoding.reflection_pool import ReflectionPool
 from adapters.controllers.transcoding.services import SERVICES, SelectingService
+from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Change
@@ -38,7 +39,7 @@ from adapters.kube.resource import Json
 _NOT_ASKED = Problem(
     "NotTranscoded",
     "it names no gRPC port",
-    f"annotate the Deployment itself, not its Pod template, with {OURS}port",
+    f"annotate the Deployment itself, not its Pod template, with {PREFIX}port",
     Severity.NOTE,
 )
 _NONE_READY = Problem(

@@ -1,0 +1,91 @@
+"""The objects that only some address modes read, such as Nodes.
+
+The view puts in the changes of these kinds, and address modes read them. An informer starts only
+when a Service needs its kind, so an installation that uses no such mode needs no right to it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from adapters.core.informer import Change, Informer
+from adapters.core.model import Problem
+from adapters.kube.resource import Resource
+
+ItemT = TypeVar("ItemT")
+Kinds = tuple[Resource[Any], ...]
+
+
+class LazyCache:
+    """The objects of lazily watched kinds, by kind, namespace and name."""
+
+    def __init__(self, informers: Sequence[Informer[Any]]) -> None:
+        self._informers = informers
+        self._unlisted = set(informers)
+        self._objects: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def put(self, change: Change) -> None:
+        namespace, name = change.key
+        objects = self._objects.setdefault((change.kind, namespace), {})
+        if change.item is not None:
+            objects[name] = change.item
+        else:
+            objects.pop(name, None)
+            if not objects:
+                del self._objects[change.kind, namespace]
+
+    def mark_listed(self, informer: Informer[Any]) -> None:
+        self._unlisted.discard(informer)
+
+    def start(self, kinds: Kinds, namespace: str) -> None:
+        """Start the informers that a Service in this namespace is waiting for."""
+        for _, informer in self._awaited(kinds, namespace):
+            informer.start()
+
+    def holds(self, kind: str) -> bool:
+        return any(informer.kind == kind for informer in self._informers)
+
+    def objects(self, resource: Resource[ItemT], namespace: str = "") -> Mapping[str, ItemT]:
+        """By name. Cluster-wide objects have the namespace ""."""
+        return self._objects.get((kind_of(resource), namespace), {})
+
+    def has_synced(self, kinds: Kinds, namespace: str) -> bool:
+        return not (kinds and any(self._awaited(kinds, namespace)))
+
+    def problems(self, kinds: Kinds, namespace: str) -> Iterator[Problem]:
+        """Why the informers that a Service is waiting for have not listed."""
+        for resource, informer in self._awaited(kinds, namespace):
+            if informer.error:
+                plural = resource.plural.capitalize()
+                yield Problem(
+                    f"{plural}Unreadable",
+                    f"its address mode needs the {plural}, which cannot be read: {informer.error}",
+                    f"let svcmirror list and watch {resource.plural}, or use another address mode",
+                )
+
+    def with_changes(self, changes: Iterable[Change]) -> "LazyCache":
+        """The cache as it would be after those of the changes that are of its kinds."""
+        if not (relevant := [change for change in changes if self.holds(change.kind)]):
+            return self
+        copy = LazyCache(self._informers)
+        copy._unlisted = set(self._unlisted)
+        copy._objects = {key: dict(objects) for key, objects in self._objects.items()}
+        for change in relevant:
+            copy.put(change)
+        return copy
+
+    def _awaited(
+        self, kinds: Kinds, namespace: str
+    ) -> Iterator[tuple[Resource[Any], Informer[Any]]]:
+        return (
+            (resource, informer)
+            for resource in kinds
+            for informer in self._informers
+            if informer in self._unlisted
+            and informer.kind == kind_of(resource)
+            and informer.namespace in (None, namespace)
+        )
+
+
+def kind_of(resource: Resource[Any]) -> str:
+    """The `kind` of its informers and their changes."""
+    return resource.alias or resource.kind

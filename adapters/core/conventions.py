@@ -56,7 +56,7 @@ def first_protocol(*words: str) -> str:
 
 
 def main_protocol(metadata: Mapping[str, str], *tags: str, default: str = "") -> str:
-    """That of an instance's main port. `default` is what the registry's own fields say of it."""
+    """The protocol of an instance's main port. `default` is what the registry's fields say."""
     named = first_protocol(_value(metadata, "istio_protocol"), _value(metadata, "protocol"), *tags)
     if default:
         return named or default
@@ -72,7 +72,7 @@ def main_protocol(metadata: Mapping[str, str], *tags: str, default: str = "") ->
 def with_grpc_port(
     ports: Iterable[ForeignPort], metadata: Mapping[str, str]
 ) -> tuple[ForeignPort, ...]:
-    """With the one that grpc-spring names in `gRPC_port`. On that number, only TLS outranks it."""
+    """Adds the port that grpc-spring names in `gRPC_port`, unless that number serves HTTPS."""
     ports, text = tuple(ports), _value(metadata, "grpc_port")
     number = int(text) if _PORT_NUMBER.fullmatch(text) else 0
     if not number or ForeignPort(number, "https") in ports:

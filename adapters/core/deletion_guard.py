@@ -80,7 +80,7 @@ class DeletionGuard(Generic[KeyT]):
         self._held.pop(key, None)
 
     def release(self) -> None:
-        """An operator vouches for what is held now, but not for any later removal."""
+        """Lets go of what is held now, on an operator's request. Later removals are still held."""
         self._released = list(self._held)
 
     def review(
@@ -94,7 +94,7 @@ class DeletionGuard(Generic[KeyT]):
         """The records that may go now.
 
         `total` counts the records that are in place, the missing ones included but not those that
-        came with the same listing. `unread` of them belong to feeds that have yet to relist.
+        came with the same listing. `unread` of them belong to informers that have yet to relist.
         `is_current` is False for a record whose source cannot be read: its hold does not run out.
         """
         released, self._released = self._released, []

@@ -1,4 +1,4 @@
-"""Services that live in a registry, in no registry's terms, and the port that reads them."""
+"""Services that live in a registry, in no registry's terms, and the interface that reads them."""
 
 import abc
 import threading
@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 
 class ForeignPort(NamedTuple):
+    """A port of a registry's instance."""
+
     number: int
     protocol: str = ""  # Istio's name in lower case, such as "http" or "grpc"; empty if unknown.
 
 
 class ForeignInstance(NamedTuple):
-    """As the registry reports it. Only the types are vouched for: the values may be anything."""
+    """An instance as its registry reports it. The types are checked, but not the values."""
 
     id: str  # Unique within its service.
     address: str  # What callers dial: an IP address without brackets, or a host name.
@@ -24,7 +26,7 @@ class ForeignInstance(NamedTuple):
     region: str = ""
     zone: str = ""
     machine: str = ""  # The name that it gives its own host, which need not resolve.
-    ip: str = ""  # Stands in where `address` is a host name and cannot be used.
+    ip: str = ""  # The fallback where `address` is a host name and cannot be used.
     weight: int | None = None  # In a field of the registry's own. It wins over the metadata's.
     is_own_pod: bool = False  # It is a Pod of this cluster. No reader can know that.
 
@@ -40,14 +42,17 @@ class ForeignService(NamedTuple):
 
 
 class Hidden(NamedTuple):
-    """What an ACL may be keeping out of a listing, beyond the services marked as partial."""
+    """Whether an ACL may be hiding services or instances, beyond the services marked as partial."""
 
     services: bool = False
     instances: bool = False
 
 
 class Reader(abc.ABC):
-    """Follows one registry. Making one does no I/O; one thread reads, and any may stop it."""
+    """The source of one registry's listings.
+
+    Making one does no I/O; one thread reads, and any may stop it.
+    """
 
     registry: str  # The name in its registry's descriptor.
 

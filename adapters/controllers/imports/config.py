@@ -31,7 +31,7 @@ class EntryOptions:
 
 @dataclass(frozen=True)
 class ImportConfig:
-    """All that the options decide about an import."""
+    """The import flow's configuration: its converter, its naming and its renderer."""
 
     mark: OwnerMark
     naming: Naming

@@ -1,4 +1,8 @@
-"""What one registry has for one service, checked and in the cluster's terms."""
+"""Selects and checks a registry's services.
+
+In: a `ForeignService`, as a registry's reader gives it. Out: a `DiscoveredService`, which
+`MergedServices` puts into that registry's cache.
+"""
 
 import fnmatch
 from collections.abc import Callable, Iterable
@@ -25,13 +29,16 @@ MAX_WEIGHT = 65535  # Consul's limit. Envoy refuses a locality whose weights ove
 
 @dataclass(frozen=True)
 class Selection:
-    """Shell patterns, matched without regard to case against `name` and `app/name`."""
+    """`--import-include` and `--import-exclude`.
+
+    They are shell patterns, matched without regard to case against `name` and `app/name`.
+    """
 
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
     def exclusion(self, key: ServiceKey) -> tuple[str, str] | None:
-        """Why the service is left out, and the mend."""
+        """Why the service is left out, and the fix. None if it is selected."""
         names = {key.name.lower(), f"{key.app}/{key.name}".lower() if key.app else key.name.lower()}
         for pattern in self.exclude:
             if fnmatch.filter(names, pattern.lower()):
@@ -48,7 +55,7 @@ class ServiceConverter:
     owner: str
     selection: Selection
     labels: Callable[[ForeignInstance], Labels]
-    routable_ips_only: bool = False  # All that an EndpointSlice can hold.
+    routable_ips_only: bool = False  # An EndpointSlice cannot hold a host name.
     unknown_protocol: str = UNKNOWN
 
     def convert(self, registry: str, foreign: ForeignService) -> DiscoveredService:
@@ -63,11 +70,11 @@ class ServiceConverter:
         listed = frozenset(
             (spelling, port.number)
             for instance, address in located
-            # A stored endpoint whose address is passed over must not count as missing.
+            # Unusable addresses count too, or a stored endpoint at one would look missing.
             for spelling in {address, canonical(instance.address)}
             for port in instance.ports
         )
-        # What any installation of ours exported leads to a Pod of this cluster too.
+        # A record with our owner, whichever installation wrote it, leads to this cluster's Pods.
         external = [
             (instance, address)
             for instance, address in located
@@ -108,7 +115,7 @@ class ServiceConverter:
         )
 
     def _address(self, instance: ForeignInstance) -> str:
-        """Empty if it has none that can be used."""
+        """The address that callers can dial; empty if there is none."""
         for address in map(canonical, (instance.address, instance.ip)):
             is_valid = ip_of(address) or (not self.routable_ips_only and is_host_name(address))
             if is_valid and not is_local(address):

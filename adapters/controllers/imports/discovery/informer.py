@@ -1,4 +1,7 @@
-"""One registry's services, as an informer."""
+"""Polls one registry on its own thread.
+
+In: the listings of the registry's `Reader`. Out: a `Change` for each service, to the view.
+"""
 
 from typing import NamedTuple
 
@@ -17,7 +20,10 @@ class ListingMetadata(NamedTuple):
 
 
 class RegistryInformer(Informer[ForeignService | ListingMetadata]):
-    """The metadata is an item among the services, so that it arrives with what it explains."""
+    """The informer of one registry's services.
+
+    `ListingMetadata` is one more item, so that it reaches the view together with its listing.
+    """
 
     def __init__(self, reader: Reader, own_pods: OwnPods) -> None:
         super().__init__(reader.registry)

@@ -13,7 +13,7 @@ Labels = tuple[tuple[str, str], ...]
 _MAX_LENGTH = 63
 _MAX_LABELS = 64
 _INVALID = re.compile(r"[^A-Za-z0-9_.-]+")
-# Istio reads its own labels as orders: to use mutual TLS, or to go through another network.
+# Istio acts on its own labels: they turn on mutual TLS, or route through another network.
 _RESERVED = re.compile(r"svcmirror[-/]|([^/]*\.)?istio\.io/")
 
 

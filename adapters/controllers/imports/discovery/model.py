@@ -1,4 +1,4 @@
-"""What one registry has for one service, checked and in the cluster's terms."""
+"""A registry's service, checked and in the cluster's terms: what the later steps work on."""
 
 from collections.abc import Iterable, Set
 from typing import NamedTuple
@@ -15,6 +15,8 @@ Socket = tuple[str, int]
 
 
 class ProtocolPort(NamedTuple):
+    """A port number, and the protocol that is spoken on it."""
+
     number: int
     protocol: str  # One of PROTOCOLS, or UNKNOWN.
 
@@ -30,7 +32,7 @@ class ProtocolPort(NamedTuple):
 
 
 class DiscoveredEndpoint(NamedTuple):
-    """A healthy instance. Its natural order is the order in which it is stored."""
+    """A healthy instance that callers can dial. Endpoints are stored in their sort order."""
 
     address: str
     ports: tuple[ProtocolPort, ...]  # Those that it serves, in order.
@@ -45,6 +47,8 @@ class DiscoveredEndpoint(NamedTuple):
 
 
 class DiscoveredService(NamedTuple):
+    """One service of one registry, with the endpoints that can be imported."""
+
     registry: str
     key: ServiceKey
     endpoints: tuple[DiscoveredEndpoint, ...] = ()
@@ -53,21 +57,21 @@ class DiscoveredService(NamedTuple):
     """Those of unhealthy instances too: a port stays callable while its only server is down."""
 
     listed: frozenset[Socket] = frozenset()
-    """Every address and port that the registry speaks of, whatever it says of them."""
+    """Every address and port that the registry lists, healthy or not."""
 
     problems: tuple[Problem, ...] = ()
     wanted: bool = True  # False if the service is not to be imported at all.
-    is_alias: bool = False  # These two are those of `ForeignService`.
+    is_alias: bool = False  # This and the next are copied from `ForeignService`.
     is_partial: bool = False
 
     def missing_from(self, later: "DiscoveredService | None") -> "DiscoveredService | None":
-        """The part of this service that a later one passes over in silence."""
+        """This service with only the endpoints that a later listing lacks; None if it has all."""
         missing = tuple(e for e in self.endpoints if not (later and e.is_among(later.listed)))
         return self._replace(endpoints=missing, problems=()) if missing else None
 
 
 def distinct(endpoints: Iterable[DiscoveredEndpoint]) -> tuple[DiscoveredEndpoint, ...]:
-    """In order. A process that is registered under two ids gets one share of the calls."""
+    """Sorted, without duplicates: a process registered under two ids gets one share of calls."""
     found: dict[object, DiscoveredEndpoint] = {}
     for endpoint in sorted(endpoints):
         found.setdefault((endpoint.address, endpoint.ports, endpoint.registry), endpoint)

@@ -55,7 +55,7 @@ class OwnPods:
 
     def __init__(self, informers: Sequence[Informer[Pod]]) -> None:
         self.informers = informers
-        # A killed Pod's record outlives it, and must not then pass for a VM's.
+        # A killed Pod's record outlives it, and must not then be taken for a VM's.
         self._recognised: set[tuple[str, str, str, str]] = set()
 
     def wait_until_listed(self, stopping: threading.Event) -> None:

@@ -46,10 +46,10 @@ def parse_range(text: str) -> Range:
 
 @dataclass(frozen=True)
 class AddressRanges:
-    """`--import-address-range`. With no networks, hosts get no addresses."""
+    """The networks of `--import-address-range`. With none, hosts get no addresses."""
 
     networks: Mapping[int, Range] = field(default_factory=dict)  # By IP version.
-    versions: tuple[int, ...] = ()  # A host needs an address of each. Those of others may stay.
+    versions: tuple[int, ...] = ()  # The IP versions that a host needs. It may keep others.
 
     @classmethod
     def of(cls, networks: Iterable[Range]) -> Self:
@@ -72,8 +72,8 @@ class AddressRanges:
 class AddressPool:
     """One process's share of the ranges.
 
-    Writers do not wait for each other, so each is kept out of the others' way: an installation
-    starts in a block of its own, and of n shards each takes every nth address.
+    Writers share no lock, so they avoid collisions by layout: an installation starts in a block
+    of its own, and of n shards each takes every nth address.
     """
 
     ranges: AddressRanges
@@ -82,7 +82,7 @@ class AddressPool:
     shard: Shard
 
     def candidates(self, name: str, version: int) -> Iterator[IpAddress]:
-        """The whole share, from a place that the name decides. `plan` thus foresees the daemon."""
+        """Every address of the share, from a hash of the name on, so `plan` picks the same."""
         network, shard = self.ranges.networks[version], self.shard
         block = int(digest(self.namespace, *self.mark), 16) * _BLOCK
         start = (block + int(digest(name), 16) % _BLOCK) % network.num_addresses

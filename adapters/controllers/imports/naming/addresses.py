@@ -29,7 +29,7 @@ CLAIMS = "ServiceEntryAddresses"  # The kind of their informer.
 class AddressClaim(NamedTuple):
     """The addresses of one ServiceEntry, whoever wrote it."""
 
-    age_order: tuple[str, ...]  # When it was created, and its name. The least keeps an address.
+    age_order: tuple[str, ...]  # Its creation time and name. The oldest entry keeps an address.
     owner: str  # The name of the import that it is part of; empty if it is someone else's.
     may_displace: bool  # Other namespaces' tenants must not be able to move our hosts.
     written: tuple[IpAddress, ...]  # In its spec.
@@ -68,7 +68,7 @@ def _ips(texts: Iterable[str]) -> tuple[IpAddress, ...]:
 
 
 class AddressAllocator:
-    """Decides each host's addresses from the claims of all entries, and remembers its decisions.
+    """The allocator of hosts' addresses. It reads all entries' claims, and remembers its choices.
 
     For each IP version a host takes the first of these that no older entry has: what its entries
     have, what it was last given, what istiod gave it, a free address. Callers have looked up
@@ -91,7 +91,7 @@ class AddressAllocator:
         return {name for name in names if name in self._given.items}
 
     def allocate(self, name: str) -> tuple[Addresses, Problem | None]:
-        """With a problem if the range has none left for it."""
+        """The host's addresses, and a problem if the range has none left for it."""
         ranges = self._pool.ranges
         own = list(self._by_owner.group(name).values())
         given = self._given.items.get(name, Addresses())
@@ -127,7 +127,10 @@ class AddressAllocator:
         self._given.put(name, None)
 
     def _is_lost(self, name: str, address: IpAddress) -> bool:
-        """Istio, too, prefers the oldest entry. istiod withdraws an address that a spec has."""
+        """Whether an older entry has the address in its spec.
+
+        Istio, too, prefers the oldest entry, and istiod withdraws an address that a spec has.
+        """
         claimants = self._by_address.group(address).values()
         holders = [claim for claim in claimants if claim.may_displace and address in claim.written]
         return bool(holders) and min(holders, key=lambda claim: claim.age_order).owner != name

@@ -7,7 +7,7 @@ from adapters.core.model import Problem
 
 
 class NameClaims:
-    """One name for each service, and one service for each name."""
+    """A one-to-one map between one registry's services and object names."""
 
     def __init__(self, registry: str, naming: Naming) -> None:
         self.names: dict[ServiceKey, str] = {}
@@ -20,7 +20,7 @@ class NameClaims:
         self.names[key], self.holders[name] = name, key
 
     def claim(self, key: ServiceKey, needs_name: Callable[[ServiceKey], bool]) -> None:
-        """Give it the name that it wants, or its spare one if another service needs that."""
+        """Gives a service its preferred name, or its spare one if another service needs that."""
         wanted, spare = self._naming.candidates(self._registry, key)
         holder = self.holders.get(wanted)
         if holder is not None and not needs_name(holder):

@@ -21,7 +21,7 @@ _DIGESTED = re.compile(rf".*-[0-9a-f]{{{_DIGEST_LENGTH}}}")
 
 
 class ServiceKey(NamedTuple):
-    """A service within its registry, in the registry's spelling."""
+    """A service's identity within its registry, in the registry's spelling."""
 
     app: str
     name: str
@@ -35,7 +35,7 @@ class ServiceKey(NamedTuple):
 
     @property
     def precedence(self) -> tuple[int, bool, "ServiceKey"]:
-        """Of services that want one name at the same moment, the least gets it."""
+        """A sort key: of services that want one name at the same moment, the first gets it."""
         return len(self.parts), self.name != self.name.lower(), self
 
 
@@ -44,7 +44,7 @@ def digest(*parts: object) -> str:
 
 
 def is_host_name(text: str) -> bool:
-    """By Istio's rule, which also keeps a mistyped IP address from passing for a name."""
+    """By Istio's rule, which also keeps a mistyped IP address from being taken for a name."""
     labels = text.split(".")
     return (
         len(text) <= _MAX_HOST
@@ -66,6 +66,8 @@ def check_host_template(template: str) -> str:
 
 @dataclass(frozen=True)
 class Naming:
+    """The rules that give a service its object name and its host."""
+
     namespace: str
     host_template: str = "{name}"
     bridge: bool = False  # ServiceComb's bridge leaves the app out, and keeps dots.
@@ -75,7 +77,7 @@ class Naming:
         return "{registry}" in self.host_template
 
     def candidates(self, registry: str, key: ServiceKey) -> tuple[str, str]:
-        """The object name that a service wants, and one that no other of its registry can want."""
+        """A service's preferred object name, and a spare one that is unique in its registry."""
         suffix = f".{registry}" if self._by_registry else ""
         wanted = key.name.lower()
         if not (self.bridge and key.name.isascii() and self._fits_as_it_is(wanted)):

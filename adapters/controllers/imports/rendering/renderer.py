@@ -31,14 +31,14 @@ ORIGINS_ANNOTATION = "svcmirror/origins"
 
 
 class Addresses(NamedTuple):
-    """What callers of a host dial, where the cluster does not allocate that."""
+    """The virtual IPs of a ServiceEntry's host. A Service gets its own from the cluster."""
 
     all: tuple[IpAddress, ...] = ()
     inherited: tuple[IpAddress, ...] = ()  # Those of them that istiod had given it.
 
 
 class Host(NamedTuple):
-    """All that the objects of one imported name are made from."""
+    """A renderer's input: everything that the objects of one imported name are made from."""
 
     namespace: str
     name: str
@@ -51,13 +51,13 @@ class Host(NamedTuple):
 
 
 class Renderer(abc.ABC):
-    """One way to write a host as Kubernetes objects."""
+    """One way to write a host as Kubernetes objects, and to read those back."""
 
     kinds: tuple[Kind, ...]
     """The first is that of the main object, which bears the host's own name."""
 
     capacity: int
-    """The most endpoints in one object while the cluster refuses to store another."""
+    """The most endpoints that one object takes when the cluster refuses a second object."""
 
     @abc.abstractmethod
     def manifests(self, host: Host) -> list[Json]:
@@ -68,18 +68,18 @@ class Renderer(abc.ABC):
 
     @abc.abstractmethod
     def endpoints(self, stored: Json) -> Iterable[DiscoveredEndpoint]:
-        """Enough to write the object again as it is. Someone may have edited it."""
+        """A stored object's endpoints, complete enough to render it again. It may be edited."""
 
     @abc.abstractmethod
     def written(self, stored: Json) -> list[Json]:
-        """The object's endpoints, as they stand in it."""
+        """The object's endpoints, as raw JSON."""
 
     @abc.abstractmethod
     def rewritten(self, stored: Json, endpoints: list[Json]) -> Json:
-        """The object with these in place of its own."""
+        """The object with these endpoints in place of its own."""
 
     def problems(self, host: Host, manifests: Sequence[Json]) -> Iterable[Problem]:
-        """Where calls may not go as the registry says."""
+        """The ways in which these objects may route calls differently from the registry."""
         return ()
 
     def must_recreate(self, stored: Json, wanted: Json) -> bool:
@@ -90,7 +90,7 @@ class Renderer(abc.ABC):
         return {(e.address, port.number) for e in self.endpoints(stored) for port in e.ports}
 
     def among(self, stored: Json, sockets: Set[Socket]) -> list[Json]:
-        """Those of its written endpoints that lead to any of the sockets."""
+        """The object's raw endpoints that lead to any of the sockets."""
         return [
             endpoint
             for endpoint in self.written(stored)
@@ -98,10 +98,11 @@ class Renderer(abc.ABC):
         ]
 
     def takes_over(self, unmarked: Json) -> bool:
+        """Whether an object that svcmirror did not write may be overwritten."""
         return False
 
     def services(self, stored: Sequence[Json]) -> dict[str, DiscoveredService]:
-        """What each registry had discovered, going by the objects of one host."""
+        """The services that one host's stored objects were rendered from, by registry."""
         ports = frozenset(port for found in stored for port in self.ports(found))
         endpoints = distinct(e for found in stored for e in self.endpoints(found) if e.ports)
         wanted = bool(endpoints) or all(retained_since(found) is None for found in stored)
@@ -133,7 +134,7 @@ def manifest(kind: Kind, host: Host, name: str, labels: Json | None = None, **bo
 
 
 def part_name(host: Host, *identity: object) -> str:
-    """For an object beside the main one. No service is ever given such a name for its own."""
+    """The name of an object beside the main one. It never collides with a service's name."""
     return f"{host.name[:200].rstrip('.-')}-{digest(host.name, *identity)}"
 
 
@@ -154,7 +155,7 @@ def parts(
 
 
 def ip_families(stored: Json | None) -> list[str]:
-    """Those of a Service's cluster IPs. The first can never change."""
+    """The IP families of a Service's cluster IPs. The first can never change."""
     return list((stored or {}).get("spec", {}).get("ipFamilies") or ())
 
 

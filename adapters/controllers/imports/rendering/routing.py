@@ -13,7 +13,7 @@ from adapters.controllers.imports.discovery.model import (
 from adapters.core.conventions import PROTOCOLS
 from adapters.core.model import Problem
 
-# Every endpoint maps every port, so instances on random ports would make an object's size square.
+# Every endpoint maps every port, so with random ports an object would grow quadratically.
 MAX_PORTS = 32
 
 PortMap = tuple[tuple[ProtocolPort, int], ...]
@@ -21,11 +21,15 @@ PortMap = tuple[tuple[ProtocolPort, int], ...]
 
 
 class RoutedEndpoint(NamedTuple):
+    """An endpoint, and the port of it to which each port of its host leads."""
+
     endpoint: DiscoveredEndpoint  # With only those of its ports that the map leads to.
     port_map: PortMap
 
 
 class Routing(NamedTuple):
+    """A host's ports, and the endpoints behind them."""
+
     ports: tuple[ProtocolPort, ...]
     routes: tuple[RoutedEndpoint, ...]
     problems: tuple[Problem, ...] = ()
@@ -39,7 +43,7 @@ def route(
     known = _known_protocols(set(fixed).union(*port_sets))
 
     def resolved(ports: Iterable[ProtocolPort]) -> list[ProtocolPort]:
-        """One of no stated protocol speaks what others speak on that number, or else TCP."""
+        """A port with no stated protocol gets the one that others state for it, or else TCP."""
         return sorted({ProtocolPort(n, protocol or known.get(n, "tcp")) for n, protocol in ports})
 
     own_ports = {ports: resolved(ports) for ports in port_sets}

@@ -33,7 +33,7 @@ _SPELLINGS = {"grpc-web": "GRPC-Web", "mongo": "Mongo", "mysql": "MySQL", "redis
 
 @dataclass(frozen=True)
 class ServiceEntryRenderer(Renderer):
-    """A host as ServiceEntries, all with the same host, addresses and visibility.
+    """Renders a host as ServiceEntries, all with the same host, addresses and visibility.
 
     Istio sends every port of an entry to every endpoint of it, whether that lists the port or
     not. So instances that answer different ports get different entries.
@@ -148,7 +148,7 @@ class ServiceEntryRenderer(Renderer):
 
 
 class BridgeRenderer(ServiceEntryRenderer):
-    """As ServiceComb's Istio bridge wrote them, since its users' routing rules rely on that."""
+    """Renders entries as ServiceComb's Istio bridge did: its users' routing rules rely on that."""
 
     location = "MESH_INTERNAL"
 
@@ -183,7 +183,7 @@ def _protocol_ranks(ports: Iterable[ProtocolPort]) -> list[int]:
 
 
 def _fit_one_entry(routes: Sequence[RoutedEndpoint]) -> bool:
-    # Their text here is longer than their JSON.
+    # The `repr` of an endpoint is longer than its JSON, so this is an upper bound.
     return len(routes) <= MAX_ENDPOINTS and sum(len(repr(r)) for r in routes) <= _MAX_BYTES
 
 

@@ -26,7 +26,10 @@ MAX_ENDPOINTS = 100  # As in the slices that Kubernetes makes: every node is sen
 
 
 class ServiceRenderer(Renderer):
-    """A slice has one address family and one set of port numbers, and here one registry too."""
+    """Renders a host as a Service without a selector, and its EndpointSlices.
+
+    A slice has one address family, one set of port numbers and one registry.
+    """
 
     kinds = (SERVICE, ENDPOINT_SLICE)
     capacity = 1000  # The API server's limit.

@@ -20,7 +20,7 @@ def discovered(
     stored: Sequence[Json],
     addresses: Addresses,
 ) -> Desired:
-    """Here and below, the main object is the first that is `stored`."""
+    """The objects of a host whose services are listed. `stored` has the main object first."""
     endpoints = [endpoint for service in services for endpoint in service.endpoints]
     # With no instance left it keeps its ports, so that callers are refused, not sent elsewhere.
     ports = {port for service in services for port in service.ports} or _ports(config, stored)

@@ -19,6 +19,8 @@ def host_record(source: ObjectRef, objects: Iterable[Record[Json]]) -> Record[Ob
 
 
 class ImportTarget(Target[Objects]):
+    """The cluster as a target, with one record for each host."""
+
     def __init__(self, objects: AppliedObjects, renderer: Renderer) -> None:
         self.listing_lag = objects.listing_lag
         self._objects = objects

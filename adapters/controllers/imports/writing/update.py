@@ -1,4 +1,7 @@
-"""Takes one host's objects from what is stored to what is wanted, and never loses an endpoint."""
+"""Takes one host's objects from what is stored to what is wanted, and never loses an endpoint.
+
+In: the stored and the wanted manifests, from `ImportTarget`. Out: calls to `AppliedObjects`.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,10 +16,11 @@ from adapters.kube.resource import Json
 
 
 class HostUpdate:
-    """One attempt. An object gives up a wanted endpoint only once another object has it.
+    """One attempt to write a host's objects.
 
-    If a write fails, the objects that exist make do: they lose their dead endpoints, keep the
-    others, and take in those that have no other place. Then the failure is raised.
+    An object gives up a wanted endpoint only once another object has it. If a write fails, the
+    existing objects are patched in place: they lose their dead endpoints, keep the others, and
+    take those that no object has. Then the failure is raised.
     """
 
     def __init__(
@@ -26,7 +30,7 @@ class HostUpdate:
         stored: Mapping[str, Record[Json]],
         wanted: Sequence[Record[Json]],
     ) -> None:
-        """The main object is the first that is `wanted`."""
+        """`wanted` has the main object first."""
         self._objects = objects
         self._renderer = renderer
         self._stored = dict(stored)
@@ -128,7 +132,7 @@ class HostUpdate:
             if renderer.written(wanted.content) and self._has_shape_of(wanted.content, found)
             for endpoint in renderer.among(wanted.content, unplaced)
         ][: max(0, renderer.capacity - len(kept))]
-        # The refusal may have been of one of the newcomers, or of the size.
+        # The refusal may have been of an added endpoint, or of the size.
         for endpoints in [kept + added, kept] if added else [kept]:
             if endpoints == renderer.written(found) or self._write(
                 self._rewritten(found, endpoints)

@@ -1,4 +1,7 @@
-"""What the registries' readers share."""
+"""The polling loop that the registries' readers share.
+
+A subclass polls its registry. `read` returns the ForeignServices to the import controller.
+"""
 
 import abc
 import math
@@ -12,16 +15,16 @@ FULL_READ_INTERVAL = 300.0
 
 
 class PollingReader(Reader):
-    """Reads in rounds, at least `interval` apart.
+    """A Reader that polls its registry, with at least `interval` between polls.
 
-    Revisions, hash codes and indexes can all match by chance once a server has lost its data. So
-    they are not relied on after a failure, nor for longer than FULL_READ_INTERVAL.
+    Revisions, hash codes and indexes can match by chance once a server has lost its data. So the
+    reader asks for everything again after a failure, and every FULL_READ_INTERVAL.
     """
 
     def __init__(self, interval: float) -> None:
         super().__init__()
         self._interval = interval
-        self._in_step = False
+        self._in_sync = False
         self._full_read_due = -math.inf
 
     @abc.abstractmethod
@@ -29,11 +32,11 @@ class PollingReader(Reader):
         """One round. With `full`, it asks for everything, not for what has changed."""
 
     def read(self) -> Sequence[ForeignService]:
-        in_step, self._in_step = self._in_step, False
-        if in_step:
+        in_sync, self._in_sync = self._in_sync, False
+        if in_sync:
             self.stopping.wait(self._interval)
         self.check_running()
-        full = not in_step or time.monotonic() >= self._full_read_due
+        full = not in_sync or time.monotonic() >= self._full_read_due
         try:
             services = self.poll(full=full)
         except Unavailable:
@@ -41,7 +44,7 @@ class PollingReader(Reader):
             raise
         if full:
             self._full_read_due = time.monotonic() + FULL_READ_INTERVAL
-        self._in_step = True
+        self._in_sync = True
         return services
 
     def check_running(self) -> None:
@@ -58,7 +61,7 @@ def service_of(
     is_alias: bool = False,
     is_partial: bool = False,
 ) -> ForeignService:
-    """`before` itself if nothing differs, whatever order the registry answered in."""
+    """The service with its instances sorted. If it equals `before`, that object is reused."""
     in_order = tuple(sorted(instances, key=lambda found: found.id))
     service = ForeignService(name, in_order, app, is_alias, is_partial)
     return before if before is not None and before == service else service

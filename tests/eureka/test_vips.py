@@ -3,7 +3,7 @@
 import pytest
 
 from adapters.core.model import ObjectRef, OwnerMark
-from adapters.registries.eureka.vips import Member, VipGrouping, parse_vips
+from adapters.registries.eureka.vips import AppInstance, VipGrouping, parse_vips
 from tests.eureka.test_reader import instance as stored
 from tests.eureka.test_reader import read_one, reader_of
 from tests.harness.contracts.reader import Follower, unique
@@ -26,7 +26,9 @@ class Import:
 
     def of(self, vips, **other_apps):
         apps = {
-            app: [Member(instance(address), parse_vips(text)) for address, text in found.items()]
+            app: [
+                AppInstance(instance(address), parse_vips(text)) for address, text in found.items()
+            ]
             for app, found in {"billing": vips, **other_apps}.items()
         }
         self.grouping.regroup(apps)

@@ -7,7 +7,7 @@ import pytest
 
 from adapters.core.model import ObjectRef
 from adapters.core.neighbours import NeighbourInformer
-from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.node import EurekaNode
 from tests.harness.fakes.eureka import FakeEureka
 from tests.harness.support.waiting import eventually
 
@@ -20,12 +20,12 @@ def freeze_cache(monkeypatch):
 
     def freeze():
         for method in ("listing", "application"):
-            real, answers = getattr(Node, method), {}
+            real, answers = getattr(EurekaNode, method), {}
 
             def cached(*arguments, real=real, answers=answers):
                 return answers.setdefault(arguments, real(*arguments))
 
-            monkeypatch.setattr(Node, method, cached)
+            monkeypatch.setattr(EurekaNode, method, cached)
 
     return freeze
 

@@ -5,7 +5,7 @@ import pytest
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignInstance, ForeignPort
 from adapters.core.model import Instance, ObjectRef, OwnerMark
-from adapters.registries.servicecomb import directory
+from adapters.registries.servicecomb import instance_cache
 from adapters.registries.servicecomb.endpoints import parse_endpoint
 from adapters.registries.servicecomb.reader import ServiceCombReader
 from adapters.registries.servicecomb.registry import ServiceCombRegistry
@@ -76,7 +76,7 @@ def test_versions_are_one_service_and_go_one_by_one(service_center):
 
 
 def test_apps_keep_their_own_instances_across_batches(service_center, monkeypatch):
-    monkeypatch.setattr(directory, "_BATCH_SIZE", 2)
+    monkeypatch.setattr(instance_cache, "_BATCH_SIZE", 2)
     wanted = {(f"app{n % 2}", f"cart{n // 2}"): f"10.0.0.{n + 1}" for n in range(5)}
     for (app, name), address in wanted.items():
         service_center.add(name, f"rest://{address}:80", app=app)
@@ -164,7 +164,9 @@ def test_endpoints_are_parsed(endpoint, parsed):
 def test_a_poll_is_two_calls_and_decodes_only_what_changed(servicecomb):
     paths = [servicecomb.add(f"cart{n}", "rest://10.0.0.1:80") for n in range(1000)]
     decoded = []
-    listing = directory.Directory(client_of(servicecomb), lambda key, *_: decoded.append(key.name))
+    listing = instance_cache.InstanceCache(
+        client_of(servicecomb), lambda key, *_: decoded.append(key.name)
+    )
     assert len(listing.read()) == 1000
     decoded.clear()
     servicecomb.requests.clear()

@@ -10,11 +10,14 @@ from collections.abc import Hashable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from adapters.core.errors import Unavailable, describe
 from adapters.core.informer import Informer
 from adapters.core.retry_queue import RetryQueue
 from adapters.core.text import path_segment
 from adapters.http import HttpClient
+from adapters.registries.decoding import decode
 
 PodKey = tuple[str, str]  # Namespace and name.
 
@@ -116,19 +119,29 @@ class PdmInformer(Informer[PodAddresses]):
 
     def _fetch(self, namespace: str, name: str) -> dict[str, str]:
         reply = self._client.request("GET", _path(namespace, name))
-        if reply.status != 200:
-            raise reply.unexpected()
         planes: dict[str, str] = {}
-        try:
-            for entry in reply.json()["pod"]["ips"] or ():
-                address = str(entry["ip_address"])
-                ipaddress.ip_address(address)
-                planes.setdefault(entry["network_plane_name"], address)
-        except (KeyError, TypeError, ValueError):
-            raise reply.unexpected("without an IP address for each plane") from None
+        for entry in decode(reply, _PdmResponse, "a Pod's list of planes").pod.ips or ():
+            try:
+                ipaddress.ip_address(entry.ip_address)
+            except ValueError:
+                raise reply.unexpected("without an IP address for each plane") from None
+            planes.setdefault(entry.network_plane_name, entry.ip_address)
         if not planes:
             raise Unavailable(f"{reply.call} lists no address yet")
         return planes
+
+
+class _PlaneAddress(Struct):
+    network_plane_name: str
+    ip_address: str
+
+
+class _PdmPod(Struct):
+    ips: list[_PlaneAddress] | None
+
+
+class _PdmResponse(Struct):
+    pod: _PdmPod
 
 
 def _path(namespace: str, name: str) -> str:

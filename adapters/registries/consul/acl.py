@@ -1,4 +1,7 @@
-"""Tells what Consul hides from what it lacks. It trims a list to the token's rights, with a 200."""
+"""Asks Consul whether something is gone, or only hidden by an ACL.
+
+Consul removes from a list whatever the token may not read, and still answers 200.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,13 +18,13 @@ _NO_ANSWER = (401, 403, 404, 405)
 
 
 class InstanceKey(NamedTuple):
-    """How the catalog knows an instance."""
+    """The catalog's key for an instance: its node and its service id."""
 
     node: str
     id: str
 
 
-class Rights(NamedTuple):
+class TokenRights(NamedTuple):
     """Whether the token has read on the empty prefix. Single names may still be denied."""
 
     all_nodes: bool
@@ -29,12 +32,12 @@ class Rights(NamedTuple):
 
 
 def is_filtered(reply: Reply) -> bool:
-    """Consul says so from 1.11 on, and never to the anonymous token."""
+    """Whether an ACL shortened the reply. Only Consul 1.11+ says so, and not without a token."""
     return reply.headers.get("X-Consul-Results-Filtered-By-ACLs") == "true"
 
 
-def rights(client: ConsulClient) -> Rights | None:
-    """Asked as Consul's own UI asks. None where there is no sign of ACLs."""
+def rights(client: ConsulClient) -> TokenRights | None:
+    """Asks the endpoint that Consul's own UI asks. None if there is no sign of ACLs."""
     questions = [
         {"Resource": kind, "Segment": "", "Access": "read"} for kind in ("node", "service")
     ]
@@ -42,11 +45,14 @@ def rights(client: ConsulClient) -> Rights | None:
     if reply.status in _NO_ANSWER:
         return None
     nodes, services = decode(reply, tuple[Authorization, Authorization], "a list of rights")
-    return Rights(nodes.allow, services.allow)
+    return TokenRights(nodes.allow, services.allow)
 
 
 def still_registered(client: ConsulClient, unlisted: Iterable[InstanceKey]) -> set[InstanceKey]:
-    """Those that Consul does not call missing. A transaction names those, whatever the rights."""
+    """Those of `unlisted` that still exist.
+
+    A read transaction reports each missing instance by name, whatever the token's rights.
+    """
     keys = sorted(unlisted)
     found = set(keys)
     for start in range(0, len(keys), MAX_OPERATIONS):

@@ -1,6 +1,7 @@
-"""Services registered with one Consul agent, which runs their checks.
+"""Writes kube2consul's records to one Consul agent, which runs their checks.
 
-Their ids are chosen by users and may be anybody's, so every verb first looks at what is there.
+Instance actors' calls come in, and requests to the agent's HTTP API go out. Users choose the
+service ids, so another writer may hold one: every call first reads what is stored under it.
 """
 
 import logging
@@ -37,6 +38,8 @@ _INVALID = re.compile(rb"invalid|not valid|decode failed|too large", re.IGNORECA
 
 
 class ConsulAgent(Target[AgentService]):
+    """The Target for the services of one Consul agent."""
+
     def __init__(
         self,
         client: ConsulClient,
@@ -50,14 +53,14 @@ class ConsulAgent(Target[AgentService]):
         self._allow_scripts = allow_scripts
         self._stranded = stranded
         self._protocols = ProtocolRule(client)
-        # Records of one name may vie for an id, or for the name's protocol: they take turns.
-        self._turns = [threading.Lock() for _ in range(_LOCKS)]
+        # Records of one name may compete for an id or for the name's protocol, so they lock.
+        self._name_locks = [threading.Lock() for _ in range(_LOCKS)]
 
     def register(self, record: AgentRecord) -> None:
         record = self._as_written(record)
         service = record.content
         check_identity(service.id, service.name)
-        with self._turns[hash(service.name) % _LOCKS]:
+        with self._name_locks[hash(service.name) % _LOCKS]:
             stored_as, previous = self._place(record)
             body = registration(self._mark, record, stored_as)
             if previous is None or table_protocol(previous.tags) != table_protocol(service.tags):
@@ -96,7 +99,7 @@ class ConsulAgent(Target[AgentService]):
         reply = self._client.get("/agent/services")
         services = decode(reply, dict[str, NodeService], "a list of services")
         if not services:
-            self._client.require_sight_of_services()
+            self._client.require_visible_services()
         ours = {
             stored_as: record
             for stored_as, stored in services.items()
@@ -107,10 +110,10 @@ class ConsulAgent(Target[AgentService]):
             running = decode(reply, dict[str, AgentCheck], "a list of checks")
             for stored_as, record in ours.items():
                 if not record.content.check_ids(stored_as).keys() <= running.keys():
-                    ours[stored_as] = _damaged(record)
+                    ours[stored_as] = _needing_rewrite(record)
         found: dict[str, AgentRecord] = {}
         for record in ours.values():
-            found[record.id] = _damaged(record) if record.id in found else record
+            found[record.id] = _needing_rewrite(record) if record.id in found else record
         return list(found.values())
 
     def ping(self) -> None:
@@ -131,7 +134,10 @@ class ConsulAgent(Target[AgentService]):
         self._client.close()
 
     def _as_written(self, record: AgentRecord) -> AgentRecord:
-        """One that was read back may lack a check, or date from when scripts were allowed."""
+        """The record as we would write it now.
+
+        One that was read back may lack a check, or date from when scripts were allowed.
+        """
         checks = tuple(
             check
             for check in record.content.checks
@@ -140,7 +146,7 @@ class ConsulAgent(Target[AgentService]):
         return record._replace(content=record.content._replace(checks=checks, intact=True))
 
     def _place(self, record: AgentRecord) -> tuple[str, AgentService | None]:
-        """The id to store it under, and what that replaces. A record stays where it is."""
+        """The id to store the record under, and the service that it replaces. Ids never change."""
         service = record.content
         plain, suffixed = self._read(service.id, record), self._read(record.id, record)
         if plain and self._holds(plain, record):
@@ -203,12 +209,12 @@ class ConsulAgent(Target[AgentService]):
         return reply.status == 200
 
 
-def _damaged(record: AgentRecord) -> AgentRecord:
+def _needing_rewrite(record: AgentRecord) -> AgentRecord:
     return record._replace(content=record.content._replace(intact=False))
 
 
 def _is_left_by_kube2consul(stored: NodeService, service: AgentService) -> bool:
-    """It wrote no Meta, so all that can be asked is that taking over changes nothing."""
+    """kube2consul wrote no Meta, so a service is adopted only if that changes nothing in it."""
     plain = not (stored.meta or stored.kind)
     return plain and stored_service(stored) == service._replace(checks=())
 

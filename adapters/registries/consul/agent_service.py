@@ -15,10 +15,12 @@ from adapters.registries.consul.schema import NodeService
 # An agent does not show how a check is defined, so the definitions are also kept in Meta.
 _CHECKS_KEY = "svcmirror-checks-{}"
 _SUFFIX_LENGTH = 8
-_LOST_IN_A_PATH = re.compile(r"//|/\.\.?(/|$)")
+_UNSAFE_IN_PATH = re.compile(r"//|/\.\.?(/|$)")
 
 
 class Check(NamedTuple):
+    """The definition of a health check that the agent runs."""
+
     kind: str  # "TTL", "HTTP", "TCP" or "Script".
     value: str  # The duration, URL, address or shell command.
     interval: str = ""
@@ -37,6 +39,8 @@ class Check(NamedTuple):
 
 
 class AgentService(NamedTuple):
+    """The content of a record on a Consul agent."""
+
     id: str  # The one that it has in Consul, unless another service was there first.
     name: str
     address: str
@@ -56,9 +60,10 @@ AgentRecord = Record[AgentService]
 
 
 def agent_record(mark: OwnerMark, source: ObjectRef, service: AgentService) -> AgentRecord:
-    """Objects of two namespaces may ask for one id, so the record's own id has a suffix.
+    """Wraps the service in a record whose id is the service id plus a hash of its source.
 
-    It serves in Consul too when the plain one is taken. Stored records depend on its form.
+    Objects of two namespaces may ask for one service id. The later one is then stored in Consul
+    under the record's id, so stored records depend on this format.
     """
     return Record(f"{service.id}-{_suffix(mark, source)}", source, service, service.address)
 
@@ -66,7 +71,7 @@ def agent_record(mark: OwnerMark, source: ObjectRef, service: AgentService) -> A
 def check_service(service: AgentService) -> None:
     check_identity(service.id, service.name)
     check_name(service.name)
-    if _LOST_IN_A_PATH.search(service.id) or not service.id.isprintable():
+    if _UNSAFE_IN_PATH.search(service.id) or not service.id.isprintable():
         raise Rejected(
             f"Consul could never remove a service with the id {service.id!r}",
             "take slashes and control characters out of the name",

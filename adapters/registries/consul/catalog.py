@@ -1,7 +1,9 @@
-"""Endpoints as services of a synthetic node in Consul's catalog.
+"""Writes records to Consul's catalog, as the services of a synthetic node.
 
-No agent runs that node, so nothing erases its services or checks them: one that is there passes.
-Fabio routes by tags, and only to a service with a passing check, so a tagged one is given that.
+Batches of records come in from the call workers, and leave as transactions (transaction.py).
+
+No agent runs that node, so nothing erases or checks its services, and each counts as passing. Fabio
+routes by tags, and only to a service with a passing check, so a tagged service gets one.
 """
 
 import hashlib
@@ -36,6 +38,8 @@ _CHECK_ID = "service:{}"  # As an agent would name it. Early versions of Fabio a
 
 
 class CatalogService(NamedTuple):
+    """The content of a record in Consul's catalog."""
+
     name: str
     address: str
     port: int
@@ -48,7 +52,7 @@ class CatalogService(NamedTuple):
 CatalogRecord = Record[CatalogService]
 
 
-class _Listing(NamedTuple):
+class _CachedRecords(NamedTuple):
     """Our records as last listed, with the digests of the replies that they were read from."""
 
     records: Sequence[CatalogRecord] = ()
@@ -57,15 +61,17 @@ class _Listing(NamedTuple):
 
 
 class ConsulCatalog(Registry[CatalogService]):
+    """The Registry for Consul's catalog."""
+
     batch_size = transaction.MAX_OPERATIONS - 1  # The node takes one.
 
     def __init__(self, client: ConsulClient, mark: OwnerMark, resync: float = 60.0) -> None:
         self.node = f"svcmirror-{mark.owner}"
         self._client = client
         self._mark = mark
-        self._listing = _Listing()
+        self._listing = _CachedRecords()
         self._is_filtered = False
-        # A listed record that equals one of these is that one, so that it is in memory once.
+        # `records` reuses these objects for equal listed records, so that each is in memory once.
         self._known: dict[str, CatalogRecord] = {}
         self.neighbours = NeighbourInformer(
             lambda name, _: neighbours.look_up(client, mark, self.node, name), resync, str.lower
@@ -135,7 +141,7 @@ class ConsulCatalog(Registry[CatalogService]):
     def records(self) -> Sequence[CatalogRecord]:
         reply = self._client.get(f"/catalog/node-services/{path_segment(self.node)}")
         self._is_filtered = acl.is_filtered(reply)
-        # Not Consul's index: that moves with every change to any node, and not with an ACL.
+        # Compare digests: Consul's index moves with a change to any node, and not with an ACL.
         last, digest = self._listing, _digest(reply)
         checks = self._checks() if last.checks_digest else None
         if (digest, _digest(checks)) == (last.services_digest, last.checks_digest):
@@ -150,7 +156,7 @@ class ConsulCatalog(Registry[CatalogService]):
         listed_checks = decode(checks, list[HealthCheck], "a list of checks") if checks else []
         passing = {each.id for each in listed_checks if each.status == "passing"}
         records = tuple(filter(None, (self._record(each, passing) for each in services)))
-        self._listing = _Listing(records, digest, _digest(checks))
+        self._listing = _CachedRecords(records, digest, _digest(checks))
         self._known = {record.id: record for record in records}
         return records
 
@@ -158,15 +164,21 @@ class ConsulCatalog(Registry[CatalogService]):
         self._has_node()
 
     def deregistered(self, missing: Sequence[CatalogRecord]) -> Set[str]:
-        """Our node outlives its services, and is lost with Consul's data. An ACL may hide some."""
+        """The ids of those that somebody deregistered.
+
+        Our node outlives its services, so if it is gone too, Consul has lost its data. A record
+        that an ACL only hides does not count.
+        """
         if not self._has_node():
             return set()
         keys = {acl.InstanceKey(self.node, record.id) for record in missing}
         return {key.id for key in keys - acl.still_registered(self._client, keys)}
 
     def flush(self) -> Sequence[str]:
-        what = f'some services of the node {self.node}: grant write on service_prefix ""'
-        return [str(self._client.hidden(what))] if self._is_filtered else []
+        if not self._is_filtered:
+            return []
+        what = f"some services of the node {self.node}"
+        return [str(self._client.acl_error(what, 'write on service_prefix ""'))]
 
     def close(self) -> None:
         super().close()
@@ -204,7 +216,7 @@ class ConsulCatalog(Registry[CatalogService]):
         setting = {"Verb": "set", "Node": self.node, "Service": body}
         if not service.tags:
             return Write(setting)
-        # It has no definition, so there is nothing to dial. It goes with its service.
+        # The check has no definition, so nothing is dialled. Consul deletes it with its service.
         check = {
             "Node": self.node,
             "CheckID": _CHECK_ID.format(record.id),
@@ -242,7 +254,7 @@ class ConsulCatalog(Registry[CatalogService]):
 
     def _confirm_empty(self, *, node_seen: bool) -> None:
         """A token that may not read the node or its services is shown an empty list."""
-        self._client.require_sight_of_services()
+        self._client.require_visible_services()
         if not node_seen:
             self._has_node()  # Raises if it is only hidden.
 
@@ -253,7 +265,7 @@ class ConsulCatalog(Registry[CatalogService]):
         if transaction.decode_response(reply).results:
             return True
         if b"doesn't exist" not in reply.body:
-            raise self._client.hidden(f"the node {self.node}: grant write on it")
+            raise self._client.acl_error(f"the node {self.node}", "write on that node")
         return False
 
 

@@ -33,7 +33,7 @@ _MAX_REPLY_BYTES = {
 
 @dataclass(frozen=True)
 class ConsulAccess:
-    """How to be let in, whichever address is called."""
+    """The token, login and TLS settings for Consul, whichever address is called."""
 
     token: str | None = field(default=None, repr=False)
     token_file: SecretFile | None = None  # Wins over `token`.
@@ -86,9 +86,10 @@ class ConsulAccess:
 
 
 class ConsulClient:
-    """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`.
+    """An HTTP client for one Consul address. It is thread-safe.
 
-    Consul resets a client's 201st connection, idle ones included, so all calls share a few.
+    The constructor sends nothing, and raises BadSetting naming `option`. Consul resets a client's
+    201st connection, idle ones included, so all calls share a small pool.
     """
 
     def __init__(
@@ -159,20 +160,23 @@ class ConsulClient:
             raise reply.unexpected()
         return reply
 
-    def require_sight_of_services(self) -> Collection[str]:
-        """Call this before trusting an empty list: that is also how Consul denies a read.
+    def require_visible_services(self) -> Collection[str]:
+        """The service names that the token may read. Raises Unavailable if there are none.
 
-        Every catalog holds the service `consul`, so a token that sees no service may not see.
-        Returns the names that it sees.
+        Call this before trusting an empty list, which is also how Consul denies a read. Every
+        catalog holds the service `consul`, so a token that sees no service lacks rights.
         """
         if not (
             names := decode(self.get("/catalog/services"), TagsByService, "a list of services")
         ):
-            raise self.hidden('every service: grant service_prefix "" (or service "consul" too)')
+            raise self.acl_error("all services", 'read on service_prefix "" or on service "consul"')
         return names.keys()
 
-    def hidden(self, what: str) -> Unavailable:
-        return Unavailable(f"Consul at {self.url} hides from the token in {_TOKEN_HINT} {what}")
+    def acl_error(self, hidden: str, right: str) -> Unavailable:
+        return Unavailable(
+            f"an ACL of Consul at {self.url} hides {hidden}: grant {right} to the token in "
+            f"{_TOKEN_HINT}"
+        )
 
     def close(self) -> None:
         self._http.close()

@@ -1,4 +1,4 @@
-"""Metadata made to fit Consul's limits. One pair that does not fit would void the whole record."""
+"""Fits metadata to Consul's limits. Consul refuses a whole record for one invalid pair."""
 
 import functools
 import hashlib

@@ -13,17 +13,20 @@ from adapters.registries.decoding import decode
 
 _IN_A_TABLE = re.compile(r'"protocol":"([^"]*)"')
 _LOOKUP_TIMEOUT = 5.0
-# A lookup returns every instance of the name, so one for each of many replicas is quadratic.
-_VERDICT_SECONDS = 10
+# A lookup returns every instance of the name, so a lookup for each replica would be quadratic.
+_CACHE_SECONDS = 10
 
 
 def table_protocol(tags: Sequence[str]) -> str | None:
-    """The protocol in a Pod's tags."""
+    """The protocol in the JSON tags that kube2consul writes for a Pod."""
     return next((found[1] for tag in tags if (found := _IN_A_TABLE.search(tag))), None)
 
 
 class ProtocolRule:
-    """Safe on any thread, if calls about one name take turns."""
+    """Refuses a service whose name is already registered with another protocol.
+
+    It is thread-safe as long as the caller serialises the calls for each name.
+    """
 
     def __init__(self, client: ConsulClient, clock: Callable[[], float] = time.monotonic) -> None:
         self._client = client
@@ -34,20 +37,20 @@ class ProtocolRule:
     def check(self, service: AgentService, stored_as: str) -> None:
         """Raises Rejected if the first other instance of the name does not speak its protocol."""
         protocol = table_protocol(service.tags)
-        if (period := self._clock() // _VERDICT_SECONDS) != self._period:
+        if (period := self._clock() // _CACHE_SECONDS) != self._period:
             self._period, self._admitted = period, {}
         if protocol is None or self._admitted.get(service.name) == protocol:
             return
-        if rival := self._rival(service.name, protocol, stored_as):
+        if other := self._conflicting_id(service.name, protocol, stored_as):
             raise Rejected(
-                f"service {service.name!r} has the instance {rival!r}, "
+                f"service {service.name!r} has the instance {other!r}, "
                 f"whose protocol is not {protocol!r}",
                 "declare the same protocol in both, or choose another name",
                 "ProtocolConflict",
             )
         self._admitted[service.name] = protocol
 
-    def _rival(self, name: str, protocol: str, stored_as: str) -> str | None:
+    def _conflicting_id(self, name: str, protocol: str, stored_as: str) -> str | None:
         try:
             path = f"/catalog/service/{path_segment(name)}"
             reply = self._client.get(path, timeout=_LOOKUP_TIMEOUT)

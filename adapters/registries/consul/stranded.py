@@ -17,7 +17,7 @@ _ROUNDS_BETWEEN_SEARCHES = 5  # One may take a call for each service name.
 
 
 class StrandedRecords(Informer[tuple[str, ...]]):
-    """The ids of such records, by the name of their agent's node."""
+    """An informer of the ids of our records on other agents, keyed by the agent's node name."""
 
     max_wait = 60.0
 
@@ -39,7 +39,7 @@ class StrandedRecords(Informer[tuple[str, ...]]):
         return sum(map(len, self.items().values()))
 
     def read(self) -> None:
-        # Waiting first spares `purge` on a former agent the advice to purge the present one.
+        # Wait first, or a short `purge` of a former agent would advise purging the current one.
         rounds = _ROUNDS_BETWEEN_SEARCHES if self.synced.is_set() else 1
         if not self.stopping.wait(rounds * self._interval):
             self.search()

@@ -1,4 +1,4 @@
-"""Many catalog writes in one call, each with an outcome of its own."""
+"""Applies many catalog writes in one call to /txn, and reports each write's outcome."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ def commit(
         if reply.status == 200:
             rejections |= _skipped(reply, batch)
         elif reply.status == 409:
-            # One failure undoes them all, so the innocent ones go again.
+            # One failure rolls back the whole transaction, so the other writes are sent again.
             rejections |= _refused(reply, batch, len(prelude))
             if rest := [write for write in batch if write.id not in rejections]:
                 batches.append(rest)

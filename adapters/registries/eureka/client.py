@@ -1,4 +1,4 @@
-"""Calls to a Eureka cluster: to each node, or to one that answers and the same one next time."""
+"""Sends calls to a Eureka cluster: to every node, or to one node with failover."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ from adapters.core.threads import thread_pool
 from adapters.core.write_fence import WriteFence
 from adapters.http import Reply, SecretFile, ServerUrl, Tls
 from adapters.registries.eureka.listing import parse_listing
-from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.schema import InstanceInfo
 
 T = TypeVar("T")
@@ -24,10 +24,11 @@ _BETWEEN_URLS = re.compile(r",[\s,]*(?=https?://)", re.IGNORECASE)
 
 
 class EurekaClient:
-    """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`.
+    """A client for a list of Eureka nodes. It stays with the node that answered last.
 
-    `urls` is a Spring `defaultZone` value. `credentials` holds `user:password`, for the URLs that
-    have none of their own.
+    It is thread-safe. The constructor sends nothing, and raises BadSetting naming `option`. `urls`
+    is a Spring `defaultZone` value. `credentials` holds `user:password`, for the URLs that have
+    none of their own.
     """
 
     def __init__(
@@ -42,14 +43,14 @@ class EurekaClient:
         timeout: float = 5.0,
     ) -> None:
         self.nodes = [
-            Node(url, option, fence, tls, credentials, connections, timeout)
+            EurekaNode(url, option, fence, tls, credentials, connections, timeout)
             for url in _parse_urls(urls, option)
         ]
         self._current = self.nodes[0]
         self._straggler_timeout = timeout / 5
 
     @property
-    def current(self) -> Node:
+    def current(self) -> EurekaNode:
         """The node that answered last."""
         return self._current
 
@@ -65,9 +66,9 @@ class EurekaClient:
         return self.on_any_node(lambda node: parse_listing(node.listing(), convert))
 
     def ping(self) -> None:
-        self.on_any_node(Node.ping)
+        self.on_any_node(EurekaNode.ping)
 
-    def on_any_node(self, call: Callable[[Node], T]) -> T:
+    def on_any_node(self, call: Callable[[EurekaNode], T]) -> T:
         failures: list[str] = []
         for node in self._in_order():
             try:
@@ -80,7 +81,9 @@ class EurekaClient:
             return result
         raise Unavailable("; ".join(failures))
 
-    def on_each_node(self, call: Callable[[Node], T]) -> tuple[dict[Node, T], dict[Node, str]]:
+    def on_each_node(
+        self, call: Callable[[EurekaNode], T]
+    ) -> tuple[dict[EurekaNode, T], dict[EurekaNode, str]]:
         """The results and the failures. Raises Unavailable if there is no result.
 
         The nodes take turns, so that only one large reply is in memory. All are contacted first,
@@ -93,8 +96,8 @@ class EurekaClient:
         contacts = {node: pool.submit(node.contact) for node in nodes}
         pool.shutdown(wait=False)
         futures.wait(contacts.values(), self._straggler_timeout)
-        results: dict[Node, T] = {}
-        failures: dict[Node, str] = {}
+        results: dict[EurekaNode, T] = {}
+        failures: dict[EurekaNode, str] = {}
         for node in sorted(nodes, key=lambda each: not contacts[each].done()):
             if results and not contacts[node].done():
                 failures[node] = f"{node.origin} is silent after {self._straggler_timeout:g}s"
@@ -114,11 +117,11 @@ class EurekaClient:
         for node in self.nodes:
             node.close()
 
-    def _in_order(self) -> list[Node]:
+    def _in_order(self) -> list[EurekaNode]:
         first = self.nodes.index(self._current)
         return self.nodes[first:] + self.nodes[:first]
 
-    def _change_to(self, node: Node, cause: str) -> None:
+    def _change_to(self, node: EurekaNode, cause: str) -> None:
         if self._current is not node:
             self._current = node
             log.warning("eureka node changed", extra={"url": node.origin, "error": cause})

@@ -1,6 +1,8 @@
 """Walks a JSON document and builds only the values asked for, each of bounded size.
 
-Parsed whole, a document can take forty times its length in memory.
+Parsed whole, a document can take forty times its length in memory. msgspec.Raw cannot replace this:
+a list of Raw values has no bound on its length either, and msgspec refuses a whole document for one
+unpaired surrogate, which a Java client can put in its metadata.
 """
 
 import io
@@ -17,11 +19,14 @@ _DECODER = json.JSONDecoder()
 
 
 class TooLarge(Exception):
-    """Its text says what there is too much of."""
+    """The document exceeds a limit, which the message names."""
 
 
 class JsonCursor:
-    """Raises ValueError or RecursionError for bad JSON, and TypeError for another shape."""
+    """A pull parser over one JSON document.
+
+    It raises ValueError or RecursionError for bad JSON, and TypeError for an unexpected structure.
+    """
 
     def __init__(self, document: bytes) -> None:
         self._source = io.TextIOWrapper(io.BytesIO(document), "utf-8-sig", "surrogatepass")

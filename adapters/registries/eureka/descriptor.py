@@ -79,7 +79,7 @@ class EurekaDescriptor(RegistryDescriptor[EurekaClient]):
             fence=fence,
             tls=Tls("--eureka", self.eureka_ca_file, self.eureka_cert_file, self.eureka_key_file),
             credentials=self._credentials(),
-            connections=2 * self.eureka_workers + 1,  # Workers, the follower and the listing.
+            connections=2 * self.eureka_workers + 1,  # Workers, the replicator and the listing.
             timeout=self.eureka_timeout,
         )
 

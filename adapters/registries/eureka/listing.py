@@ -1,4 +1,8 @@
-"""Reads the registry's listing, which may hold tens of thousands of instances."""
+"""Parses Eureka's /apps reply, which may hold tens of thousands of instances.
+
+A Reply comes in. Each instance goes to the caller's `convert` as an InstanceInfo, and only the
+results are kept.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -17,32 +21,32 @@ _BYTES_PER_OBJECT = 24  # What `getsizeof` leaves out: rounding, and the table o
 
 
 @dataclass
-class Budget:
+class MemoryBudget:
     """The memory that converted instances may still take. Several listings can share one."""
 
     left: int = MAX_KEPT_BYTES
 
 
 def parse_listing(
-    reply: Reply, convert: Callable[[InstanceInfo], T | None], budget: Budget | None = None
+    reply: Reply, convert: Callable[[InstanceInfo], T | None], budget: MemoryBudget | None = None
 ) -> list[T]:
     """Raises Unavailable for anything but a whole listing within the limits.
 
     Each instance is converted and dropped as soon as it is parsed; None leaves one out.
     """
-    return _parse(reply, _instances, convert, budget or Budget())
+    return _parse(reply, _instances, convert, budget or MemoryBudget())
 
 
 def parse_application(reply: Reply, convert: Callable[[InstanceInfo], T | None]) -> list[T]:
     """The same for the listing of one application."""
-    return _parse(reply, _instances_of_one, convert, Budget())
+    return _parse(reply, _instances_of_one, convert, MemoryBudget())
 
 
 def _parse(
     reply: Reply,
     instances: Callable[[JsonCursor], Iterator[InstanceInfo]],
     convert: Callable[[InstanceInfo], T | None],
-    budget: Budget,
+    budget: MemoryBudget,
 ) -> list[T]:
     found: list[T] = []
     left = budget.left

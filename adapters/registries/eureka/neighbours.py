@@ -10,20 +10,21 @@ from adapters.core.neighbours import Neighbour, Neighbours, Origin
 from adapters.core.text import path_segment
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.listing import parse_application
-from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.registration import Registration
 from adapters.registries.eureka.schema import InstanceInfo, instance_info
 
-# Of one lookup's uncached reads: those that test what is known, and all of them.
+# Uncached reads in one lookup: how many unchanged instances are sampled, and the limit in all.
 _SAMPLE, _MAX_READS = 2, 100
 _DRAINED = ("DOWN", "OUT_OF_SERVICE")
 
 
 class NeighbourReader:
-    """Looks up one application. Eureka's cache only says which instances to read.
+    """Looks up other writers' instances in one application.
 
-    What the cache shows as changed is read past it, and so is a sample of the rest. So the loss of
-    a name's last instances is seen while callers' caches still hold them.
+    Eureka's response cache only tells which instances to read. Those that it shows as changed are
+    read one by one, which bypasses the cache, and so is a sample of the rest. So svcmirror sees a
+    name lose its last instances while callers' caches still hold them.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class NeighbourReader:
         current = self._read(app, changed[: _MAX_READS - _SAMPLE] + same[:_SAMPLE])
         if any(current[key] != listed[key] for key in same[:_SAMPLE]):
             current |= self._read(app, same[_SAMPLE:][: _MAX_READS - len(current)])
-        # Ours never gives way to a record that only the cache has shown.
+        # An instance that only the cache has shown never replaces our record.
         unread = {
             key: listed[key]._replace(replaces_ours=False) for key in changed if key in listed
         }
@@ -64,7 +65,7 @@ class NeighbourReader:
         # keeps the record of one that is long gone, whose address may now be another Pod's.
         renewed_at = stored.lease_info.last_renewal_timestamp / 1000
         is_renewed = renewed_at + content.lease.duration > self._wall_clock()
-        speaks = status == "UP" or (status in _DRAINED and is_renewed)
+        is_current = status == "UP" or (status in _DRAINED and is_renewed)
         return Neighbour(
             id=stored.id,
             host=content.host.strip("[]"),
@@ -73,24 +74,27 @@ class NeighbourReader:
             healthy=is_found and status == "UP",
             origin=origin,
             ip=content.ip,
-            replaces_ours=is_found and speaks and origin is None,
+            replaces_ours=is_found and is_current and origin is None,
         )
 
-    def _list(self, node: Node, app: str) -> list[Neighbour]:
+    def _list(self, node: EurekaNode, app: str) -> list[Neighbour]:
         reply = node.application(app)
         return parse_application(reply, self.neighbour) if reply.status == 200 else []
 
     def _read(self, app: str, ids: list[str]) -> dict[str, Neighbour | None]:
-        """A record stands in only if every node has it: ours is withdrawn from them all."""
+        """Reads these instances from every node.
 
-        def on(node: Node) -> list[Neighbour | None]:
+        One replaces our record only if every node has it, since ours is deregistered from them all.
+        """
+
+        def on(node: EurekaNode) -> list[Neighbour | None]:
             return [self._read_one(node, app, key) for key in ids]
 
         answers = self._client.on_each_node(on)[0].values() if ids else ()
-        return {key: _agreed(*copies) for key, *copies in zip(ids, *answers, strict=True)}
+        return {key: _merged(*copies) for key, *copies in zip(ids, *answers, strict=True)}
 
-    def _read_one(self, node: Node, app: str, key: str) -> Neighbour | None:
-        # 400: its container refuses an id with a slash, so nobody can renew that record either.
+    def _read_one(self, node: EurekaNode, app: str, key: str) -> Neighbour | None:
+        # 400: Eureka's Tomcat refuses an id with a slash, so nobody can renew that record either.
         reply = node.request(
             "GET",
             f"/apps/{path_segment(app)}/{path_segment(key)}",
@@ -119,8 +123,8 @@ class ListedNeighbours:
             self.by_app[app].append(neighbour)
         return neighbour
 
-    def doubled(self, ours: Iterable[Record[Registration]]) -> set[str]:
-        """The applications in which one of them would displace one of these records."""
+    def duplicated_apps(self, ours: Iterable[Record[Registration]]) -> set[str]:
+        """The applications in which another writer's instance would replace one of `ours`."""
         places = {
             (app, each.port)
             for app, found in self.by_app.items()
@@ -135,7 +139,7 @@ def _dialled_port(content: Registration) -> int:
     return (content.secure_port if content.secure_port.enabled else content.port).number
 
 
-def _agreed(*copies: Neighbour | None) -> Neighbour | None:
+def _merged(*copies: Neighbour | None) -> Neighbour | None:
     first = next(filter(None, copies), None)
     return first and first._replace(
         replaces_ours=all(each and each.replaces_ours for each in copies)

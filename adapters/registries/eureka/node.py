@@ -1,4 +1,4 @@
-"""One Eureka server: where its API is, and what its refusals mean."""
+"""One Eureka server: finds the base path of its API, and explains its error replies."""
 
 import contextlib
 import re
@@ -17,7 +17,7 @@ _PROBE = "/vips/svcmirror-probe"
 _DENIED = (401, 403)
 _NO_SUCH_PATH = (404, 405)
 # A large registry builds its whole listing before it sends the first byte.
-_LISTING_SILENCE, _LISTING_DEADLINE = 30.0, 120.0
+_LISTING_READ_TIMEOUT, _LISTING_DEADLINE = 30.0, 120.0
 # As unpacked. An instance takes 1 to 2 KB.
 _MIB = 1024 * 1024
 _MAX_BYTES = {"/apps": 128 * _MIB, "/apps/delta": 32 * _MIB}
@@ -26,8 +26,8 @@ _MAX_OTHER_BYTES = _MIB
 _UPTIME = re.compile(rb"<server-uptime>(?:(\d{1,5}) days? )?(\d\d):(\d\d)<")
 
 
-class Node:
-    """One URL of the list. Safe on any thread; each failure raises Unavailable."""
+class EurekaNode:
+    """An HTTP client for one Eureka server. It is thread-safe, and raises Unavailable."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class Node:
 
     def listing(self) -> Reply:
         return self.request(
-            "GET", "/apps", (200,), timeout=_LISTING_SILENCE, deadline=_LISTING_DEADLINE
+            "GET", "/apps", (200,), timeout=_LISTING_READ_TIMEOUT, deadline=_LISTING_DEADLINE
         )
 
     def application(self, app: str) -> Reply:
@@ -74,7 +74,7 @@ class Node:
         return self.request("GET", path, (200, 404), max_bytes=_MAX_APPLICATION_BYTES)
 
     def contact(self) -> None:
-        """Any answer will do: a gateway may pass the listing and refuse the ping."""
+        """Checks that the server answers at all: a gateway may allow /apps and refuse the ping."""
         self._send("GET", (self._base or "") + _PROBE)
 
     def ping(self) -> None:
@@ -124,13 +124,13 @@ class Node:
         return base
 
     def _search(self, bases: Iterable[str]) -> str | None:
-        """The first at which Eureka answers. Raises if a refusal may be hiding it."""
+        """The first base path at which Eureka answers. Raises if one refused the call instead."""
         refusal = None
         for base in dict.fromkeys(bases):
             reply = self._send("GET", base + _PROBE)
             if _is_listing(reply):
                 return base
-            if not _is_misdirected(reply):
+            if not _is_wrong_path(reply):
                 refusal = refusal or reply
         if refusal:
             raise self._explain(refusal)
@@ -150,7 +150,7 @@ class Node:
                 f"{answered}, a redirect to {moved}: give {self._option} the final URL, with "
                 "credentials if that is a login page"
             )
-        if _is_misdirected(reply):
+        if _is_wrong_path(reply):
             page = " with a web page" if _is_page(reply) else ""
             return Unavailable(
                 f"{answered}{page}, which is not Eureka's API: {self._likely_base()}"
@@ -177,6 +177,6 @@ def _is_page(reply: Reply) -> bool:
     return bool(reply.body) and "html" in reply.headers.get("Content-Type", "")
 
 
-def _is_misdirected(reply: Reply) -> bool:
+def _is_wrong_path(reply: Reply) -> bool:
     """Something answers here, but not as Eureka would."""
     return reply.status == 200 or reply.status in _NO_SUCH_PATH

@@ -1,4 +1,8 @@
-"""Follows Eureka as its own client does: the whole registry once, then deltas."""
+"""Reads Eureka for an import as its own client does: the whole registry once, then deltas.
+
+Listings and deltas come in. vips.py groups their instances into ForeignServices, which go to the
+import controller.
+"""
 
 import hashlib
 import math
@@ -15,9 +19,9 @@ from adapters.core.model import OWNER_KEY
 from adapters.registries.decoding import strings_only
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.listing import parse_listing
-from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.schema import InstanceInfo
-from adapters.registries.eureka.vips import Member, VipGrouping, parse_vips
+from adapters.registries.eureka.vips import AppInstance, VipGrouping, parse_vips
 from adapters.registries.polling import PollingReader, service_of
 
 _OWN_APPS = frozenset({"eureka", "eureka-server"})
@@ -27,7 +31,9 @@ _VERSION = re.compile(rb'"versions__delta" *: *"?[0-9]+')
 _MAX_GAP = 120.0
 
 
-class _Entry(NamedTuple):
+class _ListedInstance(NamedTuple):
+    """What the reader keeps of one instance in a listing or a delta."""
+
     app: str
     status: str
     deleted: bool
@@ -38,12 +44,14 @@ class _Entry(NamedTuple):
 
 
 class EurekaReader(PollingReader):
+    """The Reader for a Eureka cluster."""
+
     registry = "eureka"
 
     def __init__(self, client: EurekaClient, interval: float) -> None:
         super().__init__(interval)
         self._client = client
-        self._apps: dict[str, dict[str, _Entry]] = {}
+        self._apps: dict[str, dict[str, _ListedInstance]] = {}
         self._grouping = VipGrouping()
         self._applied_delta: bytes | None = None
         self._polled_at = -math.inf
@@ -63,7 +71,7 @@ class EurekaReader(PollingReader):
                 )
         return list(self._grouping.services.values())
 
-    def _has_run_since(self, node: Node, moment: float) -> bool:
+    def _has_run_since(self, node: EurekaNode, moment: float) -> bool:
         return node is self._client.current and node.uptime() > time.monotonic() - moment
 
     def _read_everything(self) -> None:
@@ -83,7 +91,10 @@ class EurekaReader(PollingReader):
         }
 
     def _follow_delta(self) -> bool:
-        """False if there is none to be had. One at odds with its hash code is not published."""
+        """Applies the latest delta. False if the server gives none.
+
+        The result is published only if it matches the delta's `apps__hashcode`.
+        """
         try:
             reply = self._client.request("GET", "/apps/delta", expect=(200, 403))
             # Every delta repeats the last minutes' changes, often with only its version new.
@@ -102,7 +113,7 @@ class EurekaReader(PollingReader):
             self._publish()
         return True
 
-    def _apply(self, entries: Iterable[_Entry]) -> None:
+    def _apply(self, entries: Iterable[_ListedInstance]) -> None:
         for entry in entries:
             app = self._apps.setdefault(entry.app, {})
             if entry.deleted:
@@ -119,14 +130,14 @@ class EurekaReader(PollingReader):
     def _publish(self) -> None:
         self._grouping.regroup(
             {
-                name: [Member(entry.instance, entry.vips) for entry in app.values()]
+                name: [AppInstance(entry.instance, entry.vips) for entry in app.values()]
                 for name, app in self._apps.items()
                 if name not in _OWN_APPS and not any(entry.is_server for entry in app.values())
             }
         )
 
 
-def _deleted(delta: Iterable[_Entry]) -> tuple[ForeignService, ...]:
+def _deleted(delta: Iterable[_ListedInstance]) -> tuple[ForeignService, ...]:
     """An instance may be in a delta several times, and its last entry counts."""
     apps: dict[str, list[ForeignInstance]] = defaultdict(list)
     for entry in {(entry.app, entry.instance.id): entry for entry in delta}.values():
@@ -135,9 +146,9 @@ def _deleted(delta: Iterable[_Entry]) -> tuple[ForeignService, ...]:
     return tuple(service_of(name, instances, None) for name, instances in sorted(apps.items()))
 
 
-def _entry(stored: InstanceInfo) -> _Entry:
+def _entry(stored: InstanceInfo) -> _ListedInstance:
     if stored.data_center_info is None and not (stored.id and stored.status):
-        raise Unavailable("Eureka's listing holds something that is no instance")
+        raise Unavailable("Eureka's listing holds an entry without an instance id or a status")
     metadata = stored.text_metadata()
     host, ip = stored.host_name.strip("[]"), stored.ip_addr.strip("[]")
     cloud_zone = strings_only(stored.amazon_metadata).get("availability-zone", "")
@@ -154,7 +165,7 @@ def _entry(stored: InstanceInfo) -> _Entry:
         machine=host,
         ip=ip,
     )
-    return _Entry(
+    return _ListedInstance(
         app=stored.app.lower(),
         status=stored.status,
         deleted=stored.action_type == "DELETED",

@@ -1,4 +1,4 @@
-"""What Eureka stores about one instance, to and from its JSON."""
+"""The content of a Eureka record: made from an InstanceInfo, and written as JSON."""
 
 import sys
 from collections.abc import Mapping
@@ -14,6 +14,8 @@ _NOT_SERVING = ("DOWN", "STARTING", "UNKNOWN")
 
 
 class Port(NamedTuple):
+    """A port's number, and whether callers may use it."""
+
     number: int = 0
     enabled: bool = False
 
@@ -22,14 +24,14 @@ class Port(NamedTuple):
 
 
 class Lease(NamedTuple):
-    """In whole seconds."""
+    """A record's heartbeat interval and lease duration, in whole seconds."""
 
     renewal: int = 30
     duration: int = 90
 
 
 class Registration(NamedTuple):
-    """Only what we write, so that a stored one equals the one that was sent."""
+    """The fields of an instance that svcmirror writes, so a stored one equals the one sent."""
 
     app: str
     host: str

@@ -1,4 +1,8 @@
-"""Eureka as a target: a call goes to one node, and followers see that the others get it too."""
+"""Writes records to a Eureka cluster.
+
+Instance actors' calls come in. Each goes to one node, and then to every node's Replicator, which
+repeats it there if Eureka's own replication does not.
+"""
 
 import logging
 import threading
@@ -8,13 +12,13 @@ from collections.abc import Callable, Sequence, Set
 from adapters.core.interfaces import Registry
 from adapters.core.model import Instance, OwnerMark, Record
 from adapters.core.neighbours import Neighbour, NeighbourInformer
-from adapters.registries.eureka import shapes, verbs
+from adapters.registries.eureka import operations, shapes
 from adapters.registries.eureka.client import EurekaClient
-from adapters.registries.eureka.follower import Follower, Step
-from adapters.registries.eureka.listing import Budget, parse_listing
+from adapters.registries.eureka.listing import MemoryBudget, parse_listing
 from adapters.registries.eureka.neighbours import ListedNeighbours, NeighbourReader
-from adapters.registries.eureka.node import Node
+from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.registration import Lease, Registration
+from adapters.registries.eureka.replicator import Replicator, Step
 from adapters.registries.eureka.schema import InstanceInfo
 
 log = logging.getLogger(__name__)
@@ -23,9 +27,10 @@ _DEFAULT_LEASE = Lease()
 
 
 class EurekaRegistry(Registry[Registration]):
-    """Eureka answers 204 to a write that is stamped earlier than what it holds, and drops it.
+    """The Registry for a Eureka cluster.
 
-    So a write over an id that may be stored is read back. A new id takes one request.
+    Eureka answers 204 to a write whose `lastDirtyTimestamp` is older than the stored one, and drops
+    it. So a write over an id that may be stored is read back. A new id takes one request.
     """
 
     def __init__(
@@ -47,8 +52,8 @@ class EurekaRegistry(Registry[Registration]):
         # The hash of every id in the last listing, ours or not: an id may be of any length.
         self._listed: set[int] | None = None
         self._written: set[str] = set()
-        self._followers = {node: Follower(node, workers) for node in client.nodes}
-        self._unlisted: dict[Node, str] = {}
+        self._replicators = {node: Replicator(node, workers) for node in client.nodes}
+        self._unlisted: dict[EurekaNode, str] = {}
         self._canary = _Canary(lease)
         self._others = NeighbourReader(client, mark, time.time)
         self.neighbours = NeighbourInformer(self._others.look_up, None, str.upper)
@@ -63,12 +68,14 @@ class EurekaRegistry(Registry[Registration]):
         may_be_stored = self._may_be_stored(record.id)
         self._written.add(record.id)  # First: a write that times out may have been applied.
 
-        def on(node: Node) -> None:
-            stamp = verbs.write(node, record)
-            stored_stamp = verbs.read(node, record).last_dirty_timestamp if may_be_stored else 0
+        def on(node: EurekaNode) -> None:
+            stamp = operations.write(node, record)
+            stored_stamp = (
+                operations.read(node, record).last_dirty_timestamp if may_be_stored else 0
+            )
             if stored_stamp > stamp:
-                verbs.write(node, record, after=stored_stamp)
-            self._follow(Step.STORE, record, node)
+                operations.write(node, record, after=stored_stamp)
+            self._replicate(Step.STORE, record, node)
 
         self._client.on_any_node(on)
 
@@ -76,31 +83,33 @@ class EurekaRegistry(Registry[Registration]):
         return heartbeat
 
     def renew(self, record: Record[Registration]) -> bool:
-        def on(node: Node) -> bool:
-            if not verbs.renew(node, record):
+        def on(node: EurekaNode) -> bool:
+            if not operations.renew(node, record):
                 self._forget(record.id)
                 return False
-            self._follow(Step.CHECK if self._canary.claim(record.id) else Step.RENEW, record, node)
+            self._replicate(
+                Step.CHECK if self._canary.claim(record.id) else Step.RENEW, record, node
+            )
             return True
 
         return self._client.on_any_node(on)
 
     def deregister(self, record: Record[Registration]) -> None:
-        def on(node: Node) -> None:
-            verbs.cancel(node, record)
-            self._follow(Step.CANCEL, record, node)
+        def on(node: EurekaNode) -> None:
+            operations.cancel(node, record)
+            self._replicate(Step.CANCEL, record, node)
 
         self._client.on_any_node(on)
         self._forget(record.id)
 
     def records(self) -> Sequence[Record[Registration]]:
-        """Those on any node. Where nodes differ, as the one that takes our calls has them."""
+        """Our records on any node. Where nodes differ, the node that gets our calls wins."""
         merged: dict[str, Record[Registration]] = {}
         listed: set[int] = set()
-        budget = Budget()
+        budget = MemoryBudget()
         others: list[ListedNeighbours] = []
 
-        def read(node: Node) -> set[str]:
+        def read(node: EurekaNode) -> set[str]:
             """The ids that this node has as `merged` does."""
             ids: set[int] = set()
             agreed: set[str] = set()
@@ -126,12 +135,12 @@ class EurekaRegistry(Registry[Registration]):
 
         agreed, failures = self._client.on_each_node(read)
         for node, ids in agreed.items():
-            self._followers[node].doubt(merged.keys() - ids)
+            self._replicators[node].mark_out_of_sync(merged.keys() - ids)
         for node in failures.keys() - self._unlisted.keys():
             fields = {"url": node.origin, "error": failures[node]}
             log.warning("eureka node not listed", extra=fields)
         self._listed, self._unlisted = listed | set(map(hash, merged)), failures
-        self.neighbours.take_listing(others[0].by_app, others[0].doubled(merged.values()))
+        self.neighbours.take_listing(others[0].by_app, others[0].duplicated_apps(merged.values()))
         return list(merged.values())
 
     def ping(self) -> None:
@@ -145,7 +154,7 @@ class EurekaRegistry(Registry[Registration]):
             is_deleted = stored.action_type == "DELETED" and stored.id in asked
             return stored.id if is_deleted else None
 
-        def read(node: Node) -> list[str] | None:
+        def read(node: EurekaNode) -> list[str] | None:
             reply = node.request("GET", "/apps/delta", (200, 403))  # 403: deltas are off.
             return parse_listing(reply, if_deleted) if reply.status == 200 else None
 
@@ -153,21 +162,23 @@ class EurekaRegistry(Registry[Registration]):
         return None if None in deltas else {key for delta in deltas for key in delta or ()}
 
     def flush(self) -> Sequence[str]:
-        """Finish what the other nodes are owed, and say why any was not read or written."""
-        for follower in self._followers.values():
-            follower.flush()
-        errors = (self._unlisted.get(node) or each.error for node, each in self._followers.items())
+        """Waits for the replicators, and returns why any node was not read or written."""
+        for replicator in self._replicators.values():
+            replicator.flush()
+        errors = (
+            self._unlisted.get(node) or each.error for node, each in self._replicators.items()
+        )
         return list(filter(None, errors))
 
     def open(self, changed: Callable[[], None]) -> None:
         super().open(changed)
-        for follower in self._followers.values():
-            follower.recovered = changed
+        for replicator in self._replicators.values():
+            replicator.recovered = changed
 
     def close(self) -> None:
         super().close()
-        for follower in self._followers.values():
-            follower.close()
+        for replicator in self._replicators.values():
+            replicator.close()
         self._client.close()
 
     def _if_ours(self, stored: InstanceInfo) -> Record[Registration] | None:
@@ -176,9 +187,9 @@ class EurekaRegistry(Registry[Registration]):
         content = Registration.of(stored)
         return Record(stored.id, source, content, content.ip)
 
-    def _follow(self, step: Step, record: Record[Registration], via: Node) -> None:
-        for follower in self._followers.values():
-            follower.follow(step, record, via)
+    def _replicate(self, step: Step, record: Record[Registration], via: EurekaNode) -> None:
+        for replicator in self._replicators.values():
+            replicator.replicate(step, record, via)
 
     def _may_be_stored(self, key: str) -> bool:
         return self._listed is None or hash(key) in self._listed or key in self._written
@@ -191,7 +202,7 @@ class EurekaRegistry(Registry[Registration]):
 
 
 class _Canary:
-    """The one record whose renewals show whether a node forwards them. All followers share it."""
+    """The one record whose renewals show whether a node forwards them. All replicators share it."""
 
     def __init__(self, lease: Lease) -> None:
         self._timeout = 1.5 * lease.renewal
@@ -200,7 +211,7 @@ class _Canary:
         self._expires_at = 0.0
 
     def claim(self, key: str) -> bool:
-        """Whether this record is the one. It takes over from one that is no longer renewed."""
+        """Whether this record is the canary. It takes over from one that is no longer renewed."""
         with self._lock:
             now = time.monotonic()
             if key != self._id and now < self._expires_at:

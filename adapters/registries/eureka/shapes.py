@@ -1,4 +1,4 @@
-"""How an instance looks in Eureka."""
+"""Turns an Instance into a Eureka record, in either of two shapes, and back."""
 
 import re
 import sys
@@ -98,7 +98,7 @@ def instance_of(record: Record[Registration]) -> Instance:
 
 
 def _health_url(instance: Instance, metadata: Mapping[str, str], scheme: str, host: str) -> str:
-    """On the actuator that Spring Boot Admin works out from the metadata."""
+    """The health URL, under the actuator that Spring Boot Admin derives from the metadata."""
     if (own_scheme := metadata.get(MANAGEMENT_SCHEME_KEY, "").lower()) in ("http", "https"):
         scheme = own_scheme
     own_port = metadata.get(MANAGEMENT_PORT_KEY, "")

@@ -15,8 +15,8 @@ from adapters.core.foreign import ForeignInstance, ForeignService
 from adapters.registries.polling import service_of
 
 
-class Member(NamedTuple):
-    """An instance of an app. One without vips goes by the app's name, and splits no app."""
+class AppInstance(NamedTuple):
+    """An instance and its vips. One without vips is listed under its app's name."""
 
     instance: ForeignInstance
     vips: tuple[str, ...]
@@ -27,15 +27,17 @@ def parse_vips(text: str) -> tuple[str, ...]:
 
 
 class VipGrouping:
-    """Makes services of apps. It remembers which apps had a vip beside their own name, so that a
-    canary does not inherit that name while the other instances restart.
+    """Groups the instances of apps into services.
+
+    It remembers which apps had a vip beside their own name, so that a canary does not inherit that
+    name while the other instances restart.
     """
 
     def __init__(self) -> None:
         self.services: dict[str, ForeignService] = {}
         self._name_is_a_vip: set[str] = set()
 
-    def regroup(self, apps: Mapping[str, Collection[Member]]) -> None:
+    def regroup(self, apps: Mapping[str, Collection[AppInstance]]) -> None:
         named: dict[str, list[ForeignInstance]] = defaultdict(list)
         aliased: dict[str, list[ForeignInstance]] = defaultdict(list)
         for app, members in apps.items():

@@ -1,6 +1,5 @@
 """Calls to one project of a service-center."""
 
-import enum
 import math
 import threading
 import time
@@ -13,51 +12,32 @@ from adapters.core.text import path_segment
 from adapters.core.write_fence import Access, WriteFence
 from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls
 from adapters.registries.decoding import decode
-from adapters.registries.servicecomb.schema import ErrorResponse, TokenResponse
+from adapters.registries.servicecomb.errors import ErrorCode, error_code
+from adapters.registries.servicecomb.schema import TokenResponse
 
 _UNAUTHORIZED, _FORBIDDEN = 401, 403
-# In the server's spelling: what an account other than an admin hears of a service id that is gone.
-_NO_SCOPE = b"no valid resouce scope"
 _LOGIN_PAUSE = 60.0
 # The third wrong password within this time blocks the account, for the right one too.
 _LOCKOUT_WINDOW = 15 * 60.0
 _MAX_REPLY_BYTES = {("GET", "/microservices"): 24 * MIB, ("POST", "/instances/action"): 48 * MIB}
 
 
-class ErrorCode(enum.StrEnum):
-    """Nearly every failure is an HTTP 400, "not found" included: only this tells them apart."""
-
-    BAD_INPUT = "400001"
-    NO_SERVICE = "400012"
-    NO_INSTANCE = "400017"
-    NO_VERSION = "400026"
-    NO_QUOTA = "400100"
-    NO_PERMISSION = "403205"
-
-
-def error_code(reply: Reply) -> str | None:
-    """None for a success, and for a failure that is not service-center's own."""
-    if reply.status == 200:
-        return None
-    if reply.status == _UNAUTHORIZED and _NO_SCOPE in reply.body:
-        return ErrorCode.NO_SERVICE
-    try:
-        return decode(reply, ErrorResponse, "an error", statuses=(reply.status,)).error_code
-    except Unavailable:
-        return None
-
-
-def _is_shut_out(reply: Reply) -> bool:
+def _is_unauthenticated(reply: Reply) -> bool:
     return reply.status == _UNAUTHORIZED and error_code(reply) != ErrorCode.NO_SERVICE
 
 
 class Account(NamedTuple):
+    """A login for a service-center that has RBAC turned on."""
+
     name: str
     password: SecretFile
 
 
 class ServiceCombClient:
-    """Safe on any thread. Making one sends nothing, and raises BadSetting naming `option`."""
+    """An HTTP client for one project of a service-center. It is thread-safe.
+
+    The constructor sends nothing, and raises BadSetting naming `option`.
+    """
 
     def __init__(
         self,
@@ -105,9 +85,9 @@ class ServiceCombClient:
 
         token = self._login.token() if self._login else None
         reply = send(token)
-        if self._login and _is_shut_out(reply):
+        if self._login and _is_unauthenticated(reply):
             reply = send(self._login.token(expired=token))
-        if _is_shut_out(reply):
+        if _is_unauthenticated(reply):
             raise reply.unexpected("check --servicecomb-user and --servicecomb-password-file")
         if reply.status == 404:
             raise reply.unexpected("give the server's own address, like http://host:30100")
@@ -154,11 +134,11 @@ class _Login:
         wrong_again = reply.status == _UNAUTHORIZED and password == self._refused_password
         self._refused_password = password
         self._refused_until = time.monotonic() + (_LOCKOUT_WINDOW if wrong_again else _LOGIN_PAUSE)
-        self._refusal = str(bare.unexpected(_login_mend(reply.status)))
+        self._refusal = str(bare.unexpected(_login_fix(reply.status)))
         raise Unavailable(self._refusal)
 
 
-def _login_mend(status: int) -> str:
+def _login_fix(status: int) -> str:
     if status == _FORBIDDEN:
         return "the account is blocked for a while, after too many wrong passwords"
     if status == 404:

@@ -1,4 +1,7 @@
-"""Follows one environment of a service-center."""
+"""Reads one environment of a service-center for an import.
+
+InstanceCache supplies the instances, and a list of ForeignServices goes to the import controller.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,53 +12,62 @@ from adapters.core.foreign import ForeignInstance, ForeignService
 from adapters.registries.decoding import strings_only
 from adapters.registries.polling import PollingReader, service_of
 from adapters.registries.servicecomb.client import ServiceCombClient
-from adapters.registries.servicecomb.directory import Directory, ServiceKey, Versions
 from adapters.registries.servicecomb.endpoints import parse_endpoint
+from adapters.registries.servicecomb.instance_cache import InstanceCache, MicroServiceKey, Versions
 from adapters.registries.servicecomb.schema import MicroServiceInstance
 
 
-class _Entry(NamedTuple):
+class _ListedService(NamedTuple):
+    """What the reader keeps of one service between polls."""
+
     service: ForeignService | None
     versions: Versions
     registrations: frozenset[tuple[str, str]]  # Each instance's id, and when it was registered.
 
 
 class ServiceCombReader(PollingReader):
+    """The Reader for a service-center."""
+
     registry = "servicecomb"
 
     def __init__(self, client: ServiceCombClient, interval: float, environment: str = "") -> None:
         super().__init__(interval)
-        self._directory = Directory(client, self._entry, environment)
-        self._entries: dict[ServiceKey, _Entry] = {}
+        self._cache = InstanceCache(client, self._entry, environment)
+        self._entries: dict[MicroServiceKey, _ListedService] = {}
 
     def poll(self, *, full: bool) -> Sequence[ForeignService]:
-        entries = self._directory.read(full=full)
+        entries = self._cache.read(full=full)
         if not full and self._entries.keys() - entries.keys():
             # If that was a restart, the others' revisions may have matched by chance.
-            entries = self._directory.read(full=True)
+            entries = self._cache.read(full=True)
         self.outages += _has_lost_its_data(self._entries, entries)
         self._entries = entries
         return [entry.service for entry in self._entries.values() if entry.service]
 
     def _entry(
-        self, key: ServiceKey, versions: Versions, stored: list[MicroServiceInstance]
-    ) -> _Entry:
+        self, key: MicroServiceKey, versions: Versions, stored: list[MicroServiceInstance]
+    ) -> _ListedService:
         is_export = all(version.mirrored for version in versions.values())
         # An export is back within a heartbeat of a restart, so it says nothing of the server.
         registrations = frozenset(
             (found.instance_id, str(found.timestamp)) for found in (() if is_export else stored)
         )
         if is_export and not stored:
-            # What an export left behind. It has no instance to bear the mark.
-            return _Entry(None, versions, registrations)
+            # An empty definition that an export left behind. No instance carries our mark.
+            return _ListedService(None, versions, registrations)
         providers = [instance for found in stored if (instance := _instance(found, versions))]
         before = self._entries[key].service if key in self._entries else None
         service = service_of(key.name, _distinct(providers), before, key.app)
-        return _Entry(service, versions, registrations)
+        return _ListedService(service, versions, registrations)
 
 
-def _has_lost_its_data(before: dict[ServiceKey, _Entry], after: dict[ServiceKey, _Entry]) -> bool:
-    """A definition outlives its instances, and a restart leaves no registration as it was."""
+def _has_lost_its_data(
+    before: dict[MicroServiceKey, _ListedService], after: dict[MicroServiceKey, _ListedService]
+) -> bool:
+    """True if every registration is new and a service definition is gone or was made anew.
+
+    Definitions outlive their instances, so ordinary deregistrations never look like this.
+    """
     pairs = [(old, after.get(key)) for key, old in before.items() if old.registrations]
     return not any(new and old.registrations & new.registrations for old, new in pairs) and any(
         not (new and old.versions.items() <= new.versions.items()) for old, new in pairs

@@ -1,4 +1,7 @@
-"""Kubernetes endpoints as ServiceComb instances."""
+"""Writes records to a service-center, as ServiceComb instances.
+
+Instance actors' calls come in, and requests go out through ServiceCombClient.
+"""
 
 import contextlib
 import math
@@ -7,7 +10,7 @@ import threading
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from adapters.core.errors import MirrorError, Rejected
+from adapters.core.errors import Rejected
 from adapters.core.interfaces import Registry
 from adapters.core.model import Instance, OwnerMark, Record, record_id
 from adapters.core.neighbours import NeighbourInformer
@@ -15,9 +18,15 @@ from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
 from adapters.registries.decoding import decode, strings_only
-from adapters.registries.servicecomb.client import ErrorCode, ServiceCombClient, error_code
-from adapters.registries.servicecomb.directory import CREATED_BY, Directory, ServiceKey, Versions
+from adapters.registries.servicecomb.client import ServiceCombClient
 from adapters.registries.servicecomb.endpoints import endpoint_of, instance_at, parse_endpoint
+from adapters.registries.servicecomb.errors import ErrorCode, accepted, error_code
+from adapters.registries.servicecomb.instance_cache import (
+    CREATED_BY,
+    InstanceCache,
+    MicroServiceKey,
+    Versions,
+)
 from adapters.registries.servicecomb.neighbours import neighbours_among
 from adapters.registries.servicecomb.properties import metadata_in, properties_of
 from adapters.registries.servicecomb.schema import (
@@ -32,24 +41,21 @@ NAME = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,126}[A-Za-z0-9])?")
 DEFAULT_VERSION = "0.0.1"
 
 _MAX_HOST_NAME = 64
-_SHORTEST_INTERVAL = 5  # The server raises anything less.
+_MIN_INTERVAL = 5  # The server raises anything less.
 _MISSED_HEARTBEATS = 3
 
 _ABSENT = (ErrorCode.NO_SERVICE, ErrorCode.NO_VERSION, ErrorCode.NO_INSTANCE)
-_MENDS: Mapping[str | None, str] = {
-    ErrorCode.BAD_INPUT: "change the Service's labels or annotations",
-    ErrorCode.NO_QUOTA: "raise service-center's quota",
-    ErrorCode.NO_PERMISSION: "give --servicecomb-user a role that may write this service",
-}
 # The server's cache trails its store. A write decided from the cache could miss a new lease.
 _UNCACHED = {"noCache": "true"}
-_WITHDRAWING = "DOWN"  # Any other status is an operator's, and stands.
+_WITHDRAWING = "DOWN"  # An operator set any other status, so it is left alone.
 _SET_WITHDRAWING = {"value": _WITHDRAWING, **_UNCACHED}
 _SET_UP = {"value": "UP", **_UNCACHED}
 
 
-class Registration(NamedTuple):
-    service: ServiceKey
+class ServiceCombRegistration(NamedTuple):
+    """The content of a record in service-center."""
+
+    service: MicroServiceKey
     version: str
     endpoint: str
     interval: int  # Seconds between heartbeats, as promised to the server.
@@ -57,8 +63,11 @@ class Registration(NamedTuple):
     withdrawing: bool = False  # Its removal was begun, and perhaps never finished.
 
 
-class ServiceCombRegistry(Registry[Registration]):
-    """Service definitions are made as needed and never deleted: others may register under them."""
+class ServiceCombRegistry(Registry[ServiceCombRegistration]):
+    """The Registry for a service-center.
+
+    It creates service definitions as needed and never deletes them: others may register under them.
+    """
 
     listing_lag = 3.0  # The server's cache holds each removal back for up to two seconds.
 
@@ -78,35 +87,41 @@ class ServiceCombRegistry(Registry[Registration]):
         self._app = app
         self._environment = environment
         self._version = version
-        self._interval = max(_SHORTEST_INTERVAL, math.ceil(heartbeat))
-        self._service_ids: dict[tuple[ServiceKey, str], str] = {}
+        self._interval = max(_MIN_INTERVAL, math.ceil(heartbeat))
+        self._service_ids: dict[tuple[MicroServiceKey, str], str] = {}
         # Of all apps and environments, to find what we wrote under earlier settings.
-        self._directory = Directory(client, self._ours)
+        self._cache = InstanceCache(client, self._ours)
         self._listing = threading.Lock()
-        others = Directory(client, lambda _key, _versions, stored: neighbours_among(mark, stored))
+        others = InstanceCache(
+            client, lambda _key, _versions, stored: neighbours_among(mark, stored)
+        )
         self.neighbours = NeighbourInformer(
-            lambda name, _: others.read_one(ServiceKey(environment, app, name)) or (), resync
+            lambda name, _: others.read_one(MicroServiceKey(environment, app, name)) or (), resync
         )
 
-    def shape(self, instance: Instance) -> Record[Registration]:
+    def shape(self, instance: Instance) -> Record[ServiceCombRegistration]:
         if not NAME.fullmatch(instance.name):
             raise Rejected(
                 f"ServiceComb does not take the name {instance.name!r}",
                 "set svcmirror/name to at most 128 letters, digits and inner '-', '_' or '.'",
             )
-        service = ServiceKey(self._environment, self._app, instance.name)
+        service = MicroServiceKey(self._environment, self._app, instance.name)
         endpoint, properties = endpoint_of(instance), properties_of(instance, self._mark)
-        content = Registration(service, self._version, endpoint, self._interval, properties)
+        content = ServiceCombRegistration(
+            service, self._version, endpoint, self._interval, properties
+        )
         fixed = (self._environment, self._app, self._version, endpoint, str(self._interval))
         identity = record_id(self._mark, instance, *fixed)
         return Record(identity, instance.source, content, instance.address)
 
-    def instance_of(self, record: Record[Registration]) -> Instance:
+    def instance_of(self, record: Record[ServiceCombRegistration]) -> Instance:
         content = record.content
         instance = instance_at(content.endpoint, record.source, content.service.name)
         return instance.with_flat_metadata(metadata_in(content.properties))
 
-    def matches(self, wanted: Record[Registration], stored: Record[Registration]) -> bool:
+    def matches(
+        self, wanted: Record[ServiceCombRegistration], stored: Record[ServiceCombRegistration]
+    ) -> bool:
         # A server may add properties of its own. The digest tells those from ones that we dropped.
         return (
             wanted.id == stored.id
@@ -114,49 +129,51 @@ class ServiceCombRegistry(Registry[Registration]):
             and wanted.content.properties.items() <= stored.content.properties.items()
         )
 
-    def renewal_interval(self, record: Record[Registration], heartbeat: float) -> float:
+    def renewal_interval(self, record: Record[ServiceCombRegistration], heartbeat: float) -> float:
         return min(heartbeat, record.content.interval)
 
-    def register(self, record: Record[Registration]) -> None:
+    def register(self, record: Record[ServiceCombRegistration]) -> None:
         content = record.content
         service_id = self._service_ids.get((content.service, content.version))
         reply = self._create_instance(service_id, record) if service_id else None
         if not service_id or not reply or error_code(reply) == ErrorCode.NO_SERVICE:
             service_id = self._define_service(content)
             reply = self._create_instance(service_id, record)
-        decode(_accepted(reply), InstanceIdResponse, "a registered instance")
+        decode(accepted(reply), InstanceIdResponse, "a registered instance")
         # For an id that it knows, the server has only renewed the lease, and does not say so.
         path = _instance_path(service_id, record)
         reply = self._client.request("GET", path, query=_UNCACHED, per_record=True)
-        stored = decode(_accepted(reply), InstanceResponse, "an instance").instance
+        stored = decode(accepted(reply), InstanceResponse, "an instance").instance
         if not content.properties.items() <= strings_only(stored.properties).items():
             change = {"properties": dict(content.properties)}
-            _accepted(
+            accepted(
                 self._client.request("PUT", f"{path}/properties", query=_UNCACHED, json=change)
             )
         if stored.status == _WITHDRAWING:
-            _accepted(self._client.request("PUT", f"{path}/status", query=_SET_UP))
+            accepted(self._client.request("PUT", f"{path}/status", query=_SET_UP))
 
-    def renew(self, record: Record[Registration]) -> bool:
+    def renew(self, record: Record[ServiceCombRegistration]) -> bool:
         return self._call(record, "PUT", "/heartbeat", {}, Access.RENEW)
 
-    def deregister(self, record: Record[Registration]) -> None:
+    def deregister(self, record: Record[ServiceCombRegistration]) -> None:
         # When most of its instances go at once, the server keeps them listed for a whole lease.
         # A change of status reaches callers even then.
         if self._call(record, "PUT", "/status", _SET_WITHDRAWING):
             self._call(record, "DELETE", "", _UNCACHED)
 
-    def records(self) -> Sequence[Record[Registration]]:
+    def records(self) -> Sequence[Record[ServiceCombRegistration]]:
         with self._listing:
-            return [record for ours in self._directory.read().values() for record in ours]
+            return [record for ours in self._cache.read().values() for record in ours]
 
     def ping(self) -> None:
-        # A role that may not see this name is refused it, which is an answer too.
+        # The server may deny the role this name, which also proves that it is up.
         with contextlib.suppress(Rejected):
-            self._find_service(ServiceKey(self._environment, self._app, "svcmirror"), self._version)
+            self._find_service(
+                MicroServiceKey(self._environment, self._app, "svcmirror"), self._version
+            )
 
-    def deregistered(self, missing: Sequence[Record[Registration]]) -> Set[str]:
-        """A service's definition outlives its instances, and is lost with the server's data."""
+    def deregistered(self, missing: Sequence[Record[ServiceCombRegistration]]) -> Set[str]:
+        """Those whose service is still defined: only a loss of data removes a definition too."""
         services = {(record.content.service, record.content.version) for record in missing}
         defined = {service for service in services if self._find_service(*service)}
         return {
@@ -171,7 +188,7 @@ class ServiceCombRegistry(Registry[Registration]):
 
     def _call(
         self,
-        record: Record[Registration],
+        record: Record[ServiceCombRegistration],
         method: str,
         action: str,
         query: Mapping[str, str],
@@ -184,7 +201,7 @@ class ServiceCombRegistry(Registry[Registration]):
             reply = self._client.request(method, path, query=query, access=access)
             if error_code(reply) in _ABSENT:
                 return False
-            if _accepted(reply).body.strip() not in (b"", b"{}"):
+            if accepted(reply).body.strip() not in (b"", b"{}"):
                 raise reply.unexpected("that is not service-center's answer")
             return True
 
@@ -195,7 +212,7 @@ class ServiceCombRegistry(Registry[Registration]):
         current = self._find_service(record.content.service, record.content.version)
         return current is not None and current != known and reaches(current)
 
-    def _create_instance(self, service_id: str, record: Record[Registration]) -> Reply:
+    def _create_instance(self, service_id: str, record: Record[ServiceCombRegistration]) -> Reply:
         content = record.content
         instance = {
             "instanceId": record.id,
@@ -212,7 +229,7 @@ class ServiceCombRegistry(Registry[Registration]):
         path = f"/microservices/{path_segment(service_id)}/instances"
         return self._client.request("POST", path, query=_UNCACHED, json={"instance": instance})
 
-    def _define_service(self, content: Registration) -> str:
+    def _define_service(self, content: ServiceCombRegistration) -> str:
         """For a service that exists, the server changes nothing and gives its id."""
         service = {
             "environment": content.service.environment,
@@ -225,7 +242,7 @@ class ServiceCombRegistry(Registry[Registration]):
         reply = self._client.request("POST", "/microservices", json={"service": service})
         return self._note_service_id(content.service, content.version, reply)
 
-    def _find_service(self, service: ServiceKey, version: str) -> str | None:
+    def _find_service(self, service: MicroServiceKey, version: str) -> str | None:
         query = {
             "type": "microservice",
             "env": service.environment,
@@ -239,14 +256,14 @@ class ServiceCombRegistry(Registry[Registration]):
             return None
         return self._note_service_id(service, version, reply)
 
-    def _note_service_id(self, service: ServiceKey, version: str, reply: Reply) -> str:
-        service_id = decode(_accepted(reply), ServiceIdResponse, "a service id").service_id
+    def _note_service_id(self, service: MicroServiceKey, version: str, reply: Reply) -> str:
+        service_id = decode(accepted(reply), ServiceIdResponse, "a service id").service_id
         self._service_ids[service, version] = service_id
         return service_id
 
     def _ours(
-        self, key: ServiceKey, versions: Versions, stored: list[MicroServiceInstance]
-    ) -> list[Record[Registration]]:
+        self, key: MicroServiceKey, versions: Versions, stored: list[MicroServiceInstance]
+    ) -> list[Record[ServiceCombRegistration]]:
         records = []
         for instance in stored:
             properties = strings_only(instance.properties)
@@ -258,23 +275,13 @@ class ServiceCombRegistry(Registry[Registration]):
             endpoint = instance.endpoints[0] if instance.endpoints else ""
             interval = (instance.health_check or HeartbeatSettings()).interval
             withdrawing = instance.status == _WITHDRAWING
-            content = Registration(key, version, endpoint, interval, properties, withdrawing)
+            content = ServiceCombRegistration(
+                key, version, endpoint, interval, properties, withdrawing
+            )
             address, _ = parse_endpoint(endpoint) or ("", None)
             records.append(Record(instance.instance_id, source, content, address))
         return records
 
 
-def _instance_path(service_id: str, record: Record[Registration]) -> str:
+def _instance_path(service_id: str, record: Record[ServiceCombRegistration]) -> str:
     return f"/microservices/{path_segment(service_id)}/instances/{path_segment(record.id)}"
-
-
-def _accepted(reply: Reply) -> Reply:
-    if reply.status != 200:
-        raise _failure(reply)
-    return reply
-
-
-def _failure(reply: Reply) -> MirrorError:
-    if mend := _MENDS.get(error_code(reply)):
-        return Rejected(f"ServiceComb refused it: {reply.excerpt}", mend)
-    return reply.unexpected()

@@ -34,8 +34,8 @@ class MicroServiceInstance(ServiceCombStruct, frozen=True):
     """One registered instance."""
 
     instance_id: str
-    service_id: str
-    status: str
+    service_id: str = ""
+    status: str = ""  # Optional, so that one instance without it fails no listing.
     version: str = ""
     host_name: str = ""
     timestamp: str | int = ""

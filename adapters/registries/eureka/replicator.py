@@ -1,17 +1,17 @@
-"""Sees to it that one node gets what was written to another.
+"""Makes sure that one Eureka node gets what was written to another.
 
 Peers forward writes to one another, but drop them in a partition, and the nodes of a URL list may
-be no peers at all. So the registry reports here each call that a node took, and a thread repeats
-what did not arrive. Nothing waits for that thread.
+not be peers at all. So EurekaRegistry reports each successful call here, and a background thread
+repeats on this node the calls that did not arrive. No caller waits for that thread.
 
-| Taken elsewhere | Here |
+| Call to another node | On this node |
 |---|---|
 | A registration | The record is read, and written if it differs |
 | A cancel | Repeated |
 | A renewal | Repeated until renewals are seen to arrive; the record is restored if it is missing |
-| A renewal of the canary | Held back, to see whether it arrives |
+| A renewal of the canary record | Delayed, to test whether the peer forwards it |
 
-Renewals that do arrive are not repeated: self-preservation would count both, and be misled.
+Renewals that do arrive are not repeated: Eureka's self-preservation would count both.
 """
 
 import enum
@@ -27,19 +27,21 @@ from adapters.core.error_log import ErrorLog
 from adapters.core.errors import Fenced, MirrorError, Unavailable, describe
 from adapters.core.model import Record
 from adapters.core.threads import MonitoredThread, thread_pool
-from adapters.registries.eureka import verbs
-from adapters.registries.eureka.node import Node
+from adapters.registries.eureka import operations
+from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.registration import Registration
 
 log = logging.getLogger(__name__)
 
 _FORWARDING_TIME = 2.0  # Eureka gathers half a second's writes before it forwards them.
 _MAX_RETRY_WAIT = 10.0
-# One may be chance: a peer that is slow, or a third node passing on what we repeated there.
-_CHECKS_TO_BE_SURE = 2
+# One canary check can mislead: a peer may be slow, or a third node may forward what we repeated.
+_REQUIRED_CHECKS = 2
 
 
 class Step(enum.Enum):
+    """The kind of call to repeat."""
+
     STORE = enum.auto()
     CANCEL = enum.auto()
     RENEW = enum.auto()
@@ -49,26 +51,31 @@ class Step(enum.Enum):
 _CHANGES = frozenset({Step.STORE, Step.CANCEL})
 
 
-class _Task(NamedTuple):
+class _Replay(NamedTuple):
+    """One call to repeat on this node, and when."""
+
     step: Step
     record: Record[Registration]
     due: float
 
 
-class Follower:
-    """Safe on any thread. What a node misses while it is down is left to the next listing."""
+class Replicator:
+    """Repeats on one node the calls that other nodes accepted. It is thread-safe.
 
-    def __init__(self, node: Node, workers: int) -> None:
+    Calls that the node misses while it is down are dropped. The next resync finds those records.
+    """
+
+    def __init__(self, node: EurekaNode, workers: int) -> None:
         self.error: str | None = None  # Of the latest task that failed.
         self.recovered: Callable[[], None] = lambda: None
         self._node = node
         self._workers = workers
         self._changed = threading.Condition()
         self._thread: MonitoredThread | None = None
-        self._changes: OrderedDict[str, _Task] = OrderedDict()
-        self._renewals: OrderedDict[str, _Task] = OrderedDict()
+        self._changes: OrderedDict[str, _Replay] = OrderedDict()
+        self._renewals: OrderedDict[str, _Replay] = OrderedDict()
         self._in_flight: dict[str, Step] = {}
-        self._doubted: set[str] = set()
+        self._out_of_sync: set[str] = set()
         self._flushing = self._closed = False
         self._error_log = ErrorLog(
             log, "eureka node unavailable", "eureka node recovered", url=node.origin
@@ -80,8 +87,8 @@ class Follower:
         self._arrived = self._missed = 0
         self._reported = False
 
-    def follow(self, step: Step, record: Record[Registration], via: Node) -> None:
-        """Note a call that `via` took. Never blocks."""
+    def replicate(self, step: Step, record: Record[Registration], via: EurekaNode) -> None:
+        """Queues a call that the node `via` accepted. Never blocks."""
         key, now = record.id, time.monotonic()
         with self._changed:
             if via is not self._via:
@@ -93,17 +100,17 @@ class Follower:
                 step = Step.CANCEL if step is Step.CANCEL else Step.STORE
             if self._closed or now < self._retry_at:
                 return
-            if step is not Step.CANCEL and (key in self._changes or key in self._doubted):
+            if step is not Step.CANCEL and (key in self._changes or key in self._out_of_sync):
                 step = Step.STORE
-            if step is Step.RENEW and self._is_in_step:
+            if step is Step.RENEW and self._peers_replicate:
                 return
             wait = min(_FORWARDING_TIME, record.content.lease.duration / 4)
-            self._queue(_Task(step, record, now + wait))
+            self._queue(_Replay(step, record, now + wait))
 
-    def doubt(self, ids: set[str]) -> None:
-        """A listing shows these missing or different here. Their next renewals repair them."""
+    def mark_out_of_sync(self, ids: set[str]) -> None:
+        """Notes records that are missing or different here. Their next renewals rewrite them."""
         with self._changed:
-            self._doubted = ids
+            self._out_of_sync = ids
 
     def flush(self) -> None:
         """Wait until each change is made or has failed."""
@@ -122,25 +129,25 @@ class Follower:
             self.flush()
 
     @property
-    def _is_in_step(self) -> bool:
-        return self._arrived >= _CHECKS_TO_BE_SURE
+    def _peers_replicate(self) -> bool:
+        return self._arrived >= _REQUIRED_CHECKS
 
-    def _queue(self, task: _Task) -> None:
+    def _queue(self, task: _Replay) -> None:
         key = task.record.id
         tasks = self._changes if task.step in _CHANGES else self._renewals
         if tasks is self._changes:
             self._renewals.pop(key, None)
-            self._doubted.discard(key)
-        # In its predecessor's place, or a record that is often renewed would never be due.
+            self._out_of_sync.discard(key)
+        # Keep the queued task's due time, or a record that is often renewed would never be due.
         tasks[key] = task._replace(due=tasks.get(key, task).due)
         if self._thread is None:
-            self._thread = MonitoredThread("eureka-follower", self._run)
+            self._thread = MonitoredThread("eureka-replicator", self._run)
             self._thread.start()
         if len(tasks) == 1:
             self._changed.notify_all()
 
     def _run(self) -> None:
-        with thread_pool("eureka-follower", self._workers) as pool:
+        with thread_pool("eureka-replicator", self._workers) as pool:
             while tasks := self._next_tasks():
                 errors = list(pool.map(self._attempt, tasks))
                 is_down = all(isinstance(error, Unavailable) for error in errors)
@@ -153,7 +160,7 @@ class Follower:
                     self._in_flight.clear()
                     self._changed.notify_all()
 
-    def _next_tasks(self) -> list[_Task]:
+    def _next_tasks(self) -> list[_Replay]:
         """Changes and renewals share the workers, so that neither can starve the other."""
         with self._changed:
             while self._changes or not self._closed:
@@ -169,21 +176,21 @@ class Follower:
                 self._changed.wait(min(dues) - now if dues else None)
             return []
 
-    def _take(self, queue: OrderedDict[str, _Task], now: float, most: int) -> list[_Task]:
+    def _take(self, queue: OrderedDict[str, _Replay], now: float, most: int) -> list[_Replay]:
         # A change need not wait for a peer that is known not to forward it.
         at_once = queue is self._changes and (self._flushing or self._reported)
-        tasks: list[_Task] = []
+        tasks: list[_Replay] = []
         while queue and len(tasks) < most and (at_once or next(iter(queue.values())).due <= now):
             tasks.append(queue.popitem(last=False)[1])
         return tasks
 
-    def _attempt(self, task: _Task) -> MirrorError | None:
+    def _attempt(self, task: _Replay) -> MirrorError | None:
         try:
             match task.step:
                 case Step.STORE:
                     self._store(task.record)
                 case Step.CANCEL:
-                    if verbs.cancel(self._node, task.record):
+                    if operations.cancel(self._node, task.record):
                         self._arrived = 0
                 case Step.RENEW:
                     self._renew(task.record)
@@ -197,37 +204,37 @@ class Follower:
         return None
 
     def _store(self, record: Record[Registration]) -> None:
-        stored = verbs.read(self._node, record)
+        stored = operations.read(self._node, record)
         if Registration.of(stored) != record.content:
             self._arrived = 0
-            verbs.write(self._node, record, after=stored.last_dirty_timestamp)
-        elif not self._is_in_step:  # It may have taken the place of a renewal.
+            operations.write(self._node, record, after=stored.last_dirty_timestamp)
+        elif not self._peers_replicate:  # It may have taken the place of a renewal.
             self._renew(record)
 
     def _renew(self, record: Record[Registration]) -> None:
-        if not verbs.renew(self._node, record):
-            verbs.write(self._node, record)
+        if not operations.renew(self._node, record):
+            operations.write(self._node, record)
 
     def _check(self, record: Record[Registration]) -> None:
         """Only the node's own times are compared, so its clock may be wrong."""
         known_id, before = self._canary
-        stored = verbs.read(self._node, record)
+        stored = operations.read(self._node, record)
         arrived = known_id == record.id and stored.lease_info.last_renewal_timestamp > before
         if not arrived:
             self._renew(record)
-            stored = verbs.read(self._node, record)
+            stored = operations.read(self._node, record)
         self._canary = record.id, stored.lease_info.last_renewal_timestamp
         if known_id == record.id:
             self._note_check(arrived=arrived)
 
     def _note_check(self, *, arrived: bool) -> None:
         self._arrived = self._arrived + 1 if arrived else 0
-        self._missed = 0 if self._is_in_step else self._missed + (not arrived)
+        self._missed = 0 if self._peers_replicate else self._missed + (not arrived)
         fields = {"url": self._node.origin, "via": self._via.origin}
-        if self._reported and self._is_in_step:
+        if self._reported and self._peers_replicate:
             self._reported = False
             log.info("eureka nodes are replicating again", extra=fields)
-        elif not self._reported and self._missed >= _CHECKS_TO_BE_SURE:
+        elif not self._reported and self._missed >= _REQUIRED_CHECKS:
             self._reported = True
             fields["mend"] = (
                 "they are not peers, or are cut off from each other: check each server's "

@@ -1,4 +1,4 @@
-"""Keeps the instances that an ACL has taken out of a reader's sight."""
+"""Keeps an imported instance that an ACL hides from the token, so it is not taken for deleted."""
 
 from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from adapters.registries.consul.client import ConsulClient
 from adapters.registries.polling import service_of
 
 
-class Lookup(NamedTuple):
-    """What Consul showed of one service."""
+class ServiceLookup(NamedTuple):
+    """The instances that Consul listed for one service."""
 
     name: str
     instances: tuple[ForeignInstance, ...] = ()
@@ -19,13 +19,13 @@ class Lookup(NamedTuple):
     is_filtered: bool = False
 
 
-class TokenSight:
-    """What the token may not read, as far as Consul lets on."""
+class AclVisibility:
+    """What ACLs hide from the token, as far as Consul reveals it."""
 
     def __init__(self, client: ConsulClient) -> None:
         self.nodes_filtered = self.names_filtered = False  # By the latest lists' headers.
         self._client = client
-        self._rights: acl.Rights | None = None
+        self._rights: acl.TokenRights | None = None
 
     def refresh(self) -> None:
         self._rights = acl.rights(self._client)
@@ -33,13 +33,13 @@ class TokenSight:
     @property
     def hidden(self) -> Hidden:
         nodes, services = self._rights or (True, True)
-        # A Consul that marks the list of nodes also marks each service that this affects.
+        # If Consul flags the node list as filtered, it also flags each affected service's reply.
         return Hidden(self.names_filtered or not services, not (nodes or self.nodes_filtered))
 
-    def completed(
-        self, lookups: Iterable[Lookup], before: Mapping[str, ForeignService]
+    def with_hidden_instances(
+        self, lookups: Iterable[ServiceLookup], before: Mapping[str, ForeignService]
     ) -> dict[str, ForeignService]:
-        """Each with the instances that it had and that are only hidden, as they were last seen."""
+        """The services, each with its hidden instances added as they were last seen."""
         lookups = list(lookups)
         shown = {key for lookup in lookups for key in lookup.keys}
         unlisted = {

@@ -1,4 +1,8 @@
-"""Every instance in a project, from the service list and a batch query with revisions."""
+"""Lists every instance in a project, and reads again only the services that have changed.
+
+The service list and a batch query with revisions come in. Each changed service goes to the
+`convert` function of the reader or the registry, and the results are cached.
+"""
 
 import itertools
 import re
@@ -7,7 +11,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from adapters.core.write_fence import Access
 from adapters.registries.decoding import decode, one_large_reply_at_a_time, strings_only
-from adapters.registries.servicecomb.client import ErrorCode, ServiceCombClient
+from adapters.registries.servicecomb.client import ServiceCombClient
+from adapters.registries.servicecomb.errors import ErrorCode
 from adapters.registries.servicecomb.schema import (
     BatchFindResponse,
     MicroServiceInstance,
@@ -24,8 +29,8 @@ _EMPTY_OBJECT = re.compile(rb"\s*\{\s*\}\s*")
 _BATCH_SIZE = 2000  # With the longest names, this is half of the 2 MiB that a request may have.
 
 
-class ServiceKey(NamedTuple):
-    """Names all versions of one service."""
+class MicroServiceKey(NamedTuple):
+    """The name that all versions of one service share."""
 
     environment: str
     app: str
@@ -33,7 +38,7 @@ class ServiceKey(NamedTuple):
 
 
 class Version(NamedTuple):
-    """What service-center calls a microservice."""
+    """One version of a service, which service-center calls a microservice."""
 
     number: str
     mirrored: bool  # Some svcmirror defined it.
@@ -43,53 +48,53 @@ class Version(NamedTuple):
 Versions = Mapping[str, Version]  # By service id.
 
 
-class _Known(NamedTuple, Generic[EntryT]):
+class _CachedService(NamedTuple, Generic[EntryT]):
     revision: str
     versions: Versions
     entry: EntryT
 
 
-class Directory(Generic[EntryT]):
-    """Keeps what `convert` makes of each service and its instances. For one thread at a time."""
+class InstanceCache(Generic[EntryT]):
+    """A cache of what `convert` makes of each service's instances. It is not thread-safe."""
 
     def __init__(
         self,
         client: ServiceCombClient,
-        convert: Callable[[ServiceKey, Versions, list[MicroServiceInstance]], EntryT],
+        convert: Callable[[MicroServiceKey, Versions, list[MicroServiceInstance]], EntryT],
         environment: str | None = None,
     ) -> None:
         """Without `environment`, it covers them all."""
         self._client = client
         self._convert = convert
         self._environment = environment
-        self._known: dict[ServiceKey, _Known[EntryT]] = {}
-        self._listed: tuple[bytes, dict[ServiceKey, dict[str, Version]]] | None = None
+        self._known: dict[MicroServiceKey, _CachedService[EntryT]] = {}
+        self._listed: tuple[bytes, dict[MicroServiceKey, dict[str, Version]]] | None = None
 
-    def read(self, *, full: bool = False) -> dict[ServiceKey, EntryT]:
+    def read(self, *, full: bool = False) -> dict[MicroServiceKey, EntryT]:
         """Raises Unavailable unless every service was answered for."""
         before, self._known = ({} if full else self._known), {}
         services = iter(self._services().items())
-        found: dict[ServiceKey, _Known[EntryT]] = {}
+        found: dict[MicroServiceKey, _CachedService[EntryT]] = {}
         while batch := list(itertools.islice(services, _BATCH_SIZE)):
             found.update(self._query(batch, before))
         self._known = found
         return {key: known.entry for key, known in found.items()}
 
-    def read_one(self, key: ServiceKey) -> EntryT | None:
+    def read_one(self, key: MicroServiceKey) -> EntryT | None:
         """Converted without its versions, and not kept. None if there is no such service."""
         return next((known.entry for _, known in list(self._query([(key, {})], {}))), None)
 
-    def _services(self) -> Mapping[ServiceKey, Versions]:
+    def _services(self) -> Mapping[MicroServiceKey, Versions]:
         reply = self._client.request("GET", "/microservices")
         # The list has no revision, but it seldom changes.
         if self._listed and reply.status == 200 and reply.body == self._listed[0]:
             return self._listed[1]
-        services: dict[ServiceKey, dict[str, Version]] = {}
+        services: dict[MicroServiceKey, dict[str, Version]] = {}
         if reply.status == 200 and _EMPTY_OBJECT.fullmatch(reply.body):
             return services
         with one_large_reply_at_a_time(reply):
             for service in decode(reply, ServicesResponse, "a list of services").services:
-                key = ServiceKey(service.environment, service.app_id, service.service_name)
+                key = MicroServiceKey(service.environment, service.app_id, service.service_name)
                 if key.name not in _OWN_SERVICES and self._environment in (None, key.environment):
                     mirrored = CREATED_BY in strings_only(service.properties).items()
                     version = Version(service.version, mirrored, str(service.timestamp))
@@ -98,8 +103,10 @@ class Directory(Generic[EntryT]):
         return services
 
     def _query(
-        self, batch: list[tuple[ServiceKey, Versions]], before: Mapping[ServiceKey, _Known[EntryT]]
-    ) -> Iterator[tuple[ServiceKey, _Known[EntryT]]]:
+        self,
+        batch: list[tuple[MicroServiceKey, Versions]],
+        before: Mapping[MicroServiceKey, _CachedService[EntryT]],
+    ) -> Iterator[tuple[MicroServiceKey, _CachedService[EntryT]]]:
         # A revision covers a service's instances, but not its versions.
         current = {
             key: known
@@ -131,7 +138,7 @@ class Directory(Generic[EntryT]):
                 for update in answers.updated or ():
                     key, versions = unanswered.pop(update.index)
                     entry = self._convert(key, versions, update.instances or [])
-                    yield key, _Known(update.rev, versions, entry)
+                    yield key, _CachedService(update.rev, versions, entry)
                 for failure in answers.failed or ():
                     if (code := failure.error.error_code) != ErrorCode.NO_SERVICE:
                         raise reply.unexpected(

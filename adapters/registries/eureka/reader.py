@@ -148,7 +148,7 @@ def _deleted(delta: Iterable[_ListedInstance]) -> tuple[ForeignService, ...]:
 
 def _entry(stored: InstanceInfo) -> _ListedInstance:
     if stored.data_center_info is None and not (stored.id and stored.status):
-        raise Unavailable("Eureka's listing holds an entry without an instance id or a status")
+        raise Unavailable("Eureka's listing holds an entry with no instance id or no status")
     metadata = stored.text_metadata()
     host, ip = stored.host_name.strip("[]"), stored.ip_addr.strip("[]")
     cloud_zone = strings_only(stored.amazon_metadata).get("availability-zone", "")

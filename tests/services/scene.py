@@ -25,7 +25,7 @@ def endpoint(address, pod=None, *, uid=None, node="", zone="", **conditions):
     return entry
 
 
-class NodeInformer(Informer):
+class LazyInformer(Informer):
     was_started = False
 
     def start(self):
@@ -48,7 +48,7 @@ class Scene(PlainFormat):
     def __init__(self, record_format=None, **policy):
         self.now = 1000.0
         self.shaped = 0
-        self.node_informer = NodeInformer("Node")
+        self.node_informer = LazyInformer("Node")
         self.view = ExportView(
             Policy("eureka", **policy), record_format or self, [self.node_informer]
         )

@@ -1,4 +1,4 @@
-"""Every name of one flow: who claims it, and its allocation.
+"""Every name of one flow: who claims it, and who holds it.
 
 A view puts in each object's claims and each listing of the registry, and asks whether an object
 may use a name. rules.py decides, but only when asked, so that the order of the objects in one
@@ -33,7 +33,7 @@ class NamePolicy:
 
 
 class Claimant(NamedTuple):
-    """What one object wants."""
+    """The names that one object asks for."""
 
     names: frozenset[str]  # In lower case, since Eureka and DNS ignore case.
     claim: Claim
@@ -63,8 +63,9 @@ class NameDecision(NamedTuple):
 
 
 class NameIndex:
-    """Each method that takes something in returns the objects whose decision may have changed.
+    """The claims on every name of one flow, and each name's allocation.
 
+    Each method that takes something in returns the objects whose decision may have changed.
     `informers` are those that the claims come from. `rename` says how an object gets another name.
     """
 
@@ -78,11 +79,11 @@ class NameIndex:
         self._next_expiry = math.inf
         self._stale: set[str] = set()
         self._changed_at = -math.inf
-        self._recorded: dict[str, set[str]] = {}  # From a listing, until it has been weighed.
+        self._recorded: dict[str, set[str]] = {}  # From a listing, until `_decide` has used it.
         self._has_listing = False
         self._unlisted = set(informers)
-        self._has_informer = False  # At least one has listed.
-        self._waits_until = math.inf  # For the others.
+        self._any_listed = False  # At least one informer has listed.
+        self._waits_until = math.inf  # When to stop waiting for the other informers.
         self._adopt(policy.memory.take_news(everything=True))
 
     def claimant(self, ref: ObjectRef) -> Claimant | None:
@@ -97,7 +98,7 @@ class NameIndex:
         if claimant == previous:
             return []
         if now is not None and now > self._changed_at and self._check_ready(now):
-            self._decide_due(now)  # Nobody asks about other shards' names, but their order counts.
+            self._decide_due(now)  # Other shards' names are never refreshed, but order counts.
         names = self._claimants.put(ref, claimant)
         names = {name for name in names if self._matters(ref, name, previous, claimant)}
         self._stale |= names
@@ -105,7 +106,7 @@ class NameIndex:
             self._changed_at = now
             if previous and self._check_ready(now):  # A reservation runs from now.
                 self._decide(names - (claimant.names if claimant else NOBODY), now)
-        if previous is None and all(self._joins_a_crowd(ref, name) for name in names):
+        if previous is None and all(self._is_beyond_named_rivals(ref, name) for name in names):
             return [ref]
         return [ref, *self._claimants_of(names)]
 
@@ -115,7 +116,7 @@ class NameIndex:
         for name, namespace in records:
             recorded[name.lower()].add(namespace)
         self._recorded = {
-            name: found for name, found in recorded.items() if self._is_news(name, found)
+            name: found for name, found in recorded.items() if self._differs_from_known(name, found)
         }
         for name, allocation in self._allocations.items():
             if allocation.evicted:
@@ -134,14 +135,14 @@ class NameIndex:
         return self._claimants_of(disputed)
 
     def recall(self) -> list[ObjectRef]:
-        """Take in what the Lease says."""
+        """Take in the holders that the leader's Lease has stored."""
         return self._adopt(self._policy.memory.take_news())
 
     def listed(self, informer: Informer[Any]) -> list[ObjectRef]:
         if informer not in self._unlisted:
             return []
         self._unlisted.remove(informer)
-        self._has_informer = True
+        self._any_listed = True
         self._stale.update(
             name
             for name, allocation in self._allocations.items()
@@ -184,7 +185,7 @@ class NameIndex:
         return NameDecision(False, problems.contested(name, rivals, rename))
 
     def _notice(self, namespace: str, name: str, allocation: Allocation) -> Problem | None:
-        """What a holder should know."""
+        """Tells a holder that another namespace shares or wants its name."""
         if (holder := allocation.holders.get(namespace)) is None:
             return None
         if len(allocation.holders) == 1 and name not in self._refused:
@@ -205,7 +206,7 @@ class NameIndex:
         """Like `_is_ready`, but starts the timeout once only single namespaces are unread."""
         if (
             self._waits_until == math.inf
-            and self._has_informer
+            and self._any_listed
             and all(informer.namespace for informer in self._unlisted)
         ):
             self._waits_until = now + _UNREAD_TIMEOUT
@@ -233,7 +234,7 @@ class NameIndex:
         self._next_expiry = min(self._reserved.values(), default=math.inf)
 
     def _claims(self, name: str) -> dict[str, Claim]:
-        """By namespace. Any of its objects speaks for it."""
+        """By namespace. The claims of its objects are merged."""
         claims: dict[str, Claim] = {}
         for ref, (_, claim) in self.claimants(name).items():
             other = claims.get(ref.namespace, claim)
@@ -273,7 +274,7 @@ class NameIndex:
         self._stale.update(remembered)
         return self._claimants_of(remembered)
 
-    def _is_news(self, name: str, found: set[str]) -> bool:
+    def _differs_from_known(self, name: str, found: set[str]) -> bool:
         """False where a listing only shows what is known, which is nearly always."""
         holders = self._allocations.get(name, _FREE).holders
         return name in self._reserved or any(
@@ -290,7 +291,7 @@ class NameIndex:
             for other, (_, claim) in self.claimants(name).items()
         )
 
-    def _joins_a_crowd(self, ref: ObjectRef, name: str) -> bool:
+    def _is_beyond_named_rivals(self, ref: ObjectRef, name: str) -> bool:
         """Events name only the first few, so the thousandth `web` need not wake the other 999."""
         refused, allocation = self._refused.get(name, ()), self._allocations.get(name, _FREE)
         is_full = len(refused) > problems.MAX_NAMED + 1

@@ -42,7 +42,7 @@ class OwnerRule(NamedTuple):
 
     @staticmethod
     def split(text: str) -> list[str]:
-        """The rules in one variable, where commas part both the rules and their namespaces."""
+        """The rules in one variable, where commas separate both the rules and their namespaces."""
         return _BEFORE_A_RULE.split(unquoted(text))
 
     @property
@@ -65,6 +65,6 @@ class NameOwners:
         self._rules = sorted(by_pattern.values(), key=lambda rule: rule.precision, reverse=True)
 
     def of(self, name: str) -> frozenset[str] | None:
-        """None where the operator has said nothing. `name` is in lower case."""
+        """The namespaces that may use a name, or None if no rule matches. It is in lower case."""
         matching = (rule.namespaces for rule in self._rules if fnmatchcase(name, rule.pattern))
         return next(matching, None)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Set
 from itertools import islice
 
 from adapters.controllers.names.rules import Allocation
+from adapters.core.annotations import PREFIX
 from adapters.core.model import Problem, Severity
 
-ALLOW_ANNOTATION = "svcmirror/allow-namespaces"
-MAX_NAMED = 3  # Nor does any text hold a count, or each new namesake would make a new Event.
+ALLOW_ANNOTATION = f"{PREFIX}allow-namespaces"
+MAX_NAMED = 3  # No text holds a count either, or each new rival would make a new Event.
 
 
 def not_an_owner(name: str, namespace: str, owners: Set[str], rename: str) -> Problem:

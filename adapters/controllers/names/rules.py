@@ -9,24 +9,24 @@ NOBODY: frozenset[str] = frozenset()
 
 
 class Claim(NamedTuple):
-    """A namespace's wish for a name."""
+    """A namespace's request for a name."""
 
     allows: frozenset[str] = NOBODY
     """The namespaces with which it would share the name."""
 
     may_have_records: bool = False
-    """Now or earlier: it was there before we were, or another shard writes its records."""
+    """It may have, or have had, records: it predates this process, or belongs to another shard."""
 
     faulty: bool = False
-    """It could register nothing. It keeps a name that it holds, but contests none."""
+    """Its object is faulty. It keeps a name that it holds, but competes for no other."""
 
 
 class Holder(NamedTuple):
-    """A namespace's right to a name."""
+    """The terms on which a namespace holds a name."""
 
     allows: frozenset[str] = NOBODY
     expires_at: float = math.inf  # Finite once it has given the name up.
-    presumed: bool = False  # Neither the registry nor the Lease has borne it out yet.
+    presumed: bool = False  # Neither the registry nor the Lease has confirmed it yet.
 
 
 class Allocation(NamedTuple):
@@ -36,7 +36,7 @@ class Allocation(NamedTuple):
     admitted: frozenset[str] = NOBODY
 
     evicted: frozenset[str] = NOBODY
-    """These have lost the name, so the records that they have yet to lose prove nothing."""
+    """Namespaces that have lost the name. Their leftover records do not win it back."""
 
     @property
     def expires_at(self) -> float:
@@ -54,7 +54,9 @@ class NameUsage(NamedTuple):
 
 
 def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float) -> Allocation:
-    """The allocation to a name, from the one before. The first row that fits decides.
+    """A name's new allocation. The first row that fits decides.
+
+    A guest is a namespace that a holder lists in `svcmirror/allow-namespaces`.
 
     | The name                      | Holders                   | May register                  |
     |-------------------------------|---------------------------|-------------------------------|
@@ -112,7 +114,7 @@ def _entitled(holders: Mapping[str, Holder]) -> set[str]:
 
 
 def _without_guests(namespaces: Set[str], claims: Mapping[str, Claim]) -> Set[str]:
-    """Records do not say who was a guest, but consent that goes only one way does."""
+    """Records do not show who was a guest. If A allows B, and B does not allow A, then B was."""
     allows = {each: claims.get(each, Claim()).allows & namespaces for each in namespaces}
     invited = [
         (host, guest) for host in allows for guest in allows[host] if host not in allows[guest]
@@ -122,7 +124,7 @@ def _without_guests(namespaces: Set[str], claims: Mapping[str, Claim]) -> Set[st
 
 
 def _allocate_free(claims: Mapping[str, Claim]) -> Allocation:
-    """Consent counts only if it is mutual: any namespace could claim to be the host."""
+    """For a name with no holder. Rivals share it only if each allows all the others."""
     rivals = {namespace: claim for namespace, claim in claims.items() if not claim.faulty}
     if not all(rivals.keys() <= claim.allows | {each} for each, claim in rivals.items()):
         return Allocation()

@@ -1,4 +1,7 @@
-"""Which endpoints of one Service are alive, merged from all its slices and their Pods."""
+"""Which endpoints of one Service are alive, merged from all its slices and their Pods.
+
+The view puts in EndpointSlices and Pods. The addresses that changed go to mirrored_service.py.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -17,7 +20,7 @@ KeyT = TypeVar("KeyT", bound=Hashable)
 
 @dataclass(slots=True, eq=False)
 class Backend:
-    """One entry of one slice."""
+    """One endpoint of one EndpointSlice, with its Pod."""
 
     service: ObjectRef
     endpoint: Endpoint
@@ -41,7 +44,7 @@ class Backend:
 
 
 class PodIndex:
-    """Keeps `Backend.pod` up to date."""
+    """Every Pod, and the backends that point to each. It keeps `Backend.pod` up to date."""
 
     def __init__(self) -> None:
         self._pods: dict[PodKey, Pod] = {}
@@ -62,7 +65,7 @@ class PodIndex:
         for backend in backends:
             if backend.runs_in(pod):
                 backend.pod = pod
-            # A listing that merely lacks the Pod may be wrong: the slices then have the last word.
+            # A Pod that is only missing from a relist may still run, so its slices decide.
             elif previous and backend.runs_in(previous) and (announced or pod):
                 backend.pod = previous._replace(terminating=True)
         return backends
@@ -79,7 +82,11 @@ class PodIndex:
 
 
 class Backends:
-    """The work that a change causes grows with its slice, never with the Service."""
+    """The endpoints of one Service, from all its slices.
+
+    An endpoint that leaves a slice is kept for `GRACE`, since it may be moving to another. The work
+    that a change causes grows with its slice, never with the Service.
+    """
 
     def __init__(self, pods: PodIndex) -> None:
         self.changed: set[str] = set()  # Addresses to look at again. The reader empties it.
@@ -87,7 +94,7 @@ class Backends:
         self._pods = pods
         self._by_slice: dict[Hashable, list[Backend]] = {}
         self._by_address: dict[str, tuple[Backend, ...]] = {}
-        self._vanished: dict[Backend, float] = {}  # In the order of their deadlines.
+        self._removed: dict[Backend, float] = {}  # In the order of their deadlines.
 
     def __bool__(self) -> bool:
         return bool(self._by_address)
@@ -101,7 +108,7 @@ class Backends:
 
     @property
     def next_expiry(self) -> float | None:
-        return next(iter(self._vanished.values()), None)
+        return next(iter(self._removed.values()), None)
 
     def at(self, address: str) -> Sequence[Backend]:
         return self._by_address.get(address, ())
@@ -110,9 +117,9 @@ class Backends:
         return self._by_slice.get(key, ())
 
     def alive_at(self, address: str) -> Sequence[Backend]:
-        """An address may be listed twice: for a Pod on its way out, and for its successor."""
+        """An address may be listed twice: for a terminating Pod, and for a new one."""
         alive = [backend for backend in self.at(address) if backend.is_alive]
-        return [backend for backend in alive if backend not in self._vanished] or alive
+        return [backend for backend in alive if backend not in self._removed] or alive
 
     def dead(self) -> set[str]:
         return {address for address in self._by_address if not self.alive_at(address)}
@@ -131,11 +138,11 @@ class Backends:
                     self._add(backend)
                 entries.append(backend)
         for backend in left.values():
-            self._vanish(backend, now)
+            self._start_grace(backend, now)
         self.expire(now)
 
     def expire(self, now: float) -> None:
-        for backend in [each for each, deadline in self._vanished.items() if deadline <= now]:
+        for backend in [each for each, deadline in self._removed.items() if deadline <= now]:
             self._forget(backend)
 
     def _add(self, backend: Backend) -> None:
@@ -143,24 +150,24 @@ class Backends:
         for twin in filter(backend.has_pod_of, self.at(address)):
             if twin.endpoint.pod_name == backend.endpoint.pod_name:
                 backend.pod = backend.pod or twin.pod
-            if twin in self._vanished:
+            if twin in self._removed:
                 self._forget(twin)
         self._by_address[address] = (*self.at(address), backend)
         self._pods.attach(backend)
         self.families[backend.family] += 1
         self.changed.add(address)
 
-    def _vanish(self, backend: Backend, now: float) -> None:
+    def _start_grace(self, backend: Backend, now: float) -> None:
         twins = filter(backend.has_pod_of, self.at(backend.endpoint.address))
-        if any(twin is not backend and twin not in self._vanished for twin in twins):
+        if any(twin is not backend and twin not in self._removed for twin in twins):
             self._forget(backend)
         else:
-            self._vanished[backend] = now + GRACE
+            self._removed[backend] = now + GRACE
             self.changed.add(backend.endpoint.address)
 
     def _forget(self, backend: Backend) -> None:
         _remove(self._by_address, backend.endpoint.address, backend)
-        self._vanished.pop(backend, None)
+        self._removed.pop(backend, None)
         self._pods.detach(backend)
         self.families[backend.family] -= 1
         self.changed.add(backend.endpoint.address)

@@ -16,7 +16,7 @@ _PATTERN = re.compile(r"[A-Za-z0-9_./*?!\[\]-]+")
 
 
 def parse_pattern(text: str) -> str:
-    """Refuses what no key could match, since the key that was meant would be published."""
+    """Refuses a pattern that can match no key: the key that was meant would be published."""
     if not _PATTERN.fullmatch(pattern := unquoted(text)):
         raise ValueError(
             f"{text!r} can match no key: write one key, with * for any text, "
@@ -27,12 +27,12 @@ def parse_pattern(text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class MetadataFilter:
-    """Leaves out the keys that match a pattern of `--metadata-exclude`, in any letter case."""
+    """The patterns of `--metadata-exclude`. Keys that match, in any letter case, are left out."""
 
     patterns: tuple[str, ...] = ()
 
     def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
-        """Nobody wrote them for a registry, so likely credentials are left out as well."""
+        """Labels were not written for a registry, so likely credentials are left out as well."""
         return {
             key: value
             for key, value in self.meta(labels).items()

@@ -1,4 +1,8 @@
-"""Claims each Service's name, and withholds the records of a Service that may not use it."""
+"""Claims each Service's name, and withholds the records of a Service that may not use it.
+
+The view puts in each Service's config and each listing of the registry. The claims go to the
+NameIndex in controllers/names, and its decisions are applied to the Service's `Desired`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +23,9 @@ _RENAME = f"take another name with {PREFIX}name or --name-template '{{name}}-{{n
 
 
 class _Request(NamedTuple):
-    name: str | None  # None if a fault hides it.
+    """The name that one Service asks for."""
+
+    name: str | None  # None if its name annotation is invalid.
     annotated: bool
     claim: Claim
 
@@ -38,7 +44,7 @@ class ServiceNames:
         self._format = record_format
         self._requests: dict[ObjectRef, _Request] = {}
         self._registered_as: dict[ObjectRef, str] = {}  # Claimed too, until a rename is allowed.
-        self._overdue: set[ObjectRef] = set()  # Affected by `refresh`, which cannot name them.
+        self._to_requeue: set[ObjectRef] = set()  # Affected by `refresh`; `observe` returns them.
 
     def put(
         self,
@@ -64,12 +70,12 @@ class ServiceNames:
 
     def observe(self, stored: Mapping[str, Record[Any]]) -> list[ObjectRef]:
         found = set(self._names_in(stored.values()))
-        affected, self._overdue = list(self._overdue), set()
+        affected, self._to_requeue = list(self._to_requeue), set()
         affected += self.index.observe((name, ref.namespace) for ref, name in found)
         ours = self._requests.keys() & self._registered_as.keys()
         earlier = self._registered_as
         self._registered_as = dict(sorted(found)) | {
-            ref: earlier[ref] for ref in ours if self._is_settled(ref)
+            ref: earlier[ref] for ref in ours if self._outranks_listing(ref)
         }
         for ref in self._requests:
             if earlier.get(ref) != self._registered_as.get(ref):
@@ -84,7 +90,7 @@ class ServiceNames:
         is_new_name = has_records and self._registered_as.get(ref) != name
         if is_new_name and self.index.decision(ref, name.lower(), now).admitted:
             self._registered_as[ref] = name
-            self._overdue.update(self._claim(ref, now))
+            self._to_requeue.update(self._claim(ref, now))
 
     def apply(self, ref: ObjectRef, desired: Desired, now: float) -> Desired:
         """`desired`, without the records whose name the Service may not use."""
@@ -137,13 +143,13 @@ class ServiceNames:
     def _claim(self, ref: ObjectRef, now: float | None) -> list[ObjectRef]:
         if (request := self._requests.get(ref)) is None:
             return self.index.put(ref, None, now)
-        # Only its own shard hears when a rename is through. The others go by its records.
+        # Only its own shard learns when a rename is done. The others rely on listings.
         has_former = request.claim.faulty or self._policy.scope.covers(ref)
         names = (request.name, self._registered_as.get(ref) if has_former else None)
         claimant = Claimant(frozenset(name.lower() for name in names if name), request.claim)
         return self.index.put(ref, claimant, now)
 
-    def _is_settled(self, ref: ObjectRef) -> bool:
+    def _outranks_listing(self, ref: ObjectRef) -> bool:
         """Whether we know its name better than a listing does, which may be behind."""
         return self._requests[ref].claim.faulty or self._policy.scope.covers(ref)
 

@@ -14,7 +14,7 @@ from adapters.core.model import Desired, ObjectRef, Problem, Severity
 from adapters.core.neighbours import Neighbour, NeighbourInformer
 from adapters.core.text import printable
 
-SELF_REGISTERED_MAX_AGE = 2.0  # How often a name is read while a Pod's own record stands for ours.
+SELF_REGISTERED_MAX_AGE = 2.0  # Seconds between reads of a name that Pods register themselves.
 _MAX_WRITERS_NAMED = 3
 _MAX_TEXT = 63
 
@@ -22,7 +22,10 @@ _canonical = functools.lru_cache(maxsize=8192)(canonical)  # Asked again at each
 
 
 class OtherWriters:
-    """Leaves out the records that Pods have written themselves, and says who shares a name."""
+    """The other writers of a Service's name, such as VMs and Pods that register themselves.
+
+    It leaves out our record of a Pod that has its own, and reports who shares the name.
+    """
 
     def __init__(
         self, informer: NeighbourInformer, record_format: RecordFormat[Any], policy: Policy
@@ -47,7 +50,7 @@ class OtherWriters:
             return desired
         replacements = self._replacements(name, neighbours, desired)
         records = {key: each for key, each in desired.records.items() if key not in replacements}
-        # The source has not lost these addresses, so the deletion guard has nothing to doubt.
+        # Call these addresses dead, so that the deletion guard lets our records go at once.
         vacated = {desired.records[key].address for key in replacements}
         vacated -= {record.address for record in records.values()}
         problems = self._problems(name, neighbours, list(replacements.values()), desired)
@@ -68,18 +71,18 @@ class OtherWriters:
         return neighbours
 
     def _is_registered_as(self, name: str | None, desired: Desired) -> bool:
-        """While a rename is refused, its records bear the former name."""
+        """While a rename is refused, its records have the former name."""
         record = next(iter(desired.records.values()), None)
         return record is not None and self._format.instance_of(record).name == name
 
     def _replacements(
         self, name: str, neighbours: Sequence[Neighbour], desired: Desired
     ) -> dict[str, Neighbour]:
-        """By the id of the record that each makes needless."""
+        """The Pods' own records, by the id of our record that each replaces."""
         # A healthy one wins: a restarted process may have left its earlier record behind.
-        in_turn = sorted(neighbours, key=lambda each: each.healthy)
+        healthy_last = sorted(neighbours, key=lambda each: each.healthy)
         places = {
-            (_canonical(each.host), each.port): each for each in in_turn if each.replaces_ours
+            (_canonical(each.host), each.port): each for each in healthy_last if each.replaces_ours
         }
         if not (hosts := {host for host, _ in places}):
             return {}
@@ -104,11 +107,11 @@ class OtherWriters:
         registered = {record.address for record in ours.records.values()}
         local = registered.union(ours.serving, ours.dead)
         healthy = [each for each in neighbours if each.healthy]
-        strangers = [each for each in healthy if each.origin or local.isdisjoint(_addresses(each))]
-        if strangers:
+        foreign = [each for each in healthy if each.origin or local.isdisjoint(_addresses(each))]
+        if foreign:
             yield Problem(
                 "NameJoined",
-                f"{where} is also served by {_writers(strangers)}, so callers are balanced over "
+                f"{where} is also served by {_writers(foreign)}, so callers are balanced over "
                 "all of them",
                 f"nothing, if that is meant; otherwise set {PREFIX}name",
                 Severity.NORMAL,

@@ -29,7 +29,7 @@ class _Audience(enum.IntEnum):
 
 
 def likeliest_ports(service: Service) -> list[ServicePort]:
-    """Those that callers most likely want, in the Service's order. Several are a toss-up."""
+    """Those that callers most likely want, in the Service's order. Several may tie."""
     ranks = {
         port: (_audience(service, port), protocol_of(port) not in HTTP) for port in service.ports
     }

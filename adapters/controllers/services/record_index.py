@@ -10,7 +10,10 @@ Shape = Callable[[Instance], Record[Any]]
 
 
 class RecordIndex:
-    """A record that did not change stays the same object, so that comparing it costs nothing."""
+    """The records of one Service, by id and by address.
+
+    A record that did not change stays the same object, so that comparing it costs nothing.
+    """
 
     def __init__(self, shape: Shape) -> None:
         self.records: dict[str, Record[Any]] = {}
@@ -19,7 +22,7 @@ class RecordIndex:
         self._shape = shape
 
     def put(self, address: str, instances: Iterable[Instance]) -> None:
-        """Where two instances give one id, the first is kept."""
+        """Replace an address's records. Where two instances give one id, the first is kept."""
         previous = {record.id: record for record in self.by_address.get(address, ())}
         self.rejections.pop(address, None)
         current: dict[str, Record[Any]] = {}

@@ -17,7 +17,10 @@ def renamed(
 
 
 class RefusedRename(NamedTuple):
-    """Only the server knows which names a token or a gateway allows, so the new one is retried."""
+    """A new name that the registry refused, and the name that the Service had before.
+
+    Only the server knows which names a token or a gateway allows, so the new one is retried.
+    """
 
     name: str
     former: str
@@ -31,7 +34,7 @@ class RefusedRename(NamedTuple):
         return cls(name, former) if former else None
 
     def apply(self, desired: Desired, record_format: RecordFormat[Any]) -> Desired:
-        """Each record gets a twin under the former name."""
+        """Adds a copy of each record under the former name."""
         problem = Problem(
             "RenameRefused",
             f"the registry refuses the name {self.name!r}",

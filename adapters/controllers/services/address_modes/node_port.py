@@ -53,13 +53,15 @@ class NodePortMode(AddressMode):
         )
 
     def serving(self, context: ServiceContext) -> Iterable[str]:
-        ready = (node for node in _nodes_named(context, context.nodes) if node.ready is not False)
-        return (entry.address for node in ready for entry in node.addresses)
+        nodes = _nodes_named(context, context.nodes)
+        return [
+            each.address for node in nodes if node.ready is not False for each in node.addresses
+        ]
 
     def dead(self, context: ServiceContext, dead_on: Collection[str]) -> Iterable[str]:
         """A Node that is not ready is dead, even with a ready endpoint on it."""
         nodes = _nodes_named(context, chain(context.nodes, dead_on))
-        return (entry.address for node in nodes for entry in node.addresses)
+        return [each.address for node in nodes for each in node.addresses]
 
     def may_have_written(self, service: Service, instance: Instance) -> bool:
         return any(port.node_port == instance.port for port in service.ports)
@@ -77,7 +79,6 @@ class NodePortMode(AddressMode):
 
 def _nodes_named(context: ServiceContext, names: Iterable[str]) -> list[Node]:
     """Sorted by name, so that every replica agrees. Empty if the Service has no node ports."""
-    nodes = context.cache.objects(NODES)
-    if not (nodes and context.service.has_node_ports):
+    if not (context.service.has_node_ports and (nodes := context.cache.objects(NODES))):
         return []
     return [nodes[name] for name in sorted(nodes.keys() & names)]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 _HIDDEN = "***"
-# The first ones come from the settings, and stay. Of later ones, which rotate, the latest stay.
+# We keep the first secrets, which come from the settings, and the latest rotating tokens.
 _FIRST_SECRETS = _LATEST_SECRETS = 48
 _HEAD_LENGTH = 16  # A longer secret is known by its start, since a server may quote only that.
 
@@ -34,7 +34,7 @@ _PLAIN_PATH = re.compile(r"[~.]*(/[a-z0-9_.-]+){2,}|[\w./-]+\.(pem|crt|key|txt|j
 
 
 class _Search(NamedTuple):
-    clue: str  # In every match, and far quicker to look for.
+    literal: str  # Part of every match, and far quicker to look for than the pattern.
     pattern: re.Pattern[str]
 
 
@@ -55,14 +55,14 @@ def register_secret(secret: str) -> None:
         _secrets[secret] = [_search_for(secret), *map(_search_for_base64, _in_base64(secret))]
         if len(_secrets) > _FIRST_SECRETS + _LATEST_SECRETS:
             del _secrets[list(_secrets)[_FIRST_SECRETS]]
-        max_first = sorted(_secrets, key=len, reverse=True)  # One may contain another.
-        _searches = tuple(dict.fromkeys(each for key in max_first for each in _secrets[key]))
+        longest_first = sorted(_secrets, key=len, reverse=True)  # One may contain another.
+        _searches = tuple(dict.fromkeys(each for key in longest_first for each in _secrets[key]))
 
 
 def redacted(text: str) -> str:
     """With our secrets, any login before an `@`, and any private key hidden."""
-    for clue, pattern in _searches:
-        if clue in text:
+    for literal, pattern in _searches:
+        if literal in text:
             text = pattern.sub(_hide, text)
     if "@" in text:
         text = _QUOTED_LOGIN.sub(rf"\1{_HIDDEN}@", text)
@@ -109,7 +109,7 @@ def _search_for(secret: str) -> _Search:
         pattern = f"({_LABEL}){pattern}{_WORD_END}"
     else:
         pattern = f"{_WORD_START}{pattern}{_WORD_END}"
-    return _Search(_clue(head), re.compile(pattern))
+    return _Search(_literal_part(head), re.compile(pattern))
 
 
 def _any_part_of(tail: str) -> str:
@@ -138,7 +138,7 @@ def _search_for_base64(encoded: str) -> _Search:
     signs = {"+": f"(?:{_spellings('+')}|-)", "/": f"(?:{_spellings('/')}|_)"}
     start = "".join(signs.get(char, char) for char in head)
     rest = f"(?:[A-Za-z0-9]|{'|'.join(signs.values())})*+{_spellings('=')}*"
-    return _Search(_clue(head), re.compile(start + rest))
+    return _Search(_literal_part(head), re.compile(start + rest))
 
 
 def _spellings(char: str) -> str:
@@ -163,6 +163,6 @@ def _is_plain(char: str) -> bool:
     return char.isascii() and char.isalnum()
 
 
-def _clue(text: str) -> str:
+def _literal_part(text: str) -> str:
     """Its longest run of the characters that nobody escapes."""
     return max(re.split("[^A-Za-z0-9]", text), key=len)

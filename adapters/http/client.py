@@ -16,7 +16,7 @@ from adapters.core.write_fence import Access, WriteFence
 from adapters.http.body import MIB, Limits
 from adapters.http.connections import pool_manager
 from adapters.http.reply import Reply
-from adapters.http.route import Route
+from adapters.http.route import HttpRoute
 from adapters.http.tls import Tls
 from adapters.http.transports import HttpRequest, RequestsTransport, Transport, Urllib3Transport
 from adapters.http.url import ServerUrl
@@ -55,7 +55,7 @@ class HttpClient:
         self._headers = {**_HEADERS, **(headers or {})}
         if self.url.authorization:
             self._headers["Authorization"] = self.url.authorization
-        route = Route.from_environment(self.url, tls or Tls(), option)
+        route = HttpRoute.from_environment(self.url, tls or Tls(), option)
         # The transports share one pool, since a server may limit a client's connections.
         self._pool = pool_manager(route, connections, timeout).connection_from_url(route.origin)
         self._general: Transport = RequestsTransport(route, self._pool)

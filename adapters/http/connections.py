@@ -1,6 +1,6 @@
 """The connection pools under every HTTP call, whichever library makes it.
 
-A Route goes in; a urllib3 PoolManager comes out, for `transports` and for the Kubernetes client.
+An HttpRoute goes in; a urllib3 PoolManager comes out, for `transports` and the Kubernetes client.
 Only this module subclasses urllib3, which has no public hook for a check right before sending, for
 a deadline, or for new certificates on each connection. setup.cfg bounds its version.
 """
@@ -17,7 +17,7 @@ from urllib3 import BaseHTTPResponse, HTTPConnectionPool, PoolManager, ProxyMana
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.contrib.socks import SOCKSProxyManager
 
-from adapters.http.route import Route
+from adapters.http.route import HttpRoute
 from adapters.http.secret import basic_auth
 
 NO_RETRIES = Retry(total=False)
@@ -35,7 +35,7 @@ def begin_call(before_sending: Callable[[], None], deadline: float) -> None:
     _call.before_sending, _call.deadline = before_sending, deadline
 
 
-def pool_manager(route: Route, size: int, max_wait: float | None = None) -> PoolManager:
+def pool_manager(route: HttpRoute, size: int, max_wait: float | None = None) -> PoolManager:
     """Keeps `size` connections, makes one attempt for each request, and follows no redirect.
 
     When all are busy, a request waits up to `max_wait` for one. With None it opens another.
@@ -60,7 +60,7 @@ def pool_manager(route: Route, size: int, max_wait: float | None = None) -> Pool
     return manager
 
 
-def _pool_class(base: Any, route: Route, max_wait: float | None) -> Any:
+def _pool_class(base: Any, route: HttpRoute, max_wait: float | None) -> Any:
     mixin = _TlsConnection if issubclass(base.ConnectionCls, HTTPSConnection) else _Connection
     members = {"route": route, "response_class": _Response}
     connection = type(base.ConnectionCls.__name__, (mixin, base.ConnectionCls), members)
@@ -121,7 +121,7 @@ class _Connection(HTTPConnection):
 class _TlsConnection(_Connection, HTTPSConnection):
     """Asks for its certificates each time it connects, so that a rotated CA takes effect."""
 
-    route: Route
+    route: HttpRoute
 
     def connect(self) -> None:
         tls = self.route.tls

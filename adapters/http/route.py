@@ -38,7 +38,7 @@ class Proxy(NamedTuple):
         return str(self.url.scheme).startswith("socks")
 
 
-class Route(NamedTuple):
+class HttpRoute(NamedTuple):
     """Everything that a transport needs to connect to one server."""
 
     origin: str  # Scheme, host and port.
@@ -46,7 +46,7 @@ class Route(NamedTuple):
     tls: TlsSettings
 
     @classmethod
-    def from_environment(cls, url: ServerUrl, tls: Tls, option: str) -> "Route":
+    def from_environment(cls, url: ServerUrl, tls: Tls, option: str) -> "HttpRoute":
         """With the proxy and the default CAs that requests would choose. Raises BadSetting."""
         tls.check()
         try:

@@ -20,7 +20,7 @@ def basic_auth(user: str, password: str) -> str:
 
 
 class SecretFile:
-    """One line of text that is read again when it changes, as a mounted Secret does.
+    """A file with a one-line secret. It is read again when it changes, as a mounted Secret does.
 
     Logs hide each value that it has read. Safe on any thread.
     """

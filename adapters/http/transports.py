@@ -19,7 +19,7 @@ from adapters.http.body import Limits
 from adapters.http.connections import NO_RETRIES, begin_call
 from adapters.http.errors import NETWORK_ERRORS, causes, explain
 from adapters.http.reply import Reply, StreamedReply
-from adapters.http.route import Route
+from adapters.http.route import HttpRoute
 
 _CLOSED_WHILE_IDLE = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError)
 
@@ -41,7 +41,7 @@ class HttpRequest(NamedTuple):
 
 
 class Transport(Protocol):
-    """Sends requests along one Route. Safe on any thread."""
+    """Sends requests along one HttpRoute. Safe on any thread."""
 
     def send(self, request: HttpRequest) -> Reply:
         """Any status is a Reply, a redirect too. No usable reply raises Unavailable."""
@@ -78,7 +78,7 @@ class _PooledTransport(abc.ABC):
 class Urllib3Transport(_PooledTransport):
     """The transport for calls that are made once for each record."""
 
-    def __init__(self, route: Route, pool: HTTPConnectionPool) -> None:
+    def __init__(self, route: HttpRoute, pool: HTTPConnectionPool) -> None:
         self._prefix = route.target_prefix
         self._pool = pool
 
@@ -99,7 +99,7 @@ class Urllib3Transport(_PooledTransport):
 class RequestsTransport(_PooledTransport):
     """The transport for all other calls: a requests Session."""
 
-    def __init__(self, route: Route, pool: HTTPConnectionPool) -> None:
+    def __init__(self, route: HttpRoute, pool: HTTPConnectionPool) -> None:
         self._origin = route.origin
         self._session = _Session()
         self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
@@ -129,7 +129,7 @@ class _Session(requests.Session):
 class _Adapter(HTTPAdapter):
     """Sends through the route's pool, which has the proxy and the certificates."""
 
-    def __init__(self, route: Route, pool: HTTPConnectionPool) -> None:
+    def __init__(self, route: HttpRoute, pool: HTTPConnectionPool) -> None:
         super().__init__(max_retries=NO_RETRIES)
         self._route = route
         self._pool = pool

@@ -1,4 +1,8 @@
-"""A target whose records are Kubernetes objects, written by server-side apply."""
+"""A target whose records are Kubernetes objects, written by server-side apply.
+
+Records to register or deregister come in from the actors, and leave as requests to `client`. The
+stored objects come back through a watch, and `records` lists them for the planner.
+"""
 
 import functools
 import hashlib
@@ -14,38 +18,34 @@ from adapters.core.indexer import Indexer
 from adapters.core.informer import Informer, Subscription
 from adapters.core.interfaces import Target
 from adapters.core.model import (
-    FLOW_LABEL,
-    INSTALLATION_LABEL,
-    OWNER_LABEL,
     ObjectRef,
     OwnerMark,
     Record,
 )
 from adapters.kube import fields
 from adapters.kube.client import APPLY_PATCH, MERGE_PATCH, ApiError, KubeClient
+from adapters.kube.rejections import classify, is_unmarked, writer_of
 from adapters.kube.resource import Json, Resource, Watches
 
 SOURCE_ANNOTATION = "svcmirror/source"
-DIGEST_ANNOTATION = "svcmirror/digest"  # Shows that a field is no longer wanted.
+DIGEST_ANNOTATION = "svcmirror/digest"  # Changes when we drop a field, unlike the rest.
 
 # No object has this version. An apply that names it creates, or conflicts with what exists.
 _ONLY_IF_ABSENT = "1"
 _ATTEMPTS = 3
 _KEPT_METADATA = ("namespace", "name", "labels", "ownerReferences")
 
-# The server answers 500 to these, though the fault is the object's.
-_TOO_LARGE = ("too large", "larger than max")
-_MISSHAPEN = "failed to create typed patch object"
-
 
 class Kind(NamedTuple):
+    """The names by which the API server knows a kind of object."""
+
     api_version: str
     kind: str
     plural: str
 
 
 class Stored(NamedTuple):
-    """An item of `AppliedObjects.informers`."""
+    """One of our objects as the watch last saw it."""
 
     record: Record[Json]
     uid: str
@@ -66,14 +66,14 @@ def object_record(mark: OwnerMark, source: ObjectRef, manifest: Json) -> Record[
 
 
 class AppliedObjects(Target[Json]):
-    """One record for each object; `object_record` makes them. Reads come from a watch.
+    """A target with one record for each object. `object_record` makes the records.
 
     Every write names the version that was seen to be ours, so a stale watch can cost a second
     request, but never somebody else's object. Without a client, objects can only be read.
 
-    Two hooks are shown objects that bear no svcmirror's mark. `take_over` may let one that is in
-    the way be overwritten. `inherit` goes further: one whose source it names counts as ours, so
-    it is listed, and removed if unwanted. That needs a `selector` which finds both sorts.
+    Two hooks decide about objects that have no owner label. If `take_over` returns True, we may
+    overwrite such an object when we need its name. If `inherit` returns its source, it counts as
+    ours: it is listed, and removed if unwanted. `selector` must then match those objects too.
     """
 
     listing_lag = 2.0
@@ -98,7 +98,7 @@ class AppliedObjects(Target[Json]):
         self._by_source: Indexer[ObjectRef, Stored] = Indexer(lambda found: [found.record.source])
         self._lock = threading.Lock()
         self._changed: Callable[[], None] = lambda: None
-        self._has_told = False  # `changed` was called, and `records` has not been since.
+        self._has_notified = False  # `changed` was called, and `records` not yet.
         selector = selector or ",".join(
             f"{label}={value}" for label, value in mark.labels().items()
         )
@@ -113,11 +113,11 @@ class AppliedObjects(Target[Json]):
             for resource in self._resources.values()
             for informer in watches.informers(resource, namespaces)
         ]
-        self._subscriptions = [informer.subscribe(self._tell) for informer in self.informers]
+        self._subscriptions = [informer.subscribe(self._notify) for informer in self.informers]
 
     def open(self, changed: Callable[[], None]) -> None:
-        self._changed, self._has_told = changed, False
-        self._catch_up()
+        self._changed, self._has_notified = changed, False
+        self._index_changes()
         for informer in self.informers:
             informer.start()
 
@@ -126,8 +126,8 @@ class AppliedObjects(Target[Json]):
             informer.stop()
 
     def records(self) -> Sequence[Record[Json]]:
-        self._has_told = False
-        self._catch_up()
+        self._has_notified = False
+        self._index_changes()
         for informer in self.informers:
             if informer.error or not informer.synced.is_set():
                 raise Unavailable(informer.error or f"{informer.name} is not listed yet")
@@ -142,7 +142,7 @@ class AppliedObjects(Target[Json]):
 
     def stored_for(self, source: ObjectRef) -> dict[str, Record[Json]]:
         """All our objects of one source, by their id, as the watch last saw them."""
-        self._catch_up()
+        self._index_changes()
         with self._lock:
             return {one.record.id: one.record for one in self._by_source.group(source).values()}
 
@@ -159,20 +159,20 @@ class AppliedObjects(Target[Json]):
 
     def check_creatable(self, record: Record[Json]) -> None:
         """Raises Rejected if the cluster would refuse the object even once its name is free."""
-        kind, namespace, _ = _address_of(record.content)
+        kind, namespace, _ = _key_of(record.content)
         path = self._resources[kind].path(namespace)
         try:
             self._connected().request("POST", path, query={"dryRun": "All"}, body=record.content)
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:  # The server checks the name last.
-                raise _blame(error, record) from None
+                raise classify(error, record) from None
 
-    def _tell(self) -> None:
-        if not self._has_told:
-            self._has_told = True
+    def _notify(self) -> None:
+        if not self._has_notified:
+            self._has_notified = True
             self._changed()
 
-    def _catch_up(self) -> None:
+    def _index_changes(self) -> None:
         """Index the unread changes. An informer wakes us again only once they have been read."""
         with self._lock:
             for subscription in self._subscriptions:
@@ -185,7 +185,7 @@ class AppliedObjects(Target[Json]):
                 return verb(record.content, attempt == 0)
             except ApiError as error:
                 if error.status != HTTPStatus.CONFLICT:
-                    raise _blame(error, record) from None
+                    raise classify(error, record) from None
         raise Rejected(
             f"{record.id} changed under each of {_ATTEMPTS} attempts to write it",
             "find what else writes it, with `kubectl get --show-managed-fields -o yaml`",
@@ -193,7 +193,7 @@ class AppliedObjects(Target[Json]):
         )
 
     def _apply(self, manifest: Json, trust_watch: bool) -> None:
-        watched = self._watched(*_address_of(manifest))
+        watched = self._watched(*_key_of(manifest))
         if trust_watch and not (watched and watched.was_edited):
             version = watched.version if watched else _ONLY_IF_ABSENT
         else:
@@ -211,9 +211,9 @@ class AppliedObjects(Target[Json]):
         live = self._read(manifest)
         if live is None:
             return _ONLY_IF_ABSENT
-        if not (self._is_ours(live) or (_is_unmarked(live) and self._take_over(live))):
+        if not (self._is_ours(live) or (is_unmarked(live) and self._take_over(live))):
             raise Rejected(
-                f"{_id_of(manifest)} already exists and {_writer_of(live)}, so it is left alone",
+                f"{_id_of(manifest)} already exists and {writer_of(live)}, so it is left alone",
                 "delete or rename that object if svcmirror should write it",
                 reason="ObjectNotOurs",
             )
@@ -226,7 +226,7 @@ class AppliedObjects(Target[Json]):
         return str(live["metadata"]["resourceVersion"])
 
     def _delete(self, manifest: Json, trust_watch: bool) -> None:
-        if trust_watch and (watched := self._watched(*_address_of(manifest))):
+        if trust_watch and (watched := self._watched(*_key_of(manifest))):
             seen = {"uid": watched.uid, "resourceVersion": watched.version}
         elif (live := self._read(manifest)) and self._is_ours(live):
             seen = {key: live["metadata"][key] for key in ("uid", "resourceVersion")}
@@ -251,7 +251,7 @@ class AppliedObjects(Target[Json]):
         return self._client
 
     def _path(self, manifest: Json) -> str:
-        kind, namespace, name = _address_of(manifest)
+        kind, namespace, name = _key_of(manifest)
         return self._resources[kind].path(namespace, name)
 
     def _watched(self, kind: str, namespace: str, name: str) -> Stored | None:
@@ -262,7 +262,7 @@ class AppliedObjects(Target[Json]):
 
     def _source_of(self, raw: Json) -> ObjectRef | None:
         if not self._bears_our_mark(raw):
-            return self._inherit(raw) if _is_unmarked(raw) else None
+            return self._inherit(raw) if is_unmarked(raw) else None
         parts = (raw["metadata"].get("annotations") or {}).get(SOURCE_ANNOTATION, "").split("/", 2)
         return ObjectRef(*parts) if len(parts) == len(ObjectRef._fields) else None
 
@@ -274,7 +274,7 @@ class AppliedObjects(Target[Json]):
 
     def _decode(self, kind: Kind, raw: Json) -> Stored | None:
         # A standby neither lists nor writes, and would keep an unread change for every past name.
-        self._catch_up()
+        self._index_changes()
         if (source := self._source_of(raw)) is None:
             return None
         metadata = raw["metadata"]
@@ -293,45 +293,9 @@ class AppliedObjects(Target[Json]):
         )
 
 
-def _address_of(manifest: Json) -> tuple[str, str, str]:
+def _key_of(manifest: Json) -> tuple[str, str, str]:
     return manifest["kind"], manifest["metadata"]["namespace"], manifest["metadata"]["name"]
 
 
 def _id_of(manifest: Json) -> str:
-    return "/".join(_address_of(manifest))
-
-
-def _is_unmarked(raw: Json) -> bool:
-    return OWNER_LABEL not in (raw["metadata"].get("labels") or {})
-
-
-def _writer_of(raw: Json) -> str:
-    if _is_unmarked(raw):
-        return "svcmirror did not write it"
-    labels = raw["metadata"]["labels"]
-    return (
-        f"belongs to svcmirror's owner {labels[OWNER_LABEL]}, installation "
-        f"{labels.get(INSTALLATION_LABEL)}, flow {labels.get(FLOW_LABEL)}"
-    )
-
-
-def _blame(error: ApiError, record: Record[Json]) -> Rejected | ApiError:
-    """Rights, quotas and policies differ by namespace, so a refusal condemns only its object."""
-    is_server_error = error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
-    if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or (
-        is_server_error and any(words in error.message for words in _TOO_LARGE)
-    ):
-        size = len(orjson.dumps(record.content))
-        return Rejected(
-            f"{record.id} is {size} bytes, more than the cluster stores in one object",
-            "make its source smaller",
-            reason="ObjectTooLarge",
-        )
-    affects_all = error.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
-    if (
-        affects_all
-        or error.kind_is_missing
-        or (is_server_error and _MISSHAPEN not in error.message)
-    ):
-        return error
-    return Rejected(f"{record.id} was refused: {error}", reason="ObjectRefused")
+    return "/".join(_key_of(manifest))

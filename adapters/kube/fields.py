@@ -4,7 +4,7 @@ from adapters.kube.resource import Json
 
 MANAGER = "svcmirror"
 
-# Other tools label, annotate and report on objects that are not theirs, and rightly so.
+# Other tools may add labels, annotations and status to our objects. That is not an edit.
 _SHARED = ("f:metadata", "f:status")
 
 
@@ -34,7 +34,7 @@ def was_edited(stored: Json) -> bool:
 
 
 def reclaimed(stored: Json) -> list[Json]:
-    """`managedFields` in which every edit is ours. An apply removes only its manager's fields."""
+    """`managedFields` with others' edits assigned to us, so that our next apply removes them."""
     ours: Json = {}
     others = []
     for entry in stored["metadata"]["managedFields"]:

@@ -1,6 +1,6 @@
 """The fields that we use of Services, EndpointSlices, Pods and Nodes.
 
-A change to any other field decodes to an equal value, so it wakes nobody. Values that repeat
+A change to any other field decodes to an equal value, so it triggers no work. Values that repeat
 across objects are shared: treat every mapping here as read-only.
 """
 
@@ -23,6 +23,8 @@ _USED_ANNOTATIONS = ("svcmirror", "consul.hashicorp.com/service-", "SERVICE_")
 
 
 class ServicePort(NamedTuple):
+    """One entry of a Service's `spec.ports`."""
+
     name: str  # Empty if it is the only one.
     port: int
     target_port: int | str
@@ -32,6 +34,8 @@ class ServicePort(NamedTuple):
 
 
 class Service(NamedTuple):
+    """The fields that we use of a Service."""
+
     namespace: str
     name: str
     uid: str
@@ -66,6 +70,8 @@ class Service(NamedTuple):
 
 
 class Endpoint(NamedTuple):
+    """One endpoint of an EndpointSlice."""
+
     address: str
     ready: bool  # Ready, serving and not terminating.
     pod_name: str = ""
@@ -79,6 +85,8 @@ SlicePorts = tuple[tuple[str, int], ...]
 
 
 class EndpointSlice(NamedTuple):
+    """The fields that we use of an EndpointSlice, with the Service that it belongs to."""
+
     service: ObjectRef
     family: str  # "IPv4", "IPv6" or "FQDN".
     ports: SlicePorts
@@ -86,6 +94,8 @@ class EndpointSlice(NamedTuple):
 
 
 class Pod(NamedTuple):
+    """The fields that we use of a Pod."""
+
     uid: str
     labels: Mapping[str, str]
     terminating: bool = False
@@ -94,11 +104,15 @@ class Pod(NamedTuple):
 
 
 class NodeAddress(NamedTuple):
+    """One entry of a Node's `status.addresses`."""
+
     type: str  # Such as "InternalIP", "ExternalIP" or "Hostname".
     address: str
 
 
 class Node(NamedTuple):
+    """The fields that we use of a Node."""
+
     name: str
     ready: bool | None  # None until its kubelet has said.
     addresses: tuple[NodeAddress, ...]
@@ -146,7 +160,7 @@ def _decode_service_port(raw: Json) -> ServicePort:
 
 @dataclass(frozen=True)
 class _SliceDecoder:
-    """A value, not a closure, so that flows of one scope ask for equal Resources."""
+    """Decodes slices. Unlike closures, two with one scope are equal, so flows share a watch."""
 
     scope: Scope | None = None
 

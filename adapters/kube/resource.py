@@ -1,4 +1,4 @@
-"""A kind of Kubernetes object, and where feeds of it come from."""
+"""A kind of Kubernetes object, and where its informers come from."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Resource(Generic[ItemT]):
+    """A kind of object to watch: where the API serves it, and how to decode one."""
+
     api_version: str
     kind: str
     plural: str
@@ -25,7 +27,7 @@ class Resource(Generic[ItemT]):
     label_selector: str = ""
     metadata_only: bool = False
     alias: str = ""  # What its informers call the kind, where one view reads a kind twice.
-    widens: bool = False  # A namespace's feed covers all namespaces, if the rights allow.
+    widens: bool = False  # Watch all namespaces if the rights allow, even when given one.
 
     extends: "Resource[ItemT] | None" = None
     """A resource whose items hold less of the same objects. One watch then serves both."""
@@ -38,14 +40,14 @@ class Resource(Generic[ItemT]):
 
 
 class Watches(Protocol):
-    """A cluster, or manifests that stand for one."""
+    """A source of informers: a cluster, or manifest files in its place."""
 
     def informers(
         self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
     ) -> Sequence[Informer[ItemT]]:
         """One informer for each namespace, or one for all, keyed by (namespace, name), not started.
 
-        A cluster-wide object has the namespace "". Equal arguments give the same feeds.
+        A cluster-wide object has the namespace "". Equal arguments give the same informers.
         """
 
 

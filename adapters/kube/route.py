@@ -1,4 +1,4 @@
-"""Turns a kubeconfig's cluster into a Route: its proxy and its TLS settings."""
+"""Turns a kubeconfig's cluster into an HttpRoute: its proxy and its TLS settings."""
 
 import contextlib
 import ssl
@@ -9,14 +9,14 @@ from pathlib import Path
 import urllib3
 
 from adapters.core.errors import BadSetting
-from adapters.http.route import Route
+from adapters.http.route import HttpRoute
 from adapters.http.tls import client_context
 from adapters.kube.auth.kubeconfig import Cluster
 from adapters.kube.auth.kubeconfig_file import Pem, read_bytes
 from adapters.kube.proxy import proxy_for
 
 
-def route_to(cluster: Cluster, client_certificate: tuple[Pem, Pem] | None = None) -> Route:
+def route_to(cluster: Cluster, client_certificate: tuple[Pem, Pem] | None = None) -> HttpRoute:
     """Reads the certificates now. A fault raises BadSetting, or OSError for a file."""
     server = urllib3.util.parse_url(cluster.server)
     proxy = proxy_for(server, cluster.proxy_url)
@@ -25,7 +25,7 @@ def route_to(cluster: Cluster, client_certificate: tuple[Pem, Pem] | None = None
         tls.for_server = _tls_context(cluster, client_certificate)
     if proxy and proxy.url.scheme == "https":
         tls.for_proxy = _tls_context(cluster, None)
-    return Route(f"{server.scheme}://{server.netloc}", proxy, tls)
+    return HttpRoute(f"{server.scheme}://{server.netloc}", proxy, tls)
 
 
 class _ClusterTls:

@@ -17,6 +17,8 @@ _COMMA_OUTSIDE_SET = re.compile(r",(?![^()]*\))")
 
 
 class Requirement(NamedTuple):
+    """One term of a selector, such as `tier!=db`."""
+
     key: str
     values: frozenset[str] | None  # None: any value.
     negated: bool
@@ -28,6 +30,8 @@ class Requirement(NamedTuple):
 
 @dataclass(frozen=True)
 class Selector:
+    """A label selector. Labels match it if they meet every requirement."""
+
     text: str = ""
     requirements: tuple[Requirement, ...] = ()
 

@@ -1,6 +1,6 @@
 """Sends requests to the API server through the `kubernetes` package's ApiClient.
 
-A Route and the headers that say who we are come in from `credentials`. Unread responses go out to
+An HttpRoute and the headers that say who we are come in from `credentials`. Responses go out to
 `client`. Only this module relies on what the package does not document: the `pool_manager` of its
 REST client, and how it treats bodies and TLS errors. setup.cfg bounds its version.
 """
@@ -13,7 +13,7 @@ from kubernetes.client import ApiClient, ApiException, Configuration
 from urllib3 import BaseHTTPResponse, HTTPHeaderDict
 
 from adapters.http.connections import pool_manager
-from adapters.http.route import Route
+from adapters.http.route import HttpRoute
 
 _CONNECT_TIMEOUT = 5.0
 _KEPT_CONNECTIONS = 16
@@ -22,7 +22,7 @@ _KEPT_CONNECTIONS = 16
 class ApiSession:
     """An ApiClient with one set of credentials. Making one sends nothing. Safe on any thread."""
 
-    def __init__(self, route: Route, headers: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, route: HttpRoute, headers: Sequence[tuple[str, str]]) -> None:
         self._headers = HTTPHeaderDict({"User-Agent": "svcmirror"})
         self._headers.extend(headers)
         configuration = Configuration(host=route.origin)

@@ -1,4 +1,8 @@
-"""Informers of Kubernetes objects: list in pages, then watch."""
+"""Informers of Kubernetes objects: list in pages, then watch.
+
+Pages and watch events come in from `client`. Each object is decoded by its Resource and put in the
+Informer's cache, which notifies its subscribers. docs/kubernetes.md says why this loop is our own.
+"""
 
 import contextlib
 import logging
@@ -27,11 +31,11 @@ _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}
 # A parsed page takes over ten times its size, and one EndpointSlice may equal a hundred Pods.
 _PAGE_BYTES = 1_000_000
 _FIRST_PAGE = 40
-_LARGEST_PAGE = 2000
+_MAX_PAGE = 2000
 _PAGE_TIMEOUT = 65.0  # The server gives up after 60 s, and says why.
 
 _RELIST_SECONDS = (3600.0, 7200.0)
-_SHORTEST_SOUND_WATCH = 1.0
+_MIN_HEALTHY_WATCH = 1.0
 _MAX_RETRY_AFTER = 30.0
 _VERSION_UNUSABLE = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)  # Too old; too new.
 
@@ -60,6 +64,8 @@ class ClusterWatches:
 
 
 class WatchInformer(Informer[ItemT]):
+    """An informer that lists one resource and then watches it, like client-go's Reflector."""
+
     def __init__(
         self, client: KubeClient, resource: Resource[ItemT], namespace: str | None, timeout: float
     ) -> None:
@@ -107,14 +113,20 @@ class WatchInformer(Informer[ItemT]):
             reply.interrupt()
 
     def _narrow(self) -> bool:
-        """False if even the namespace is forbidden. Then both rights may be yet to come."""
+        """After a 403, switches between watching all namespaces and only our own.
+
+        False if our own was forbidden too. Either right may be granted later, so both are retried.
+        """
         was_wide = self._path == self._widest_path
         self._path = self._resource.path(self.namespace) if was_wide else self._widest_path
         self._relist_at = -math.inf
         return was_wide
 
     def _can_resume(self) -> bool:
-        """A cluster restored from a backup accepts a version from its future, and says nothing."""
+        """Whether the server has reached the resourceVersion at which our watch would resume.
+
+        A cluster that was restored from a backup accepts a newer version, and sends no events.
+        """
         if not self._was_cut_off:
             return True
         page, _ = self._page({"limit": 1}, _METADATA_LIST, self._timeout)
@@ -126,7 +138,10 @@ class WatchInformer(Informer[ItemT]):
         return False
 
     def _note_contact(self) -> None:
-        """Readers take contact to mean that we are current, but a 200 may precede even a 410."""
+        """Marks the cache as current, but only once the watch has caught up with the server.
+
+        A 200 alone does not show that: a backlog of events, or even a 410, may follow it.
+        """
         if self._catch_up_to is None or int(self._version) >= self._catch_up_to:
             self._catch_up_to = None
             self.touch()
@@ -155,7 +170,7 @@ class WatchInformer(Informer[ItemT]):
                 break
             query["continue"] = page["metadata"]["continue"]
             if objects:
-                query["limit"] = min(_LARGEST_PAGE, 1 + len(objects) * _PAGE_BYTES // size)
+                query["limit"] = min(_MAX_PAGE, 1 + len(objects) * _PAGE_BYTES // size)
             objects.clear()  # Or two pages would be in memory at once.
         self._version, self._undecodable = page["metadata"]["resourceVersion"], undecodable
         self._relist_at = time.monotonic() + random.uniform(*_RELIST_SECONDS)
@@ -171,7 +186,7 @@ class WatchInformer(Informer[ItemT]):
         return page, len(data)
 
     def _watch(self, *, just_listed: bool) -> None:
-        # The server ends a sound watch before our timeout, so any longer silence is a fault.
+        # The server ends a healthy watch before our timeout, so any longer silence is a fault.
         seconds = max(1, int(self._timeout * random.uniform(0.6, 0.8)))
         if self._catch_up_to is not None:
             seconds = 1  # Only the end of a watch shows that a quiet resource has no backlog.
@@ -190,7 +205,7 @@ class WatchInformer(Informer[ItemT]):
                 opened, self._open_watch = time.monotonic(), reply
                 self._note_contact()
                 for line in reply.lines():
-                    self._take(line)
+                    self._handle_event(line)
         except Unavailable as error:
             expired = isinstance(error, ApiError) and error.status in _VERSION_UNUSABLE
             if expired or isinstance(error, ReplyTooLarge):
@@ -198,8 +213,8 @@ class WatchInformer(Informer[ItemT]):
                 self._relist_at = -math.inf
             if self._end_watch():
                 return
-            was_sound = time.monotonic() - opened >= _SHORTEST_SOUND_WATCH
-            if self.stopping.is_set() or not (was_sound or (expired and not just_listed)):
+            was_healthy = time.monotonic() - opened >= _MIN_HEALTHY_WATCH
+            if self.stopping.is_set() or not (was_healthy or (expired and not just_listed)):
                 raise
             # Returning skips the backoff, which is for faults that repeat at once.
             log.info("watch interrupted", extra={"source": self.name, "error": str(error)})
@@ -207,7 +222,7 @@ class WatchInformer(Informer[ItemT]):
         if self._end_watch():
             return
         lasted = time.monotonic() - asked
-        if lasted < _SHORTEST_SOUND_WATCH:
+        if lasted < _MIN_HEALTHY_WATCH:
             raise Unavailable(f"the API server at {self._client.server} ended the watch at once")
         self._was_cut_off = lasted < seconds
         if self._version == resumed_from:
@@ -215,11 +230,11 @@ class WatchInformer(Informer[ItemT]):
         self._note_contact()
 
     def _end_watch(self) -> bool:
-        """Whether `refresh` ended it, which is no fault."""
+        """Forgets the open watch. True if `refresh` ended it, which is not an error."""
         watch, self._open_watch = self._open_watch, None
         return watch is not None and watch is self._refreshed
 
-    def _take(self, line: bytes) -> None:
+    def _handle_event(self, line: bytes) -> None:
         if not line.strip():
             return
         try:
@@ -265,7 +280,7 @@ class WatchInformer(Informer[ItemT]):
             self._path, query, accept=accept, timeout=timeout, compressed=compressed
         ) as self._reply:
             if self.stopping.is_set():  # Too early for `stop` to have seen this reply.
-                raise Unavailable("the feed was stopped")
+                raise Unavailable("the informer was stopped")
             yield self._reply
 
 

@@ -15,6 +15,8 @@ from adapters.core.write_fence import Access, WriteFence
 from adapters.http import HttpClient, SecretFile, Tls
 from tests.http.scripted import ScriptedServer, answer
 
+pytestmark = pytest.mark.usefixtures("each_transport")
+
 PATIENT = {"timeout": 60, "deadline": 60}
 
 

@@ -78,6 +78,7 @@ def test_json_within_a_string_is_not_counted_as_values():
         assert http.request("GET", "/", max_bytes=MIB).json() == checks
 
 
+@pytest.mark.usefixtures("each_transport")
 def test_a_reply_without_a_length_is_cut_off_at_the_limit():
     def endless(connection):
         connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -101,6 +102,7 @@ class WatchedFence(WriteFence):
         self.passed.append(threading.current_thread())
 
 
+@pytest.mark.usefixtures("each_transport")
 def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_meanwhile():
     fence, released = WatchedFence(), threading.Event()
 
@@ -122,6 +124,7 @@ def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_mea
         assert [request.method for request in server.requests] == ["GET", "GET"]
 
 
+@pytest.mark.usefixtures("each_transport")
 def test_a_write_is_fenced_if_the_lease_ran_out_while_it_connected(monkeypatch):
     fence, connect = WatchedFence(), HTTPConnection.connect
     monkeypatch.setattr(HTTPConnection, "connect", lambda self: (connect(self), fence.close()))

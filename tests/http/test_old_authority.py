@@ -10,6 +10,7 @@ from tests.harness.support.old_authority import old_authority
 from tests.http.scripted import ScriptedServer, answer
 
 
+@pytest.mark.usefixtures("each_transport")
 def test_it_is_trusted_and_still_verified(tmp_path):
     (ours, tls), (other, _) = old_authority(tmp_path / "ours"), old_authority(tmp_path / "other")
 

@@ -177,7 +177,7 @@ def test_bad_input_is_refused_in_one_line_that_names_the_file_and_the_cause(read
 def test_input_past_the_size_limit_is_not_read_to_its_end():
     stream = io.BytesIO(b" " * (limits.MAX_BYTES + 100))
     with pytest.raises(ValueError, match="larger than 32 MiB"):
-        documents.Documents(stream, limits.Budget())
+        documents.Documents(stream, limits.InputBudget())
     assert stream.tell() == limits.MAX_BYTES + 1
 
 
@@ -190,7 +190,7 @@ def test_yaml_is_built_as_pyyaml_builds_it():
       two
       lines
     """
-    built = documents.Documents(io.BytesIO(text.encode()), limits.Budget()).build()
+    built = documents.Documents(io.BytesIO(text.encode()), limits.InputBudget()).build()
     assert built == [yaml.safe_load(text)]
 
 
@@ -213,10 +213,10 @@ def test_the_limits_are_for_all_files_and_come_before_any_is_built(
 def test_json_and_yaml_count_the_same_values(monkeypatch, dump):
     data = dump({"a": [1, {}, []], "b": {"c": 'd, "[e]"'}}).encode()
     monkeypatch.setattr(limits, "MAX_VALUES", 7)
-    documents.Documents(io.BytesIO(data), limits.Budget())
+    documents.Documents(io.BytesIO(data), limits.InputBudget())
     monkeypatch.setattr(limits, "MAX_VALUES", 6)
     with pytest.raises(ValueError, match="more than 6 values"):
-        documents.Documents(io.BytesIO(data), limits.Budget())
+        documents.Documents(io.BytesIO(data), limits.InputBudget())
 
 
 def test_a_missing_file_is_named(tmp_path):

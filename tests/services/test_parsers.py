@@ -8,7 +8,7 @@ from adapters.controllers.services.address_modes.catalog import (
     ADDRESS_MODES,
 )
 from adapters.controllers.services.annotations import read_annotations
-from adapters.core.text import parse_duration
+from adapters.core.text import go_seconds, parse_duration
 from adapters.kube.selector import Selector
 from tests.harness.support.properties import AWKWARD, repeatable
 
@@ -126,3 +126,17 @@ def test_a_duration_is_finite_and_not_negative_or_is_refused(text):
     else:
         assert 0 <= seconds < float("inf")
         assert set(text).isdisjoint("-+edx²")
+
+
+@pytest.mark.parametrize(
+    ("text", "as_option", "as_consul_reads_it"),
+    [("1m30s", 90, 90), (".5s", 0.5, 0.5), ("1M 30 s", 90, None), ("'2s'", 2, None)],
+)
+def test_only_an_option_may_depart_from_gos_form_of_a_duration(text, as_option, as_consul_reads_it):
+    assert (parse_duration(text), go_seconds(text)) == (as_option, as_consul_reads_it)
+
+
+@pytest.mark.parametrize("text", ["", "1 0s", "1m s", "10", "s", "1.2.3s"])
+def test_a_broken_duration_is_not_joined_into_another(text):
+    with pytest.raises(ValueError, match="is not a duration"):
+        parse_duration(text)

@@ -88,6 +88,12 @@ def test_a_log_saved_on_windows_reads_the_same(log, encoding):
     assert shown(log) == expected
 
 
+def test_a_log_that_starts_with_zeros_after_a_rotation_reads_the_same(log):
+    expected = shown(log)
+    log.write_bytes(bytes(100) + b"\n" + log.read_bytes())
+    assert shown(log) == expected
+
+
 def test_output_that_takes_only_ascii_still_shows_the_branches(log):
     result = CliRunner(charset="ascii").invoke(tree, [str(log)], catch_exceptions=False)
     assert "    |   `-- ... 12 instances registered" in result.output.splitlines()

@@ -25,7 +25,7 @@ from adapters.core.threads import MonitoredThread
 from adapters.http import basic_auth
 from adapters.kube.auth import kubeconfig, oidc
 from adapters.kube.auth.exec_plugin import TERMINAL_TIMEOUT, ExecPlugin
-from adapters.kube.auth.kubeconfig import Cluster, Context, User
+from adapters.kube.auth.kubeconfig import Cluster, KubeContext, User
 from adapters.kube.proxy import is_loopback
 from adapters.kube.route import route_to
 from adapters.kube.session import ApiSession
@@ -41,7 +41,10 @@ _HUNG_SECONDS = TERMINAL_TIMEOUT + _RETRY_SECONDS
 
 
 class Credentials:
-    """Making one checks the files, and runs and sends nothing. Safe on any thread."""
+    """The current ApiSession, which is replaced when its credentials expire or are refused.
+
+    Making one checks the files, and runs and sends nothing. Safe on any thread.
+    """
 
     def __init__(self, kubeconfig: str | None, context: str | None, server: str | None) -> None:
         self._context_name = context or None
@@ -56,7 +59,7 @@ class Credentials:
             self._origin = "the Pod's service account" if self.in_cluster else "--kube-server"
         self.namespace = "default"
         self.host = ""
-        self._piped: Context | None = None
+        self._piped: KubeContext | None = None
         self._oidc = oidc.OidcSession()
         self._lock = threading.Lock()
         self._session: ApiSession | None = None
@@ -66,7 +69,7 @@ class Credentials:
         self._load(offline=True)
 
     def session(self, timeout: float) -> ApiSession:
-        """Credentials that are merely old stay in use while new ones are fetched."""
+        """The session to use now. An expired one stays in use while its successor is loaded."""
         with self._lock:
             session, now = self._session, time.monotonic()
             if session and now < self._stale_at:
@@ -88,10 +91,10 @@ class Credentials:
             if self._session is refused:
                 self._session = None
 
-    def expire(self, doubtful: ApiSession) -> None:
+    def expire(self, session: ApiSession) -> None:
         """Has the files read again soon. Unlike `discard`, it makes no request wait for that."""
         with self._lock:
-            if self._session is doubtful:
+            if self._session is session:
                 self._stale_at = -math.inf
 
     def _pause(self, latest: Future[ApiSession]) -> float:
@@ -113,10 +116,10 @@ class Credentials:
             loading.set_result(session)
 
     def _load(self, *, offline: bool) -> tuple[ApiSession, float]:
-        """With the seconds for which it is fresh."""
+        """A new session, and the seconds until it should be replaced."""
         try:
             context = self._read()
-            self._settle_host(context.cluster)
+            self._pin_host(context.cluster)
             self.namespace = context.namespace or self.namespace
             if context.missing_user and self.host.startswith("https:"):
                 raise BadSetting(f"the user {context.missing_user!r} is not defined")
@@ -131,10 +134,10 @@ class Credentials:
             fault = f"{error.filename or 'a file'}: {error.strerror}"
         except ValueError:  # Its text may quote a secret.
             fault = "a value holds a stray character"
-        mend = "; fix it, or name another with --kubeconfig" if self._paths else ""
-        raise BadSetting(printable(redacted(f"{self._origin} cannot be used: {fault}{mend}")))
+        advice = "; fix it, or name another with --kubeconfig" if self._paths else ""
+        raise BadSetting(printable(redacted(f"{self._origin} cannot be used: {fault}{advice}")))
 
-    def _read(self) -> Context:
+    def _read(self) -> KubeContext:
         if self.in_cluster:
             return _service_account()
         if self._piped:
@@ -146,7 +149,7 @@ class Credentials:
             self._piped = context
         return context
 
-    def _settle_host(self, cluster: Cluster) -> None:
+    def _pin_host(self, cluster: Cluster) -> None:
         host = self._server or _checked_url(cluster.server, "its server")
         if self.host not in ("", host):
             raise BadSetting(f"it now names {host}, and only a restart leaves {self.host}")
@@ -157,14 +160,14 @@ class Credentials:
         server = parse_url(self.host)
         return bool(self._paths) and server.scheme == "http" and not is_loopback(server)
 
-    def _warn_of(self, context: Context) -> None:
-        """Of what kubectl passes over in silence."""
+    def _warn_of(self, context: KubeContext) -> None:
+        """Logs the mistakes that kubectl ignores silently."""
         for field in context.unknown_fields:
             log.warning("kubeconfig field unknown", extra={"field": field})
         if self._is_exposed() and context.user != User(context.user.name):
             log.warning("credentials not sent over http", extra={"server": self.host})
 
-    def _connect(self, context: Context, *, offline: bool) -> tuple[ApiSession, float]:
+    def _connect(self, context: KubeContext, *, offline: bool) -> tuple[ApiSession, float]:
         cluster, user = replace(context.cluster, server=self.host), context.user
         token, certificate, key = user.current_token(), user.certificate, user.key
         has_files = user.token_file or isinstance(certificate, Path)
@@ -197,17 +200,17 @@ def _is_in_pod() -> bool:
     )
 
 
-def _service_account() -> Context:
+def _service_account() -> KubeContext:
     token, authority, found = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt", Configuration()
     incluster_config.InClusterConfigLoader(str(token), str(authority)).load_and_set(found)
     namespace = ""
     with contextlib.suppress(OSError):
         namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
-    return Context("", namespace, Cluster(found.host, authority), User(token_file=token))
+    return KubeContext("", namespace, Cluster(found.host, authority), User(token_file=token))
 
 
 def _existing(named: str) -> list[Path]:
-    """Of files that are joined as in KUBECONFIG."""
+    """The files that exist, of a list in the form of KUBECONFIG."""
     names = [named] if os.path.exists(named) else named.split(os.pathsep)  # noqa: PTH110
     found = filter(os.path.exists, map(os.path.expanduser, names))
     return list(dict.fromkeys(Path(name).absolute() for name in found))

@@ -28,6 +28,8 @@ _STDIN, _STDERR = 0, 2
 
 
 class ExecCredential(NamedTuple):
+    """What a credential plugin printed: a token, or a certificate with its key."""
+
     token: str
     certificate: bytes
     key: bytes
@@ -35,7 +37,10 @@ class ExecCredential(NamedTuple):
 
 
 class ExecPlugin:
-    """Making one checks its fields and runs nothing. Every fault raises BadSetting."""
+    """A credential plugin, ready to run.
+
+    Making one checks its fields and runs nothing. Every fault raises BadSetting.
+    """
 
     def __init__(self, fields: Fields, cluster: Cluster) -> None:
         self._version = fields.text("apiVersion")

@@ -28,6 +28,8 @@ _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 @dataclass(frozen=True, repr=False)
 class Cluster:
+    """A kubeconfig's `cluster`: the API server's address and how to reach it."""
+
     server: str = ""
     authority: Pem | None = None  # Default: the system's.
     tls_server_name: str = ""
@@ -39,6 +41,8 @@ class Cluster:
 
 @dataclass(frozen=True, repr=False)
 class User:
+    """A kubeconfig's `user`: credentials, or the way to get them."""
+
     name: str = ""
     token: str = ""
     token_file: Path | None = None
@@ -50,7 +54,7 @@ class User:
     auth_provider: Fields | None = None
 
     def current_token(self) -> str:
-        """The file's, while that can be read."""
+        """The token in `tokenFile` if that can be read, else `token`."""
         if self.token_file:
             with contextlib.suppress(OSError) if self.token else contextlib.nullcontext():
                 found = read_bytes(self.token_file).decode("utf-8-sig", "replace").strip()
@@ -61,7 +65,9 @@ class User:
 
 
 @dataclass(frozen=True, repr=False)
-class Context:
+class KubeContext:
+    """A kubeconfig's `context`, with its cluster and user looked up."""
+
     name: str = ""
     namespace: str = ""
     cluster: Cluster = field(default_factory=Cluster)
@@ -71,14 +77,14 @@ class Context:
     unknown_fields: Sequence[str] = ()
 
 
-def load(paths: Sequence[Path], name: str | None, *, needs_server: bool) -> Context:
+def load(paths: Sequence[Path], name: str | None, *, needs_server: bool) -> KubeContext:
     """The context of that name, or with None the current one."""
     files = [kubeconfig_file.read(path) for path in paths]
     contexts, clusters, users = (_merged(files, kind) for kind in ("context", "cluster", "user"))
     if name is None:
         name = next(filter(None, (file.text("current-context") for file in files)), "")
     if not (name or needs_server):
-        return Context()
+        return KubeContext()
     if not any(file.values for file in files):
         raise BadSetting("it is empty")
     if name not in contexts:
@@ -98,7 +104,7 @@ def load(paths: Sequence[Path], name: str | None, *, needs_server: bool) -> Cont
     if needs_server and not cluster.text("server"):
         fault = "has no server" if cluster_name in clusters else "is not defined"
         raise BadSetting(f"{cluster.label} of {context.label} {fault}")
-    return Context(
+    return KubeContext(
         name,
         context.text("namespace"),
         _cluster(cluster),

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 
 import yaml
 
-from adapters.kube.offline.limits import Budget
+from adapters.kube.offline.limits import InputBudget
 
 _CHUNK_BYTES = 64 * 1024
 _STARTS_AS_JSON = re.compile(rb"\s*[{[]")
@@ -31,12 +31,13 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 
 class Documents:
-    """One input. Making it only measures, so that all inputs can be checked before any is built.
+    """The documents of one file or pipe.
 
+    Making it only measures them, so that all inputs can be checked before any is built.
     Both steps raise ValueError, whose one line says what is wrong and where.
     """
 
-    def __init__(self, stream: BinaryIO, budget: Budget) -> None:
+    def __init__(self, stream: BinaryIO, budget: InputBudget) -> None:
         self._budget = budget
         self._data = _read_as_utf8(stream, budget)
         self._json_values = 0
@@ -61,7 +62,7 @@ class Documents:
             if isinstance(document, dict | list):
                 yield document
             else:
-                self._budget.spend(values=1)  # No punctuation gave it away.
+                self._budget.spend(values=1)  # `spend_on_json` does not count a bare scalar.
 
     def _measure_yaml(self) -> None:
         with self._yaml_errors():
@@ -81,8 +82,8 @@ class Documents:
             raise ValueError(f"it is not valid YAML or JSON ({cause})") from None
 
 
-def _read_as_utf8(stream: BinaryIO, budget: Budget) -> bytes:
-    """Bytes, since one emoji makes Python keep a whole text in four bytes a character."""
+def _read_as_utf8(stream: BinaryIO, budget: InputBudget) -> bytes:
+    """Returns bytes, since one emoji makes a whole `str` take four bytes a character."""
     data = stream.read(budget.bytes_left + 1)
     budget.spend(size=len(data))
     encoding = json.detect_encoding(data)  # Windows PowerShell redirects output as UTF-16.

@@ -39,8 +39,8 @@ class _Size:
             self.key_is_next = not self.key_is_next
 
 
-class Budget:
-    """What all the inputs have used together. Its methods raise ValueError past a limit."""
+class InputBudget:
+    """A count of the bytes and values in all inputs. Its methods raise ValueError past a limit."""
 
     def __init__(self) -> None:
         self._size = 0

@@ -1,4 +1,7 @@
-"""Manifests that stand for a cluster."""
+"""Reads manifest files in place of a cluster, for `plan -f`.
+
+Paths come in. Informers go out, filled with the objects, as `watcher` gives them for a cluster.
+"""
 
 import contextlib
 import sys
@@ -11,7 +14,7 @@ from adapters.core.informer import Informer, ItemT
 from adapters.core.text import printable
 from adapters.kube.objects import ENDPOINT_SLICES, SERVICE_NAME_LABEL
 from adapters.kube.offline.documents import Documents
-from adapters.kube.offline.limits import Budget
+from adapters.kube.offline.limits import InputBudget
 from adapters.kube.offline.validation import admit, check_fields, group_of
 from adapters.kube.resource import Json, Resource
 from adapters.kube.selector import Selector
@@ -24,18 +27,18 @@ class _Manifest(NamedTuple):
     group: str
     kind: str
     raw: Json
-    doubts: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     def fault(self, cause: str) -> BadSetting:
         return _fault(self.origin, f"{self.kind} {self.raw['metadata']['name']}: {cause}")
 
 
 class ManifestWatches:
-    """Informers that have listed already. Of two objects with one name, the later wins."""
+    """Informers that are filled from manifests. Of two objects with one name, the later wins."""
 
     def __init__(self, paths: Iterable[str], default_namespace: str = "default") -> None:
         """A path is a file, a directory of them, or "-" for standard input. Raises BadSetting."""
-        budget = Budget()
+        budget = InputBudget()
         inputs = [each for path in paths for each in _measure(str(path), budget)]
         self._manifests = [each for read in inputs for each in _build(*read, default_namespace)]
         self._manifests += list(_mirrored_slices(self._manifests))
@@ -45,9 +48,9 @@ class ManifestWatches:
     def warnings(self) -> list[str]:
         """One line for each value that was understood here, but that a cluster would refuse."""
         return [
-            printable(f"-f {manifest.origin}: {doubt}")
+            printable(f"-f {manifest.origin}: {warning}")
             for manifest in self._manifests
-            for doubt in manifest.doubts
+            for warning in manifest.warnings
         ]
 
     def informers(
@@ -84,9 +87,9 @@ class ManifestWatches:
                 yield (metadata["namespace"] if resource.namespaced else "", metadata["name"]), item
 
 
-def _measure(path: str, budget: Budget) -> list[tuple[str, Documents]]:
+def _measure(path: str, budget: InputBudget) -> list[tuple[str, Documents]]:
     origin = "standard input" if path == "-" else path
-    with _blaming(origin):
+    with _errors_of(origin):
         if path == "-":
             return [(origin, Documents(sys.stdin.buffer, budget))]
         if Path(path).is_dir():
@@ -99,19 +102,19 @@ def _measure(path: str, budget: Budget) -> list[tuple[str, Documents]]:
 
 
 def _build(origin: str, measured: Documents, namespace: str) -> list[_Manifest]:
-    with _blaming(origin):
+    with _errors_of(origin):
         documents = measured.build()
         if not any(_is_object(each) or isinstance(each, list) for each in documents):
             raise ValueError("it holds no Kubernetes object: each needs a kind and an apiVersion")
         admitted = (admit(raw, namespace) for document in documents for raw in _objects(document))
         return [
-            _Manifest(origin, group_of(raw["apiVersion"]), raw["kind"], raw, doubts)
-            for raw, doubts in admitted
+            _Manifest(origin, group_of(raw["apiVersion"]), raw["kind"], raw, warnings)
+            for raw, warnings in admitted
         ]
 
 
 @contextlib.contextmanager
-def _blaming(origin: str) -> Iterator[None]:
+def _errors_of(origin: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

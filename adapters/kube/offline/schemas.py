@@ -12,6 +12,8 @@ from adapters.kube.resource import Json
 
 
 class Rule(NamedTuple):
+    """A schema with a further condition on the value, and the words that state it."""
+
     schema: Any  # Checked first.
     holds: Callable[[Any], object]
     must: str  # Follows "<field> must".

@@ -1,4 +1,4 @@
-"""Checks a manifest as the API server would, so that a slip is never taken for something else."""
+"""Checks a manifest as the API server would, so that a typo is reported, not misread."""
 
 import json
 import re
@@ -31,7 +31,7 @@ def group_of(api_version: str) -> str:
 
 
 def admit(raw: Json, namespace: str) -> tuple[Json, list[str]]:
-    """A copy with its defaults, and what had to be guessed in it. Raises ValueError."""
+    """A copy with its defaults, and a warning for each guess. Raises ValueError."""
     kind = raw.get("kind") or "an object"
     check_fields(raw, {"apiVersion": str, "kind": str, "metadata": _METADATA}, kind)
     metadata = dict(raw.get("metadata") or {})
@@ -49,18 +49,18 @@ def admit(raw: Json, namespace: str) -> tuple[Json, list[str]]:
     schemas = schemas_for(group_of(raw["apiVersion"]), kind, raw)
     for schema in schemas:
         check_fields(admitted, schema, what)
-    doubts = []
+    warnings = []
     texts = [(metadata, "labels"), (metadata, "annotations")]
     if schemas and kind == "Service":
         admitted["spec"] = dict(raw["spec"])
         texts.append((admitted["spec"], "selector"))
         if name[0].isdigit():  # Allowed behind the RelaxedServiceNameValidation feature gate.
-            doubts.append(f"{what}: start its name with a letter, or a cluster may refuse it")
+            warnings.append(f"{what}: start its name with a letter, or a cluster may refuse it")
     for parent, field in texts:
-        doubts += _quote(parent, field, what)
+        warnings += _quote(parent, field, what)
         if schemas:
             _check_texts(parent[field], field, what)
-    return admitted, doubts
+    return admitted, warnings
 
 
 def check_fields(value: Any, schema: Any, what: str, path: str = "") -> None:
@@ -107,14 +107,14 @@ def _check_texts(texts: dict[str, str], field: str, what: str) -> None:
 
 def _quote(parent: Json, field: str, what: str) -> list[str]:
     """Turns `true` and `80` into the text that was meant, and returns a line about each."""
-    quoted, doubts = {}, []
+    quoted, warnings = {}, []
     for key, value in (parent.get(field) or {}).items():
         fault = f"{what}: {key} in its {field} must be text: quote it"
         if isinstance(value, int | float):
-            doubts.append(f"{fault}, or the cluster will refuse it")
+            warnings.append(f"{fault}, or the cluster will refuse it")
             value = json.dumps(value)
         if not isinstance(value, str | None):
             raise ValueError(fault)
         quoted[str(key)] = value or ""
     parent[field] = quoted
-    return doubts
+    return warnings

@@ -5,6 +5,7 @@ to urllib3, which takes much less CPU. Only this module subclasses requests.
 """
 
 import abc
+import functools
 import ssl
 from collections.abc import Callable, Mapping
 from http.cookiejar import DefaultCookiePolicy
@@ -22,6 +23,8 @@ from adapters.http.reply import Reply, StreamedReply
 from adapters.http.route import HttpRoute
 
 _CLOSED_WHILE_IDLE = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError)
+
+_timeout = functools.lru_cache(Timeout)  # urllib3 copies it for each request.
 
 
 class HttpRequest(NamedTuple):
@@ -88,9 +91,10 @@ class Urllib3Transport(_PooledTransport):
             self._prefix + request.target,
             request.body,
             request.headers,
+            retries=NO_RETRIES,
             redirect=False,
             assert_same_host=False,
-            timeout=Timeout(connect=request.connect_timeout, read=request.read_timeout),
+            timeout=_timeout(connect=request.connect_timeout, read=request.read_timeout),
             preload_content=False,
             decode_content=False,
         )

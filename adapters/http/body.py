@@ -1,5 +1,6 @@
 """Reads a reply's body, within a limit on its size and on what parsing it would cost."""
 
+import functools
 import gzip
 import io
 import zlib
@@ -27,6 +28,7 @@ class Limits(NamedTuple):
     max_values: int  # JSON values, which decide what parsing costs.
 
     @classmethod
+    @functools.cache
     def of(cls, max_bytes: int) -> "Limits":
         return cls(max_bytes, max_bytes // _BYTES_PER_VALUE)
 

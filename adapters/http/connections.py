@@ -84,9 +84,8 @@ class _Socks(_Direct, SOCKSProxyManager):
 class _Pool(HTTPConnectionPool):
     max_wait: float | None
 
-    def urlopen(self, *args: Any, **options: Any) -> BaseHTTPResponse:
-        options["pool_timeout"] = self.max_wait  # requests would wait without end.
-        return super().urlopen(*args, **options)
+    def _get_conn(self, timeout: float | None = None) -> Any:
+        return super()._get_conn(self.max_wait)  # requests gives no timeout, and would never stop.
 
 
 class _Connection(HTTPConnection):
@@ -141,15 +140,19 @@ class _Response(http.client.HTTPResponse):
     """
 
     def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
-        super().__init__(sock, *args, **kwargs)
-        self.fp = io.BufferedReader(_Reader(self.fp.detach(), sock, _call.deadline))
+        reader: Any = _Reader(sock, _call.deadline)
+        super().__init__(reader, *args, **kwargs)
 
 
 class _Reader(io.RawIOBase):
-    def __init__(self, stream: io.RawIOBase, sock: socket.socket, deadline: float) -> None:
-        self._stream = stream
+    def __init__(self, sock: socket.socket, deadline: float) -> None:
+        self._stream = sock.makefile("rb", buffering=0)
         self._deadline = deadline
         self._socket = sock
+
+    def makefile(self, _mode: str) -> io.BufferedReader:
+        """All that HTTPResponse asks of its socket."""
+        return io.BufferedReader(self)
 
     def readable(self) -> bool:
         return True

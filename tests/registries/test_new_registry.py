@@ -12,8 +12,10 @@ import yaml
 
 from adapters.registries.descriptor import RegistryDescriptor
 from scripts.programs.render_deploy import helm
+from tests.harness.fakes.kubernetes import FakeControlPlane
 from tests.harness.fixtures.daemon import BRISK
 from tests.harness.servers.tools import ROOT, tool
+from tests.harness.support.cluster import Cluster
 from tests.harness.support.daemon import Svcmirror
 from tests.harness.support.waiting import eventually, eventually_equal
 
@@ -49,6 +51,15 @@ def chart(real_server, checkout):
     command = [sys.executable, "-m", "scripts.programs.render_deploy"]
     subprocess.run(command, cwd=checkout, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
     return checkout / "deploy/chart"
+
+
+@pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.server)])
+def kube(request):
+    if request.param == "real":
+        yield request.getfixturevalue("cluster")
+    else:
+        with FakeControlPlane() as plane:
+            yield Cluster(plane)
 
 
 def stored(store):
@@ -113,22 +124,22 @@ def test_the_targets_annotation_knows_its_name(with_toy, store):
     }
 
 
-def test_it_is_exported_to_imported_from_pinged_and_purged(cluster, with_toy, store, owner):
-    cluster.service("cart", annotations={"svcmirror/targets": "toy"})
-    (pod,) = cluster.pods("cart", 1)
+def test_it_is_exported_to_imported_from_pinged_and_purged(kube, with_toy, store, owner):
+    kube.service("cart", annotations={"svcmirror/targets": "toy"})
+    (pod,) = kube.pods("cart", 1)
     on_a_vm = {"name": "pay", "address": "10.0.0.1", "port": 8080, "metadata": {}}
     (store / "pay-1.json").write_text(json.dumps(on_a_vm))
     options = [
-        *("--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace, "--owner", owner),
+        *("--kubeconfig", kube.kubeconfig, "--namespace", kube.namespace, "--owner", owner),
         *("--to-toy", store.as_uri(), "--from-toy", store.as_uri()),
-        *("--import-as", "service", "--import-namespace", cluster.namespace),
+        *("--import-as", "service", "--import-namespace", kube.namespace),
     ]
-    election = ["--leader-elect", "--lease-namespace", cluster.namespace, "--lease-duration", "6s"]
+    election = ["--leader-elect", "--lease-namespace", kube.namespace, "--lease-duration", "6s"]
 
     daemon = with_toy.start(*options, *election, "--log-level", "debug", env=BRISK)
 
     eventually_equal(lambda: stored(store), [("cart", pod.ip), ("pay", "10.0.0.1")])
-    eventually_equal(lambda: cluster.ready_addresses("pay"), {"10.0.0.1"})
+    eventually_equal(lambda: kube.ready_addresses("pay"), {"10.0.0.1"})
 
     away = store.rename(store.with_name("away"))
     daemon.wait_for("ping failed", route="toy")
@@ -139,7 +150,7 @@ def test_it_is_exported_to_imported_from_pinged_and_purged(cluster, with_toy, st
     result = with_toy.run("purge", "--yes", *options)
     assert result.returncode == 0, result.stdout + result.stderr
     assert stored(store) == [("pay", "10.0.0.1")]
-    eventually(lambda: cluster.get("Service", "pay") is None)
+    eventually(lambda: kube.get("Service", "pay") is None)
 
 
 @pytest.mark.parametrize(

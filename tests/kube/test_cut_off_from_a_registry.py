@@ -16,7 +16,7 @@ FAULTS = {
 
 @pytest.fixture
 def replica(mirror):
-    def start(name, *options, joins="fakeg by"):
+    def start(name, *options, joins="standing by"):
         elect = "--leader-elect", "--lease-duration", "4s", "--lease-identity", name
         daemon = mirror(*elect, *options)
         daemon.wait_for(joins)
@@ -87,7 +87,7 @@ def test_where_each_reaches_one_registry_the_standby_renews_and_changes_nothing(
 
     to_eureka.refuse()
 
-    assert standby.wait_for("fakeg in")["flows"] == ["eureka"]
+    assert standby.wait_for("standing in")["flows"] == ["eureka"]
     second = cluster.pod(app=name)
     eventually(lambda: len(consul.addresses(name)) == 2)
     eventually_equal(lambda: standby.metric("svcmirror_records_wanted", flow="eureka"), 2)

@@ -106,7 +106,7 @@ def test_with_only_a_role_a_leader_mirrors_reports_and_hands_over(cluster, regis
     name, long_ago = event["metadata"]["name"], "2001-01-01T00:00:00Z"
     cluster.patch("Event", name, {"lastTimestamp": long_ago})
     standby = start(*elect, kubeconfig=kubeconfig)
-    standby.wait_for("fakeg by")
+    standby.wait_for("standing by")
     assert leader.stop() == 0
     new = cluster.pod(app="web")
     eventually_equal(registry.addresses, sorted([old.ip, new.ip]))

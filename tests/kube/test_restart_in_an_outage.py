@@ -53,7 +53,7 @@ def test_it_renews_until_the_cluster_is_back(
     cluster.remove(web[0])
 
     daemon = start(*options)
-    daemon.wait_for("fakeg in")
+    daemon.wait_for("standing in")
     wait_for_renewal_of_all(eureka_fake)
     assert eureka_fake.writes("deregister") == []
     assert (daemon.probe("/healthz"), daemon.probe("/readyz")) == (200, 503)
@@ -71,7 +71,7 @@ def test_a_standby_stands_in_while_cut_off_and_down_when_it_sees_the_leader(
         "lease acquired"
     )
     standby = start(*ELECT)
-    standby.wait_for("fakeg by")
+    standby.wait_for("standing by")
     route.refuse()
     eventually(lambda: standby.metric("svcmirror_calls_total", verb="renew", outcome="ok"))
     assert standby.metric("svcmirror_fenced") == 1

@@ -30,7 +30,7 @@ def freeze_cache(monkeypatch):
     return freeze
 
 
-def fakeg(target, app):
+def standing(target, app):
     assert target.neighbours.catch_up() == []
     return {each.id for each in target.neighbours.of(app) if each.replaces_ours}
 
@@ -45,14 +45,14 @@ def test_losses_are_seen_through_the_cache_and_a_stale_listing_undoes_nothing(
     target = registry(eureka_fake.url)
     target.neighbours.watch(instance.source, app, ALWAYS)
     target.records()
-    assert fakeg(target, app) == ids
+    assert standing(target, app) == ids
 
     for key in ids:
         eureka_fake.evict(app, key)
-    assert fakeg(target, app) == set()
+    assert standing(target, app) == set()
     target.records()
     assert target.neighbours.of(app) == ()
-    assert fakeg(target, app) == set()
+    assert standing(target, app) == set()
 
 
 def test_ours_does_not_give_way_to_a_record_that_only_the_cache_has(
@@ -67,7 +67,7 @@ def test_ours_does_not_give_way_to_a_record_that_only_the_cache_has(
     target.neighbours.watch(instance.source, app)
     assert target.neighbours.of(app) == ()
     eureka_fake.evict(app, "own")
-    assert fakeg(target, app) == set()
+    assert standing(target, app) == set()
 
 
 def test_a_record_stands_in_only_once_every_node_has_it(eureka_fake, registry, instance, app):
@@ -75,9 +75,9 @@ def test_a_record_stands_in_only_once_every_node_has_it(eureka_fake, registry, i
         target = registry(f"{eureka_fake.url},{stranger.url}")
         target.neighbours.watch(instance.source, app, ALWAYS)
         eureka_fake.register(app, "own")
-        assert fakeg(target, app) == set()
+        assert standing(target, app) == set()
         stranger.register(app, "own")
-        assert fakeg(target, app) == {"own"}
+        assert standing(target, app) == {"own"}
 
 
 def test_a_drained_record_whose_lease_has_lapsed_stands_for_nothing(
@@ -90,7 +90,7 @@ def test_a_drained_record_whose_lease_has_lapsed_stands_for_nothing(
         patch.setattr(time, "time", lambda: later)
         target = registry(eureka_fake.url)
     target.neighbours.watch(instance.source, app, ALWAYS)
-    assert fakeg(target, app) == {"up"}
+    assert standing(target, app) == {"up"}
 
 
 @pytest.mark.parametrize(("status", "body"), [(503, b""), (200, orjson.dumps({"a": 1}))])
@@ -99,7 +99,7 @@ def test_a_failed_read_changes_nothing(eureka_fake, registry, proxy, instance, a
     wire = proxy(eureka_fake.port)
     target = registry(f"{wire.url}/eureka")
     target.neighbours.watch(instance.source, app, ALWAYS)
-    assert fakeg(target, app) == {"own"}
+    assert standing(target, app) == {"own"}
     wire.answer(status, body)
     [error] = target.neighbours.catch_up()
     assert "cannot be read" in error

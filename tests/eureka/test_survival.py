@@ -88,11 +88,11 @@ def test_a_restart_whose_first_list_is_slow_removes_nothing(cluster, eureka_fake
 def test_a_mass_removal_found_at_start_is_held_and_renewed_until_released(
     cluster, eureka_fake, to_eureka, app
 ):
-    addresses = by_hand(cluster, app, 24)
+    addresses = by_hand(cluster, app, 2) + by_hand(cluster, "gone", 22)
     daemon = to_eureka(eureka_fake.url)
     eventually_equal(lambda: eureka_fake.counts()["instances"], 24)
     daemon.kill()
-    cluster.slice(app, addresses[:2])
+    cluster.delete("Service", "gone")
 
     daemon = to_eureka(eureka_fake.url)
     eventually_equal(lambda: daemon.metric("svcmirror_held_removals"), 22)

@@ -231,7 +231,7 @@ def test_a_client_certificate_in_the_kubeconfig_names_the_user(control_plane):
 
 
 def test_a_server_with_an_unknown_authority_is_not_trusted(control_plane):
-    with pytest.raises(Unavailable, match="certificate verify failed"):
+    with pytest.raises(Unavailable, match="certificate is not trusted"):
         cluster_identity(connect(server=control_plane.url))
 
 

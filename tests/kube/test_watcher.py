@@ -65,7 +65,7 @@ def route(cluster, proxy):
 
 def test_it_lists_in_pages_and_then_follows_changes(cluster, follow, monkeypatch):
     monkeypatch.setattr(watcher, "_FIRST_PAGE", 2)
-    monkeypatch.setattr(watcher, "_LARGEST_PAGE", 2)
+    monkeypatch.setattr(watcher, "_MAX_PAGE", 2)
     for name in "abcde":
         store(cluster, name)
     store(cluster.another(), "elsewhere")

@@ -213,7 +213,7 @@ def test_one_failed_request_does_not_leave_the_successor_waiting(scripted, monke
 
     server, fence = scripted(held_by("a")), WriteFence()
     # The elector then rests after its first round, so the next request is the release's.
-    monkeypatch.setattr(Elector, "_pause", lambda _: FOREVER)
+    monkeypatch.setattr(Elector, "_retry_period", lambda _: FOREVER)
     place = {"namespace": "shop", "name": "mirror", "identity": "a", "duration": FOREVER}
     elector = Elector(
         KubeClient(fence, server=server.url), fence, **place, on_change=lambda _: None

@@ -169,7 +169,9 @@ class ConsulClient:
         if not (
             names := decode(self.get("/catalog/services"), TagsByService, "a list of services")
         ):
-            raise self.acl_error("all services", 'read on service_prefix "" or on service "consul"')
+            raise self.acl_error(
+                "every service", 'read on service_prefix "" or on service "consul"'
+            )
         return names.keys()
 
     def acl_error(self, hidden: str, right: str) -> Unavailable:

@@ -106,7 +106,7 @@ class ConsulReader(PollingReader):
         """If services are listed but no instance ever was, the token may not read their nodes."""
         found = self._services.values()
         if found and not (self._has_listed or any(service.instances for service in found)):
-            raise self._client.acl_error("all nodes that have a service", _READ_NODES)
+            raise self._client.acl_error("every node that has a service", _READ_NODES)
         self._has_listed = True
 
     # Finding the services that have changed.
@@ -186,7 +186,7 @@ class ConsulReader(PollingReader):
     def _take_names(self, reply: Reply) -> None:
         tags_by_name = decode(reply, TagsByService, "a list of services")
         if not tags_by_name:
-            raise self._client.acl_error("all services", 'read on service_prefix ""')
+            raise self._client.acl_error("every service", 'read on service_prefix ""')
         names = {name.lower() for name in tags_by_name} - {_OWN_SERVICE}
         self._stale = (self._stale & names) | (names - self._names)
         self._names = names
@@ -196,7 +196,7 @@ class ConsulReader(PollingReader):
         listed = decode(reply, list[CatalogNode], "a list of nodes")
         nodes = {(node.name, node.id, node.create_index) for node in listed}
         if not nodes:
-            raise self._client.acl_error("all nodes and their instances", _READ_NODES)
+            raise self._client.acl_error("every node, and so every instance", _READ_NODES)
         if self._nodes and self._nodes.isdisjoint(nodes):
             self.outages += 1
         self._needs_sweep |= nodes != self._nodes  # A change of rights moves no index.

@@ -1,10 +1,12 @@
 """scripts/demo tells its story, on real servers or without them, and leaves nothing behind."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -68,6 +70,22 @@ def working_folders():
     return folders
 
 
+def follow_tutorial(source):
+    """Runs each command of the page, and waits for the lines that the page shows after it."""
+
+    def check(command, expected):
+        script = ["bash", "-c", f"{source}; {command}"]
+        result = subprocess.run(script, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        assert set(expected.splitlines()) <= set(result.stdout.splitlines()), result.stdout
+        return True
+
+    steps = re.findall(r"^\$ (.+)\n([^$`]*)", (ROOT / "docs/tutorial.md").read_text(), re.M)
+    assert len(steps) > 10
+    for step in steps:
+        eventually(functools.partial(check, *step))
+
+
 def test_on_real_servers_it_stays_up_until_interrupted(demo, scratch):
     built_apps()
     for program in (*PROGRAMS, "consul"):
@@ -80,6 +98,8 @@ def test_on_real_servers_it_stays_up_until_interrupted(demo, scratch):
     assert Path(re.search(r"Kubeconfig: +(.+)", output)[1]).is_file()
     with direct_session() as session:
         assert "CART" in session.get(re.search(r"Eureka dashboard: +(.+)", output)[1]).text
+
+    follow_tutorial(re.search(r"\$ (source .+)", output)[1])
 
     running.signal(signal.SIGTERM)
     assert running.wait() == 0

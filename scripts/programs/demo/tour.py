@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from scripts.programs.demo.narration import command, heading, say, table
+from scripts.programs.demo.profile import write_profile
 from scripts.programs.demo.stage import Stage
 from tests.harness.support.cluster import Cluster, Pod
 from tests.harness.support.process import tail
@@ -49,11 +50,11 @@ class Tour:
             ("Log", self._daemon.log),
         ]
         table([(f"{name}:", str(value)) for name, value in rows])
-        say("\nRename a service, and watch the registries follow:")
-        command(
-            ["kubectl", "--kubeconfig", self._shop.kubeconfig],
-            ["annotate", "service", "cart", "svcmirror/name=basket"],
-        )
+        say("\nTo follow docs/tutorial.md, run this in another terminal:")
+        variables = {"KUBECONFIG": self._shop.kubeconfig, "EUREKA": stage.eureka.url}
+        profile = self._daemon.log.with_name("tutorial.sh")
+        write_profile(profile, self._options, variables | {"LOG": self._daemon.log})
+        command(["source", profile])
         say("\nPress Ctrl-C to stop.")
         while self._daemon.running:
             time.sleep(0.5)
@@ -85,7 +86,8 @@ class Tour:
             ["--import-as", "service", "--import-namespace", "imported"],
         ]
         command(["svcmirror", *options[0]], *options[1:])
-        self._daemon = stage.svcmirror.start(*itertools.chain(*options))
+        self._options = list(itertools.chain(*options))
+        self._daemon = stage.svcmirror.start(*self._options)
 
     def _show_registries(self) -> None:
         rows = [["", self._stage.kubernetes_label, *self._registries]]

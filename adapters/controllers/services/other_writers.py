@@ -41,7 +41,8 @@ class OtherWriters:
 
     def watch(self, ref: ObjectRef, name: str | None, desired: Desired) -> None:
         """Have the name read, and more often while we rely on a Pod's own record."""
-        relies = name and self._replacements(name, self._neighbours(name, desired), desired)
+        neighbours = self._neighbours(name, desired) if name and desired.records else ()
+        relies = name and neighbours and self._replacements(name, neighbours, desired)
         self._informer.watch(ref, name, SELF_REGISTERED_MAX_AGE if relies else math.inf)
 
     def apply(self, name: str | None, desired: Desired) -> Desired:

@@ -260,7 +260,7 @@ def test_a_token_without_rights_is_denied_and_does_not_see_an_empty_agent(consul
     agent = ConsulAgent(client_of(consul_acl.url, token), mark)
     with pytest.raises(Rejected, match=f"deny the token service 'api-{mark.owner}'"):
         agent.register(declared(mark))
-    with pytest.raises(Unavailable, match="hides all services"):
+    with pytest.raises(Unavailable, match="every service"):
         agent.records()
 
 

@@ -2,10 +2,12 @@ package svcmirror;
 
 import java.util.List;
 import java.util.Map;
+import org.apache.hc.client5.http.impl.classic.HttpClients;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.cloud.client.discovery.DiscoveryClient;
 import org.springframework.cloud.client.loadbalancer.LoadBalancerInterceptor;
+import org.springframework.http.client.HttpComponentsClientHttpRequestFactory;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PathVariable;
 import org.springframework.web.bind.annotation.RestController;
@@ -22,7 +24,12 @@ public class Client {
 
     Client(DiscoveryClient discovery, LoadBalancerInterceptor balancer) {
         this.discovery = discovery;
-        this.balanced = RestClient.builder().requestInterceptor(balancer).build();
+        // A retry would hide a failed call.
+        var http = HttpClients.custom().disableAutomaticRetries().build();
+        this.balanced = RestClient.builder()
+                .requestFactory(new HttpComponentsClientHttpRequestFactory(http))
+                .requestInterceptor(balancer)
+                .build();
     }
 
     public static void main(String[] args) {

@@ -35,6 +35,7 @@ class TestChoice:
             *("actuator", "http-actuator", "management", "https-mgmt", "admin", "http-admin2"),
             *("health", "http-healthz", "readiness-probe", "status-port", "debug", "tcp-jmx"),
             *("prometheus", "http-envoy-prom", "http-monitoring", "stats"),
+            *("http-actuators", "http-administration", "http-ready", "http-mon"),
         ],
     )
     def test_a_port_for_operating_the_service_comes_last(self, name):
@@ -57,6 +58,24 @@ class TestChoice:
         assert problem.cause.startswith("port tcp-replication (8000) is registered")
         assert problem.cause.endswith("tcp-clients (8001)")
         assert named("tcp-replication", "tcp-clients", say={"port": "8000"}).reasons() == []
+
+    def test_a_udp_port_comes_after_any_tcp_port(self):
+        scene = with_ports(port("gossip", 7946, protocol="UDP"), port("http-admin", 8080))
+        assert scene.only().port == 8080
+
+    def test_a_main_port_that_loses_only_for_stating_no_protocol_is_named(self):
+        assert named("http-internal", "web").reasons() == ["PortAmbiguous"]
+        assert named("http", "web").reasons() == []
+
+    def test_a_toss_up_between_grpc_ports_is_named_until_the_owner_chooses(self):
+        ports = "http", "grpc-replication", "grpc-clients"
+        [problem] = named(*ports).desired().problems
+        assert problem.cause.startswith("port grpc-replication (8001) is the gRPC_port")
+        assert named(*ports, say={"meta.gRPC_port": "8002"}).reasons() == []
+
+    @pytest.mark.parametrize("name", ["jmx-management", "tcp-jmx-mgmt"])
+    def test_a_jmx_port_is_not_the_actuators(self, name):
+        assert "management.port" not in named("http", name).only().metadata
 
     def test_two_ways_to_one_target_port_are_no_toss_up(self):
         assert with_ports(HTTP, port("http-alt", 8080, targetPort=3000)).reasons() == []

@@ -7,16 +7,18 @@ from adapters.controllers.services.protocol import HTTP, protocol_of
 from adapters.kube.objects import Service, ServicePort
 
 # Not `admin`: that is as often a proxy's port, beside an app whose actuator is on the main one.
-_MANAGEMENT = frozenset({"actuator", "management", "manage", "mgmt", "mgt"})
+_MANAGEMENT = frozenset({"actuator", "actuators", "management", "manage", "mgmt", "mgt"})
+_NOT_HTTP = frozenset({"jmx", "jdwp"})
 _OPERATIONS = _MANAGEMENT | {
-    *("admin", "ops", "status", "diagnostics"),
+    *("admin", "administration", "ops", "status", "diagnostics"),
     *("health", "healthz", "healthcheck", "probe", "probes"),
-    *("liveness", "livez", "readiness", "readyz"),
-    *("debug", "jdwp", "pprof", "jmx", "jolokia"),
+    *("liveness", "livez", "readiness", "ready", "readyz"),
+    *("debug", "pprof", "jolokia", *_NOT_HTTP),
 }
+_MAIN = frozenset({"web", "api", "app", "main", "rest"})
 _METRICS = frozenset(
     {"metrics", "metric", "prometheus", "prom", "exporter"}
-    | {"monitoring", "monitor", "telemetry", "stats"}
+    | {"monitoring", "monitor", "mon", "telemetry", "stats"}
 )
 
 
@@ -29,24 +31,29 @@ class _Audience(enum.IntEnum):
 
 
 def likeliest_ports(service: Service) -> list[ServicePort]:
-    """Those that callers most likely want, in the Service's order. Several may tie."""
+    """The port that callers most likely want, and then any that they may as well want."""
     ranks = {
-        port: (_audience(service, port), protocol_of(port) not in HTTP) for port in service.ports
+        port: (port.protocol != "TCP", _audience(service, port), protocol_of(port) not in HTTP)
+        for port in service.ports
     }
     best = min(ranks.values())
-    return [port for port, rank in ranks.items() if rank == best]
+    tied = [port for port, rank in ranks.items() if rank == best]
+    # `http-internal` outranks `web` only because it states its protocol.
+    if _words(service, tied[0]) - {*HTTP, *_MAIN, ""}:
+        tied += [port for port in service.ports if port.name in _MAIN and port not in tied]
+    return tied
 
 
 def management_port(service: Service) -> ServicePort | None:
     """The port of Spring Boot's actuator, where it has one of its own."""
     named = (port for port in service.ports if _words(service, port) & _MANAGEMENT)
-    return next((port for port in named if _may_speak_http(port)), None)
+    return next((port for port in named if _may_speak_http(service, port)), None)
 
 
-def grpc_port(service: Service) -> ServicePort | None:
-    """The first gRPC port that is meant for callers."""
+def grpc_ports(service: Service) -> list[ServicePort]:
+    """The gRPC ports that are meant for callers. The first is published."""
     for_callers = (port for port in service.ports if _audience(service, port) is _Audience.CALLERS)
-    return next(filter(speaks_grpc, for_callers), None)
+    return list(filter(speaks_grpc, for_callers))
 
 
 def speaks_grpc(port: ServicePort) -> bool:
@@ -55,7 +62,9 @@ def speaks_grpc(port: ServicePort) -> bool:
     return protocol_of(port) == "grpc" or (is_named and port.protocol == "TCP")
 
 
-def _may_speak_http(port: ServicePort) -> bool:
+def _may_speak_http(service: Service, port: ServicePort) -> bool:
+    if _words(service, port) & _NOT_HTTP:
+        return False
     return protocol_of(port) in {*HTTP, "", "tcp", "tls"} and not speaks_grpc(port)
 
 

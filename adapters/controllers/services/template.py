@@ -14,7 +14,7 @@ from adapters.controllers.services.annotations import Annotations, PortChoice
 from adapters.controllers.services.metadata import ZONE_KEY, MetadataFilter
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.port_roles import (
-    grpc_port,
+    grpc_ports,
     likeliest_ports,
     management_port,
     speaks_grpc,
@@ -155,10 +155,12 @@ def build_template(service: Service, annotations: Annotations, policy: Policy) -
         # TCP first: where two share a number, and so an id, the first one is kept.
         chosen = tuple(sorted(service.ports, key=lambda port: port.protocol != "TCP"))
     else:
-        first, *others = likeliest_ports(service)
-        chosen = (first,)
-        if rivals := [port for port in others if port.target_port != first.target_port]:
-            problems = (_ambiguous_port(first, rivals[0]),)
+        likeliest = likeliest_ports(service)
+        chosen = (likeliest[0],)
+        problems += _ambiguity(likeliest, "is registered", "port")
+    grpc = grpc_ports(service)
+    if not (GRPC_PORT_KEY in annotations.meta or any(map(speaks_grpc, chosen))):
+        problems += _ambiguity(grpc, f"is the {GRPC_PORT_KEY}", f"meta.{GRPC_PORT_KEY}")
     return InstanceTemplate(
         source=service.ref,
         name=policy.name_of(service, annotations),
@@ -172,19 +174,19 @@ def build_template(service: Service, annotations: Annotations, policy: Policy) -
         meta=policy.metadata_filter.meta(annotations.meta),
         metadata_filter=policy.metadata_filter,
         management_port=management_port(service),
-        grpc_port=grpc_port(service),
+        grpc_port=next(iter(grpc), None),
         problems=problems,
     )
 
 
-def _ambiguous_port(chosen: ServicePort, rival: ServicePort) -> Problem:
-    return Problem(
-        "PortAmbiguous",
-        f"port {_described(chosen)} is registered because it comes first, "
-        f"but callers may as well want {_described(rival)}",
-        f"set {PREFIX}port to the one that they want",
-        Severity.NORMAL,
-    )
+def _ambiguity(ports: list[ServicePort], use: str, annotation: str) -> tuple[Problem, ...]:
+    """A problem if the first of these ports was taken, and another leads somewhere else."""
+    rival = next((port for port in ports if port.target_port != ports[0].target_port), None)
+    if rival is None:
+        return ()
+    cause = f"port {_described(ports[0])} {use}, but callers may as well want {_described(rival)}"
+    mend = f"set {PREFIX}{annotation} to the one that they want"
+    return (Problem("PortAmbiguous", cause, mend, Severity.NORMAL),)
 
 
 def _described(port: ServicePort) -> str:

@@ -2,11 +2,13 @@
 
 In: `DesiredRecord`, `Drifted` and `Refill` from the endpoint actor, and the results of its calls.
 Out: one `Call` at a time to the target's workers, and `InstanceStatus` to the endpoint actor.
-docs/architecture.md has the same machine as a table.
+Its `Intent` says whether it may write the record (WANT) or only renew it (KEEP).
+docs/architecture.md has the same machine as a table, and a glossary.
 """
 
 import enum
 import logging
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,7 +22,7 @@ from actors.runtime.supervision import SupervisedActor, path_segment
 from adapters.core.errors import Fenced, Rejected
 from adapters.core.model import Record
 
-_MAX_FENCED_RETRY_DELAY = 2.0  # The fence may open at any moment, and a fenced call sends nothing.
+_MAX_FENCED_RETRY_DELAY = 2.0  # A call refused by the write fence is never sent, so retry soon.
 
 
 class State(enum.StrEnum):
@@ -39,9 +41,9 @@ class _Stored:
     """What the target is believed to hold."""
 
     record: Record[Any] | None = None  # The one whose lease the heartbeats renew.
-    is_current: bool = False  # It matches the desired record.
-    written_at: float = -NEVER
-    was_unlisted: bool = False  # A listing has lacked it since it was written.
+    is_up_to_date: bool = False  # It matches the desired record.
+    written_at: float = -math.inf
+    missed_by_listing: bool = False  # A listing has lacked it since it was written.
 
 
 class InstanceActor(SupervisedActor):
@@ -58,11 +60,11 @@ class InstanceActor(SupervisedActor):
         super().__init__(path_segment(desired.record.id), state)
         self._context = context
         self._intent, self._record, self._changed_at = desired
-        is_current = found is not None and self._matches(desired.record, found)
-        self._stored = _Stored(desired.record if is_current else found, is_current)
+        is_up_to_date = found is not None and self._matches(desired.record, found)
+        self._stored = _Stored(desired.record if is_up_to_date else found, is_up_to_date)
         self._write, self._heartbeat = Schedule(), Schedule()
         self._write_priority = Priority.CHANGE
-        self._refill_until = -NEVER  # Until then its writes pass the fence.
+        self._refill_until = -math.inf  # Until then it may write without the Lease.
         self._call: Call | None = None
 
     @classmethod
@@ -78,7 +80,7 @@ class InstanceActor(SupervisedActor):
         if self.state is State.UNREGISTERED:
             if self._heartbeat_interval() is not None:
                 self._heartbeat.start_at(self.now())  # A listing may be stale; a heartbeat is not.
-            elif self._stored.is_current:
+            elif self._stored.is_up_to_date:
                 self._enter(State.REGISTERED)
         self._schedule_write(Priority.CHANGE)
         self._make_next_call()
@@ -120,7 +122,7 @@ class InstanceActor(SupervisedActor):
                 self._note_renewed()
                 self._enter(State.REGISTERED, self._write_error)
             case _:
-                self._unless_withdrawing(event)
+                self._in_either_state(event)
 
     def _registered(self, event: Event) -> None:
         match event:
@@ -132,9 +134,9 @@ class InstanceActor(SupervisedActor):
                 self._note_written()
                 self._enter(State.REGISTERED)
             case _:
-                self._unless_withdrawing(event)
+                self._in_either_state(event)
 
-    def _unless_withdrawing(self, event: Event) -> None:
+    def _in_either_state(self, event: Event) -> None:
         """The events that mean the same when unregistered and when registered."""
         match event:
             case Answer.RECORD_NOT_FOUND:
@@ -147,7 +149,7 @@ class InstanceActor(SupervisedActor):
             case WriteFailed(call):
                 self._retry_write(call)
             case DesiredRecord(Intent.WITHDRAW):
-                self._stored.is_current = False
+                self._stored.is_up_to_date = False
                 self._heartbeat.cancel()
                 self._enter(State.WITHDRAWING)
                 self._set_desired(event)
@@ -168,46 +170,46 @@ class InstanceActor(SupervisedActor):
                 self._retry_write(call)
             case DesiredRecord(Intent.WANT | Intent.KEEP):
                 self._enter(State.UNREGISTERED)
-                if self._heartbeat_interval() is not None:  # It may not have gone yet.
+                if self._heartbeat_interval() is not None:  # The target may still hold it.
                     self._heartbeat.start_at(self.now())
                 self._set_desired(event)
 
     def _enter(self, state: State, error: str | None = None) -> None:
         is_registered = state is State.REGISTERED
-        gained = is_registered - (self.state is State.REGISTERED)
-        self._context.stats.registered += gained
-        if gained or (self.error and not error):
+        was_registered = self.state is State.REGISTERED
+        self._context.stats.registered += is_registered - was_registered
+        if is_registered != was_registered or (self.error and not error):
             self.tell_parent(InstanceStatus(self.key, is_registered))
         self.set_state(state, error)
 
     # Writes.
 
     def _update(self, desired: DesiredRecord) -> None:
-        if self._intent is Intent.KEEP:  # Ours may have come from a listing, in the target's form.
+        if self._intent is Intent.KEEP:  # It may be a listing's copy, so `==` would not do.
             is_same = self._matches(desired.record, self._record)
         else:
             is_same = desired.record == self._record
         if is_same and desired.intent is self._intent:
             self._record = desired.record
         else:
-            self._stored.is_current &= is_same
+            self._stored.is_up_to_date &= is_same
             self._set_desired(desired)
 
     def _set_desired(self, desired: DesiredRecord) -> None:
         self._intent, self._record, self._changed_at = desired
-        if self._stored.is_current:
+        if self._stored.is_up_to_date:
             self._stored.record, self._changed_at = self._record, None
         self._schedule_write(Priority.CHANGE)
 
     def _repair(self, drift: Drifted) -> None:
         stored = self._stored
-        is_outdated_news = not stored.is_current or stored.written_at >= drift.as_of
-        if self._intent is not Intent.WANT or is_outdated_news:
+        is_handled = not stored.is_up_to_date or stored.written_at >= drift.as_of
+        if self._intent is not Intent.WANT or is_handled:
             return
-        if drift.missing and self._heartbeat.due_at != NEVER and not stored.was_unlisted:
+        if drift.missing and self._heartbeat.due_at != NEVER and not stored.missed_by_listing:
             # Trust a heartbeat over one listing, but not over two: it succeeds even if somebody
-            # has stripped our mark from the record, which is then never listed.
-            stored.was_unlisted = True
+            # has removed our owner mark from the record, which is then never listed.
+            stored.missed_by_listing = True
             self._heartbeat.start_at(self.now())
             return
         self.log(logging.INFO, "record drifted", missing=drift.missing)
@@ -216,23 +218,23 @@ class InstanceActor(SupervisedActor):
         self._write_again()
 
     def _write_again(self) -> None:
-        self._stored.is_current = False
+        self._stored.is_up_to_date = False
         self._schedule_write(Priority.REFILL)
 
     def _schedule_write(self, priority: Priority) -> None:
         """Replaces any write that was scheduled before."""
         withdraws = self._intent is Intent.WITHDRAW
         may_register = self._intent is Intent.WANT or self.now() < self._refill_until
-        is_needed = withdraws or (may_register and not self._stored.is_current)
+        is_needed = withdraws or (may_register and not self._stored.is_up_to_date)
         if is_needed or (self._call and self._call.priority is not Priority.RENEW):
             self._cancel_call()
         self._write_priority = Priority.WITHDRAW if withdraws else priority
         self._write.start_at(self.now() if is_needed else NEVER)
 
     def _note_written(self) -> None:
-        self._stored = _Stored(self._record, is_current=True, written_at=self.now())
+        self._stored = _Stored(self._record, is_up_to_date=True, written_at=self.now())
         self._write.cancel()
-        self._refill_until = -NEVER
+        self._refill_until = -math.inf
         self._observe_change_delay()
         self._schedule_heartbeat()
 
@@ -299,6 +301,7 @@ class InstanceActor(SupervisedActor):
         write, heartbeat, now = self._write, self._heartbeat, self.now()
         if (due_at := min(write.due_at, heartbeat.due_at)) > now:
             self.set_timer(due_at)
+        # A due write goes first, unless it is a retry and the heartbeat was due earlier.
         elif write.due_at <= now and (write.due_at == due_at or not write.failures):
             self._submit(self._write_priority, self._record, due_at, write.failures)
             self.set_timer(heartbeat.due_at + (self._heartbeat_interval() or 0) / 2)

@@ -5,10 +5,10 @@ import socket
 from collections.abc import Callable, Sequence
 
 from actors.app.flows.names import holder_memories
-from actors.app.pings import pings_for
+from actors.app.reachability import pings_for
 from actors.app.settings import ReplicaSettings, Settings
 from actors.context import Flow
-from adapters.core.pinger import Pinger
+from adapters.core.reachability import Pinger
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.election.lease import Elector, pace_of

@@ -7,7 +7,7 @@ It does no I/O and knows no actor, so `svcmirror plan` shows exactly what the da
 | The source asks for the id | The target has it | Then                                       |
 |----------------------------|-------------------|--------------------------------------------|
 | Yes                        | Either            | Wanted, unless another object has that id  |
-| No longer                  | Either            | Kept, until the deletion guard lets it go  |
+| No longer                  | Either            | Kept, until the deletion guard allows it   |
 | Never since the start      | Yes: an orphan    | The same, once the source has been read    |
 """
 
@@ -27,7 +27,7 @@ class Changes(NamedTuple):
     """What reconciling one object has led to."""
 
     objects: list[ObjectRef]
-    """Tell these, in this order: one that has lost an id comes before the one that took it."""
+    """The changed objects, in order: one that has lost an id comes before the one that took it."""
 
     unblocked: list[Update]
     """Objects that waited for an id that is now free. Reconcile them next."""
@@ -57,7 +57,8 @@ class Planner:
         self._blocked: dict[str, set[ObjectRef]] = defaultdict(set)  # They want a taken id.
         self._orphans: set[str] = set()  # Known only from a listing of the target.
         self._withdrawn_at: dict[str, float] = {}  # A stale listing may still show these.
-        # Records that came with the relist under review. They must not make a removal look small.
+        # Records that are new in this relist. They are left out of the total against which a
+        # removal is measured, or they would make a mass removal look small.
         self._added_count = 0
 
     def wanted_records(self) -> Iterator[Record[Any]]:
@@ -65,14 +66,15 @@ class Planner:
 
     def expected_records(self) -> list[Record[Any]]:
         """Those that are wanted, and those kept only because their source has yet to be read."""
-        unread = (each for each in self.objects.values() if each.desired.waiting)
-        return [*self.wanted_records(), *(r for each in unread for r in each.kept.values())]
+        waiting = (each for each in self.objects.values() if each.desired.waiting)
+        return [*self.wanted_records(), *(r for each in waiting for r in each.kept.values())]
 
     def observe(
         self, stored: Records, as_of: float, covers: Callable[[ObjectRef], bool], *, adopt: bool
     ) -> set[ObjectRef]:
         """Takes in a listing of the target. Returns the objects with new orphans: reconcile them.
 
+        `covers` tells which objects are in this flow's scope and shard.
         `adopt` is for a new leader, whose instances start from what is stored.
         """
         self.forget_withdrawals(before=as_of)
@@ -108,19 +110,20 @@ class Planner:
             if any(key in self.guard for key in dropped):
                 self.unexplained_at = now
         for key, withdrawal in records.leaving.items():
+            # A dead address must not wait for its replacement.
             if withdrawal.replaced and withdrawal.record.address in desired.dead:
-                records.leaving[key] = withdrawal._replace(replaced=False)  # It waits no longer.
+                records.leaving[key] = withdrawal._replace(replaced=False)
         self.wanted_count += len(wanted) - len(before)
         records.wanted = wanted
 
-        changed = self._changed([*lost_an_id, ref])
+        changed = self._prune([*lost_an_id, ref])
         freed = (key for key in dropped if key not in wanted)
         blocked = {other for key in freed for other in self._blocked.pop(key, ())} - {ref}
         unblocked = (other for other in sorted(blocked) if other in self.objects)
         return Changes(changed, [Update(o, self.objects[o].desired, False) for o in unblocked])
 
     def apply_guard(self, now: float) -> list[ObjectRef]:
-        """Withdraws what the deletion guard lets go. Call it once a whole relist is reconciled."""
+        """Withdraws what the deletion guard allows. Call it once a whole relist is reconciled."""
         total, unread = self._count_records() if self.guard.has_candidates else (0, 0)
         allowed = self.guard.review(
             now, total, unread=unread, is_current=lambda k: self._is_current(self._object_of[k])
@@ -130,7 +133,7 @@ class Planner:
             self._withdraw(records, Withdrawal(records.kept[key], now))
         if not self.guard.has_candidates:
             self._added_count = 0
-        return self._changed(sorted({self._object_of[key] for key in allowed}))
+        return self._prune(sorted({self._object_of[key] for key in allowed}))
 
     def withdrawn(self, ref: ObjectRef, withdrawal: Withdrawal, now: float) -> list[ObjectRef]:
         """A record has been deregistered. Returns its object, if that has nothing left."""
@@ -139,7 +142,7 @@ class Planner:
             return []
         del records.leaving[key], self._object_of[key]
         self._withdrawn_at[key] = now
-        return self._changed([ref]) if records.is_empty else []
+        return self._prune([ref]) if records.is_empty else []
 
     def assume_withdrawn(self, before: float) -> None:
         """For a standby, whose leader has long since removed what was leaving by then."""
@@ -156,11 +159,11 @@ class Planner:
         """Another replica has removed these, so nothing is left of them to renew."""
         refs = {key: self._object_of.pop(key) for key in self._orphans & ids}
         for key, ref in refs.items():
-            self._ungroup(key, self.objects[ref])
-        return self._changed(refs.values())
+            self._clear_removal(key, self.objects[ref])
+        return self._prune(refs.values())
 
     def stop(self, now: float, *, deregister: bool) -> list[ObjectRef]:
-        """Withdraws every record, or else lets go of all but the dead ones."""
+        """Withdraws every record, or else only the dead ones, and leaves the rest registered."""
         for records in self.objects.values():
             if deregister:
                 for key, record in {**records.wanted, **records.kept}.items():
@@ -173,7 +176,7 @@ class Planner:
                         del records.leaving[key]
             records.wanted, records.kept = {}, {}
             records.desired, records.problems = WAITING, ()
-        return self._changed(self.objects)
+        return self._prune(self.objects)
 
     def _claim_ids(self, update: Update) -> tuple[dict[str, Record[Any]], list[ObjectRef]]:
         """The desired records that no other object wants, and the objects that gave one up."""
@@ -182,14 +185,14 @@ class Planner:
         for key in sorted(wanted.keys() - records.wanted.keys()):
             other = self._object_of.get(key)
             if other is None:
-                self._added_count += not update.announced
+                self._added_count += 0 if update.announced else 1
             elif key in self.objects[other].wanted:
                 self._blocked[key].add(ref)
                 conflicts.append(_id_conflict(key, other))
                 del wanted[key]
                 continue
             else:
-                self._ungroup(key, self.objects[other])
+                self._clear_removal(key, self.objects[other])
                 if other != ref:
                     self.objects[other].found.pop(key, None)
                     lost_an_id.append(other)
@@ -202,7 +205,8 @@ class Planner:
     ) -> None:
         """Tells the deletion guard why each kept record is missing, and withdraws those it may.
 
-        `announced` are the ids whose removal came from a watch event.
+        `announced` are the ids whose removal came from a watch event. `Desired` explains `dead`,
+        `waiting`, `incomplete` and `serving`.
         """
         records, is_current = self.objects[ref], self._is_current(ref)
         desired = records.desired
@@ -210,22 +214,22 @@ class Planner:
         for key, record in list(records.kept.items()):
             is_orphan = key in self._orphans
             if is_orphan and not is_current:
-                continue  # Another replica may have written it for a Pod that is news to us.
+                continue  # Another replica may have written it for a Pod that we have yet to see.
             if record.address in desired.dead:
-                absence = Absence.ANNOUNCED
+                absence = Absence.CONFIRMED
             elif desired.waiting:
                 self.guard.forget(key)
                 continue
             elif desired.incomplete and (not record.address or record.address in serving):
                 wanted[key] = record  # A faulty object keeps the records that still serve.
-                self._ungroup(key, records)
+                self._clear_removal(key, records)
                 continue
             elif (
                 key in announced
                 or (desired.records and record.address in serving)  # Only its id has changed.
                 or (self._source_has_guard and (desired.present or not is_orphan))
             ):
-                absence = Absence.ANNOUNCED
+                absence = Absence.CONFIRMED
             elif has_records:
                 absence = Absence.REPLACED
                 self._added_count -= 1  # One of the added records merely takes its place.
@@ -244,18 +248,18 @@ class Planner:
         return total, unread
 
     def _withdraw(self, records: ObjectRecords, withdrawal: Withdrawal) -> None:
-        self._ungroup(withdrawal.record.id, records)
+        self._clear_removal(withdrawal.record.id, records)
         records.leaving[withdrawal.record.id] = withdrawal
 
-    def _ungroup(self, key: str, records: ObjectRecords) -> None:
+    def _clear_removal(self, key: str, records: ObjectRecords) -> None:
         """The id is no longer kept, nor leaving."""
         records.kept.pop(key, None)
         records.leaving.pop(key, None)
         self._orphans.discard(key)
         self.guard.forget(key)
 
-    def _changed(self, refs: Iterable[ObjectRef]) -> list[ObjectRef]:
-        """Drops those with nothing left, and returns each once."""
+    def _prune(self, refs: Iterable[ObjectRef]) -> list[ObjectRef]:
+        """Forgets those of these objects that have nothing left. Returns all of them, once."""
         changed = list(dict.fromkeys(refs))
         for ref in changed:
             if self.objects[ref].is_empty:

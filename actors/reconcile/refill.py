@@ -1,4 +1,4 @@
-"""Decides when a mirror that cannot know the cluster may refill a target that lost its records."""
+"""Decides when a mirror that is cut off from the API server may refill an emptied target."""
 
 from collections.abc import Set
 
@@ -30,7 +30,7 @@ class RefillPolicy:
 
     @property
     def next_listing_in(self) -> float:
-        """Eureka remembers a removal for three minutes. A listing with nothing of ours is cheap."""
+        """Often enough to see Eureka's trace of a removal, which lasts three minutes."""
         heartbeat, retry = self._timing.heartbeat_interval, self._timing.retry_interval
         return heartbeat if self._empty_since == NEVER else min(heartbeat, retry)
 

@@ -15,7 +15,7 @@ MIN_RECORDS = 20
 class Absence(enum.Enum):
     """What is known about why a record is missing: a row of the guard's table."""
 
-    ANNOUNCED = enum.auto()
+    CONFIRMED = enum.auto()
     REPLACED = enum.auto()
     AFTER_OUTAGE = enum.auto()
     UNEXPLAINED = enum.auto()
@@ -26,7 +26,7 @@ class DeletionGuard(Generic[KeyT]):
 
     | A record is missing from its source          | Absence      | Then                           |
     |----------------------------------------------|--------------|--------------------------------|
-    | The source said so: a watch event, a delta,  | ANNOUNCED    | It goes at once                |
+    | The source said so: a watch event, a delta,  | CONFIRMED    | It goes at once                |
     | an unhealthy status                          |              |                                |
     | Its Service is current and has ready         | REPLACED     | It goes once those are         |
     | endpoints                                    |              | registered                     |
@@ -64,7 +64,7 @@ class DeletionGuard(Generic[KeyT]):
     def missing(self, key: KeyT, absence: Absence, now: float) -> bool:
         """True if the record may go. If not, `review` names it when it may."""
         match absence:
-            case Absence.ANNOUNCED | Absence.REPLACED:
+            case Absence.CONFIRMED | Absence.REPLACED:
                 self.forget(key)
                 return True
             case Absence.AFTER_OUTAGE:

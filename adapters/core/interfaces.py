@@ -79,6 +79,8 @@ class View(abc.ABC):
 
 
 class Debounce(NamedTuple):
+    """How long to collect a burst of changes before acting on them, in seconds."""
+
     quiet: float
     longest: float
     burst: int  # More changes than this are acted on at once.
@@ -86,6 +88,8 @@ class Debounce(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
+    """Where a flow's objects come from: its informers, and the view that translates them."""
+
     kinds: tuple[str, ...]
     """The `ObjectRef.kind` values of its objects."""
 

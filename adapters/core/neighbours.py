@@ -96,7 +96,7 @@ class NeighbourInformer(Informer[Neighbours]):
         return self.get(self._fold(name)) or ()
 
     def watch(self, ref: ObjectRef, name: str | None, max_age: float = math.inf) -> None:
-        """Follow this name for that object, and no other. `max_age` asks for more lookups."""
+        """Sets the one name that is watched for an object. A short `max_age` reads it oftener."""
         watch = _Watch(ref, self._fold(name), min(max_age, self._usual_max_age)) if name else None
         if self._watches.items.get(ref) == watch:
             return

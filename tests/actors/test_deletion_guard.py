@@ -16,7 +16,7 @@ def report(guard, keys, absence=Absence.UNEXPLAINED, now=0.0):
     return [key for key in keys if guard.missing(key, absence, now)]
 
 
-@pytest.mark.parametrize("absence", [Absence.ANNOUNCED, Absence.REPLACED])
+@pytest.mark.parametrize("absence", [Absence.CONFIRMED, Absence.REPLACED])
 def test_what_is_explained_goes_however_much_it_is(guard, absence):
     assert report(guard, range(100), absence) == list(range(100))
     assert (guard.review(0, 100), guard.held) == ([], 0)
@@ -24,7 +24,7 @@ def test_what_is_explained_goes_however_much_it_is(guard, absence):
 
 def test_an_announcement_ends_a_records_hold(guard):
     report(guard, ["vm"], Absence.AFTER_OUTAGE)
-    assert (report(guard, ["vm"], Absence.ANNOUNCED), guard.held) == (["vm"], 0)
+    assert (report(guard, ["vm"], Absence.CONFIRMED), guard.held) == (["vm"], 0)
 
 
 def test_after_an_outage_even_one_record_waits_for_its_client(guard):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapters.core.pinger import PingStatus
+from adapters.core.reachability import PingStatus
 from adapters.kube.election.handover import SUCCESSOR, UNREACHABLE, Handover
 
 PACE, ROUND = 15, 2

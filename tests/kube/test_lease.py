@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from adapters.core.pinger import PingStatus
+from adapters.core.reachability import PingStatus
 from adapters.core.threads import dead_threads
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient

@@ -92,7 +92,7 @@ class PdmInformer(Informer[PodAddresses]):
         self.stopping.wait(min(self.max_wait, _MAX_CHECK_INTERVAL))
 
     def _health_check_path(self) -> str:
-        """PDM has no route for it, so ask about the Pod that is likeliest to be answered."""
+        """PDM has no health endpoint, so ask about the Pod that it most likely knows."""
         with self._guard:
             best = min(self._wanted.values(), key=self._risk_of_failure, default=None)
         return _path(*best.key) if best else "/"

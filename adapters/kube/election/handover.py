@@ -1,7 +1,7 @@
 """Moves the Lease to a replica that reaches more than its holder does. Does no I/O.
 
-A route is a server that the replicas ping (core/pinger.py). lease.py passes in each Lease that it
-reads, and writes the annotations that come back.
+A route is a server that the replicas ping (core/reachability.py). lease.py passes in each Lease
+that it reads, and writes the annotations that come back.
 
 The replicas talk through two annotations on the Lease:
 
@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import orjson
 
-from adapters.core.pinger import PingStatus
+from adapters.core.reachability import PingStatus
 from adapters.kube.resource import Json
 
 UNREACHABLE = "svcmirror/unreachable"

@@ -16,7 +16,7 @@ from http import HTTPStatus
 from adapters.core.error_log import ErrorLog
 from adapters.core.errors import MirrorError, describe
 from adapters.core.name_memory import HolderMemory
-from adapters.core.pinger import PingStatus
+from adapters.core.reachability import PingStatus
 from adapters.core.threads import MonitoredThread
 from adapters.core.write_fence import Access, WriteFence
 from adapters.kube.client import ApiError, KubeClient

@@ -13,7 +13,7 @@ from adapters.registries.decoding import decode
 log = logging.getLogger(__name__)
 
 _SHOWN_IDS = 10
-_ROUNDS_BETWEEN_SEARCHES = 5  # One may take a call for each service name.
+_ROUNDS_BETWEEN_SEARCHES = 5  # A search costs up to one request for each service.
 
 
 class StrandedRecords(Informer[tuple[str, ...]]):

@@ -154,7 +154,7 @@ class HeldEndpoints:
                 absence = Absence.REPLACED
             for endpoint in lost.endpoints:
                 is_announced = endpoint.is_among(self._deregistered.get(key, frozenset()))
-                absences[key, endpoint] = Absence.ANNOUNCED if is_announced else absence
+                absences[key, endpoint] = Absence.CONFIRMED if is_announced else absence
         return absences
 
     def _absences_at_start(

@@ -59,7 +59,7 @@ class Retention:
 
 
 def _requeue_at(seconds_left: float, now: float) -> float:
-    """On the caller's clock. Until the end is near, repeated calls give the same answer."""
+    """When to look again, on the caller's clock. It is rounded, so that requeues coalesce."""
     tick = (now // _MAX_REQUEUE_DELAY + 1) * _MAX_REQUEUE_DELAY
     return min(tick, now + seconds_left) if seconds_left > 0 else tick
 

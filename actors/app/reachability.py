@@ -9,7 +9,7 @@ from actors.context import Flow
 from adapters.controllers.imports.discovery.informer import RegistryInformer
 from adapters.core.errors import Unavailable
 from adapters.core.informer import Informer
-from adapters.core.pinger import Ping
+from adapters.core.reachability import Ping
 from adapters.core.write_fence import WriteFence
 
 

@@ -63,6 +63,8 @@ def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session, *, comp
     wanted = records.wanted if records else {}
     stored = {key: record for key, record in found.stored.items() if record.source == ref}
     say(f"{flow.name}: {ref} {_summary(desired, len(wanted))}")
+    if desired.share:
+        say(f"  traffic: {desired.share}")
     problems = dict.fromkeys([*desired.problems, *(records.problems if records else ())])
     _print_problems(problems)
 

@@ -14,6 +14,7 @@ from actors.cli.output import say, say_json
 from actors.cli.sectioned import SectionedCommand
 from actors.context import Flow
 from adapters.core.model import Record, Severity
+from adapters.core.traffic import TrafficShare
 from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches
 
@@ -92,6 +93,11 @@ def _plan_for(flow: Flow, found: DryRun) -> Json:
             for ref in sorted(objects)
             for problem in objects[ref].problems
         ],
+        "traffic": [
+            {"source": str(ref), **share._asdict(), "reached": share.reached}
+            for ref in sorted(objects)
+            if (share := objects[ref].desired.share)
+        ],
         "unread": found.unread,
     }
 
@@ -105,6 +111,9 @@ def _print(planned: Json) -> None:
         for entry in planned[action]:
             fields = f"  ({', '.join(_differences(entry))})" if action == "change" else ""
             say(f"  {sign} {entry['id']}  {entry['source']}{fields}")
+    for entry in planned["traffic"]:
+        share = TrafficShare(*(entry[field] for field in TrafficShare._fields))
+        say(f"  % {entry['source']}: traffic {share}")
     for problem in planned["problems"]:
         say(f"  ! {problem['source']}: {problem['cause']}")
         if problem["mend"]:

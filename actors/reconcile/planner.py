@@ -215,7 +215,7 @@ class Planner:
             is_orphan = key in self._orphans
             if is_orphan and not is_current:
                 continue  # Another replica may have written it for a Pod that we have yet to see.
-            if record.address in desired.dead:
+            if record.address in desired.dead or desired.is_drained:
                 absence = Absence.CONFIRMED
             elif desired.waiting:
                 self.guard.forget(key)

@@ -96,6 +96,13 @@ class Informer(Generic[ItemT]):
             self._store(key, item, announced=True)
             self._wake_readers()
 
+    def resend(self, key: Hashable) -> None:
+        """Has the readers look at an unchanged item again."""
+        with self._lock:
+            for subscription in self._subscriptions:
+                subscription.unread.setdefault(key, Change(self.kind, key, self.get(key), True))
+            self._wake_readers()
+
     def touch(self) -> None:
         """Note that the server has just answered."""
         self.last_contact = time.monotonic()

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from adapters.core.traffic import TrafficShare
+
 ContentT = TypeVar("ContentT")
 
 MAX_ID_LENGTH = 64
@@ -198,6 +200,14 @@ class Desired:
 
     problems: tuple[Problem, ...] = ()
     subject: Subject | None = None
+
+    share: TrafficShare | None = None
+    """For an object that asks for a share of traffic. `records` then has only the chosen ones."""
+
+    @property
+    def is_drained(self) -> bool:
+        """Its owner wants no calls, so the removal of its records is never doubted or delayed."""
+        return self.share is not None and self.share.asked == 0
 
 
 ABSENT = Desired(present=False)

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.5
 _LOOKUPS_PER_TICK = 10
+RETURN_TIME = 90.0  # Seconds for clients to register again after an outage: Eureka's lease.
 
 
 class Origin(NamedTuple):
@@ -48,6 +49,7 @@ class Neighbour(NamedTuple):
     origin: Origin | None = None  # None if no svcmirror wrote it.
     ip: str = ""  # Where the registry keeps one beside the host.
     replaces_ours: bool = False  # No record of ours is wanted at its host and port.
+    traffic: int | None = None  # The share in percent that its Service asks for, if it does.
 
 
 Neighbours = tuple[Neighbour, ...]
@@ -60,6 +62,7 @@ class _Watch(NamedTuple):
     ref: ObjectRef
     name: str
     max_age: float
+    counts: bool = False
 
 
 class NeighbourInformer(Informer[Neighbours]):
@@ -84,7 +87,9 @@ class NeighbourInformer(Informer[Neighbours]):
         self._max_ages: dict[str, float] = {}  # Of the names that are polled.
         self._read_at: dict[str, float] = {}
         self._needs_lookup: set[str] = set()  # Names on which a listing and the cache differ.
-        self._failing: set[str] = set()
+        self._failing: dict[str, str] = {}  # With why.
+        # The instances of a counted name that an outage took, and until when they count.
+        self._awaited: dict[str, tuple[Neighbours, float]] = {}
         self._error_log = ErrorLog(log, "neighbours not read")
         self._has_listing = False
         self._poller = MonitoredThread("neighbours", self._keep_polling)
@@ -97,11 +102,33 @@ class NeighbourInformer(Informer[Neighbours]):
 
     def watch(self, ref: ObjectRef, name: str | None, max_age: float = math.inf) -> None:
         """Sets the one name that is watched for an object. A short `max_age` reads it oftener."""
-        watch = _Watch(ref, self._fold(name), min(max_age, self._usual_max_age)) if name else None
-        if self._watches.items.get(ref) == watch:
+        self._put_watch(ref, name, max_age, counts=False)
+
+    def count(self, ref: ObjectRef, name: str | None, max_age: float = math.inf) -> None:
+        """A second watch, for an object that acts on the number of a name's healthy instances.
+
+        For such a name, "none" is told from "not read", and a registry that comes back from an
+        outage without some of them is not believed for `RETURN_TIME`.
+        """
+        self._put_watch(ref, name, max_age, counts=True)
+
+    def is_known(self, name: str) -> bool:
+        """Whether a counted name has been read."""
+        return self.get(self._fold(name)) is not None
+
+    def failure(self, name: str) -> str | None:
+        """Why the latest lookup failed. It is the first cause, until one succeeds."""
+        return self._failing.get(self._fold(name))
+
+    def _put_watch(self, ref: ObjectRef, name: str | None, max_age: float, *, counts: bool) -> None:
+        max_age = min(max_age, self._usual_max_age)
+        watch = _Watch(ref, self._fold(name), max_age, counts) if name else None
+        if self._watches.items.get((ref, counts)) == watch:
             return
         with self._guard:
-            for key in self._watches.put(ref, watch):
+            if watch and counts:
+                self._needs_lookup.add(watch.name)
+            for key in self._watches.put((ref, counts), watch):
                 ages = [each.max_age for each in self._watches.group(key).values()]
                 self._max_ages.pop(key, None)
                 if not ages:
@@ -119,6 +146,10 @@ class NeighbourInformer(Informer[Neighbours]):
         """Whether a listing should keep that name's neighbours."""
         return self._awaits_initial_listing() or bool(self._watches.group(key))
 
+    def is_counted(self, name: str) -> bool:
+        with self._guard:
+            return self._is_counted(self._fold(name))
+
     def take_listing(self, found: Mapping[str, Iterable[Neighbour]], ambiguous: Set[str]) -> None:
         """Takes the neighbours from a whole listing, by key.
 
@@ -129,9 +160,10 @@ class NeighbourInformer(Informer[Neighbours]):
         with self._guard:
             known = self.items()
             if self._awaits_initial_listing():
-                self._needs_lookup = set(ambiguous)
+                self._needs_lookup = set(filter(self._is_counted, self._needs_lookup)) | ambiguous
                 for key in known.keys() | listed.keys():
-                    self.put(key, None if key in ambiguous else listed.get(key))
+                    if key not in self._read_at:
+                        self.put(key, None if key in ambiguous else listed.get(key))
             else:
                 for key in known.keys() | listed.keys() | self._needs_lookup:
                     if not self._watches.group(key):
@@ -149,7 +181,7 @@ class NeighbourInformer(Informer[Neighbours]):
         """Look up what is due for these objects, or for all. Blocks; returns the first failure."""
         with self._guard:
             due = self._due().keys()
-            asked = {watch.name for ref in refs if (watch := self._watches.items.get(ref))}
+            asked = {watch.name for watch in self._watches.items.values() if watch.ref in refs}
         return self._read_each(sorted(due & asked if refs else due))
 
     def _awaits_initial_listing(self) -> bool:
@@ -159,10 +191,14 @@ class NeighbourInformer(Informer[Neighbours]):
         """
         return not (self._has_listing and self._watches.items)
 
+    def _is_counted(self, key: str) -> bool:
+        return any(watch.counts for watch in self._watches.group(key).values())
+
     def _forget(self, key: str) -> None:
         self._read_at.pop(key, None)
         self._needs_lookup.discard(key)
-        self._failing.discard(key)
+        self._failing.pop(key, None)
+        self._awaited.pop(key, None)
         self.put(key, None)
 
     def _due(self) -> dict[str, float]:
@@ -198,14 +234,41 @@ class NeighbourInformer(Informer[Neighbours]):
                 if self._watches.group(key):
                     self._read_at[key] = time.monotonic()
                     self._needs_lookup.discard(key)
-                    if failures:
-                        self._failing.add(key)
-                    else:
-                        self._failing.discard(key)
-                        self.put(key, found or None)
+                    self._take_lookup(key, found, next(iter(failures), None))
             if failures:
                 return failures
         return []
+
+    def _take_lookup(self, key: str, found: Neighbours, failure: str | None) -> None:
+        was_failing, is_counted = key in self._failing, self._is_counted(key)
+        if failure:
+            self._failing.setdefault(key, failure)
+        else:
+            self._failing.pop(key, None)
+            if is_counted:
+                self.put(key, self._with_awaited(key, found, after_outage=was_failing))
+            else:
+                self.put(key, found or None)
+        if is_counted and was_failing != bool(failure):
+            self.resend(key)
+
+    def _with_awaited(self, key: str, found: Neighbours, *, after_outage: bool) -> Neighbours:
+        """A registry that has lost its data lists only the clients that have registered again."""
+        now = time.monotonic()
+        awaited, until = self._awaited.pop(key, ((), now))
+        if after_outage:
+            awaited = self.get(key) or ()
+            until = until if now < until else now + RETURN_TIME
+        places = {(each.host, each.port) for each in found}
+        awaited = tuple(
+            each
+            for each in awaited
+            if now < until and each.healthy and (each.host, each.port) not in places
+        )
+        if awaited:
+            self._awaited[key] = awaited, until
+        # A Pod's own record must not stand for ours while it is missing.
+        return _in_order([*found, *(each._replace(replaces_ours=False) for each in awaited)])
 
 
 def _in_order(neighbours: Iterable[Neighbour]) -> Neighbours:

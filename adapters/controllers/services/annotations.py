@@ -18,6 +18,7 @@ from adapters.core.annotations import PREFIX, AnnotationSpec, closest_name, pars
 from adapters.core.model import Problem
 from adapters.core.redaction import redacted
 from adapters.core.text import parse_bool
+from adapters.core.traffic import parse_percent
 from adapters.registries.descriptor import exporting_registries
 
 CONSUL_PREFIX = "consul.hashicorp.com/service-"
@@ -58,10 +59,11 @@ class Annotations:
     health_path: str | None = None
     tags: tuple[str, ...] = ()
     weight: int | None = None
+    traffic: int | None = None  # In percent. A weight of 0 is read as 0 here.
     meta: Mapping[str, str] = field(default_factory=dict)
 
     faults: Mapping[str, Problem] = field(default_factory=dict)
-    """By field. If there is any fault, none of the other fields is used either."""
+    """By field. If there is any fault, no other field is used either, except a `traffic` of 0."""
 
     ignored: tuple[Problem, ...] = ()
 
@@ -82,9 +84,9 @@ def _parse_switch(text: str) -> bool:
         raise ValueError('write "true" or "false"') from None
 
 
-def _parse_number(text: str) -> int:
-    if not (re.fullmatch(r"[0-9]{1,5}", text) and 1 <= int(text) <= _MAX_NUMBER):
-        raise ValueError(f"write a whole number from 1 to {_MAX_NUMBER}")
+def _parse_number(text: str, least: int = 1) -> int:
+    if not (re.fullmatch(r"[0-9]{1,5}", text) and least <= int(text) <= _MAX_NUMBER):
+        raise ValueError(f"write a whole number from {least} to {_MAX_NUMBER}")
     return int(text)
 
 
@@ -147,7 +149,8 @@ def _our_keys(modes: tuple[AddressMode, ...]) -> Mapping[str, AnnotationSpec]:
         "address-mode": functools.partial(parse_address_mode, modes=modes),
         "health-path": _parse_health_path,
         "tags": _parse_tags,
-        "weight": _parse_number,
+        "weight": functools.partial(_parse_number, least=0),
+        "traffic": parse_percent,
     }
     return {
         PREFIX + name: AnnotationSpec(name.replace("-", "_"), parse)
@@ -165,6 +168,8 @@ def read_annotations(
     values, invalid, keys = parse_annotations(raw, {**ours, **_CONSUL_KEYS} if consul else ours)
     if "port" in values:
         values["port"] = PortChoice(keys["port"], values["port"])
+    if values.get("weight") == 0:  # Most callers ignore weights, so only a drain obeys it.
+        values |= {"weight": None, "traffic": 0}
     faults: dict[str, Problem] = {}
     ignored: list[Problem] = []
     for name, (key, text, error) in invalid.items():

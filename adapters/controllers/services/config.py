@@ -18,6 +18,7 @@ from adapters.controllers.services.template import InstanceTemplate, build_templ
 from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.model import Problem, Severity
+from adapters.core.traffic import TRAFFIC_KEY
 from adapters.kube.objects import Service
 
 _SAMPLE_ADDRESS = "192.0.2.1"
@@ -47,9 +48,14 @@ class ServiceConfig(NamedTuple):
     faults: tuple[Problem, ...] = ()
     """Why its own annotations are not used."""
 
+    traffic: int | None = None
+    """The share in force, in percent. None if it asks for none, or is not meant to be mirrored."""
+
     def report(self, *, has_records: bool) -> tuple[Problem, ...]:
         """All its problems, each fault with what it does to the Service."""
-        if self.last_known_good and not self.unresolved:
+        if self.traffic == 0:
+            effect = "stays drained"
+        elif self.last_known_good and not self.unresolved:
             recovered = self.last_known_good.recovered
             effect = "follows its stored records" if recovered else "keeps its last good settings"
         elif has_records:
@@ -78,8 +84,15 @@ def resolve_config(
         if not faults:
             return config._replace(problems=annotations.ignored)
 
+    traffic = good.traffic if good else None
+    if annotations.traffic == 0:  # A drain is the rollback, so no other fault may block it.
+        traffic, good = 0, good and replace(good, traffic=0)
     unresolved = ServiceConfig(
-        None, annotations.ignored, unresolved=True, last_known_good=good, faults=faults
+        problems=annotations.ignored,
+        unresolved=True,
+        last_known_good=good,
+        faults=faults,
+        traffic=traffic,
     )
     if good is None:
         # To tell which of its stored records still serve, we need the kinds of their mode.
@@ -104,6 +117,8 @@ def _apply(
     if service.type == "ExternalName" and not mode.accepts_external_name(service):
         return ServiceConfig(problems=(_EXTERNAL_NAME,), last_known_good=annotations)
     template = build_template(service, annotations, policy)
+    if (traffic := annotations.traffic) is not None:
+        template = replace(template, meta={**template.meta, TRAFFIC_KEY: str(traffic)})
 
     # If the registry would refuse every record, report it now, even with no endpoints.
     numbers = {port: port.port for port in (*template.ports, *template.chosen)}
@@ -114,4 +129,6 @@ def _apply(
         # Remember the port by number, so that it is still found if someone renames it.
         by_number = PortChoice(f"{PREFIX}port", template.chosen[0].port)
         annotations = replace(annotations, port=by_number)
-    return ServiceConfig(template, last_known_good=annotations, kinds=template.mode.kinds)
+    return ServiceConfig(
+        template, last_known_good=annotations, kinds=template.mode.kinds, traffic=traffic
+    )

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -108,7 +108,7 @@ class OtherWriters:
         registered = {record.address for record in ours.records.values()}
         local = registered.union(ours.serving, ours.dead)
         healthy = [each for each in neighbours if each.healthy]
-        foreign = [each for each in healthy if each.origin or local.isdisjoint(_addresses(each))]
+        foreign = [each for each in healthy if each.origin or not is_at(each, local)]
         if foreign:
             yield Problem(
                 "NameJoined",
@@ -144,6 +144,10 @@ class OtherWriters:
                 "set eureka.instance.prefer-ip-address=true, or "
                 "eureka.client.register-with-eureka=false",
             )
+
+
+def is_at(neighbour: Neighbour, addresses: Set[str]) -> bool:
+    return not addresses.isdisjoint(_addresses(neighbour))
 
 
 def _writers(neighbours: Sequence[Neighbour]) -> str:

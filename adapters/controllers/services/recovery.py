@@ -38,6 +38,7 @@ from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import PROTOCOL_KEY, Instance, Record
+from adapters.core.traffic import TRAFFIC_KEY, marked_percent
 from adapters.kube.objects import Service, ServicePort
 
 
@@ -90,6 +91,7 @@ class Recovery:
         first = stored[0]
         has_many_ports = len({each.port for each in stored if each.address == first.address}) > 1
         is_named = first.name != self.policy.name_of(self.service, Annotations())
+        shares = (marked_percent(each.metadata) for each in stored)
         return replace(
             found,
             enabled=True,
@@ -101,6 +103,7 @@ class Recovery:
             else None,
             tags=tuple(limits.shortest_that_fit(dict.fromkeys(first.tags, ""))),
             weight=first.weight,
+            traffic=min(filter(None, shares), default=None),
             meta=limits.shortest_that_fit(self._meta(stored, asked, template)),
             recovered=True,
         )
@@ -196,7 +199,7 @@ class Recovery:
         addresses = {each.address for each in stored}
         if not is_per_pod or any(each.endpoint.address in addresses for each in pods):
             numbers = {port: port.port for port in template.ports}
-            derived = {ZONE_KEY, stored_key(PROTOCOL_KEY), *(key for key, _ in labels)}
+            derived = {ZONE_KEY, TRAFFIC_KEY, stored_key(PROTOCOL_KEY), *(key for key, _ in labels)}
             for port in template.ports:
                 derived.update(map(stored_key, template.client_metadata(port, numbers)))
             for key in sorted(shared.keys() - derived):

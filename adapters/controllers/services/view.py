@@ -7,7 +7,8 @@ Changes of Services, EndpointSlices and Pods come in from the work queue, and ea
 2. mirrored_service.py makes a record for each address that its address mode gives;
 3. names.py takes the records away if the name belongs to another namespace;
 4. renames.py keeps the former name while the registry refuses a new one;
-5. other_writers.py leaves out the records that Pods have written themselves.
+5. other_writers.py leaves out the records that Pods have written themselves;
+6. traffic.py leaves out those beyond the share of traffic that the Service asks for.
 """
 
 from collections import defaultdict
@@ -24,6 +25,7 @@ from adapters.controllers.services.other_writers import OtherWriters
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.recovery import Recovery
 from adapters.controllers.services.renames import RefusedRename
+from adapters.controllers.services.traffic import TrafficCaps
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat, Unapplied, View
@@ -60,6 +62,9 @@ class ExportView(View):
         self._names = ServiceNames(policy, record_format, service_informers)
         self._neighbours = neighbours or NeighbourInformer(lambda *_: (), None)
         self._other_writers = OtherWriters(self._neighbours, record_format, policy)
+        self._traffic = TrafficCaps(
+            self._neighbours, record_format, self._uncapped, self._names.index.claimants
+        )
         self._services: dict[ObjectRef, MirroredService] = {}
         self._slice_owners: dict[Any, ObjectRef] = {}
         # The Services that read each lazily watched kind.
@@ -69,6 +74,12 @@ class ExportView(View):
         self._renames: dict[ObjectRef, RefusedRename] = {}
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
+        affected = list(self._put(change, now))
+        names = dict.fromkeys(map(self._name_of, affected)) if self._traffic else ()
+        sharing = [ref for name in names for ref in self._traffic.sharing(name)]
+        return affected + [ref for ref in sharing if ref not in affected]
+
+    def _put(self, change: Change, now: float) -> Iterable[ObjectRef]:
         match change.kind:
             case SERVICES.kind:
                 return self._put_service(change, now)
@@ -97,15 +108,18 @@ class ExportView(View):
         found = defaultdict(list)
         for record in stored.values():
             mirrored = self._services.get(record.source)
-            unread = mirrored is None or mirrored.service is None
-            if unread or (
+            if not self._is_read(record.source) or (
                 mirrored and mirrored.config.unresolved and not mirrored.config.last_known_good
             ):
                 found[record.source].append(record)
         # Keep records that went with their Pods: they show how to register the next Pods.
         earlier = {ref: each for ref, each in self._stored.items() if self._is_unresolved(ref)}
         self._stored = earlier | found
-        return [*filter(self._is_unresolved, found), *self._ours(self._names.observe(stored))]
+        return [
+            *filter(self._is_unresolved, found),
+            *self._ours(self._names.observe(stored)),
+            *self._traffic.observe(stored, self._is_read),
+        ]
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
         name = self._name_of(ref)
@@ -116,6 +130,11 @@ class ExportView(View):
         self._renames.pop(ref, None)
 
     def refresh(self, ref: ObjectRef, now: float) -> None:
+        self._refresh_one(ref, now)
+        for sibling in self._ours(self._traffic.siblings(ref)):  # Its share depends on theirs.
+            self._refresh_one(sibling, now)
+
+    def _refresh_one(self, ref: ObjectRef, now: float) -> None:
         if mirrored := self._services.get(ref):
             if mirrored.service and mirrored.config.unresolved and ref in self._stored:
                 self._recover(mirrored, mirrored.service, now)
@@ -127,8 +146,12 @@ class ExportView(View):
         # Nearly always false, so the records are seldom worked out twice.
         overlaps = mirrored and any(map(mirrored.has_record_at, self._other_writers.hosts(name)))
         self._other_writers.watch(ref, name, self._own_desired(ref, now) if overlaps else ABSENT)
+        self._traffic.refresh(ref, name, now)
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
+        return self._traffic.apply(ref, self._uncapped(ref, now), now)
+
+    def _uncapped(self, ref: ObjectRef, now: float) -> Desired:
         return self._other_writers.apply(self._name_of(ref), self._own_desired(ref, now))
 
     def _name_of(self, ref: ObjectRef) -> str | None:
@@ -177,6 +200,9 @@ class ExportView(View):
     def _ours(self, refs: Iterable[ObjectRef]) -> list[ObjectRef]:
         return [ref for ref in refs if ref in self._services]
 
+    def _is_read(self, ref: ObjectRef) -> bool:
+        return ref in self._services and self._services[ref].service is not None
+
     def _is_unresolved(self, ref: ObjectRef) -> bool:
         return ref in self._services and self._services[ref].config.unresolved
 
@@ -195,7 +221,8 @@ class ExportView(View):
 
     def _set_config(self, ref: ObjectRef, config: ServiceConfig) -> None:
         self._services[ref].config = config
-        name = config.template and config.template.name
+        name = config.template.name if config.template else None
+        self._traffic.put(ref, config.traffic, name)
         if ref in self._renames and self._renames[ref].name != name:
             del self._renames[ref]
         if not config.unresolved:

@@ -21,7 +21,7 @@ from adapters.core.model import (
     record_id,
     unmarked,
 )
-from adapters.core.neighbours import NeighbourInformer
+from adapters.core.neighbours import Neighbour, NeighbourInformer, Neighbours
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
@@ -73,9 +73,7 @@ class ConsulCatalog(Registry[CatalogService]):
         self._is_filtered = False
         # `records` reuses these objects for equal listed records, so that each is in memory once.
         self._known: dict[str, CatalogRecord] = {}
-        self.neighbours = NeighbourInformer(
-            lambda name, _: neighbours.look_up(client, mark, self.node, name), resync, str.lower
-        )
+        self.neighbours = NeighbourInformer(self._look_up, resync, str.lower)
 
     def shape(self, instance: Instance) -> CatalogRecord:
         fixed = self._mark.metadata(instance.source)
@@ -183,6 +181,10 @@ class ConsulCatalog(Registry[CatalogService]):
     def close(self) -> None:
         super().close()
         self._client.close()
+
+    def _look_up(self, name: str, _known: Neighbours) -> list[Neighbour]:
+        is_counted = self.neighbours.is_counted(name)
+        return neighbours.look_up(self._client, self._mark, self.node, name, is_counted=is_counted)
 
     def _commit(
         self,

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from adapters.core.errors import Rejected
 from adapters.core.model import GRPC_PORT_KEY, ObjectRef
+from adapters.core.traffic import TRAFFIC_KEY
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ _FOR_BOOT_ADMIN = {
     "management_context-path": "management-context-path",
     "health_path": "health-path",
 }
-_READ_BY_CLIENTS = frozenset({WEIGHT_KEY, GRPC_PORT_KEY, *_FOR_BOOT_ADMIN.values()})
+_READ_BY_CLIENTS = frozenset({WEIGHT_KEY, GRPC_PORT_KEY, TRAFFIC_KEY, *_FOR_BOOT_ADMIN.values()})
 
 
 def fitted(

@@ -3,19 +3,26 @@
 from adapters.core.model import INSTALLATION_KEY, OwnerMark
 from adapters.core.neighbours import Neighbour, Origin
 from adapters.core.text import path_segment
+from adapters.core.traffic import marked_percent
+from adapters.registries.consul import acl
 from adapters.registries.consul.client import ConsulClient
 from adapters.registries.consul.health import instance_of
 from adapters.registries.consul.schema import ServiceEntry
 from adapters.registries.decoding import decode, one_large_reply_at_a_time
 
 
-def look_up(client: ConsulClient, mark: OwnerMark, node: str, name: str) -> list[Neighbour]:
-    """`node` is ours. Consul leaves our own records out, so the reply does not grow with them."""
+def look_up(
+    client: ConsulClient, mark: OwnerMark, node: str, name: str, *, is_counted: bool = False
+) -> list[Neighbour]:
+    """`node` is ours. Consul leaves our own records out, so the reply does not grow with them.
+
+    For a counted name, "none is healthy" lifts a cap, so it raises if an ACL may be the reason.
+    """
     others = f'Node.Node != "{node}" or Service.Meta["{INSTALLATION_KEY}"] != "{mark.installation}"'
     reply = client.get(f"/health/service/{path_segment(name)}", query={"filter": others})
     with one_large_reply_at_a_time(reply):
         entries = decode(reply, list[ServiceEntry], "a list of instances")
-        return [
+        neighbours = [
             Neighbour(
                 id=found.id,
                 host=found.address,
@@ -23,7 +30,13 @@ def look_up(client: ConsulClient, mark: OwnerMark, node: str, name: str) -> list
                 status="passing" if found.healthy else "critical",
                 healthy=found.healthy,
                 origin=Origin.of(found.metadata),
+                traffic=marked_percent(found.metadata),
             )
             for found in map(instance_of, entries)
             if found and not mark.source_of(found.metadata)
         ]
+    if is_counted and not any(each.healthy for each in neighbours):
+        rights = None if neighbours else acl.rights(client)
+        if acl.is_filtered(reply) or (rights and not rights.all_nodes):
+            raise client.acl_error("other nodes", 'read on node_prefix ""')
+    return neighbours

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from adapters.core.model import OwnerMark, Record
 from adapters.core.neighbours import Neighbour, Neighbours, Origin
 from adapters.core.text import path_segment
+from adapters.core.traffic import marked_percent
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.listing import parse_application
 from adapters.registries.eureka.node import EurekaNode
@@ -75,6 +76,7 @@ class NeighbourReader:
             origin=origin,
             ip=content.ip,
             replaces_ours=is_found and is_current and origin is None,
+            traffic=marked_percent(content.metadata),
         )
 
     def _list(self, node: EurekaNode, app: str) -> list[Neighbour]:

@@ -2,6 +2,7 @@
 
 from adapters.core.model import OwnerMark
 from adapters.core.neighbours import Neighbour, Origin
+from adapters.core.traffic import marked_percent
 from adapters.registries.decoding import strings_only
 from adapters.registries.servicecomb.endpoints import parse_endpoint
 from adapters.registries.servicecomb.schema import MicroServiceInstance
@@ -16,5 +17,6 @@ def neighbours_among(mark: OwnerMark, stored: list[MicroServiceInstance]) -> lis
         if endpoint and not mark.source_of(properties):
             host, port = endpoint
             key, origin = instance.instance_id, Origin.of(properties)
-            neighbours.append(Neighbour(key, host, port.number, status, status == "UP", origin))
+            found = Neighbour(key, host, port.number, status, status == "UP", origin)
+            neighbours.append(found._replace(traffic=marked_percent(properties)))
     return neighbours

@@ -313,7 +313,10 @@ class InstanceActor(SupervisedActor):
         self._submit(Priority.RENEW, record, self._heartbeat.due_at, self._heartbeat.failures)
 
     def _submit(self, priority: Priority, record: Record[Any], due: float, failures: int) -> None:
-        self._call = Call(priority, record, self.actor_ref, due, not failures, self._refill_until)
+        interval = self._heartbeat_interval() or NEVER
+        self._call = Call(
+            priority, record, self.actor_ref, due, not failures, self._refill_until, interval
+        )
         self._context.calls.submit(self._call)
 
     def _cancel_call(self) -> None:

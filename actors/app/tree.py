@@ -16,6 +16,7 @@ from actors.app.flows.wiring import FlowBuilder
 from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings, Settings
 from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import CircuitBreaker
+from actors.calls.concurrency import ConcurrencyLimit
 from actors.calls.workers import Workers
 from actors.context import Context, Flow
 from actors.messages import Lead
@@ -164,6 +165,7 @@ class Tree:
         timing, stats = self._settings[TimingSettings], FlowStats()
         calls = CallQueue(
             CircuitBreaker(flow.name, timing.retry_interval),
+            ConcurrencyLimit(flow.target.workers, flow.target.max_workers),
             stats,
             batch_size=flow.target.batch_size,
             refill_rate=timing.refill_rate,

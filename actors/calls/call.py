@@ -44,6 +44,7 @@ class Call:
     due: float
     first_try: bool = True
     exempt_until: float = -math.inf  # Until then it passes the fence: see `RefillPolicy`.
+    interval: float = math.inf  # Between the record's heartbeats.
 
     error: MirrorError | None = None
     in_outage: bool = False

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 
 from actors.calls.call import Call, Priority, outcome
 from actors.calls.circuit_breaker import CircuitBreaker
+from actors.calls.concurrency import ConcurrencyLimit
+from actors.calls.overload import OverloadMonitor
 from actors.calls.quarantine import Key, Quarantine, key_of
 from actors.runtime.dispatcher import NEVER
 from actors.telemetry.stats import FlowStats
@@ -27,8 +29,16 @@ class CallQueue:
     """
 
     def __init__(
-        self, breaker: CircuitBreaker, stats: FlowStats, *, batch_size: int, refill_rate: float
+        self,
+        breaker: CircuitBreaker,
+        concurrency: ConcurrencyLimit,
+        stats: FlowStats,
+        *,
+        batch_size: int,
+        refill_rate: float,
     ) -> None:
+        self.concurrency = concurrency
+        self._overload = OverloadMonitor(breaker.flow, stats)
         self.breaker = breaker
         self.in_flight: dict[str, float] = {}  # When each was taken, by record id.
         self._quarantine = Quarantine(breaker)
@@ -101,10 +111,13 @@ class CallQueue:
         return batch
 
     def finish(self, batch: Sequence[Call], now: float) -> None:
-        self._busy_workers[batch[0].priority] -= 1
         started_at = self.in_flight[batch[0].record.id]
-        self._quarantine.finished(batch[0])
         outcomes = {outcome(call.error) for call in batch}
+        if "fenced" not in outcomes:
+            in_flight, failed = sum(self._busy_workers.values()), "unavailable" in outcomes
+            self.concurrency.observe(started_at, now, in_flight=in_flight, failed=failed)
+        self._busy_workers[batch[0].priority] -= 1
+        self._quarantine.finished(batch[0])
         if outcomes == {"unavailable"}:
             self._note_failure(batch, started_at, now)
         elif "fenced" not in outcomes:
@@ -119,6 +132,9 @@ class CallQueue:
             del self.in_flight[call.record.id]
             if successor := self._queued.get(call.record.id):
                 self._enqueue([successor])
+        heartbeats = self._by_priority[Priority.RENEW].values()
+        self._overload.check(heartbeats, now, is_down=self.breaker.is_open)
+        self._stats.call_limit = self.concurrency.limit
 
     def _note_answer(self, started_at: float, now: float, *, was_open: bool) -> None:
         self._quarantine.target_answered(started_at, now)

@@ -24,6 +24,7 @@ class CircuitBreaker:
     """A circuit breaker that opens when a ping fails, or many objects fail in a row."""
 
     def __init__(self, flow: str, max_wait: float) -> None:
+        self.flow = flow
         self.max_wait = max_wait
         self.reachable = True  # False after a failed ping. Then only probes are sent.
         self.probe_at = 0.0

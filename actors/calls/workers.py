@@ -5,6 +5,7 @@ back as a message to the actor that asked.
 """
 
 import functools
+import itertools
 import queue
 import threading
 import time
@@ -27,22 +28,22 @@ _PAUSE = 0.05
 class Workers:
     """One target's worker threads, as an implementation of `Calls`.
 
-    Listings have a thread of their own, so a slow one delays no write.
+    There are as many as the concurrency limit. Listings have a thread of their own, so a slow one
+    delays no write.
     """
 
     def __init__(
         self, name: str, target: Target[Any], calls: CallQueue, backlog: Callable[[], int]
     ) -> None:
+        self._name = name
         self._backlog = backlog
         self._target = target
         self._calls = calls
         self._changed = threading.Condition(threading.Lock())
         self._stopping = False
         self._listings: queue.SimpleQueue[ListRequest] = queue.SimpleQueue()
-        self._callers = [
-            MonitoredThread(f"{name}-{number}", self._keep_calling)
-            for number in range(target.workers)
-        ]
+        self._callers: set[MonitoredThread] = set()
+        self._numbers = itertools.count()
         self._lister = MonitoredThread(f"{name}-list", self._keep_listing)
 
     @property
@@ -62,17 +63,25 @@ class Workers:
         self._listings.put(request)
 
     def start(self) -> None:
-        for thread in (*self._callers, self._lister):
-            thread.start()
+        self._lister.start()
+        with self._changed:
+            self._add_callers()
 
     def stop(self, deadline: float) -> bool:
         """False if a call is still in flight at the deadline."""
         with self._changed:
             self._stopping = True
             self._changed.notify_all()
-        for thread in self._callers:
+            callers = list(self._callers)
+        for thread in callers:
             thread.join(max(0.0, deadline - time.monotonic()))
         return not self._calls.in_flight
+
+    def _add_callers(self) -> None:
+        while len(self._callers) < self._calls.concurrency.limit and not self._stopping:
+            thread = MonitoredThread(f"{self._name}-{next(self._numbers)}", self._keep_calling)
+            self._callers.add(thread)
+            thread.start()
 
     def _keep_calling(self) -> None:
         while job := self._next_job():
@@ -81,6 +90,10 @@ class Workers:
     def _next_job(self) -> Callable[[], None] | None:
         with self._changed:
             while not self._stopping:
+                if len(self._callers) > self._calls.concurrency.limit:
+                    self._callers -= {threading.current_thread()}
+                    self._changed.notify()  # Another must take what this one was woken for.
+                    break
                 now = time.monotonic()
                 if self._calls.take_ping(now):
                     self._changed.notify()  # This thread may have been woken for a call.
@@ -104,6 +117,7 @@ class Workers:
         with self._changed:
             was_holding_back = self._calls.is_holding_back
             self._calls.finish(batch, time.monotonic())
+            self._add_callers()
             if was_holding_back or len(batch) > 1:  # More may be ready than this thread can take.
                 self._changed.notify_all()
         for call in batch:

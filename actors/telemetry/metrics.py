@@ -19,11 +19,16 @@ _ROLES = ("mirror", "endpoint", "instance")
 
 _GAUGES: dict[str, tuple[str, Callable[[FlowStats], float]]] = {
     "records_wanted": ("Records that the source asks for.", lambda s: s.wanted),
-    "records_registered": ("Records that the target holds for us.", lambda s: s.registered),
+    "records_registered": (
+        "Records that the target holds for us.",
+        lambda s: max(0, s.registered - s.lapsed),
+    ),
     "held_removals": ("Removals that are held as doubtful.", lambda s: s.held),
     "faulty_objects": ("Source objects with a warning.", lambda s: s.faulty_objects),
     "queued_calls": ("Calls that wait for a worker.", lambda s: s.queued_calls),
     "synced": ("1 once the source has listed in full.", lambda s: s.synced),
+    "target_overloaded": ("1 while heartbeats are an interval late.", lambda s: s.overloaded),
+    "concurrency_limit": ("Calls that may be in flight.", lambda s: s.call_limit),
     "target_up": ("0 while the target fails calls or listings.", lambda s: s.target_up),
 }
 _HISTOGRAMS: dict[str, tuple[str, Callable[[FlowStats], Histogram]]] = {

@@ -27,6 +27,9 @@ class FlowStats:
     translation_errors: int = 0
     queued_calls: int = 0
     target_up: bool = True
+    overloaded: bool = False
+    call_limit: int = 0
+    lapsed: int = 0  # Records whose heartbeat has been queued for so long that the lease is over.
     restarts: Counter[str] = field(default_factory=Counter)  # By role.
 
     calls: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -118,6 +118,7 @@ class Target(abc.ABC, Generic[ContentT]):
     """
 
     workers = 4
+    max_workers = 0  # If higher, workers are added up to this many while calls wait.
     batch_size = 1
     listing_lag = 0.0  # Seconds by which `records` may trail a write.
 

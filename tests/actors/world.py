@@ -8,6 +8,7 @@ from dataclasses import replace
 from actors.calls.call import perform, take_listing
 from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import CircuitBreaker
+from actors.calls.concurrency import ConcurrencyLimit
 from actors.calls.workers import answers_ping
 from actors.context import Context, Flow
 from actors.messages import Lead
@@ -41,17 +42,21 @@ class VirtualWorkers:
 
     @property
     def ready_at(self):
-        return self._queue.ready_at() if self._busy < self._target.workers else NEVER
+        return self._queue.ready_at() if self._has_idle_worker else NEVER
+
+    @property
+    def _has_idle_worker(self):
+        return self._busy < self._queue.concurrency.limit
 
     def list_records(self, request):
         listing = take_listing(self._target, request.expected, self._world.now)
         self._later("list", lambda _: tell(request.reply_to, listing))
 
     def pump(self):
-        if self._busy < self._target.workers and self._queue.take_ping(self._world.now):
+        if self._has_idle_worker and self._queue.take_ping(self._world.now):
             self._busy += 1
             self._later("list", self._finish_ping)
-        while self._busy < self._target.workers and (batch := self._queue.take(self._world.now)):
+        while self._has_idle_worker and (batch := self._queue.take(self._world.now)):
             self._busy += 1
             for call in batch:
                 self._world.on_call(call)
@@ -81,6 +86,7 @@ class World:
         self.now = 1000.0
         self.latency = lambda: 0.01
         self.slowness = {}
+        self.max_workers = 0
         self.on_call = self.on_result = lambda call: None
         self.covers = lambda ref: True
         self.timing = TimingSettings(**timing)
@@ -102,6 +108,7 @@ class World:
         breaker = CircuitBreaker("toy", self.timing.retry_interval)
         queue = CallQueue(
             breaker,
+            ConcurrencyLimit(self.target.workers, self.max_workers),
             self.stats,
             batch_size=ToyTarget.batch_size,
             refill_rate=self.timing.refill_rate,

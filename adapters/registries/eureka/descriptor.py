@@ -65,7 +65,10 @@ class EurekaDescriptor(RegistryDescriptor[EurekaClient]):
         type=DURATION,
     )
     eureka_workers: int = option(
-        "Calls to Eureka at one time.", default=8, type=click.IntRange(1, 256), metavar="N"
+        "The most calls to Eureka at one time. Beyond 8, they follow the load.",
+        default=128,
+        type=click.IntRange(1, 256),
+        metavar="N",
     )
 
     @property
@@ -92,7 +95,7 @@ class EurekaDescriptor(RegistryDescriptor[EurekaClient]):
             mark,
             shape=_SHAPES[self.eureka_shape],
             lease=self._lease(intervals.heartbeat),
-            workers=self.eureka_workers,
+            max_workers=self.eureka_workers,
             listing_lag=self.eureka_cache_lag,
         )
 

@@ -23,6 +23,7 @@ from adapters.registries.eureka.schema import InstanceInfo
 
 log = logging.getLogger(__name__)
 
+_USUAL_WORKERS = 8
 _DEFAULT_LEASE = Lease()
 
 
@@ -40,10 +41,10 @@ class EurekaRegistry(Registry[Registration]):
         *,
         shape: shapes.Shape = shapes.standard,
         lease: Lease = _DEFAULT_LEASE,
-        workers: int = 8,
+        max_workers: int = _USUAL_WORKERS,
         listing_lag: float = 30.0,
     ) -> None:
-        self.workers = workers
+        self.workers, self.max_workers = min(_USUAL_WORKERS, max_workers), max_workers
         self.listing_lag = listing_lag
         self._client = client
         self._mark = mark
@@ -52,7 +53,7 @@ class EurekaRegistry(Registry[Registration]):
         # The hash of every id in the last listing, ours or not: an id may be of any length.
         self._listed: set[int] | None = None
         self._written: set[str] = set()
-        self._replicators = {node: Replicator(node, workers) for node in client.nodes}
+        self._replicators = {node: Replicator(node, self.workers) for node in client.nodes}
         self._unlisted: dict[EurekaNode, str] = {}
         self._canary = _Canary(lease)
         self._others = NeighbourReader(client, mark, time.time)

@@ -11,7 +11,12 @@ from adapters.http import SecretFile, Tls
 from adapters.registries.descriptor import Intervals, RegistryDescriptor
 from adapters.registries.servicecomb.client import Account, ServiceCombClient
 from adapters.registries.servicecomb.reader import ServiceCombReader
-from adapters.registries.servicecomb.registry import DEFAULT_VERSION, NAME, ServiceCombRegistry
+from adapters.registries.servicecomb.registry import (
+    DEFAULT_VERSION,
+    MAX_WORKERS,
+    NAME,
+    ServiceCombRegistry,
+)
 
 _NO_OWNER = OwnerMark("", "", "")
 _ENVIRONMENTS = ("development", "testing", "acceptance", "production")
@@ -88,6 +93,7 @@ class ServiceCombDescriptor(RegistryDescriptor[ServiceCombClient]):
             domain=self.servicecomb_domain,
             account=self._account(),
             tls=Tls("--servicecomb", *files),
+            connections=MAX_WORKERS + 4,  # The listing, lookups and pings need theirs too.
         )
 
     def target(

@@ -39,6 +39,7 @@ from adapters.registries.servicecomb.schema import (
 
 NAME = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,126}[A-Za-z0-9])?")
 DEFAULT_VERSION = "0.0.1"
+MAX_WORKERS = 64
 
 _MAX_HOST_NAME = 64
 _MIN_INTERVAL = 5  # The server raises anything less.
@@ -69,6 +70,7 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
     It creates service definitions as needed and never deletes them: others may register under them.
     """
 
+    max_workers = MAX_WORKERS
     listing_lag = 3.0  # The server's cache holds each removal back for up to two seconds.
 
     def __init__(

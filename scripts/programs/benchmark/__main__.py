@@ -21,6 +21,7 @@ ROWS = {
     for row in (
         filling.fake,
         filling.eureka,
+        filling.slow,
         filling.consul,
         changing.overtaking,
         changing.changes,

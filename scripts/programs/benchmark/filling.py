@@ -1,6 +1,8 @@
 """From the start of the process to a full registry, against a bare loop."""
 
+import time
 from collections.abc import Iterator
+from contextlib import closing
 
 from scripts.programs.benchmark import bare
 from scripts.programs.benchmark.bench import Bench
@@ -8,6 +10,7 @@ from scripts.programs.benchmark.figures import Figure, ratios
 from tests.harness.fakes.eureka import FakeEureka
 from tests.harness.servers.consul import Consul
 from tests.harness.servers.eureka import Eureka
+from tests.harness.support.proxy import FaultProxy
 
 # The tests' Eureka rebuilds its listing ten times a second. This one does so only when asked.
 _LISTING_ON_DEMAND = {
@@ -26,6 +29,22 @@ def eureka(bench: Bench) -> Iterator[Figure]:
     """Start to full, on real Eureka."""
     with Eureka(properties=_LISTING_ON_DEMAND) as server:
         yield from _fill_eureka(bench, server, at_most=2)
+
+
+def slow(bench: Bench) -> Iterator[Figure]:
+    """Start to full, and then three windows, on a real Eureka that takes 200 ms a call."""
+    slices, count = bench.wide_service(), bench.plan.instances // 2
+    with Eureka(properties=_LISTING_ON_DEMAND) as server, closing(FaultProxy(server.port)) as proxy:
+        proxy.delay(0.2)
+        with bench.mirror(slices, "--to-eureka", f"{proxy.url}/eureka") as run:
+            seconds = run.until_registered(count)
+            time.sleep(3 * bench.plan.window)
+            evicted = run.daemon.metric("svcmirror_calls_total", verb="renew", outcome="unknown")
+            limit = run.daemon.metric("svcmirror_concurrency_limit")
+            missing = count - len(server.instances())
+    yield Figure(f"svcmirror, {count:,} instances", [seconds], "s", at_most=60)
+    yield Figure("evicted meanwhile, or missing at the end", [evicted + missing], at_most=0)
+    yield Figure("calls allowed at one time, at the end", [limit])
 
 
 def consul(bench: Bench) -> Iterator[Figure]:

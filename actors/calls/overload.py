@@ -1,0 +1,43 @@
+"""Tells operators when a target answers, but too slowly for the heartbeats that are due."""
+
+import logging
+from collections.abc import Collection
+from itertools import takewhile
+
+from actors.calls.call import Call
+from actors.telemetry.stats import FlowStats
+
+log = logging.getLogger(__name__)
+
+_CHECK_INTERVAL = 1.0
+
+
+class OverloadMonitor:
+    """Watches the queue of heartbeats. The target is overloaded once one is an interval late."""
+
+    def __init__(self, flow: str, stats: FlowStats) -> None:
+        self._flow = flow
+        self._stats = stats
+        self._check_at = 0.0
+        self._down_at = 0.0
+
+    def check(self, heartbeats: Collection[Call], now: float, *, is_down: bool) -> None:
+        """`heartbeats` are the queued ones, oldest first. Time in an outage does not count."""
+        if is_down:
+            self._down_at = now
+        if now < self._check_at and heartbeats:
+            return
+        self._check_at, stats = now + _CHECK_INTERVAL, self._stats
+        # A lease lasts three intervals, and its heartbeat was due after the first.
+        lapsed = takewhile(lambda call: now >= call.due + 2 * call.interval, heartbeats)
+        stats.lapsed = sum(1 for _ in lapsed)
+        lateness = ((now - max(call.due, self._down_at)) / call.interval for call in heartbeats)
+        intervals_late = next(lateness, 0)
+        if intervals_late >= 1 and not stats.overloaded:
+            stats.overloaded = True
+            mend = "speed up the registry, or lengthen --heartbeat-interval"
+            fields = {"flow": self._flow, "queued": len(heartbeats), "mend": mend}
+            log.warning("target cannot keep up", extra=fields)
+        elif stats.overloaded and intervals_late < 1 / 2:
+            stats.overloaded = False
+            log.info("target keeps up again", extra={"flow": self._flow})

@@ -10,7 +10,7 @@ from actors.calls.call import Calls
 from actors.reconcile.timing import TimingSettings
 from actors.telemetry.stats import FlowStats
 from adapters.core.informer import Informer
-from adapters.core.interfaces import Source, Target
+from adapters.core.interfaces import RecordObserver, Source, Target
 from adapters.core.model import ObjectRef, Problem, Record, Subject
 from adapters.core.write_fence import WriteFence
 
@@ -32,6 +32,8 @@ class Flow:
 
     in_cluster: bool = False
     """Its records are Kubernetes objects."""
+
+    observer: RecordObserver | None = None
 
     @property
     def informers(self) -> list[Informer[Any]]:

@@ -2,7 +2,8 @@
 
 In: `DesiredRecords`, `Resync` and `Refill` from the mirror, and `InstanceStatus` from below.
 Out: a `DesiredRecord` to each instance whose part has changed; `Withdrawn`, `Refused` and
-`Accepted` to the mirror; and the object's problems, to the log and as Events.
+`Accepted` to the mirror; and the object's problems, to the log and as Events. The flow's
+observer, if it has one, hears which records the target holds.
 """
 
 import enum
@@ -70,6 +71,9 @@ class EndpointActor(Supervisor):
 
     def on_stop(self) -> None:
         self._context.stats.faulty_objects -= self.state is State.FAULTY
+        if observer := self._context.flow.observer:
+            for key in self._registered:
+                observer.released(self._ref, key)
 
     def receive(self, message: Any) -> None:
         match message:
@@ -85,7 +89,7 @@ class EndpointActor(Supervisor):
 
     def replacement(self, key: str) -> InstanceActor:
         self._context.stats.restarts[InstanceActor.role] += 1
-        self._registered.discard(key)
+        self._set_registered(key, False)
         return InstanceActor.after_crash(self._context, self._sent[key])
 
     def on_child_finished(self, key: str) -> None:
@@ -133,23 +137,34 @@ class EndpointActor(Supervisor):
         elif previous.intent is not desired.intent or previous.record is not desired.record:
             self.tell_child(key, desired)
         if desired.intent is Intent.WITHDRAW:
-            self._registered.discard(key)
+            self._set_registered(key, False)
 
     def _forget(self, key: str) -> DesiredRecord:
-        self._registered.discard(key)
+        self._set_registered(key, False)
         if self._refusals.pop(key, None):
             self._report()
         return self._sent.pop(key)
+
+    def _set_registered(self, key: str, registered: bool) -> None:
+        observer = self._context.flow.observer
+        if registered:
+            self._registered.add(key)
+            if observer:
+                observer.held(self._ref, key, self.now())
+        else:
+            self._registered.discard(key)
+            if observer:
+                observer.released(self._ref, key)
 
     def _note_status(self, status: InstanceStatus) -> None:
         key, registered, refusal = status
         if key not in self._sent:
             return
         if registered and self._sent[key].intent is not Intent.WITHDRAW:
-            self._registered.add(key)
+            self._set_registered(key, True)
             may_go = self._replacements.registered(key)
         else:
-            self._registered.discard(key)
+            self._set_registered(key, False)
             may_go = self._replacements.refused(key) if refusal else ()
         for leaving in may_go:
             self._send_leaving(leaving, Intent.WITHDRAW)

@@ -12,6 +12,7 @@ from functools import partial
 from actors import VERSION
 from actors.app.election import Election
 from actors.app.flows import assembly
+from actors.app.flows.gates import gate_workers
 from actors.app.flows.wiring import FlowBuilder
 from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings, Settings
 from actors.calls.call_queue import CallQueue
@@ -66,6 +67,7 @@ class Tree:
         self._system = System(Dispatcher(), log_writer)
         self._dispatching = MonitoredThread("dispatcher", self._system.dispatcher.run)
         self._flows = assembly.cluster_flows(builders, settings, fence, kube, owner)
+        self._gates = gate_workers(settings, self._flows, kube, fence, self._events.publish)
         self._queues: list[CallQueue] = []
         self._workers: list[Workers] = []
         self.contexts = [self._context_for(flow) for flow in self._flows]
@@ -117,6 +119,8 @@ class Tree:
             for informer in assembly.eager_informers(flow):
                 informer.start()
         self._events.start()
+        for each in self._gates:
+            each.start()
         if self._election:
             self._election.start()
 
@@ -142,6 +146,8 @@ class Tree:
 
     def close(self) -> None:
         """Ends the threads, after the actors have stopped."""
+        for each in self._gates:
+            each.stop()
         limit = _CALLS_HANDOVER_TIMEOUT if self._election else _CALLS_STOP_TIMEOUT
         deadline = time.monotonic() + limit
         drained = [workers.stop(deadline) for workers in self._workers]

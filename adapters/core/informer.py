@@ -103,6 +103,13 @@ class Informer(Generic[ItemT]):
                 subscription.unread.setdefault(key, Change(self.kind, key, self.get(key), True))
             self._wake_readers()
 
+    def amend(self, key: Hashable, old: ItemT, new: ItemT) -> None:
+        """Like `put`, for a change that time has made. Does nothing if `old` has been replaced."""
+        with self._lock:
+            if self._items.get(key) == old:
+                self._store(key, new, announced=True)
+                self._wake_readers()
+
     def touch(self) -> None:
         """Note that the server has just answered."""
         self.last_contact = time.monotonic()

@@ -176,6 +176,18 @@ class Target(abc.ABC, Generic[ContentT]):
         return
 
 
+class RecordObserver(abc.ABC):
+    """Is told which records a target holds. Actors call it, so it never blocks."""
+
+    @abc.abstractmethod
+    def held(self, source: ObjectRef, record_id: str, now: float) -> None:
+        """The target has accepted the record, or its heartbeat. This may be repeated."""
+
+    @abc.abstractmethod
+    def released(self, source: ObjectRef, record_id: str) -> None:
+        """The record is lost or leaving, or this replica no longer looks after it."""
+
+
 class RecordFormat(abc.ABC, Generic[ContentT]):
     """How instances look in one registry. Does no I/O."""
 

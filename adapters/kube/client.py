@@ -28,6 +28,7 @@ from adapters.kube.resource import Json, json_object
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
 TIMEOUT = 10.0

@@ -93,6 +93,16 @@ class EndpointSlice(NamedTuple):
     endpoints: tuple[Endpoint, ...]
 
 
+class ReadinessGate(NamedTuple):
+    """Our readiness gate on a Pod whose containers are ready, while it is closed or just opened."""
+
+    is_open: bool
+    since: float | None  # When it opened, or else the containers became ready, in Unix time.
+    other_gates: tuple[str, ...]  # Those that are closed.
+    labels: Mapping[str, str]  # All of the Pod's, for selectors to match.
+    shards_done: frozenset[str]
+
+
 class Pod(NamedTuple):
     """The fields that we use of a Pod."""
 
@@ -101,6 +111,15 @@ class Pod(NamedTuple):
     terminating: bool = False
     lacks_labels: bool = False  # It has more than a record may carry.
     places: tuple[str, ...] = ()  # Its addresses, read only for imports: see `LOCATED_PODS`.
+    gate: ReadinessGate | None = None  # Read only with --readiness-gates: see `with_gates`.
+
+    @property
+    def has_closed_gate(self) -> bool:
+        return self.gate is not None and not self.gate.is_open
+
+    @property
+    def is_ready_but_for_gate(self) -> bool:
+        return self.gate is not None and not self.gate.other_gates
 
 
 class NodeAddress(NamedTuple):

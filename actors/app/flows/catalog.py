@@ -1,6 +1,7 @@
 """Every section of options, and the checks that involve several of them."""
 
 from actors.app.flows.export import ExportSettings
+from actors.app.flows.gates import GateSettings
 from actors.app.flows.imports import ImportSettings
 from actors.app.flows.kube2consul import ConsulAgentSettings
 from actors.app.flows.names import NameSettings
@@ -22,6 +23,7 @@ SECTIONS: tuple[type[Section], ...] = (
     ClusterSettings,
     ExportSettings,
     NameSettings,
+    GateSettings,
     TimingSettings,
     ReplicaSettings,
     OutputSettings,
@@ -60,6 +62,7 @@ def _refuse_options_without_effect(settings: Settings, builders: list[FlowBuilde
         "--opt-in": export.opt_in,
         "--selector": export.selector,
         "--metadata-exclude": export.metadata_exclude,
+        "--readiness-gates": settings[GateSettings].readiness_gates,
     }
     is_exporting = any(registry.export_url for registry in settings.registries)
     if not is_exporting and (given := [name for name in limits if limits[name]]):

@@ -6,11 +6,13 @@ from functools import partial
 
 import click
 
+from actors.app.flows.gates import GateSettings
 from actors.app.flows.names import name_policy
 from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
 from actors.app.settings import Settings
 from actors.context import Flow
 from actors.reconcile.timing import TimingSettings
+from adapters.controllers.gates.view import GatedView
 from adapters.controllers.services.address_modes.catalog import (
     ADDRESS_MODES,
     parse_address_mode,
@@ -18,8 +20,10 @@ from adapters.controllers.services.address_modes.catalog import (
 from adapters.controllers.services.metadata import MetadataFilter, parse_pattern
 from adapters.controllers.services.policy import NameTemplate, Policy
 from adapters.controllers.services.source import services_source
+from adapters.controllers.services.view import ExportView
 from adapters.core.options import Parsed, option, switch
 from adapters.core.write_fence import WriteFence
+from adapters.kube.objects import PODS
 from adapters.kube.selector import Selector
 from adapters.registries.descriptor import ClientT, Intervals, RegistryDescriptor
 
@@ -81,5 +85,14 @@ def _export_flow(
         names=name_policy(wiring.settings, name),
         metadata_filter=MetadataFilter(settings.metadata_exclude),
     )
-    source = services_source(wiring.watches, policy, registry, registry.neighbours)
-    return Flow(name, source, registry, scope.covers)
+    gates = wiring.settings[GateSettings]
+    progress = gates.progress(name, registry.listing_lag)
+    source = services_source(
+        wiring.watches,
+        policy,
+        registry,
+        registry.neighbours,
+        pods=gates.pods(PODS),
+        view=partial(GatedView, progress) if progress else ExportView,
+    )
+    return Flow(name, source, registry, scope.covers, observer=progress)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from actors.app.flows.gates import GateSettings
 from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
 from actors.app.settings import DNS_LABEL, Settings
 from actors.context import Flow
@@ -166,7 +167,8 @@ class ImportSettings(FlowSection):
         return [FlowBuilder(partial(self._flow, readers), in_cluster=True)] if readers else []
 
     def _flow(self, readers: list[Reader], wiring: Wiring) -> Flow:
-        pods = wiring.watches.informers(LOCATED_PODS, wiring.settings.scope.namespaces)
+        located = wiring.settings[GateSettings].pods(LOCATED_PODS)
+        pods = wiring.watches.informers(located, wiring.settings.scope.namespaces)
         informers = [RegistryInformer(reader, OwnPods(pods)) for reader in readers]
         config = self._config(wiring)
         objects = AppliedObjects(

@@ -27,10 +27,19 @@ class Backend:
     family: str
     ports: SlicePorts
     pod: Pod | None = None  # As last seen: an entry may come before its Pod, and outlive it.
+    was_ready: bool = False  # An earlier entry for this Pod was.
 
     @property
     def is_alive(self) -> bool:
-        return self.endpoint.ready and not (self.pod and self.pod.terminating)
+        """A slice shows a Pod at its readiness gate like a sick one, so the Pod is asked too."""
+        if self.pod is None:
+            return self.endpoint.ready
+        is_starting = self.pod.is_ready_but_for_gate and not self.was_ready
+        return (self.endpoint.ready or is_starting) and not self.pod.terminating
+
+    @property
+    def is_at_gate(self) -> bool:
+        return self.pod is not None and self.pod.has_closed_gate and self.is_alive
 
     @property
     def pod_key(self) -> PodKey:
@@ -150,6 +159,7 @@ class Backends:
         for twin in filter(backend.has_pod_of, self.at(address)):
             if twin.endpoint.pod_name == backend.endpoint.pod_name:
                 backend.pod = backend.pod or twin.pod
+                backend.was_ready |= twin.was_ready or twin.endpoint.ready
             if twin in self._removed:
                 self._forget(twin)
         self._by_address[address] = (*self.at(address), backend)

@@ -76,6 +76,10 @@ class MirroredService:
     def has_record_at(self, address: str) -> bool:
         return address in self._index.by_address
 
+    def has_endpoint_at(self, address: str) -> bool:
+        """A live one, in the IP family that is registered."""
+        return address in self._usable or address in self._portless
+
     def refresh(self, now: float) -> None:
         """Update the records of the addresses that have changed, or whose grace has run out."""
         self.backends.expire(now)
@@ -167,6 +171,8 @@ class MirroredService:
         alive = [
             each for each in self.backends.alive_at(address) if each.family in (family, "FQDN")
         ]
+        if template and not template.mode.is_per_pod:  # No proxy sends to a Pod at its gate.
+            alive = [each for each in alive if each.endpoint.ready]
         usable = [each for each in alive if not template or template.pod_numbers(each.ports)]
         # A Service and its slices do not learn of a changed port at the same moment.
         lost_port = alive and not usable and address in self._usable

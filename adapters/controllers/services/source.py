@@ -1,5 +1,6 @@
 """Chooses the informers of a flow from Kubernetes into a registry."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,8 +8,8 @@ from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.view import ExportView
 from adapters.core.interfaces import RecordFormat, Source
 from adapters.core.neighbours import NeighbourInformer
-from adapters.kube.objects import PODS, SERVICES, slices_within
-from adapters.kube.resource import Watches
+from adapters.kube.objects import PODS, SERVICES, Pod, slices_within
+from adapters.kube.resource import Resource, Watches
 
 
 def services_source(
@@ -16,6 +17,8 @@ def services_source(
     policy: Policy,
     record_format: RecordFormat[Any],
     neighbours: NeighbourInformer,
+    pods: Resource[Pod] = PODS,
+    view: Callable[..., ExportView] = ExportView,
 ) -> Source:
     """The default mode's kinds are watched from the start, and the others' once they are needed."""
     namespaces = policy.scope.namespaces
@@ -29,11 +32,11 @@ def services_source(
     for_default = [informer for kind in policy.address_mode.kinds for informer in by_kind[kind]]
     return Source(
         kinds=(SERVICES.kind,),
-        new_view=partial(ExportView, policy, record_format, for_modes, services, neighbours),
+        new_view=partial(view, policy, record_format, for_modes, services, neighbours),
         informers=[
             *services,
             *watches.informers(slices_within(policy.scope), namespaces),
-            *watches.informers(PODS, namespaces),
+            *watches.informers(pods, namespaces),
             *for_default,
         ],
         lazy_informers=[

@@ -15,6 +15,9 @@
 {{- end }}
 {{- if $exports }}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- if index $options "readiness-gates" }}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- end }}
 {{- end }}
 {{- if index $options "transcode-grpc" }}
 {{- $route := index $options "grpc-route" | default "auto" }}

@@ -5,14 +5,18 @@ import itertools
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
 from tests.harness.support.accounts import Account, Accounts
 from tests.harness.support.kube_api import Json
+from tests.harness.support.waiting import eventually
 
 Ports = Mapping[str, int | tuple[int, int | str] | Json]
 """By name: a number, (port, target port), or the port's own fields."""
+
+GATE = "svcmirror/registered"
 
 _HTTP: Ports = {"http": 8080}
 _BY_APP: Any = object()
@@ -186,6 +190,44 @@ class Cluster:
     def set_ready(self, pod: Pod, ready: bool = True) -> None:
         self.patch("Pod", f"{pod.name}/status", {"status": _ready(ready)})
 
+    def gated_pod(
+        self, name: str | None = None, *, gates: Sequence[str] = (GATE,), **options: Any
+    ) -> Pod:
+        """A Pod with readiness gates, whose containers are ready. It takes `pod`'s options."""
+        listed = [{"conditionType": gate} for gate in gates]
+        pod = self.pod(name, ready=False, readinessGates=listed, **options)
+        self.kubelet(pod)
+        return pod
+
+    def kubelet(self, pod: Pod, *, containers_ready: bool = True) -> bool:
+        """Syncs the Pod once: it is Ready if its containers are and every gate is open."""
+        stored, now = self.get("Pod", pod.name), _timestamp()
+        before = {each["type"]: each["status"] for each in stored["status"]["conditions"]}
+        gates = [each["conditionType"] for each in stored["spec"].get("readinessGates", ())]
+        ready = containers_ready and all(before.get(gate) == "True" for gate in gates)
+        for kind, status in {"ContainersReady": containers_ready, "Ready": ready}.items():
+            if before.get(kind) != str(status):
+                self.set_condition(pod, kind, status, now)
+        return ready
+
+    def pass_gate(self, pod: Pod) -> None:
+        """Waits until its gates are open, and then makes it Ready, as the kubelet would."""
+        eventually(lambda: self.kubelet(pod), what=f"the gates of {pod.name}")
+
+    def condition(self, pod: Pod, kind: str = GATE) -> Json | None:
+        conditions = self.get("Pod", pod.name)["status"]["conditions"]
+        return next((each for each in conditions if each["type"] == kind), None)
+
+    def set_condition(self, pod: Pod, kind: str, status: bool, since: str | None = None) -> None:
+        """Unlike `set_ready`, it leaves the Pod's other conditions in place."""
+        entry = {"type": kind, "status": str(status), "lastTransitionTime": since or _timestamp()}
+        self.api.request(
+            "PATCH",
+            self.api.kind("Pod").path(self.namespace, f"{pod.name}/status"),
+            {"status": {"conditions": [entry]}},
+            headers={"Content-Type": "application/strategic-merge-patch+json"},
+        )
+
     def terminate(self, pod: Pod) -> None:
         """It stays Terminating, and as ready as it was, until `remove`."""
         self.api.delete("Pod", pod.name, self.namespace, grace=3600)
@@ -253,6 +295,10 @@ def _ports(ports: Ports) -> list[Json]:
         return {"port": port} if isinstance(port, int) else port
 
     return [{"name": name, "protocol": "TCP", **fields(port)} for name, port in ports.items()]
+
+
+def _timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _ready(ready: bool) -> Json:

@@ -1,0 +1,1 @@
+"""Pod readiness gates: a Pod becomes Ready only once the registries hold its records."""

@@ -1,0 +1,75 @@
+"""An export's view that also says which records each Pod at its gate needs."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from adapters.controllers.gates.pods import GATE
+from adapters.controllers.gates.progress import Needs, Progress
+from adapters.controllers.services.view import ExportView
+from adapters.core.model import Desired, ObjectRef, Problem, Severity
+from adapters.kube.objects import Endpoint
+
+_MAX_PODS_NAMED = 5
+
+
+class GatedView(ExportView):
+    """An ExportView that keeps `Progress.needs` up to date.
+
+    It reads the finished `Desired`, so every reason to leave a Pod out opens that Pod's gate.
+    """
+
+    def __init__(self, progress: Progress, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._progress = progress
+        progress.needs = {}  # What a crashed view has left may be out of date.
+
+    def refresh(self, ref: ObjectRef, now: float) -> None:
+        super().refresh(ref, now)
+        mirrored = self._services.get(ref)
+        if mirrored is None or mirrored.service is None:
+            self._progress.needs.pop(ref, None)
+        else:
+            self._progress.needs[ref] = self._needs(ref, now) if self._registers_pods(ref) else None
+
+    def desired(self, ref: ObjectRef, now: float) -> Desired:
+        desired = super().desired(ref, now)
+        if names := sorted({endpoint.pod_name for endpoint in self._at_gate(ref)}):
+            return replace(desired, problems=(*desired.problems, _waiting_note(names)))
+        return desired
+
+    def _registers_pods(self, ref: ObjectRef) -> bool:
+        """A faulty Service may be meant to. A shared address leads only to Pods that are Ready."""
+        config = self._services[ref].config
+        return config.template.mode.is_per_pod if config.template else config.unresolved
+
+    def _at_gate(self, ref: ObjectRef) -> list[Endpoint]:
+        if ref not in self._services or not self._registers_pods(ref):
+            return []
+        return [each.endpoint for each in self._services[ref].backends if each.is_at_gate]
+
+    def _needs(self, ref: ObjectRef, now: float) -> Needs:
+        if not (endpoints := self._at_gate(ref)):
+            return {}
+        desired, mirrored = super().desired(ref, now), self._services[ref]
+        ids_at = defaultdict(set)
+        for record in desired.records.values():
+            ids_at[record.address].add(record.id)
+        # The slice of a dual-stack Pod's other family may come first, and says nothing.
+        decided = {each.pod_uid for each in endpoints if mirrored.has_endpoint_at(each.address)}
+        needs: dict[str, set[str]] = {uid: set() for uid in decided}
+        for endpoint in endpoints:
+            if endpoint.pod_uid in decided:
+                needs[endpoint.pod_uid] |= ids_at[endpoint.address]
+        may_lack_records = desired.waiting or desired.incomplete
+        return {uid: ids for uid, ids in needs.items() if ids or not may_lack_records}
+
+
+def _waiting_note(names: list[str]) -> Problem:
+    more = f" and {len(names) - _MAX_PODS_NAMED} more" if len(names) > _MAX_PODS_NAMED else ""
+    return Problem(
+        "ReadinessGateClosed",
+        f"the gate {GATE} keeps {', '.join(names[:_MAX_PODS_NAMED])}{more} from being Ready",
+        "wait: it opens once every registry has held the Pod's records for --readiness-gate-delay",
+        Severity.NOTE,
+    )

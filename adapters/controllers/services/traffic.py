@@ -5,9 +5,9 @@ here, traffic_rules.py chooses, and the chosen records go back with the share th
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from adapters.controllers.services.other_writers import is_at
 from adapters.controllers.services.traffic_problems import traffic_problems
@@ -22,8 +22,8 @@ from adapters.core.model import Desired, ObjectRef, Record
 from adapters.core.neighbours import NeighbourInformer
 from adapters.core.traffic import FULL, TrafficShare, marked_percent
 
-# Seconds between reads of a name: where they decide its records, and where they are only reported.
-_DECIDING_MAX_AGE, _REPORTING_MAX_AGE = 2.0, 60.0
+# Seconds between reads of a name: below 100%, and at 100%, where the result is only reported.
+_CAPPED_MAX_AGE, _FULL_MAX_AGE = 2.0, 60.0
 _UNREAD = "the name's other instances have not been read, so it keeps the number that it had"
 
 
@@ -39,6 +39,13 @@ class _Census(NamedTuple):
 
     self_registered: int  # Its Pods' own records, which are not ours to withdraw.
     others: Counter[int]  # By the share that their writers ask for.
+
+
+class _Held(NamedTuple):
+    """The addresses that a Service keeps until its name's other instances have been read."""
+
+    addresses: Set[str] = frozenset()
+    is_listed: bool = False  # If not, the registry may have records of it at others too.
 
 
 class TrafficCaps:
@@ -61,9 +68,8 @@ class TrafficCaps:
         self._claimants = claimants
         self._caps: Indexer[str, _Cap] = Indexer(lambda cap: [cap.name.lower()] if cap.name else [])
         # From the latest listing, for the Services that this shard has not read.
-        self._listed: dict[ObjectRef, tuple[_Cap, set[str]]] = {}
-        # The addresses that a Service keeps until its name's other instances have been read.
-        self._held: dict[ObjectRef, set[str]] = {}
+        self._listed: dict[ObjectRef, list[Record[Any]]] = {}
+        self._held: dict[ObjectRef, _Held] = {}
 
     def __bool__(self) -> bool:
         return bool(self._caps.items)
@@ -75,7 +81,7 @@ class TrafficCaps:
             self._held.pop(ref, None)
             self._informer.count(ref, None)
         elif listed:
-            self._held.setdefault(ref, listed[1])
+            self._hold_stored(ref, listed)
 
     def observe(
         self, stored: Mapping[str, Record[Any]], is_read: Callable[[ObjectRef], bool]
@@ -85,21 +91,15 @@ class TrafficCaps:
         for record in stored.values():
             if record.source in self._caps.items or not is_read(record.source):
                 found[record.source].append(record)
-        self._listed = {}
-        for ref, records in found.items():
-            addresses = {record.address for record in records}
-            if ref in self._caps.items:
-                self._held.setdefault(ref, addresses)
-            else:
-                sample = self._format.instance_of(records[0])
-                cap = _Cap(marked_percent(sample.metadata) or FULL, sample.name)
-                self._listed[ref] = cap, addresses
-        return [ref for ref in self._caps.items if isinstance(ref, ObjectRef)]
+        capped = cast("list[ObjectRef]", list(self._caps.items))
+        for ref in capped:
+            self._hold_stored(ref, found.pop(ref, []))
+        self._listed = dict(found)
+        return capped
 
     def sharing(self, name: str | None) -> list[ObjectRef]:
         """The Services whose share depends on the instances under this name."""
-        capped = self._caps.group(name.lower()) if name else ()
-        return [ref for ref in capped if isinstance(ref, ObjectRef)]
+        return cast("list[ObjectRef]", list(self._caps.group(name.lower()) if name else ()))
 
     def siblings(self, ref: ObjectRef) -> list[ObjectRef]:
         """For a Service that asks for a share, the others that have its name."""
@@ -115,32 +115,36 @@ class TrafficCaps:
         # While a rename is refused, its callers are those of the former name.
         name = min(self._names_in(desired) - {name}, default=name)
         self._caps.put(ref, cap._replace(name=name))
-        decides = 0 < cap.percent < FULL
-        self._informer.count(ref, name, _DECIDING_MAX_AGE if decides else _REPORTING_MAX_AGE)
-        if not decides or (name and self._informer.is_known(name)):
-            self._held.pop(ref, None)
-        elif ref in self._held and len(chosen := self._hold(ref, desired)) >= len(self._held[ref]):
-            self._held[ref] = chosen
+        self._informer.count(ref, name, _CAPPED_MAX_AGE if cap.percent < FULL else _FULL_MAX_AGE)
+        held = self._held.pop(ref, _Held())
+        if 0 < cap.percent < FULL and not (name and self._informer.is_known(name)):
+            # The number outlasts a time with fewer ready Pods.
+            addresses = max(_keep(held, desired), held.addresses, key=len)
+            self._held[ref] = held._replace(addresses=addresses)
 
     def apply(self, ref: ObjectRef, desired: Desired, now: float) -> Desired:
         """`desired`, with only the records that fit the Service's share."""
         if (cap := self._caps.items.get(ref)) is None:
             return desired
         addresses = _addresses(desired)
-        if cap.name and self._informer.is_known(cap.name):
-            siblings = {each: self._uncapped(each, now) for each in self.siblings(ref)}
+        siblings = {each: self._uncapped(each, now) for each in self.siblings(ref)}
+        times = (each.requeue_at for each in (desired, *siblings.values()))
+        desired = replace(desired, requeue_at=min(filter(None, times), default=None))
+        awaits_sibling = any(each.waiting for each in siblings.values())
+        if cap.name and self._informer.is_known(cap.name) and not awaits_sibling:
             census = self._census_with_siblings(ref, cap.name, desired, siblings)
             chosen = choose_addresses(addresses, _room(cap.percent, desired, census))
             own = census.self_registered
             total = census.others.total()
             share = TrafficShare(cap.percent, len(addresses) + own, len(chosen) + own, total)
             share = share._replace(why=why_share_differs(share, census.others, own))
-            times = (each.requeue_at for each in (desired, *siblings.values()))
-            desired = replace(desired, requeue_at=min(filter(None, times), default=None))
         elif 0 < cap.percent < FULL:
-            chosen = self._hold(ref, desired)
+            held = self._held.get(ref, _Held())
+            chosen = _keep(held, desired)
             share = TrafficShare(cap.percent, len(addresses), len(chosen), None, _UNREAD)
-            desired = replace(desired, waiting=desired.waiting or bool(addresses))
+            desired = replace(
+                desired, waiting=desired.waiting or bool(chosen and not held.is_listed)
+            )
         else:
             chosen = addresses if cap.percent else set()
             share = TrafficShare(cap.percent, len(addresses), len(chosen), None)
@@ -150,10 +154,12 @@ class TrafficCaps:
         problems = (*said, *traffic_problems(share, failure))
         return replace(_only(chosen, desired), problems=problems, share=share)
 
-    def _hold(self, ref: ObjectRef, desired: Desired) -> set[str]:
-        """As many addresses as were stored, and those first. Any share above 0% allows one."""
-        held = self._held.get(ref, set())
-        return choose_addresses(_addresses(desired), max(1, len(held)), prefer=held)
+    def _hold_stored(self, ref: ObjectRef, records: list[Record[Any]]) -> None:
+        """Only the first listing counts. A later one may be behind our own replacements."""
+        held = self._held.get(ref, _Held())
+        if not held.is_listed:
+            addresses = {record.address for record in records}
+            self._held[ref] = _Held(addresses or held.addresses, is_listed=True)
 
     def _census(self, name: str, desired: Desired) -> _Census:
         local = _addresses(desired).union(desired.serving, desired.dead)
@@ -171,9 +177,10 @@ class TrafficCaps:
         ours: dict[ObjectRef, tuple[int, int]] = {}  # Each Service's share and instances.
         members = {ref: desired}
         for other, its_desired in siblings.items():
-            cap, addresses = self._listed.get(other, (None, set()))
-            if cap and cap.name and cap.name.lower() == name.lower():
-                ours[other] = cap.percent, len(addresses)
+            if records := self._listed.get(other):
+                sample = self._format.instance_of(records[0])
+                if sample.name.lower() == name.lower():
+                    ours[other] = marked_percent(sample.metadata) or FULL, len(records)
             elif name.lower() in map(str.lower, self._names_in(its_desired)):
                 members[other] = its_desired
 
@@ -200,6 +207,12 @@ class TrafficCaps:
 
 def _addresses(desired: Desired) -> set[str]:
     return {record.address for record in desired.records.values()}
+
+
+def _keep(held: _Held, desired: Desired) -> set[str]:
+    """As many addresses as are held, and those first. Any share above 0% allows one."""
+    count = max(1, len(held.addresses))
+    return choose_addresses(_addresses(desired), count, prefer=held.addresses)
 
 
 def _room(percent: int, desired: Desired, census: _Census) -> int:

@@ -52,6 +52,7 @@ class Informer(Generic[ItemT]):
     def __init__(self, kind: str, namespace: str | None = None) -> None:
         self.kind = kind
         self.namespace = namespace  # None: it covers them all.
+        self.is_served = True  # False while the server says that it has no such kind.
         self.synced = threading.Event()
         self.stopping = threading.Event()
         self.last_contact: float | None = None  # On the monotonic clock.

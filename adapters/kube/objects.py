@@ -51,6 +51,7 @@ class Service(NamedTuple):
     ingress: tuple[str, ...]  # The load balancer's IP addresses or host names.
     terminating: bool
     second_cluster_ip: str = ""  # In the second family.
+    external_name: str = ""
 
     @property
     def ref(self) -> ObjectRef:
@@ -163,6 +164,7 @@ def decode_service(raw: Json) -> Service:
         ingress=tuple(filter(None, ingress)),
         second_cluster_ip=next(iter((spec.get("clusterIPs") or ())[1:]), ""),
         terminating=bool(metadata.get("deletionTimestamp")),
+        external_name=spec.get("externalName") or "",
     )
 
 

@@ -28,6 +28,8 @@ class Resource(Generic[ItemT]):
     metadata_only: bool = False
     alias: str = ""  # What its informers call the kind, where one view reads a kind twice.
     widens: bool = False  # Watch all namespaces if the rights allow, even when given one.
+    shared: bool = False  # Other namespaces use its objects, so it is always watched in all.
+    optional: bool = False  # A cluster without its CustomResourceDefinition just has no objects.
 
     extends: "Resource[ItemT] | None" = None
     """A resource whose items hold less of the same objects. One watch then serves both."""

@@ -99,6 +99,11 @@ class WatchInformer(Informer[ItemT]):
         except ApiError as error:
             if error.status == HTTPStatus.FORBIDDEN and self._resource.widens and self._narrow():
                 return
+            if error.kind_is_missing and self._resource.optional:
+                self.is_served, self._relist_at = False, -math.inf
+                self.replace({})
+                self.stopping.wait(self.max_wait)
+                return
             self.stopping.wait(min(error.retry_after, _MAX_RETRY_AFTER))
             raise
 
@@ -174,7 +179,7 @@ class WatchInformer(Informer[ItemT]):
             objects.clear()  # Or two pages would be in memory at once.
         self._version, self._undecodable = page["metadata"]["resourceVersion"], undecodable
         self._relist_at = time.monotonic() + random.uniform(*_RELIST_SECONDS)
-        self._catch_up_to = None
+        self._catch_up_to, self.is_served = None, True
         self.replace(items)
 
     def _page(self, query: Query, accept: str, timeout: float) -> tuple[Json, int]:

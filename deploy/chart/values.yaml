@@ -36,6 +36,9 @@ rbac:
   # Nodes are granted when the options need them. Set this if Services ask for node-port or
   # by-type in their own annotations.
   nodes: false
+  # The same for the address modes ingress and gateway.
+  ingresses: false
+  gateways: false
 
 serviceAccount:
   create: true

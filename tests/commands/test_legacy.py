@@ -143,4 +143,5 @@ def test_service_links_change_nothing(service, line):
 
 def test_a_scripts_own_variables_change_nothing():
     names = ("VERSION", "IMAGE", "HOME", "URL", "PYTHON", "TEST_CACHE", "TEST_ISTIO_CRDS")
+    names += ("TEST_GATEWAY_CRDS",)
     assert parsed("", **{f"SVCMIRROR_{name}": "x" for name in names}) == parsed("")

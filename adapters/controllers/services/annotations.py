@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from adapters.controllers.names.owners import parse_namespaces
 from adapters.controllers.services.address_modes.base import AddressMode
 from adapters.controllers.services.address_modes.catalog import ADDRESS_MODES, parse_address_mode
+from adapters.controllers.services.address_modes.stated import StatedAddressMode
 from adapters.core import limits
 from adapters.core.annotations import PREFIX, AnnotationSpec, closest_name, parse_annotations
 from adapters.core.model import Problem
@@ -56,6 +57,7 @@ class Annotations:
     allow_namespaces: frozenset[str] = frozenset()
     port: PortChoice | None = None
     address_mode: AddressMode | None = None
+    address: StatedAddressMode | None = None
     health_path: str | None = None
     tags: tuple[str, ...] = ()
     weight: int | None = None
@@ -147,6 +149,7 @@ def _our_keys(modes: tuple[AddressMode, ...]) -> Mapping[str, AnnotationSpec]:
         "allow-namespaces": parse_namespaces,
         "port": _parse_port,
         "address-mode": functools.partial(parse_address_mode, modes=modes),
+        "address": StatedAddressMode.parse,
         "health-path": _parse_health_path,
         "tags": _parse_tags,
         "weight": functools.partial(_parse_number, least=0),
@@ -178,6 +181,10 @@ def read_annotations(
             ignored.append(problem._replace(cause=f"{problem.cause}, which is ignored"))
         else:
             faults[name] = problem
+
+    if "address" in values and "address_mode" in values:
+        cause = f"{PREFIX}address and {PREFIX}address-mode are both set"
+        faults["address"] = Problem("InvalidAnnotation", cause, "remove one of them")
 
     for key in sorted(raw):
         if key.startswith("svcmirror") and key not in ours and not key.startswith(_OUR_META):

@@ -24,8 +24,8 @@ from adapters.kube.objects import Service
 _SAMPLE_ADDRESS = "192.0.2.1"
 _EXTERNAL_NAME = Problem(
     "ExternalName",
-    "an ExternalName Service has no endpoints",
-    "use a Service without a selector, and an EndpointSlice that lists the addresses",
+    "an ExternalName Service is mirrored only if it opts in, since its health is unknown",
+    f'annotate it with {PREFIX}enabled: "true"',
     Severity.NOTE,
 )
 
@@ -113,8 +113,7 @@ def _apply(
 ) -> ServiceConfig:
     if reason := policy.why_not_wanted(service, annotations):
         return ServiceConfig(problems=(reason,), last_known_good=annotations)
-    mode = annotations.address_mode or policy.address_mode
-    if service.type == "ExternalName" and not mode.accepts_external_name(service):
+    if policy.mode_of(service, annotations) is None:
         return ServiceConfig(problems=(_EXTERNAL_NAME,), last_known_good=annotations)
     template = build_template(service, annotations, policy)
     if (traffic := annotations.traffic) is not None:

@@ -52,12 +52,13 @@ def fallback(
     listed = list(_backends(ref, mirrored, unapplied, now))
     alive = [each.endpoint for each in listed if each.endpoint.ready and not has_ended(each)]
     serving = {endpoint.address for endpoint in alive}
-    if alive:
+    own = config.template and config.template.mode
+    if alive or (own and not own.needs_endpoints(service) and own.fits(service)):
         latest = cache.with_changes(changes.values())
         context = ServiceContext(service, latest, {endpoint.node for endpoint in alive})
         for mode in modes:
             serving.update(mode.serving(context))
-    kinds = config.kinds if config.template else kinds_for_any(modes, service)
+    kinds = config.kinds if config.template else (*config.kinds, *kinds_for_any(modes, service))
     deadlines = [mirrored.backends.next_expiry or now, *(since + GRACE for _, since in unapplied)]
     return Desired(
         serving=serving,

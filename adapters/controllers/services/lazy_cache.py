@@ -7,6 +7,7 @@ when a Service needs its kind, so an installation that uses no such mode needs n
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from adapters.core.indexer import Indexer
 from adapters.core.informer import Change, Informer
 from adapters.core.model import Problem
 from adapters.kube.resource import Resource
@@ -16,15 +17,20 @@ Kinds = tuple[Resource[Any], ...]
 
 
 class LazyCache:
-    """The objects of lazily watched kinds, by kind, namespace and name."""
+    """The objects of lazily watched kinds, by kind, namespace and name.
+
+    An object with `index_keys`, pairs of a field and a value, can also be found by those.
+    """
 
     def __init__(self, informers: Sequence[Informer[Any]]) -> None:
         self._informers = informers
         self._unlisted = set(informers)
         self._objects: dict[tuple[str, str], dict[str, Any]] = {}
+        self._index: Indexer[tuple[str, ...], Change] = Indexer(_index_keys)
 
     def put(self, change: Change) -> None:
         namespace, name = change.key
+        self._index.put((change.kind, change.key), change if _index_keys(change) else None)
         objects = self._objects.setdefault((change.kind, namespace), {})
         if change.item is not None:
             objects[name] = change.item
@@ -48,6 +54,17 @@ class LazyCache:
         """By name. Cluster-wide objects have the namespace ""."""
         return self._objects.get((kind_of(resource), namespace), {})
 
+    def lookup(
+        self, resource: Resource[ItemT], namespace: str, field: str, value: str
+    ) -> list[ItemT]:
+        """The objects that have this pair among their `index_keys`."""
+        found = self._index.group((kind_of(resource), namespace, field, value))
+        return [change.item for change in found.values()]
+
+    def is_served(self, resource: Resource[Any]) -> bool:
+        """False if the cluster lacks the kind's CustomResourceDefinition."""
+        return all(each.is_served for each in self._informers if each.kind == kind_of(resource))
+
     def has_synced(self, kinds: Kinds, namespace: str) -> bool:
         return not (kinds and any(self._awaited(kinds, namespace)))
 
@@ -55,7 +72,7 @@ class LazyCache:
         """Why the informers that a Service is waiting for have not listed."""
         for resource, informer in self._awaited(kinds, namespace):
             if informer.error:
-                plural = resource.plural.capitalize()
+                plural = resource.kind + resource.plural[len(resource.kind) :]
                 yield Problem(
                     f"{plural}Unreadable",
                     f"its address mode needs the {plural}, which cannot be read: {informer.error}",
@@ -69,7 +86,7 @@ class LazyCache:
         copy = LazyCache(self._informers)
         copy._unlisted = set(self._unlisted)
         copy._objects = {key: dict(objects) for key, objects in self._objects.items()}
-        for change in relevant:
+        for change in (*self._index.items.values(), *relevant):
             copy.put(change)
         return copy
 
@@ -84,6 +101,17 @@ class LazyCache:
             and informer.kind == kind_of(resource)
             and informer.namespace in (None, namespace)
         )
+
+
+def concerns(change: Change, kinds: Kinds, namespace: str) -> bool:
+    """Whether a Service that reads these kinds in this namespace can see the changed object."""
+    return change.key[0] in ("", namespace) or any(
+        each.shared and kind_of(each) == change.kind for each in kinds
+    )
+
+
+def _index_keys(change: Change) -> list[tuple[str, ...]]:
+    return [(change.kind, change.key[0], *key) for key in getattr(change.item, "index_keys", ())]
 
 
 def kind_of(resource: Resource[Any]) -> str:

@@ -70,6 +70,12 @@ class MirroredService:
         return list(self._index.records.values()) if on_pods else []
 
     @property
+    def modes(self) -> Sequence[AddressMode]:
+        """Those that may have written its records. A stated address is a mode of its own."""
+        own = self.config.template and self.config.template.mode
+        return (*self._modes, own) if own and own not in self._modes else self._modes
+
+    @property
     def has_records(self) -> bool:
         return bool(self._index.records)
 
@@ -118,6 +124,7 @@ class MirroredService:
             problems += self._cache.problems(config.kinds, service.namespace)
             deadlines.append(now + _SYNC_POLL)
         elif template := config.template:
+            problems += template.mode.problems(self._context(service))
             problems += self._why_missing(service, template)
             problems += [*template.problems, *self._format.name_problems(template.name)]
             if self._lacking_labels:
@@ -130,7 +137,7 @@ class MirroredService:
             records=dict(self._index.records),
             serving=serving,
             dead=self._known_dead(context, serving),
-            incomplete=config.unresolved or self._lacks_records(),
+            incomplete=config.unresolved or self._lacks_records(context),
             waiting=waiting,
             requeue_at=min((time for time in deadlines if time is not None), default=None),
             problems=tuple(problems),
@@ -196,7 +203,8 @@ class MirroredService:
                 self._lacking_labels.discard(address)
 
     def _update_shared(self, service: Service, template: InstanceTemplate, family: str) -> None:
-        found = template.mode.addresses(self._context(service), family) if self._usable else ()
+        is_up = self._usable or not template.mode.needs_endpoints(service)
+        found = template.mode.addresses(self._context(service), family) if is_up else ()
         shared = {address.host: address for address in found}
         for host in {*self._index.by_address, *self._index.rejections} - shared.keys():
             self._index.put(host, ())
@@ -207,12 +215,15 @@ class MirroredService:
         self._shared = shared
 
     def _context(self, service: Service) -> ServiceContext:
-        return ServiceContext(service, self._cache, self._usable.values())
+        ports = self.config.template.chosen if self.config.template else ()
+        return ServiceContext(service, self._cache, self._usable.values(), ports)
 
-    def _lacks_records(self) -> bool:
+    def _lacks_records(self, context: ServiceContext) -> bool:
         """If so, the records of an earlier mode stay, say while a load balancer is being made."""
         template = self.config.template
-        awaits_address = template and not (template.mode.is_per_pod or self._shared)
+        awaits_address = template and (
+            not (template.mode.is_per_pod or self._shared) or template.mode.is_pending(context)
+        )
         return bool(self._index.rejections or (awaits_address and self._usable))
 
     def _serving(self, context: ServiceContext) -> set[str]:
@@ -221,14 +232,14 @@ class MirroredService:
         # If the last good annotations no longer fit, the Service has lost a port or an address.
         has_shrunk = self.config.unresolved and self.config.last_known_good is not None
         if self._usable and not has_shrunk:
-            for mode in self._modes:
+            for mode in self.modes:
                 serving.update(mode.serving(context))
         return serving
 
     def _known_dead(self, context: ServiceContext, serving: set[str]) -> set[str]:
         dead = set(self._dead)
         dead_on = {each.endpoint.node for address in dead for each in self.backends.at(address)}
-        for mode in self._modes:
+        for mode in self.modes:
             dead.update(mode.dead(context, dead_on))
         # Even a dead Pod's address serves if it is that of a Node with other Pods on it.
         return {each for each in dead - serving if each not in self._index.by_address}
@@ -242,7 +253,8 @@ class MirroredService:
         if self._index.records or self._index.rejections:
             return []
         if self._usable:
-            return [template.mode.why_no_address(self._context(service), template.chosen)]
+            problem = template.mode.why_no_address(self._context(service), template.chosen)
+            return [problem] if problem else []
         nothing = f"so nothing is registered as {template.name!r}"
         if self._dead:
             cause = f"none of its endpoints is ready, {nothing}"

@@ -10,6 +10,7 @@ from adapters.controllers.services.address_modes.catalog import (
     ADDRESS_MODES,
     PodMode,
 )
+from adapters.controllers.services.address_modes.stated import ExternalNameMode
 from adapters.controllers.services.annotations import Annotations, parse_name, read_annotations
 from adapters.controllers.services.metadata import MetadataFilter
 from adapters.core.annotations import PREFIX
@@ -70,6 +71,16 @@ class Policy:
 
     def name_of(self, service: Service, annotations: Annotations) -> str:
         return annotations.name or self.name_template.render(service.namespace, service.name)
+
+    def mode_of(self, service: Service, annotations: Annotations) -> AddressMode | None:
+        """Not yet resolved. None for an ExternalName Service that has not opted in."""
+        mode = annotations.address or annotations.address_mode or self.address_mode
+        if service.type != "ExternalName" or mode.accepts_external_name(service):
+            return mode
+        # An invalid annotation may have meant yes.
+        if not annotations.enabled and annotations.faults.keys().isdisjoint(("enabled", "address")):
+            return None
+        return annotations.address_mode or ExternalNameMode()
 
     def why_out_of_scope(self, ref: ObjectRef) -> Problem | None:
         scope, namespace = self.scope, ref.namespace

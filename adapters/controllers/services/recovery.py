@@ -1,7 +1,8 @@
 """Works out a faulty Service's last good annotations from the records that a registry holds.
 
-A record does not say which annotations made it. So each address mode is tried with each port, and
-the pair that best explains the records is taken. Their Pods may all be gone.
+A record does not say which annotations made it, and only some name their address mode. So each mode
+is tried with each port, and the pair that best explains the records is taken. Their Pods may all be
+gone.
 """
 
 import contextlib
@@ -11,12 +12,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from adapters.controllers.services.address_modes.base import (
+    MODE_KEY,
     AddressMode,
     ServiceContext,
 )
 from adapters.controllers.services.address_modes.catalog import (
     PodMode,
 )
+from adapters.controllers.services.address_modes.stated import ExternalNameMode, StatedAddressMode
 from adapters.controllers.services.annotations import (
     CONSUL_PREFIX,
     MAX_PATH_LENGTH,
@@ -37,7 +40,7 @@ from adapters.core import limits
 from adapters.core.annotations import PREFIX
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import RecordFormat
-from adapters.core.model import PROTOCOL_KEY, Instance, Record
+from adapters.core.model import GRPC_PORT_KEY, PROTOCOL_KEY, Instance, Record
 from adapters.core.traffic import TRAFFIC_KEY, marked_percent
 from adapters.kube.objects import Service, ServicePort
 
@@ -76,7 +79,11 @@ class Recovery:
         return tuple(
             kind
             for mode in self.policy.address_modes
-            if any(mode.may_have_written(self.service, each) for each in instances)
+            if any(
+                each.metadata.get(MODE_KEY) == mode.name
+                or mode.may_have_written(self.service, each)
+                for each in instances
+            )
             for kind in mode.kinds
         )
 
@@ -113,7 +120,8 @@ class Recovery:
         shapes: dict[object, list[Instance]] = defaultdict(list)
         for record in sorted(records, key=lambda record: record.id):
             each = self.record_format.instance_of(record)
-            shapes[each.name, each.tags, each.weight, each.health_path].append(each)
+            mode = each.metadata.get(MODE_KEY)
+            shapes[each.name, each.tags, each.weight, each.health_path, mode].append(each)
 
         def support(instances: list[Instance]) -> tuple[int, int]:
             alive = sum(bool(self.backends.alive_at(each.address)) for each in instances)
@@ -135,9 +143,9 @@ class Recovery:
             choices.append(PortChoice(f"{CONSUL_PREFIX}port", stored[0].port))  # May be undeclared.
         addresses, numbers = {each.address for each in stored}, {each.port for each in stored}
         listed = {key for key in stored[0].metadata if key.startswith(PORT_KEY)}
-        for mode in self.policy.address_modes:
+        for mode in self._modes(stored[0]):
             for choice in choices:
-                candidate = Annotations(address_mode=mode, port=choice)
+                candidate = Annotations(enabled=True, address_mode=mode, port=choice)
                 try:
                     template = build_template(self.service, candidate, self.policy)
                 except Rejected:
@@ -146,23 +154,39 @@ class Recovery:
                 others = {PORT_KEY + each.name for each in self.service.ports if each != port}
                 on_number = not numbers.isdisjoint(self._numbers(template, port))
                 pods_choose = resolved.is_per_pod and isinstance(port.target_port, str)
-                at_address = not addresses.isdisjoint(self._addresses(resolved))
+                at_address = not addresses.isdisjoint(self._addresses(resolved, port))
+                # Behind a proxy, the record's number says nothing of the Service's port.
+                on_number = at_address if resolved.is_proxied else on_number
                 fit = _Fit(
                     address=at_address and (on_number or not resolved.may_equal_pod_address),
                     number=on_number,
-                    protocol=protocol_of(port) == stored[0].protocol,
-                    unlisted=listed == others,
+                    protocol=not resolved.is_proxied and protocol_of(port) == stored[0].protocol,
+                    unlisted=not resolved.is_proxied and listed == others,
                     asked_mode=mode == asked_mode and "address_mode" not in asked.faults,
                     asked_port=port in asked_ports,
                     renumbered=pods_choose and listed == others,
                 )
                 yield fit, candidate, template
 
+    def _modes(self, stored: Instance) -> list[AddressMode]:
+        """The one that the record names, or else all that would not have named themselves."""
+        protocol = stored.metadata.get(self.record_format.metadata_key(PROTOCOL_KEY), "")
+        modes = (
+            *self.policy.address_modes,
+            StatedAddressMode.of(stored, protocol),
+            ExternalNameMode(),
+        )
+        named = [
+            m for m in modes if m.is_named_in_records and m.name == stored.metadata.get(MODE_KEY)
+        ]
+        return named or [mode for mode in modes if not mode.is_named_in_records]
+
     def _asked_ports(self, asked: Annotations) -> Sequence[ServicePort]:
         if "port" not in asked.faults:
             with contextlib.suppress(Rejected):
                 only_port = Annotations(address_mode=PodMode(), port=asked.port)
-                return build_template(self.service, only_port, self.policy).chosen
+                service = self.service._replace(type="ClusterIP")  # Which that mode always fits.
+                return build_template(service, only_port, self.policy).chosen
         return ()
 
     def _numbers(self, template: InstanceTemplate, port: ServicePort) -> Set[object]:
@@ -171,10 +195,10 @@ class Recovery:
         served = {backend.ports for backend in self.backends}
         return {port.target_port, *(template.pod_numbers(each).get(port) for each in served)}
 
-    def _addresses(self, mode: AddressMode) -> Iterable[str]:
+    def _addresses(self, mode: AddressMode, port: ServicePort) -> Iterable[str]:
         if mode.is_per_pod:
             return self.backends.addresses
-        return mode.hosts(ServiceContext(self.service, self.cache))
+        return mode.hosts(ServiceContext(self.service, self.cache, ports=[port]))
 
     def _meta(
         self, stored: Sequence[Instance], asked: Annotations, template: InstanceTemplate
@@ -199,7 +223,10 @@ class Recovery:
         addresses = {each.address for each in stored}
         if not is_per_pod or any(each.endpoint.address in addresses for each in pods):
             numbers = {port: port.port for port in template.ports}
-            derived = {ZONE_KEY, TRAFFIC_KEY, stored_key(PROTOCOL_KEY), *(key for key, _ in labels)}
+            derived = {ZONE_KEY, TRAFFIC_KEY, MODE_KEY, stored_key(PROTOCOL_KEY)}
+            derived.update(key for key, _ in labels)
+            if template.mode.is_proxied:
+                derived.add(GRPC_PORT_KEY)
             for port in template.ports:
                 derived.update(map(stored_key, template.client_metadata(port, numbers)))
             for key in sorted(shared.keys() - derived):

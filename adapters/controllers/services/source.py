@@ -24,7 +24,7 @@ def services_source(
     namespaces = policy.scope.namespaces
     services = watches.informers(SERVICES, namespaces)
     by_kind = {
-        kind: watches.informers(kind, namespaces if kind.namespaced else ())
+        kind: watches.informers(kind, namespaces if kind.namespaced and not kind.shared else ())
         for mode in policy.address_modes
         for kind in mode.kinds
     }

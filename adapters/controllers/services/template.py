@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from adapters.controllers.services.address_modes.base import AddressMode, SharedAddress
+from adapters.controllers.services.address_modes.base import MODE_KEY, AddressMode, SharedAddress
 from adapters.controllers.services.annotations import Annotations, PortChoice
 from adapters.controllers.services.metadata import ZONE_KEY, MetadataFilter
 from adapters.controllers.services.policy import Policy
@@ -143,10 +143,12 @@ class InstanceTemplate:
 
 def build_template(service: Service, annotations: Annotations, policy: Policy) -> InstanceTemplate:
     """Raises Rejected where the annotations do not fit the Service."""
-    mode = (annotations.address_mode or policy.address_mode).resolve(service)
+    mode = _resolved_mode(service, annotations, policy)
     problems: tuple[Problem, ...] = ()
     if annotations.port:
         chosen: tuple[ServicePort, ...] = (_annotated_port(service, annotations.port),)
+    elif annotations.address and not service.ports:
+        chosen = (ServicePort("", annotations.address.port, annotations.address.port),)
     elif not service.ports:
         raise Rejected(
             "it has no ports", f"give it one, or name a number in {PREFIX}port", "NoPorts"
@@ -159,8 +161,11 @@ def build_template(service: Service, annotations: Annotations, policy: Policy) -
         chosen = (likeliest[0],)
         problems += _ambiguity(likeliest, "is registered", "port")
     grpc = grpc_ports(service)
-    if not (GRPC_PORT_KEY in annotations.meta or any(map(speaks_grpc, chosen))):
+    if not (mode.is_proxied or GRPC_PORT_KEY in annotations.meta or any(map(speaks_grpc, chosen))):
         problems += _ambiguity(grpc, f"is the {GRPC_PORT_KEY}", f"meta.{GRPC_PORT_KEY}")
+    meta = policy.metadata_filter.meta(annotations.meta)
+    if mode.is_named_in_records:
+        meta = {**meta, MODE_KEY: mode.name}
     return InstanceTemplate(
         source=service.ref,
         name=policy.name_of(service, annotations),
@@ -171,12 +176,23 @@ def build_template(service: Service, annotations: Annotations, policy: Policy) -
         tags=annotations.tags,
         weight=annotations.weight,
         health_path=annotations.health_path,
-        meta=policy.metadata_filter.meta(annotations.meta),
+        meta=meta,
         metadata_filter=policy.metadata_filter,
         management_port=management_port(service),
         grpc_port=next(iter(grpc), None),
         problems=problems,
     )
+
+
+def _resolved_mode(service: Service, annotations: Annotations, policy: Policy) -> AddressMode:
+    mode = policy.mode_of(service, annotations)
+    if mode is None or (service.type == "ExternalName" and not mode.accepts_external_name(service)):
+        raise Rejected(
+            f"{PREFIX}address-mode needs endpoints, and an ExternalName Service has none",
+            "remove it, to register the external name",
+            "AddressModeUnfit",
+        )
+    return mode.resolve(service)
 
 
 def _ambiguity(ports: list[ServicePort], use: str, annotation: str) -> tuple[Problem, ...]:

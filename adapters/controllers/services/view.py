@@ -18,7 +18,7 @@ from typing import Any, cast
 from adapters.controllers.services.backends import PodIndex
 from adapters.controllers.services.config import ServiceConfig, resolve_config
 from adapters.controllers.services.fallback import fallback
-from adapters.controllers.services.lazy_cache import Kinds, LazyCache, kind_of
+from adapters.controllers.services.lazy_cache import Kinds, LazyCache, concerns, kind_of
 from adapters.controllers.services.mirrored_service import MirroredService
 from adapters.controllers.services.names import ServiceNames
 from adapters.controllers.services.other_writers import OtherWriters
@@ -184,14 +184,16 @@ class ExportView(View):
 
     def fallback(self, ref: ObjectRef, unapplied: Sequence[Unapplied], now: float) -> Desired:
         mirrored = self._services.get(ref) or self._new_service()
-        modes = self._policy.address_modes
-        return fallback(ref, mirrored, self._pods, self._cache, modes, unapplied, now)
+        return fallback(ref, mirrored, self._pods, self._cache, mirrored.modes, unapplied, now)
 
     def _readers_of(self, change: Change) -> list[ObjectRef]:
         """The Services that read the changed object's kind, and no longer wait for a listing."""
         readers = self._readers_of_kind(change.kind)
         return [
-            ref for ref, kinds in readers.items() if self._cache.has_synced(kinds, ref.namespace)
+            ref
+            for ref, kinds in readers.items()
+            if concerns(change, kinds, ref.namespace)
+            and self._cache.has_synced(kinds, ref.namespace)
         ]
 
     def _readers_of_kind(self, kind: str) -> Mapping[ObjectRef, Kinds]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from adapters.kube.gateway_api import GROUP as GATEWAY_GROUP
 from adapters.kube.resource import Json
 
 
@@ -129,6 +130,7 @@ _SERVICE_SPEC = _all(
             str, lambda text: text == "None" or _ip(text), "be an IP address or None"
         ),
         "clusterIPs": [str],
+        "externalName": str,
         "ipFamilies": Rule([_one_of("IPv4", "IPv6")], _distinct, "not repeat a family"),
         "externalIPs": [_all(_IP, _ROUTABLE)],
     },
@@ -190,6 +192,52 @@ _CONTAINER = {
     "ports": [_needs({"containerPort": _PORT_NUMBER}, "containerPort")],
     "env": [_needs({"name": str, "value": str}, "name")],
 }
+_HOST = _matching(rf"(?:\*\.)?{_DOMAIN}", "be a host name in lower case, with no scheme or port")
+_BACKEND = {
+    "service": _needs({"name": str, "port": {"name": str, "number": _PORT_NUMBER}}, "name", "port")
+}
+_PATH = {
+    "path": str,
+    "pathType": _one_of("Exact", "Prefix", "ImplementationSpecific"),
+    "backend": _BACKEND,
+}
+_INGRESS_SPEC = {
+    "ingressClassName": str,
+    "defaultBackend": _BACKEND,
+    "rules": [{"host": _HOST, "http": {"paths": [_needs(_PATH, "pathType", "backend")]}}],
+    "tls": [{"hosts": [_HOST]}],
+}
+_REFERENCE = {"group": str, "kind": str, "namespace": str, "name": str, "port": _PORT_NUMBER}
+_LISTENER = {
+    "name": str,
+    "port": _PORT_NUMBER,
+    "protocol": str,
+    "hostname": _HOST,
+    "allowedRoutes": {
+        "namespaces": {
+            "from": _one_of("Same", "All", "Selector"),
+            "selector": {
+                "matchLabels": dict,
+                "matchExpressions": [
+                    _needs({"key": str, "operator": str, "values": [str]}, "key", "operator")
+                ],
+            },
+        },
+        "kinds": [_needs({"kind": str}, "kind")],
+    },
+}
+
+
+def _route(match: Json) -> Any:
+    backend = _needs({**_REFERENCE, "weight": int}, "name")
+    spec = {
+        "hostnames": [_HOST],
+        "parentRefs": [_needs({**_REFERENCE, "sectionName": str}, "name")],
+        "rules": [{"matches": [match], "backendRefs": [backend]}],
+    }
+    return _needs({"spec": spec}, "spec")
+
+
 _BODIES: dict[tuple[str, str], Any] = {
     ("", "Service"): _needs(
         {"spec": _SERVICE_SPEC, "status": {"loadBalancer": {"ingress": [_INGRESS]}}}, "spec"
@@ -203,6 +251,17 @@ _BODIES: dict[tuple[str, str], Any] = {
     ("", "Node"): {
         "status": {"addresses": [{"type": str, "address": str}], "conditions": _CONDITIONS}
     },
+    ("networking.k8s.io", "Ingress"): {
+        "spec": _INGRESS_SPEC,
+        "status": {"loadBalancer": {"ingress": [_INGRESS]}},
+    },
+    (GATEWAY_GROUP, "Gateway"): {
+        "spec": _needs({"listeners": [_needs(_LISTENER, "name", "port", "protocol")]}, "listeners")
+    },
+    (GATEWAY_GROUP, "HTTPRoute"): _route(
+        {"path": {"type": _one_of("Exact", "PathPrefix", "RegularExpression"), "value": str}}
+    ),
+    (GATEWAY_GROUP, "GRPCRoute"): _route({"method": {"service": str, "method": str}}),
     ("apps", "Deployment"): {},
     ("apps", "ReplicaSet"): {"status": {"readyReplicas": int}},
 }

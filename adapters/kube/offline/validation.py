@@ -21,7 +21,11 @@ _METADATA = {
     **dict.fromkeys(("labels", "annotations"), dict),
 }
 _KINDS = {
-    kind.lower(): kind for kind in ("Pod", "Node", "List", "Service", "Endpoints", "EndpointSlice")
+    kind.lower(): kind
+    for kind in (
+        *("Pod", "Node", "List", "Service", "Endpoints", "EndpointSlice"),
+        *("Ingress", "Gateway", "HTTPRoute", "GRPCRoute"),
+    )
 }
 _MAX_QUOTED = 70
 

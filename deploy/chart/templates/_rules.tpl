@@ -4,6 +4,10 @@
 - {apiGroups: [""], resources: [events], verbs: [create, patch, list]}
 {{- end }}
 
+{{- define "svcmirror.addressMode" }}
+{{- index .Values.options "address-mode" | default "pod" | toString | trim | lower }}
+{{- end }}
+
 {{- define "svcmirror.watchRules" }}
 {{- $options := .Values.options }}
 {{- $exports := include "svcmirror.exports" . }}
@@ -17,6 +21,12 @@
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 {{- if index $options "readiness-gates" }}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- end }}
+{{- if or .Values.rbac.ingresses (eq (include "svcmirror.addressMode" .) "ingress") }}
+- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+{{- end }}
+{{- if or .Values.rbac.gateways (eq (include "svcmirror.addressMode" .) "gateway") }}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes], verbs: [list, watch]}
 {{- end }}
 {{- end }}
 {{- if index $options "transcode-grpc" }}
@@ -42,8 +52,12 @@
 
 {{- define "svcmirror.clusterRules" }}
 {{- $options := .Values.options }}
-{{- if or .Values.rbac.nodes (index $options "consul-agent") (has (index $options "address-mode") (list "node-port" "by-type")) }}
+{{- if or .Values.rbac.nodes (index $options "consul-agent") (has (include "svcmirror.addressMode" .) (list "node-port" "by-type")) }}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- end }}
+{{- /* A route's Gateway is usually in another namespace. */}}
+{{- if and (include "svcmirror.exports" .) (or .Values.rbac.gateways (eq (include "svcmirror.addressMode" .) "gateway")) }}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [list, watch]}
 {{- end }}
 {{- $watchesAll := and (not $options.namespace) (include "svcmirror.watchRules" .) }}
 {{- $named := empty $options.owner | ternary (list "kube-system") list }}

@@ -17,6 +17,7 @@ from adapters.kube.families import in_families
 from adapters.kube.objects import Service, ServicePort
 
 OR_USE_PODS = f"or set {PREFIX}address-mode to pod"
+MODE_KEY = "svcmirror-via"  # Valid in every registry's metadata. Stored records depend on it.
 
 
 class ServiceContext(NamedTuple):
@@ -25,6 +26,7 @@ class ServiceContext(NamedTuple):
     service: Service
     cache: LazyCache
     nodes: Collection[str] = ()  # The Node's name, or "", for each ready endpoint.
+    ports: Sequence[ServicePort] = ()  # Those to mirror. Empty if that is not known.
 
 
 class SharedAddress(NamedTuple):
@@ -35,12 +37,18 @@ class SharedAddress(NamedTuple):
     port: ServicePort | None = None  # Dialled in place of the Service's ports, as with a proxy.
 
 
+def proxy_port(number: int, *, secure: bool, grpc: bool) -> ServicePort:
+    """A proxy's port, described as a Service would describe its own."""
+    protocol = "https" if secure else "grpc" if grpc else "http"
+    return ServicePort("grpc" if grpc else "", number, number, app_protocol=protocol)
+
+
 @dataclass(frozen=True)
 class AddressMode:
     """A way in which callers reach a Service. It keeps no state and does no I/O.
 
-    Most modes need only a `name` and `hosts`. Whatever the mode, a Service without a ready endpoint
-    has no record.
+    Most modes need only a `name` and `hosts`. A Service without a ready endpoint has no record,
+    unless `needs_endpoints` says otherwise.
     """
 
     name: ClassVar[str]
@@ -55,13 +63,19 @@ class AddressMode:
     may_equal_pod_address: ClassVar[bool] = False
     """A Pod can have one of its addresses too, so only a record's port shows the mode."""
 
+    is_proxied: ClassVar[bool] = False
+    """Its addresses bring a port of their own, so a record shows nothing of the Service's ports."""
+
+    is_named_in_records: ClassVar[bool] = False
+    """Its records hold its name under MODE_KEY, since the Service alone cannot explain them."""
+
     # Choosing the mode.
 
     def fits(self, service: Service) -> bool:
         return True
 
     def accepts_external_name(self, service: Service) -> bool:
-        """Whether this ExternalName Service is mirrored."""
+        """Whether it mirrors this ExternalName Service, even if that has not opted in."""
         return False
 
     def resolve(self, service: Service) -> "AddressMode":
@@ -81,6 +95,10 @@ class AddressMode:
 
     # Making records.
 
+    def needs_endpoints(self, service: Service) -> bool:
+        """False if the Service is registered although it has none."""
+        return True
+
     def hosts(self, context: ServiceContext) -> Sequence[str]:
         """Every address that it could register for the Service, in any IP family."""
         return ()
@@ -94,8 +112,18 @@ class AddressMode:
         """The number on which a Service's port is dialled. None if it cannot be."""
         return port.port
 
-    def why_no_address(self, context: ServiceContext, ports: Sequence[ServicePort]) -> Problem:
-        """For a Service that has ready endpoints on these ports, but no record."""
+    def is_pending(self, context: ServiceContext) -> bool:
+        """Whether some of its `hosts` may keep their records, although `addresses` lacks them."""
+        return False
+
+    def problems(self, context: ServiceContext) -> Sequence[Problem]:
+        """What is wrong with the objects that it reads, whatever the endpoints."""
+        return ()
+
+    def why_no_address(
+        self, context: ServiceContext, ports: Sequence[ServicePort]
+    ) -> Problem | None:
+        """Why ready endpoints on these ports have no record. None if `problems` says it."""
         return Problem(
             "AddressPending",
             "it has not been given the address that its address mode needs",

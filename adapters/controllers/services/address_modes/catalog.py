@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from adapters.controllers.services.address_modes.base import AddressMode, ServiceContext
+from adapters.controllers.services.address_modes.gateway import GatewayMode
+from adapters.controllers.services.address_modes.ingress import IngressMode
 from adapters.controllers.services.address_modes.node_port import NodePortMode
 from adapters.controllers.services.lazy_cache import Kinds
 from adapters.kube.families import in_families
@@ -78,6 +80,8 @@ ADDRESS_MODES: tuple[AddressMode, ...] = (
     NodePortMode(),
     LoadBalancerMode(),
     ByTypeMode(),
+    IngressMode(),
+    GatewayMode(),
 )
 
 

@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from tests.harness.fakes.kubernetes import FakeControlPlane
-from tests.harness.support.cluster import Cluster
+from tests.harness.support.cluster import GATE, Cluster
 from tests.harness.support.kube_api import ApiError
 from tests.harness.support.waiting import eventually, eventually_equal
 
@@ -193,3 +193,15 @@ def test_a_rolled_workload_has_only_new_endpoints(kube):
     successors = kube.roll("web")
     assert len(successors) == 2
     eventually_equal(lambda: kube.ready_addresses("web"), {pod.ip for pod in successors})
+
+
+def test_a_strategic_patch_of_one_condition_keeps_the_others(kube):
+    kube.service("web")
+    pod = kube.gated_pod(app="web")
+
+    kube.set_condition(pod, GATE, True)
+
+    assert kube.condition(pod, "ContainersReady")["status"] == "True"
+    assert kube.condition(pod, "Ready")["status"] == "False"
+    kube.pass_gate(pod)
+    eventually_equal(lambda: kube.ready_addresses("web"), {pod.ip})

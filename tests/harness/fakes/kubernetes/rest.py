@@ -87,6 +87,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return store.replace(*where, self.body)
             case "PATCH" if "apply-patch" in self.headers["Content-Type"]:
                 return store.apply(*where, self.body, self.query["fieldManager"])
+            case "PATCH" if "strategic" in self.headers["Content-Type"]:
+                return store.patch_conditions(*where, self.body)
             case "PATCH":
                 return store.patch(*where, self.body)
             case "DELETE":

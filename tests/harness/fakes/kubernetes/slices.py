@@ -51,7 +51,8 @@ def _slice(service: Json, pods: list[Json]) -> Json:
 
 def _endpoint(pod: Json) -> Json:
     metadata, status = pod["metadata"], pod["status"]
-    serving = {"type": "Ready", "status": "True"} in status.get("conditions", ())
+    conditions = {each["type"]: each["status"] for each in status.get("conditions", ())}
+    serving = conditions.get("Ready") == "True"
     terminating = "deletionTimestamp" in metadata
     ready = serving and not terminating
     return {

@@ -120,6 +120,15 @@ class Store:
     def patch(self, kind: str, namespace: str, name: str, changes: Json) -> Json:
         return self.replace(kind, namespace, name, merged(self.get(kind, namespace, name), changes))
 
+    def patch_conditions(self, kind: str, namespace: str, name: str, changes: Json) -> Json:
+        """As much of a strategic merge patch as Pods need: conditions are merged by type."""
+        stored = self.get(kind, namespace, name).get("status", {}).get("conditions", ())
+        by_type = {each["type"]: each for each in stored}
+        for each in changes["status"]["conditions"]:
+            by_type[each["type"]] = merged(by_type.get(each["type"], {}), each)
+        status = {"status": {"conditions": list(by_type.values())}}
+        return self.patch(kind, namespace, name, merged(changes, status))
+
     def apply(self, kind: str, namespace: str, name: str, manifest: Json, manager: str) -> Json:
         if before := self.find(kind, namespace, name):
             earlier = self._applied.get((before["metadata"]["uid"], manager), {})

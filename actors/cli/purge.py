@@ -12,6 +12,7 @@ from actors.app.flows.wiring import FlowBuilder
 from actors.app.settings import ClusterSettings, Settings
 from actors.cli.dry_run import read_target, session
 from actors.cli.output import say
+from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
 from actors.context import Flow
 from adapters.controllers.transcoding.target import EnvoyFilters
@@ -71,7 +72,8 @@ def _missed_a_node(flows: Sequence[Flow]) -> bool:
 
 
 def _removals(flow: Flow) -> Iterator[_Removal]:
-    records = [record for record in read_target(flow).values() if flow.covers(record.source)]
+    with progress(f"Reading {flow.name}"):
+        records = [each for each in read_target(flow).values() if flow.covers(each.source)]
     items = [f"{record.id}  {record.source}" for record in records]
     yield _Removal(flow.name, items, partial(_remove, flow.target, records))
     if isinstance(flow.target, EnvoyFilters) and (temporary := flow.target.temporary):
@@ -109,8 +111,14 @@ def _remove(target: Target[Any], records: Sequence[Record[Any]]) -> list[str]:
 
     size = target.batch_size
     batches = [records[start : start + size] for start in range(0, len(records), size)]
-    with thread_pool("purge", target.workers) as pool:
-        errors = [error for results in pool.map(remove, batches) for error in results]
+    errors: list[MirrorError | None] = []
+    with (
+        progress("Removing", len(records)) as advance,
+        thread_pool("purge", target.workers) as pool,
+    ):
+        for results in pool.map(remove, batches):
+            errors += results
+            advance(len(results))
     return [f"! {r.id} is still there: {e}" for r, e in zip(records, errors, strict=True) if e]
 
 

@@ -16,6 +16,7 @@ secret:
 image:
   repository: svcmirror
   tag: ""  # Default: the chart's appVersion.
+  digest: ""  # sha256:..., which then decides what is pulled.
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -47,10 +48,43 @@ serviceAccount:
 
 disruptionBudget: true
 
+# These three need the Prometheus Operator, or Grafana's dashboard sidecar. `labels` are those by
+# which it selects objects.
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:  # The rules of deploy/alerts.yaml.
+  enabled: false
+  labels: {}
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# Admits only connections to the port of the probes and metrics.
+networkPolicy:
+  enabled: false
+  metricsFrom: []  # NetworkPolicy peers. Default: anyone.
+  # NetworkPolicy rules for the API server, the registries and gRPC servers; DNS is added.
+  # Default: egress is not limited.
+  egress: []
+
+# Fields that replace those of the `restricted` security standard, which the chart sets.
+# On OpenShift, which chooses the user, set both of these to null.
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+securityContext: {}  # The container's.
+
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+topologySpreadConstraints: []  # One without a labelSelector spreads each shard's replicas.
 affinity: {}  # Default: a shard's replicas prefer different Nodes.

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import yaml
 
-from actors.cli import entry
+from scripts.programs.dashboard import dashboard
+from scripts.programs.values_schema import values_schema
 from tests.harness.servers.tools import tool
 
 ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "deploy/chart"
-SCHEMA = CHART / "values.schema.json"
+ALERTS = ROOT / "deploy/alerts.yaml"
+DASHBOARD = CHART / "files/dashboard.json"
 PLAIN = ROOT / "deploy/kustomize/svcmirror.yaml"
 
-_NOT_FOR_VALUES = {"version", "kubeconfig", "context", "lease-identity"}
-_SET_BY_THE_CHART = {"leader-elect", "listen", "shard", "shards"}
+_COPIED = "# Copied from deploy/alerts.yaml by scripts/render-deploy.\n"
 _PLAIN_VALUES = {"options": {"to-eureka": "http://eureka.example.com:8761/eureka"}}
 
 
@@ -44,30 +45,19 @@ def plain_manifests():
     return heading + yaml.safe_dump_all(documents, sort_keys=False)
 
 
-def values_schema():
-    """svcmirror cannot tell a mistyped variable from none, so the chart must."""
-    options = {option.opts[0].removeprefix("--"): option for option in entry.daemon.params}
-    names = [name for name in options if name not in _NOT_FOR_VALUES | _SET_BY_THE_CHART]
+def derived_files():
+    """Each path with its text, in the order of writing: rendering the chart needs the others."""
+    yield CHART / "values.schema.json", _json(values_schema((CHART / "values.yaml").read_text()))
+    # A chart can read only the files within it.
+    yield CHART / "files/alerts.yaml", _COPIED + ALERTS.read_text()
+    yield DASHBOARD, _json(dashboard())
+    yield PLAIN, plain_manifests()
 
-    def of_option(option):
-        if option.multiple:
-            return {"type": "array"}
-        return {"type": "boolean"} if option.is_flag else {}
 
-    def closed(properties):
-        return {"type": "object", "additionalProperties": False, "properties": properties}
-
-    files = closed({name: {"type": "string"} for name in names if name.endswith("-file")})
-    properties = {
-        "options": closed({name: of_option(options[name]) for name in names}),
-        "secret": closed({"name": {"type": "string"}, "files": files}),
-        "replicas": {"type": "integer", "minimum": 0},
-        "shards": {"type": "integer", "minimum": 1},
-    }
-    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "properties": properties}
-    return json.dumps(schema, indent=2) + "\n"
+def _json(document):
+    return json.dumps(document, indent=2) + "\n"
 
 
 if __name__ == "__main__":
-    SCHEMA.write_text(values_schema())
-    PLAIN.write_text(plain_manifests())
+    for path, text in derived_files():
+        path.write_text(text)

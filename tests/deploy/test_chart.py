@@ -26,12 +26,8 @@ def granted(options, *kinds):
 
 
 def test_the_derived_files_are_up_to_date():
-    assert render_deploy.SCHEMA.read_text() == render_deploy.values_schema(), (
-        "run scripts/render-deploy"
-    )
-    assert render_deploy.PLAIN.read_text() == render_deploy.plain_manifests(), (
-        "run scripts/render-deploy"
-    )
+    for path, text in render_deploy.derived_files():
+        assert path.read_text() == text, "run scripts/render-deploy"
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == VERSION
 
 

@@ -25,6 +25,27 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 svcmirror/shard: {{ .shard | quote }}
 {{- end }}
 
+{{- define "svcmirror.image" -}}
+{{- $image := .Values.image -}}
+{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{/* Of two maps, the first with the second's fields in place of its own. Unlike `merge`, it obeys false. */}}
+{{- define "svcmirror.override" -}}
+{{- $fields := deepCopy (first .) }}
+{{- range $field, $value := last . }}
+{{- if kindIs "invalid" $value }}{{ $_ := unset $fields $field }}{{ else }}{{ $_ := set $fields $field $value }}{{ end }}
+{{- end }}
+{{- toYaml $fields }}
+{{- end }}
+
+{{/* The metadata of an object that the release has one of. .extra are the user's labels. */}}
+{{- define "svcmirror.metadata" -}}
+name: {{ include "svcmirror.name" .root }}{{ .suffix }}
+namespace: {{ .root.Release.Namespace }}
+labels: {{- include "svcmirror.override" (list (include "svcmirror.labels" .root | fromYaml) .extra) | nindent 2 }}
+{{- end }}
+
 {{/* Empty unless a to-<registry> option is set. values.schema.json says which ones exist. */}}
 {{- define "svcmirror.exports" -}}
 {{- range $option, $url := .Values.options }}{{ if and (hasPrefix "to-" $option) $url }}true{{ end }}{{ end -}}

@@ -19,3 +19,6 @@
 {{- if and $options.namespace (not $options.owner) }}
 {{- fail "options.namespace needs options.owner, a name that is unique among the clusters that share a registry: a Role cannot read the cluster's identity" }}
 {{- end }}
+{{- if eq (toString .Values.enabled) "false" }}
+{{- fail "enabled: false works only in a parent chart, whose dependency on this one has it as its condition" }}
+{{- end }}

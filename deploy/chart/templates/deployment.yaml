@@ -26,15 +26,11 @@ spec:
     spec:
       serviceAccountName: {{ include "svcmirror.serviceAccount" $ }}
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{- include "svcmirror.override" (list $restricted $.Values.podSecurityContext) | nindent 8 }}
       containers:
         - name: svcmirror
-          image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
+          image: {{ include "svcmirror.image" $ | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           env:
             - {name: XDG_STATE_HOME, value: /var/lib/svcmirror}
@@ -56,16 +52,14 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml $.Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- $restricted := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          securityContext: {{- include "svcmirror.override" (list $restricted $.Values.securityContext) | nindent 12 }}
           volumeMounts:
             - {name: state, mountPath: /var/lib/svcmirror}
             {{- if $.Values.secret.name }}
             - {name: secret, mountPath: /etc/svcmirror, readOnly: true}
             {{- end }}
+            {{- with $.Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         # Remembers the cluster's identity, for a container that restarts while the API server is down.
         - name: state
@@ -74,6 +68,14 @@ spec:
         - name: secret
           secret:
             secretName: {{ . }}
+      {{- end }}
+        {{- with $.Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- with $.Values.topologySpreadConstraints }}
+      {{- $shardsPods := dict "matchLabels" (include "svcmirror.shardLabels" $this | fromYaml) }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - {{ include "svcmirror.override" (list (dict "labelSelector" $shardsPods) .) | indent 10 | trim }}
+        {{- end }}
       {{- end }}
       affinity:
         {{- if $.Values.affinity }}

@@ -1,4 +1,4 @@
-"""Works out what the daemon would do, without writing: the base of `plan` and `explain`.
+"""Works out what the daemon would do, without writing: for `plan`, `explain` and `status`.
 
 Flow builders come in. Each flow's source and target are read once, and given to the daemon's own
 WorkQueue and Planner. A DryRun goes out to the command, which prints it.
@@ -47,6 +47,7 @@ class Session(NamedTuple):
 
     flows: Sequence[Flow]
     kube: KubeClient | None
+    owner: str = ""
 
 
 class DryRun(NamedTuple):
@@ -56,6 +57,7 @@ class DryRun(NamedTuple):
     desired: dict[ObjectRef, Desired]
     planner: Planner
     unread: list[str]  # Why each optional source, or node of the target, could not be read.
+    compared: bool  # False if the target was not read, and `stored` says nothing.
 
 
 @contextlib.contextmanager
@@ -67,6 +69,7 @@ def session(
 ) -> Iterator[Session]:
     """Builds the flows, and closes them at the end. With `manifests`, no cluster is contacted."""
     logging.disable()  # The command prints every error that matters by itself.
+    owner = ""
     if manifests is not None:
         kube, flows = None, assembly.offline_flows(builders, settings, fence, manifests)
     else:
@@ -76,7 +79,7 @@ def session(
     try:
         if kube and settings[ReplicaSettings].leader_elect:
             _recall_holders(settings, kube, flows)
-        yield Session(flows, kube)
+        yield Session(flows, kube, owner)
     finally:
         assembly.close_flows(flows)
 
@@ -103,7 +106,7 @@ def example_export(settings: Settings, fence: WriteFence) -> list[FlowBuilder]:
 def read_target(flow: Flow) -> Records:
     flow.target.open(lambda: None)
     if flow.in_cluster:  # Its records come from watches, which may take long to list.
-        _wait_for_listings(flow, flow.source.informers)
+        wait_for_listings(flow.source.informers, flow.source.informers)
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Unavailable),
         wait=backoff.policy(1.0),
@@ -113,18 +116,23 @@ def read_target(flow: Flow) -> Records:
     return {record.id: record for record in retrying(flow.target.records)}
 
 
-def dry_run(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> DryRun:
-    """`only` names the objects that are worth waiting for; by default all are."""
+def dry_run(
+    flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = (), also: Iterable[ObjectRef] = ()
+) -> DryRun:
+    """`only` names the objects that are worth waiting for; by default all are.
+
+    Those and `also` get an answer even if the source does not have them.
+    """
     woken = threading.Event()
-    queue = WorkQueue(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
-    unread = _wait_for_listings(flow, assembly.eager_informers(flow))
+    unread = wait_for_listings(assembly.eager_informers(flow), flow.source.informers)
     stored = read_target(flow) if compares else {}
     missed = [f"a node was left out: {error}" for error in flow.target.flush()]
+    queue = WorkQueue(dataclasses.replace(flow.source, debounce=None), flow.covers, woken.set)
     planner = Planner(math.inf, source_has_guard=bool(queue.guards))
     asked = list(only)
     queue.read(time.monotonic())
     queue.observe(stored)
-    queue.requeue([*planner.observe(stored, 0.0, flow.covers, adopt=False), *asked])
+    queue.requeue([*planner.observe(stored, 0.0, flow.covers, adopt=False), *asked, *also])
     desired: dict[ObjectRef, Desired] = {}
     deadline = time.monotonic() + _DECISION_TIMEOUT
 
@@ -146,10 +154,25 @@ def dry_run(flow: Flow, *, compares: bool, only: Iterable[ObjectRef] = ()) -> Dr
         missed += flow.target.neighbours.catch_up(asked)
         now = reconcile()
     planner.apply_guard(now)
-    return DryRun(stored, desired, planner, unread + missed)
+    queue.close()
+    return DryRun(stored, desired, planner, unread + missed, compares)
 
 
-def _wait_for_listings(flow: Flow, informers: Sequence[Informer[Any]]) -> list[str]:
+def dry_run_anyway(
+    flow: Flow, *, compares: bool, only: Sequence[ObjectRef] = (), also: Sequence[ObjectRef] = ()
+) -> DryRun:
+    """If the target is down, says so in `unread` and still works out what the source wants."""
+    try:
+        return dry_run(flow, compares=compares, only=only, also=also)
+    except Unavailable as error:
+        found = dry_run(flow, compares=False, only=only, also=also)
+        return found._replace(unread=[f"the target cannot be read: {error}"])
+
+
+def wait_for_listings(
+    informers: Sequence[Informer[Any]], required: Sequence[Informer[Any]] = ()
+) -> list[str]:
+    """Starts them. Returns why each failed one did, or raises Unavailable if it is required."""
     for informer in informers:
         informer.start()
     give_up_at = time.monotonic() + _RETRY_FOR
@@ -157,7 +180,7 @@ def _wait_for_listings(flow: Flow, informers: Sequence[Informer[Any]]) -> list[s
     for informer in informers:
         while informer.started and not informer.synced.wait(_POLL):
             if (error := informer.error) and time.monotonic() > give_up_at:
-                if informer in flow.source.informers:
+                if informer in required:
                     raise Unavailable(f"{informer.name} cannot be read: {error}")
                 unread.append(f"{informer.name} cannot be read: {error}")
                 break

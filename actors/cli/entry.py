@@ -16,13 +16,16 @@ from actors.cli.output import say
 from actors.cli.plan import plan
 from actors.cli.purge import purge
 from actors.cli.sectioned import SectionedCommand
+from actors.cli.status import status
 from actors.cli.tree import tree
 from adapters.core.errors import BadSetting, MirrorError
 
 PROGRAM = "svcmirror"
 FAILED, BAD_SETTINGS, INTERRUPTED = 1, 2, 130
 
-SUBCOMMANDS = {str(command.name): command for command in (tree, plan, explain, purge, grpc_filter)}
+SUBCOMMANDS = {
+    str(command.name): command for command in (status, tree, plan, explain, purge, grpc_filter)
+}
 
 
 class _Main(SectionedCommand):
@@ -50,9 +53,9 @@ def daemon(settings: Settings) -> None:
     Each option is also SVCMIRROR_<NAME> in the environment. Durations read 500ms, 30s or 5m. The
     command lines of eurekamirror, kube2consul, ServiceComb's Istio bridge and transflect work too.
     """
-    status = Daemon(settings).run()
+    code = Daemon(settings).run()
     # A thread that is stuck in a call must not hold up the exit.
-    os._exit(status)
+    os._exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -81,7 +84,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     if name:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    status = command.main(
+    code = command.main(
         rest,
         f"{PROGRAM} {name}".strip(),
         obj=line,
@@ -89,7 +92,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
         help_option_names=["-h", "--help"],
         max_content_width=100,
     )
-    return status if isinstance(status, int) else 0
+    return code if isinstance(code, int) else 0
 
 
 def _split_off_subcommand(
@@ -104,6 +107,6 @@ def _split_off_subcommand(
     return "", list(arguments)
 
 
-def _fail(message: str, status: int) -> int:
+def _fail(message: str, code: int) -> int:
     say(f"{PROGRAM}: {message}", err=True)
-    return status
+    return code

@@ -45,7 +45,7 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
         builders = builders or example_export(settings, fence)
         manifests = ManifestWatches(files, *settings[ClusterSettings].namespace[:1])
         warnings = manifests.warnings
-    with session(builders, settings, fence, manifests) as (flows, kube):
+    with session(builders, settings, fence, manifests) as (flows, kube, _):
         if kube:
             warnings = [str(each) for each in missing_namespaces(settings, kube)]
         _warn(warnings)

@@ -45,7 +45,7 @@ def purge(settings: Settings, yes: bool) -> int:
     fence.close()  # A target may delete leftovers by itself, which must wait for the user's yes.
     builders = flow_builders(settings, fence)
     no_cluster = None if _needs_cluster(builders, settings) else ManifestWatches(())
-    with session(builders, settings, fence, no_cluster) as (flows, _):
+    with session(builders, settings, fence, no_cluster) as (flows, *_):
         removals = [removal for flow in flows for removal in _removals(flow)]
         for title, items, _ in removals:
             say(f"{title}: {len(items)} to remove")

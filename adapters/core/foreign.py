@@ -29,6 +29,7 @@ class ForeignInstance(NamedTuple):
     ip: str = ""  # The fallback where `address` is a host name and cannot be used.
     weight: int | None = None  # In a field of the registry's own. It wins over the metadata's.
     is_own_pod: bool = False  # It is a Pod of this cluster. No reader can know that.
+    status: str = ""  # In the registry's own word, such as "OUT_OF_SERVICE".
 
 
 class ForeignService(NamedTuple):

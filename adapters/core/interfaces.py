@@ -203,6 +203,10 @@ class RecordFormat(abc.ABC, Generic[ContentT]):
         """The key under which `instance_of` returns an entry of an instance's metadata."""
         return key
 
+    def listed_as(self, name: str) -> tuple[str, str]:
+        """The app and the name under which the registry's `Reader` lists this name's records."""
+        return "", name.lower()
+
     def name_problems(self, name: str) -> Sequence[Problem]:
         """Why some callers will not find this name, although the registry stores it."""
         return ()

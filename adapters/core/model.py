@@ -50,6 +50,14 @@ class ObjectRef(NamedTuple):
         return f"{self.kind}/{self.namespace}/{self.name}"
 
 
+class RegistryName(NamedTuple):
+    """A service's name, as its registry's `Reader` lists it."""
+
+    registry: str
+    app: str
+    name: str
+
+
 class OwnerMark(NamedTuple):
     """Who wrote a record. Each part is a valid Kubernetes label value."""
 
@@ -129,6 +137,9 @@ class Record(NamedTuple, Generic[ContentT]):
     content: ContentT  # The target's own form: a NamedTuple, a dataclass or plain JSON data.
     address: str = ""  # The endpoint whose life this record follows, if there is one.
 
+    out_of_service: str = ""
+    """Only in a listing: the status, which no write of ours changes, that keeps callers away."""
+
 
 def record_id(mark: OwnerMark, instance: Instance, *fixed: str) -> str:
     """`<name>-<address>-<port>-<hash>`. Stored records depend on every detail of this.
@@ -203,6 +214,9 @@ class Desired:
 
     share: TrafficShare | None = None
     """For an object that asks for a share of traffic. `records` then has only the chosen ones."""
+
+    names: tuple[RegistryName, ...] = field(default=(), compare=False)
+    """The name that it asks for, or those that it is imported from. Only `status` reads this."""
 
     @property
     def is_drained(self) -> bool:

@@ -20,7 +20,7 @@ from adapters.controllers.imports.rendering import translation
 from adapters.controllers.imports.rendering.translator import Translator
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import Unapplied, View
-from adapters.core.model import ABSENT, WAITING, Desired, ObjectRef
+from adapters.core.model import ABSENT, WAITING, Desired, ObjectRef, RegistryName
 from adapters.core.scope import Shard
 
 
@@ -158,6 +158,7 @@ class ImportView(View):
         """Adds the problems of the earlier steps, the subject of Events, and the next deadline."""
         deadlines = [desired.requeue_at, *self._merged.deadlines(name, now)]
         services = self._merged.services(name)
+        origins = [(each.registry, each.key) for each in services] or self._origins(name).items()
         return replace(
             desired,
             present=True,
@@ -168,4 +169,5 @@ class ImportView(View):
                 *self._merged.problems(name),
             ),
             subject=self._stored.subject(name),
+            names=tuple(RegistryName(registry, *key) for registry, key in origins),
         )

@@ -13,6 +13,7 @@ Changes of Services, EndpointSlices and Pods come in from the work queue, and ea
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from adapters.controllers.services.backends import PodIndex
@@ -29,7 +30,7 @@ from adapters.controllers.services.traffic import TrafficCaps
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat, Unapplied, View
-from adapters.core.model import ABSENT, Desired, ObjectRef, Record
+from adapters.core.model import ABSENT, Desired, ObjectRef, Record, RegistryName
 from adapters.core.name_memory import HolderMemory
 from adapters.core.neighbours import NeighbourInformer
 from adapters.kube.objects import (
@@ -149,7 +150,11 @@ class ExportView(View):
         self._traffic.refresh(ref, name, now)
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
-        return self._traffic.apply(ref, self._uncapped(ref, now), now)
+        desired = self._traffic.apply(ref, self._uncapped(ref, now), now)
+        if (name := self._name_of(ref)) is None:
+            return desired
+        listed_as = RegistryName(self._policy.target, *self._format.listed_as(name))
+        return replace(desired, names=(listed_as,))
 
     def _uncapped(self, ref: ObjectRef, now: float) -> Desired:
         return self._other_writers.apply(self._name_of(ref), self._own_desired(ref, now))

@@ -1,11 +1,21 @@
 """Turns an entry of Consul's health API into a ForeignInstance."""
 
+from collections.abc import Iterable
+
 from adapters.core.conventions import first_protocol, main_protocol, with_grpc_port
 from adapters.core.foreign import ForeignInstance, ForeignPort
-from adapters.registries.consul.schema import Locality, NodeService, ServiceEntry, Weights
+from adapters.registries.consul.schema import (
+    AgentCheck,
+    HealthCheck,
+    Locality,
+    NodeService,
+    ServiceEntry,
+    Weights,
+)
 from adapters.registries.decoding import strings_only
 
 _SERVING = {"passing", "warning"}  # As in Consul's DNS.
+_MAINTENANCE = ("_node_maintenance", "_service_maintenance:")  # The ids of `consul maint`'s checks.
 _MESH_ONLY = ("connect-proxy", "mesh-gateway", "terminating-gateway")
 _DEFAULT_WEIGHTS = Weights()
 
@@ -32,7 +42,16 @@ def instance_of(entry: ServiceEntry) -> ForeignInstance | None:
         zone=locality.zone or place.get("zone", ""),
         machine=node.name,
         weight=_weight(service.weights, is_passing=statuses <= {"passing"}),
+        status=status_of(entry.checks or ()),
     )
+
+
+def status_of(checks: Iterable[HealthCheck | AgentCheck]) -> str:
+    """The worst of an instance's checks and its node's, as Consul's own API sums them up."""
+    found = {"maintenance" if c.id.startswith(_MAINTENANCE) else c.status for c in checks}
+    if failing := found - _SERVING:
+        return "maintenance" if "maintenance" in failing else "critical"
+    return "warning" if "warning" in found else "passing"
 
 
 def _weight(weights: Weights | None, *, is_passing: bool) -> int | None:

@@ -140,6 +140,7 @@ class AgentCheck(ConsulStruct, frozen=True):
     """A value of /agent/checks."""
 
     id: str = field(name="CheckID")
+    status: str = "passing"
 
 
 TagsByService = dict[str, list[str] | None]

@@ -7,6 +7,7 @@ import controller.
 import hashlib
 import math
 import re
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -164,6 +165,7 @@ def _entry(stored: InstanceInfo) -> _ListedInstance:
         zone=metadata.get("zone") or cloud_zone,
         machine=host,
         ip=ip,
+        status=sys.intern(stored.status),
     )
     return _ListedInstance(
         app=stored.app.lower(),

@@ -107,4 +107,5 @@ def _instance(stored: MicroServiceInstance, versions: Versions) -> ForeignInstan
         region=place.get("region", ""),
         zone=place.get("availableZone", ""),
         machine=stored.host_name,
+        status=stored.status,
     )

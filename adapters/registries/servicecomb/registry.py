@@ -121,6 +121,9 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
         instance = instance_at(content.endpoint, record.source, content.service.name)
         return instance.with_flat_metadata(metadata_in(content.properties))
 
+    def listed_as(self, name: str) -> tuple[str, str]:
+        return self._app, name
+
     def matches(
         self, wanted: Record[ServiceCombRegistration], stored: Record[ServiceCombRegistration]
     ) -> bool:

@@ -1,0 +1,109 @@
+"""A status report as lines of text: a table of every name, or all that is known of a few."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from actors.status.report import Finding, InstanceRow, NameRow, Report
+from adapters.core.model import Severity
+from adapters.core.text import printable
+
+MAX_QUIET_ROWS = 30
+_MAX_COLUMN = 120  # A longer cell pushes only its own line to the right.
+_HEADER = ("NAME", "REGISTRY", "CLUSTER", "OTHERS", "OUTSIDE", "SHARE", "PROBLEM")
+_LABELS = {Severity.WARNING: "problem", Severity.NORMAL: "note", Severity.NOTE: "note"}
+
+
+def overview(report: Report, *, fold: bool) -> Iterator[str]:
+    troubled = [row for row in report.names if row.has_warning]
+    # Those that this cluster has a part in come before the registry's many others.
+    quiet = [row for row in report.names if not row.has_warning]
+    quiet.sort(key=lambda row: not (row.sources or row.healthy.this_cluster))
+    shown = quiet[:MAX_QUIET_ROWS] if fold else quiet
+    down = sum(not row.healthy.total for row in troubled)
+    yield from _unread(report)
+    if report.names or not report.unread:
+        count = f"{len(report.names):,} name{'' if len(report.names) == 1 else 's'}"
+        yield f"{count}: {down:,} with no healthy instance, {len(troubled) - down:,} with problems"
+    if report.names:
+        yield ""
+        yield from _table([_HEADER, *map(_cells, [*troubled, *shown])])
+    if folded := len(quiet) - len(shown):
+        yield f"and {folded:,} more with no problem; --all lists them"
+    if warnings := [each for each in report.problems if each.severity is Severity.WARNING]:
+        yield ""
+        yield from _findings(warnings, "")
+
+
+def details(report: Report) -> Iterator[str]:
+    yield from _unread(report)
+    for number, row in enumerate(report.names):
+        if number:
+            yield ""
+        yield from _name(row)
+    yield from _findings(report.problems, "")
+
+
+def _unread(report: Report) -> Iterator[str]:
+    return (f"problem: {error}" for error in report.unread)
+
+
+def _cells(row: NameRow) -> tuple[str, ...]:
+    healthy = row.healthy
+    counts = map(str, (healthy.this_cluster, healthy.other_clusters, healthy.outside))
+    warnings = [each.cause for each in row.problems if each.severity is Severity.WARNING]
+    problem = warnings[0] if warnings else ""
+    if len(warnings) > 1:
+        problem += f" (and {len(warnings) - 1} more)"
+    return row.title, row.registry, *counts, _share(row), problem
+
+
+def _share(row: NameRow) -> str:
+    share = "-" if row.share is None else f"{row.share:g}%"
+    return share if row.asked_share is None else f"{share} (asked {row.asked_share}%)"
+
+
+def _name(row: NameRow) -> Iterator[str]:
+    healthy = row.healthy
+    counts = f"{healthy.total} of {len(row.instances)} instances healthy"
+    yield f"{row.title} in {row.registry}: {counts}"
+    if healthy.total:
+        yield (
+            f"  {healthy.this_cluster} in this cluster, {healthy.other_clusters} in other "
+            f"clusters, {healthy.outside} outside; this cluster's share is {_share(row)}"
+        )
+    for source in row.sources:
+        yield f"  source: {source}"
+    for each in row.imported:
+        state = f", {each.state}" if each.state else ""
+        yield f"  imported as: {each.kind} {each.namespace}/{each.name} (host {each.host}{state})"
+    yield from _findings(row.problems, "  ")
+    if row.instances:
+        yield ""
+        yield from _table(
+            [("ADDRESS", "STATUS", "ORIGIN", "ID"), *map(_instance, row.instances)], "  "
+        )
+    if row.missing:
+        yield ""
+        pods = ((each.pod or "-", each.address or "-", each.why) for each in row.missing)
+        yield from _table([("MISSING POD", "ADDRESS", "WHY"), *pods], "  ")
+
+
+def _instance(row: InstanceRow) -> tuple[str, ...]:
+    status = row.status or ("healthy" if row.healthy else "unhealthy")
+    duplicate = f" (duplicate of {row.duplicate_of})" if row.duplicate_of else ""
+    return row.socket, status, row.origin, row.id + duplicate
+
+
+def _findings(findings: Iterable[Finding], indent: str) -> Iterator[str]:
+    for each in findings:
+        about = f"{each.source}: " if each.source else ""
+        yield f"{indent}{_LABELS[each.severity]}: {about}{each.cause} ({each.reason})"
+        if each.mend:
+            yield f"{indent}  mend: {each.mend}"
+
+
+def _table(rows: Sequence[Sequence[str]], indent: str = "") -> Iterator[str]:
+    cells = [list(map(printable, row)) for row in rows]
+    columns = zip(*cells, strict=True)
+    widths = [max(len(c) for c in column if len(c) <= _MAX_COLUMN) for column in columns]
+    for row in cells:
+        yield (indent + "  ".join(map(str.ljust, row, widths))).rstrip()

@@ -1,0 +1,186 @@
+"""Joins what each registry lists with what the flows want, name by name.
+
+In: the states of state.py. Out: a Report. It is pure, and takes time in proportion to the number
+of instances, so a daemon calls it on a thread of its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from actors.status.instances import count_healthy, instance_findings, instance_rows
+from actors.status.pods import ClusterPods
+from actors.status.report import Finding, ImportedObject, InstanceRow, MissingPod, NameRow, Report
+from actors.status.state import FlowState, ObjectState, RegistryState
+from adapters.core.foreign import ForeignService
+from adapters.core.model import ObjectRef, OwnerMark, Record, Severity
+from adapters.core.neighbours import Origin
+from adapters.core.traffic import FULL
+
+_Key = tuple[str, str]  # An app and a name.
+_WORST_FIRST = (Severity.WARNING, Severity.NORMAL, Severity.NOTE)
+_SEE_DAEMON = "check that svcmirror runs with these options, and read `svcmirror tree --unhealthy`"
+
+
+class _Claim(NamedTuple):
+    """An object of this cluster that has a name, wants it, or is imported from it."""
+
+    flow: FlowState
+    ref: ObjectRef
+
+    @property
+    def state(self) -> ObjectState:
+        return self.flow.objects[self.ref]
+
+
+def build_report(
+    us: Origin,
+    flows: Sequence[FlowState],
+    registries: Sequence[RegistryState],
+    pods: ClusterPods,
+    unread: Iterable[str] = (),
+) -> Report:
+    rows, shown = [], set[tuple[str, ObjectRef]]()
+    for registry in registries:
+        if registry.services is None:  # A failed read is not an empty one.
+            continue
+        listed = {(each.app, each.name): each for each in registry.services}
+        claims = _claims(us, registry, [f for f in flows if f.flow.name in registry.flows])
+        shown.update((each.flow.flow.name, each.ref) for some in claims.values() for each in some)
+        for app, name in listed.keys() | claims.keys():
+            service = listed.get((app, name)) or ForeignService(name, (), app)
+            label = registry.label or registry.name
+            rows.append(_row(us, label, service, claims.get((app, name), []), pods))
+    others = (
+        Finding.of(ref, problem)
+        for each in flows
+        for ref, state in sorted(each.objects.items())
+        if (each.flow.name, ref) not in shown
+        for problem in state.problems
+    )
+    return Report(tuple(sorted(rows, key=_trouble_first)), _worst_first(others), tuple(unread))
+
+
+def _claims(
+    us: Origin, registry: RegistryState, flows: Sequence[FlowState]
+) -> dict[_Key, list[_Claim]]:
+    """By the name that an object asks for, and by that of its records: a rename may be refused."""
+    claims: dict[_Key, list[_Claim]] = defaultdict(list)
+    for flow in flows:
+        mark = OwnerMark(*us, flow.flow.name)
+        found = {
+            (ref, (each.app, each.name))
+            for ref, state in flow.objects.items()
+            for each in state.desired.names
+            if each.registry == registry.name
+        }
+        found.update(
+            (source, (service.app, service.name))
+            for service in registry.services or ()
+            for instance in service.instances
+            if (source := mark.source_of(instance.metadata)) and source in flow.objects
+        )
+        for ref, key in sorted(found):
+            claims[key].append(_Claim(flow, ref))
+    return claims
+
+
+def _row(
+    us: Origin, registry: str, service: ForeignService, claims: list[_Claim], pods: ClusterPods
+) -> NameRow:
+    exports = [each for each in claims if not each.flow.flow.in_cluster]
+    instances = instance_rows(service.instances, us.owner, pods, [each.ref for each in exports])
+    healthy = count_healthy(instances)
+    problems = [
+        *instance_findings(
+            instances, is_wanted=any(c.state.wanted or c in exports for c in claims)
+        ),
+        *(Finding.of(each.ref, problem) for each in claims for problem in each.state.problems),
+    ]
+    if service.is_partial:
+        cause, mend = "an ACL hides some of its instances", "let the token read all their nodes"
+        problems.append(Finding("", "InstancesHidden", cause, mend))
+    addresses = {text for each in service.instances for text in (each.address, each.ip)}
+    missing: list[MissingPod] = []
+    for claim in exports:
+        problems += _record_findings(us, claim, service, instances)
+        missing += pods.missing(claim.ref, claim.state, addresses)
+    imported = [
+        _imported(each, record)
+        for each in claims
+        if each not in exports
+        for record in each.state.wanted.values()
+    ]
+    for each in imported:
+        if each.state in ("missing", "out of date"):
+            cause = f"its {each.kind} {each.namespace}/{each.name} is {each.state}"
+            problems.append(Finding(each.source, "NotWritten", cause, _SEE_DAEMON))
+    asked = [share.asked for each in exports if (share := each.state.desired.share)]
+    return NameRow(
+        registry=registry,
+        app=service.app,
+        name=service.name,
+        healthy=healthy,
+        share=round(100 * healthy.this_cluster / healthy.total, 1) if healthy.total else None,
+        asked_share=min(sum(asked), FULL) if asked else None,
+        sources=tuple(dict.fromkeys(str(each.ref) for each in exports)),
+        problems=_worst_first(problems),
+        instances=tuple(instances),
+        missing=tuple(missing),
+        held=tuple(sorted(key for each in claims for key in each.state.held)),
+        imported=tuple(imported),
+    )
+
+
+def _record_findings(
+    us: Origin, claim: _Claim, service: ForeignService, rows: Sequence[InstanceRow]
+) -> Iterator[Finding]:
+    """Where the registry's records of one object differ from those that it should have."""
+    source, state = str(claim.ref), claim.state
+    ips = {each.id: each.ip for each in service.instances}
+    ours = [row for row in rows if (row.source, row.owner) == (source, us.owner)]
+    listed = {text for row in ours for text in (row.address, ips[row.id])}
+    wanted = {record.address for record in state.wanted.values()}
+    if absent := wanted - listed - {""}:
+        cause = f"the registry does not list {len(absent)} of its {len(wanted)} addresses"
+        yield Finding(source, "NotRegistered", cause, _SEE_DAEMON)
+    if others := sorted({row.installation for row in ours} - {us.installation}):
+        cause = f"installation {others[0]} has records of it, and this is {us.installation}"
+        mend = f"give --installation {others[0]}, or purge that installation if it is gone"
+        yield Finding(source, "OtherInstallation", cause, mend, Severity.NORMAL)
+    if state.held:
+        cause = f"the removal of {len(state.held)} of its records is held"
+        mend = "send SIGUSR2 to the leader if they are really gone, or wait for --removal-hold"
+        yield Finding(source, "RemovalHeld", cause, mend)
+    kept = wanted | {record.address for record in state.held.values()}
+    stale = [
+        row
+        for row in ours
+        if row.healthy
+        and row.installation == us.installation
+        and kept.isdisjoint((row.address, ips[row.id]))
+    ]
+    if stale and "" not in kept:
+        cause = f"{stale[0].socket} is still listed, though it should no longer be"
+        yield Finding(source, "NotWithdrawn", cause, _SEE_DAEMON)
+
+
+def _imported(claim: _Claim, record: Record[Any]) -> ImportedObject:
+    main = next(iter(record.content.values()))
+    namespace, name = main["metadata"]["namespace"], main["metadata"]["name"]
+    state = ""
+    if claim.flow.stored is not None:
+        stored = claim.flow.stored.get(record.id)
+        is_current = stored and claim.flow.flow.target.matches(record, stored)
+        state = "written" if is_current else "out of date" if stored else "missing"
+    host = next(iter(main["spec"].get("hosts", ())), f"{name}.{namespace}.svc")
+    return ImportedObject(str(claim.ref), main["kind"], namespace, name, host, state)
+
+
+def _worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(dict.fromkeys(findings), key=lambda f: _WORST_FIRST.index(f.severity)))
+
+
+def _trouble_first(row: NameRow) -> tuple[bool, bool, str, str]:
+    is_down = row.has_warning and not row.healthy.total
+    return not is_down, not row.has_warning, row.title.lower(), row.registry

@@ -39,6 +39,20 @@ def test_name_owners_reach_the_daemon_as_separate_rules():
     assert OwnerRule.split(value) == rules
 
 
+def test_of_the_routes_rights_only_that_to_gateways_is_cluster_wide():
+    options = EUREKA | {"namespace": ["shop"], "owner": "east"}
+    documents = render({"options": options, "rbac": {"ingresses": True, "gateways": True}})
+    (wide,) = of_kind(documents, "ClusterRole")
+    assert [rule["resources"] for rule in wide["rules"]] == [["gateways"]]
+    local = {
+        name
+        for role in of_kind(documents, "Role")
+        for rule in role["rules"]
+        for name in rule["resources"]
+    }
+    assert {"ingresses", "httproutes", "grpcroutes"} <= local
+
+
 def test_kustomize_builds_the_plain_manifests():
     built = subprocess.check_output([tool("kubectl"), "kustomize", render_deploy.PLAIN.parent])
     (deployment,) = of_kind(yaml.safe_load_all(built), "Deployment")
@@ -50,6 +64,11 @@ def test_kustomize_builds_the_plain_manifests():
     [
         (EUREKA, "services pods endpointslices"),
         (EUREKA | {"address-mode": "node-port"}, "services pods endpointslices nodes"),
+        (EUREKA | {"address-mode": "Ingress"}, "services pods endpointslices ingresses"),
+        (
+            EUREKA | {"address-mode": "gateway"},
+            "services pods endpointslices httproutes grpcroutes gateways",
+        ),
         ({"consul-agent": "http://consul:8500"}, "services pods nodes"),
         ({"from-eureka": "http://eureka:8761"}, "serviceentries pods"),
         (

@@ -67,12 +67,14 @@ class Envoy(Server):
         return cls(config)
 
     @classmethod
-    def gateway(cls, port, host, server):
+    def gateway(cls, port, host, server, *, http2=True):
         """Does an ingress gateway's part: passes on the calls for one host, and no others."""
         config = bootstrap({}, Address(LOOPBACK, port), Address(server.host, server.port))
         manager = _manager(config)
         del manager["http_filters"][0]
         manager["route_config"]["virtual_hosts"][0]["domains"] = [host]
+        if not http2:
+            del config["static_resources"]["clusters"][0]["typed_extension_protocol_options"]
         return cls(config)
 
     def command(self):

@@ -220,7 +220,9 @@ class Planner:
             elif desired.waiting:
                 self.guard.forget(key)
                 continue
-            elif desired.incomplete and (not record.address or record.address in serving):
+            elif (desired.incomplete or record.address in desired.pending) and (
+                not record.address or record.address in serving
+            ):
                 wanted[key] = record  # A faulty object keeps the records that still serve.
                 self._clear_removal(key, records)
                 continue

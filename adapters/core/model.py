@@ -200,6 +200,9 @@ class Desired:
     """The object is faulty, so `records` may lack some: those that it has already, stored ones
     included, stay wanted for as long as their address serves."""
 
+    pending: Set[str] = frozenset()
+    """Addresses whose records cannot be worked out yet. As `incomplete`, but only for those."""
+
     waiting: bool = False
     """Something is yet to be read. Nothing is removed, except on a dead address."""
 

@@ -1,7 +1,10 @@
 """The Service `shop/web` with a ready endpoint, in a view that the daemon's own code has wired."""
 
+from actors.reconcile.planner import Planner
+from actors.reconcile.work_queue import Update
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.source import services_source
+from adapters.core.model import ObjectRef, Record
 from adapters.core.neighbours import NeighbourInformer
 from adapters.kube.gateway_api import GATEWAYS, GRPC_ROUTES, HTTP_ROUTES
 from adapters.kube.ingresses import INGRESSES
@@ -53,6 +56,9 @@ class RouteScene(Scene):
         return [f"http{'s' * i.secure}://{i.address}:{i.port}" for i in self.instances()]
 
     def keeps(self, host):
-        """Whether the planner would keep a stored record at this host that is not asked for."""
-        desired = self.desired()
-        return desired.incomplete and host in desired.serving
+        """Whether the planner keeps a stored record at this host that is not asked for."""
+        ref, planner = ObjectRef("Service", "shop", "web"), Planner(removal_hold=60)
+        planner.observe({"old": Record("old", ref, None, host)}, 0, lambda _: True, adopt=True)
+        planner.reconcile(Update(ref, self.desired(), announced=False), self.now)
+        planner.apply_guard(self.now)
+        return "old" not in planner.objects[ref].leaving

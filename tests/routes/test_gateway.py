@@ -137,6 +137,17 @@ def test_a_route_whose_status_lags_keeps_a_record_but_gets_none(status):
     scene.put(route(), status, generation=2)
     assert scene.urls() == ["http://www.shop.test:80"]
     assert (scene.keeps(HOST), scene.reasons()) == (True, ["RoutePending"])
+    assert not scene.keeps("www.shop.test")  # Under a former name, say.
+    assert not scene.keeps("10.0.0.1")
+
+
+@pytest.mark.parametrize("listed", [True, False], ids=["its status lags", "it cannot be read"])
+def test_a_drain_does_not_wait_for_a_route(listed):
+    scene = RouteScene(MODE, gateway(), listed=listed)
+    scene.put(route(), {})
+    assert scene.keeps(HOST)
+    scene.service(say=MODE | {"traffic": "0%"})
+    assert not scene.keeps(HOST)
 
 
 def test_a_grpc_route_may_name_its_service_but_not_one_method():

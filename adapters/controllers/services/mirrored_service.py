@@ -137,7 +137,8 @@ class MirroredService:
             records=dict(self._index.records),
             serving=serving,
             dead=self._known_dead(context, serving),
-            incomplete=config.unresolved or self._lacks_records(context),
+            incomplete=config.unresolved or self._lacks_records(),
+            pending=self._pending(context),
             waiting=waiting,
             requeue_at=min((time for time in deadlines if time is not None), default=None),
             problems=tuple(problems),
@@ -218,12 +219,16 @@ class MirroredService:
         ports = self.config.template.chosen if self.config.template else ()
         return ServiceContext(service, self._cache, self._usable.values(), ports)
 
-    def _lacks_records(self, context: ServiceContext) -> bool:
+    def _pending(self, context: ServiceContext) -> frozenset[str]:
+        template = self.config.template
+        return frozenset(template.mode.pending(context) if template else ()).difference(
+            self._shared
+        )
+
+    def _lacks_records(self) -> bool:
         """If so, the records of an earlier mode stay, say while a load balancer is being made."""
         template = self.config.template
-        awaits_address = template and (
-            not (template.mode.is_per_pod or self._shared) or template.mode.is_pending(context)
-        )
+        awaits_address = template and not (template.mode.is_per_pod or self._shared)
         return bool(self._index.rejections or (awaits_address and self._usable))
 
     def _serving(self, context: ServiceContext) -> set[str]:

@@ -160,7 +160,7 @@ class Recovery:
                 fit = _Fit(
                     address=at_address and (on_number or not resolved.may_equal_pod_address),
                     number=on_number,
-                    protocol=not resolved.is_proxied and protocol_of(port) == stored[0].protocol,
+                    protocol=stored[0].protocol in map(protocol_of, self._dialled(resolved, port)),
                     unlisted=not resolved.is_proxied and listed == others,
                     asked_mode=mode == asked_mode and "address_mode" not in asked.faults,
                     asked_port=port in asked_ports,
@@ -194,6 +194,13 @@ class Recovery:
             return {template.service_numbers().get(port)}
         served = {backend.ports for backend in self.backends}
         return {port.target_port, *(template.pod_numbers(each).get(port) for each in served)}
+
+    def _dialled(self, mode: AddressMode, port: ServicePort) -> list[ServicePort]:
+        """The Service's port, or the ports of the proxies that stand before it."""
+        if not mode.is_proxied:
+            return [port]
+        found = mode.addresses(ServiceContext(self.service, self.cache, ports=[port]), "IPv4")
+        return [each.port for each in found if each.port]
 
     def _addresses(self, mode: AddressMode, port: ServicePort) -> Iterable[str]:
         if mode.is_per_pod:

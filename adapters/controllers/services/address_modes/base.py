@@ -112,9 +112,9 @@ class AddressMode:
         """The number on which a Service's port is dialled. None if it cannot be."""
         return port.port
 
-    def is_pending(self, context: ServiceContext) -> bool:
-        """Whether some of its `hosts` may keep their records, although `addresses` lacks them."""
-        return False
+    def pending(self, context: ServiceContext) -> Iterable[str]:
+        """Those of its `hosts` that keep the records they have, although `addresses` lacks them."""
+        return ()
 
     def problems(self, context: ServiceContext) -> Sequence[Problem]:
         """What is wrong with the objects that it reads, whatever the endpoints."""

@@ -62,13 +62,8 @@ class RouteMode(AddressMode):
         return ()  # Its records name it, so routes are never watched on a guess.
 
     def hosts(self, context: ServiceContext) -> Sequence[str]:
-        hosts: list[str] = []
-        for each in self.findings(context):
-            if isinstance(each, Entrance):
-                hosts.append(each.host)
-            elif isinstance(each, Pending):
-                hosts += each.hosts
-        return hosts
+        usable = (each.host for each in self.findings(context) if isinstance(each, Entrance))
+        return [*usable, *self.pending(context)]
 
     def addresses(self, context: ServiceContext, family: str) -> Iterator[SharedAddress]:
         found = [each for each in self.findings(context) if isinstance(each, Entrance)]
@@ -80,8 +75,9 @@ class RouteMode(AddressMode):
             _, port, secure, grpc, _ = best[host]
             yield SharedAddress(host, port=proxy_port(port, secure=secure, grpc=grpc))
 
-    def is_pending(self, context: ServiceContext) -> bool:
-        return any(isinstance(each, Pending) for each in self.findings(context))
+    def pending(self, context: ServiceContext) -> Iterable[str]:
+        waiting = (each for each in self.findings(context) if isinstance(each, Pending))
+        return (host for each in waiting for host in each.hosts)
 
     def problems(self, context: ServiceContext) -> Sequence[Problem]:
         findings = list(self.findings(context))

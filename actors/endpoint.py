@@ -36,6 +36,7 @@ class State(enum.StrEnum):
 
     RUNNING = "running"
     HOLDING = "holding"  # It has records that are kept, but not wanted.
+    EMPTIED = "emptied"  # It had instances, and has none.
     FAULTY = "faulty"
 
 
@@ -209,6 +210,8 @@ class EndpointActor(Supervisor):
         self._context.stats.faulty_objects += bool(warnings) - (self.state is State.FAULTY)
         if warnings:
             self.set_state(State.FAULTY, warnings[0].cause)
+        elif self._desired.emptied:
+            self.set_state(State.EMPTIED, "; ".join(each.cause for each in problems) or None)
         else:
             self.set_state(State.HOLDING if self._desired.kept else State.RUNNING)
 

@@ -58,6 +58,7 @@ class DesiredRecords(NamedTuple):
     found: Records  # What the target holds under the ids that are new to the endpoint.
     serving: Set[str]  # As in `Desired.serving`.
     problems: tuple[Problem, ...]
+    emptied: bool  # It had instances, and has none.
     subject: Subject | None
     changed_at: float | None  # When the watch event behind this came, if there was one.
 

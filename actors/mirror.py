@@ -298,6 +298,7 @@ class MirrorActor(Supervisor):
         stats, has_synced = self._context.stats, self._queue.has_drained
         target_error = self._context.calls.outage or self._resync.error
         stats.wanted, stats.held = self._planner.wanted_count, self._holds.report()
+        stats.emptied_services = len(self._planner.emptied)
         stats.translation_errors = self._earlier_translation_errors + self._queue.translation_errors
         stats.synced, stats.target_up = has_synced, target_error is None
         shown = self._state if has_synced else State.SYNCING

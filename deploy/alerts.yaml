@@ -42,6 +42,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.flow }} has records that its target does not hold."
+      - alert: SvcmirrorServicesAreEmptied
+        # Of any replica: an older one may remember what a newer one never saw.
+        expr: max by (namespace, job, flow) (svcmirror_emptied_services) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Services that have lost all their instances in {{ $labels.flow }}: {{ $value }}."
       - alert: SvcmirrorHoldsRemovals
         expr: svcmirror_held_removals > 0
         labels: {severity: critical}

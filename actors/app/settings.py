@@ -55,6 +55,7 @@ class ClusterSettings(Section):
     )
     namespace: tuple[str, ...] = option(
         "Look only here; repeatable. Default: everywhere but kube-system.",
+        aliases=["-n"],
         type=DNS_LABEL,
         multiple=True,
     )

@@ -10,6 +10,7 @@ from actors import VERSION
 from actors.app.daemon import Daemon
 from actors.app.settings import Settings
 from actors.cli import replaced_tools
+from actors.cli.completion import COMPLETE_VARIABLE, complete, completion
 from actors.cli.explain import explain
 from actors.cli.grpc_filter import grpc_filter
 from actors.cli.output import say
@@ -29,6 +30,8 @@ SUBCOMMANDS = {
 
 
 class _Main(SectionedCommand):
+    lists_every_option = True
+
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[COMMAND]", "[OPTIONS]"]
 
@@ -76,6 +79,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
+    if instruction := os.environ.get(COMPLETE_VARIABLE):
+        return complete(instruction, daemon, SUBCOMMANDS)
     name, rest = _split_off_subcommand(arguments, daemon.valued)
     command, line = SUBCOMMANDS[name] if name else daemon, None
     if isinstance(command, SectionedCommand):

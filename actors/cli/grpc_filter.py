@@ -87,7 +87,7 @@ def _switch(*names: str, help: str) -> Callable[[Any], Any]:
 @click.option(
     "--app", type=DNS_LABEL, default="grpc", show_default=True, help="istio: the workload's name."
 )
-@click.option("--namespace", type=DNS_LABEL, help="istio: the workload's namespace.")
+@click.option("-n", "--namespace", type=DNS_LABEL, help="istio: the workload's namespace.")
 @click.option(
     "--selector", type=Parsed("labels", _parse_labels), help="istio: its Pods. Default: app=<app>."
 )

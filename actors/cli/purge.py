@@ -40,6 +40,9 @@ def purge(settings: Settings, yes: bool) -> int:
 
     Stop the daemon first, or it will write them again. Give it the daemon's options: only records
     in their scope are removed.
+
+    \b
+      svcmirror purge --to-consul http://consul:8500 --installation prod
     """
     fence = WriteFence()
     fence.close()  # A target may delete leftovers by itself, which must wait for the user's yes.

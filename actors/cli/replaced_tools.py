@@ -65,11 +65,15 @@ _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _OPTION = re.compile(r"--?[A-Za-z]")
 
 
+def _name(option: str) -> str:
+    return "namespace" if option == "-n" else option.lstrip("-")
+
+
 def takes_value(word: str, valued: Mapping[str, bool]) -> bool:
     """Whether the next word belongs to this one."""
     if not word.startswith("-") or "=" in word:
         return False
-    name = word.lstrip("-")
+    name = _name(word)
     return _FLAGS[name].valued if name in _FLAGS else valued.get(f"--{name}", False)
 
 
@@ -134,8 +138,10 @@ def _with_values(arguments: Sequence[str], valued: Mapping[str, bool]) -> Iterat
     words = iter(arguments)
     for word in words:
         text, equals, value = word.partition("=")
-        name = text.lstrip("-")
+        name = _name(text)
         if name == text or not (name in _FLAGS or f"--{name}" in valued):
+            if word.startswith("-n"):  # click would read a mistyped -nodes as the namespace "odes".
+                raise BadSetting(f"{text} is not an option: for a namespace, write -n NAME")
             yield _Word(word)
         elif not takes_value(word, valued):
             yield _Word(text, name, value if equals else "true")

@@ -15,6 +15,11 @@ from adapters.core import variables
 from adapters.core.errors import BadSetting
 
 _GIVEN = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
+_OFTEN_NEEDED = ("namespace", "installation", "kubeconfig", "context")
+_FOLDED = (
+    "It takes all of the daemon's options and SVCMIRROR_* variables, such as --to-eureka URL. "
+    "`svcmirror --help` lists them."
+)
 
 
 class SectionedCommand(StrictCommand):
@@ -22,6 +27,8 @@ class SectionedCommand(StrictCommand):
 
     Its context's `obj` is the CommandLine that its arguments came from.
     """
+
+    lists_every_option = False  # In its help.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -64,7 +71,23 @@ class SectionedCommand(StrictCommand):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         own = [parameter for parameter in self.get_params(ctx) if parameter not in self._shared]
-        groups: dict[str, Sequence[click.Parameter]] = {"Options": own, **self._sections}
-        for title, parameters in groups.items():
-            with formatter.section(title):
-                formatter.write_dl([row for p in parameters if (row := p.get_help_record(ctx))])
+        _write_section(ctx, formatter, "Options", own)
+        if self.lists_every_option:
+            for title, options in self._sections.items():
+                _write_section(ctx, formatter, title, options)
+        else:
+            often = [option for option in self._shared if option.name in _OFTEN_NEEDED]
+            _write_section(ctx, formatter, "Shared options", often)
+            formatter.write_paragraph()
+            with formatter.indentation():
+                formatter.write_text(_FOLDED)
+
+
+def _write_section(
+    ctx: click.Context,
+    formatter: click.HelpFormatter,
+    title: str,
+    params: Sequence[click.Parameter],
+) -> None:
+    with formatter.section(title):
+        formatter.write_dl([row for param in params if (row := param.get_help_record(ctx))])

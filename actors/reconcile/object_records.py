@@ -20,6 +20,24 @@ class ObjectRecords:
     leaving: dict[str, Withdrawal] = field(default_factory=dict)
     found: dict[str, Record[Any]] = field(default_factory=dict)  # Until an endpoint is told.
     problems: tuple[Problem, ...] = ()
+    had_instances: bool = False
+
+    @property
+    def is_emptied(self) -> bool:
+        """It had instances and is still meant to take calls, but has none, not even held ones."""
+        has_none = self.desired.has_instances is False and not (self.wanted or self.kept)
+        return self.had_instances and has_none
+
+    def set_desired(self, desired: Desired, *, announced: bool) -> None:
+        """Also remembers whether the object has had instances since it was meant to take calls."""
+        if desired.has_instances is not None:
+            # We did not see how it came to this. Its Pods are there, so assume that they served:
+            # a restart of ours must not end the alert for a Service that is in a crash loop.
+            was_found_unready = self.desired.waiting and not announced and bool(desired.dead)
+            self.had_instances |= desired.has_instances or bool(self.kept) or was_found_unready
+        elif not desired.waiting:
+            self.had_instances = False
+        self.desired = desired
 
     @property
     def is_empty(self) -> bool:
@@ -38,6 +56,7 @@ class ObjectRecords:
             found,
             self.desired.serving,
             self.problems,
+            self.is_emptied,
             self.desired.subject,
             changed_at,
         )

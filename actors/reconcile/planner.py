@@ -49,6 +49,7 @@ class Planner:
     ) -> None:
         self.objects: dict[ObjectRef, ObjectRecords] = {}
         self.wanted_count = 0
+        self.emptied: set[ObjectRef] = set()  # They had instances, and have none.
         self.guard: DeletionGuard[str] = DeletionGuard(removal_hold)
         self.unexplained_at = -math.inf  # When a wanted record last vanished with no watch event.
         self._is_current = is_current
@@ -98,7 +99,7 @@ class Planner:
         ref, desired = update.ref, update.desired
         records = self.objects.setdefault(ref, ObjectRecords())
         before, was_deleted = records.wanted, records.desired.present and not desired.present
-        records.desired = desired
+        records.set_desired(desired, announced=update.announced)
         records.problems = tuple(p for p in desired.problems if p.severity is not Severity.NOTE)
         wanted, lost_an_id = self._claim_ids(update)
 
@@ -264,7 +265,10 @@ class Planner:
         """Forgets those of these objects that have nothing left. Returns all of them, once."""
         changed = list(dict.fromkeys(refs))
         for ref in changed:
-            if self.objects[ref].is_empty:
+            self.emptied.discard(ref)
+            if self.objects[ref].is_emptied:
+                self.emptied.add(ref)
+            elif self.objects[ref].is_empty:
                 del self.objects[ref]
         return changed
 

@@ -25,6 +25,10 @@ _GAUGES: dict[str, tuple[str, Callable[[FlowStats], float]]] = {
     ),
     "held_removals": ("Removals that are held as doubtful.", lambda s: s.held),
     "faulty_objects": ("Source objects with a warning.", lambda s: s.faulty_objects),
+    "emptied_services": (
+        "Services that had instances, and have none.",
+        lambda s: s.emptied_services,
+    ),
     "queued_calls": ("Calls that wait for a worker.", lambda s: s.queued_calls),
     "synced": ("1 once the source has listed in full.", lambda s: s.synced),
     "target_overloaded": ("1 while heartbeats are an interval late.", lambda s: s.overloaded),

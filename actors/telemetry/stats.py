@@ -24,6 +24,7 @@ class FlowStats:
     registered: int = 0
     held: int = 0
     faulty_objects: int = 0
+    emptied_services: int = 0
     translation_errors: int = 0
     queued_calls: int = 0
     target_up: bool = True

@@ -209,6 +209,10 @@ class Desired:
     present: bool = True
     """False when the source has no such object."""
 
+    has_instances: bool | None = None
+    """Whether a Service has anything that callers could dial, registered by us or not. None if
+    that is not known, or if it is meant to take no calls."""
+
     requeue_at: float | None = None
     """When to ask again even though nothing has changed."""
 

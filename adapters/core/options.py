@@ -88,9 +88,9 @@ class Section:
     def options(cls) -> list[click.Option]:
         return [
             _Option(
-                [f"--{field.name.replace('_', '-')}"],
+                [f"--{field.name.replace('_', '-')}", *field.metadata.get("aliases", ())],
                 envvar=f"SVCMIRROR_{field.name.upper()}",
-                **field.metadata,
+                **{key: value for key, value in field.metadata.items() if key != "aliases"},
             )
             for field in dataclasses.fields(cls)
         ]

@@ -41,11 +41,18 @@ class Cluster(World):
             if kind == resource.kind:
                 objects.clear()
 
-    def service(self, namespace, name, *, on_nodes=False, annotations=None):
+    def service(self, namespace, name, *, on_nodes=False, annotations=None, announced=True):
         ports = [{"name": "http", "port": 80, "nodePort": 30080 * on_nodes}]
         spec = {"type": "NodePort" if on_nodes else "ClusterIP", "ports": ports}
         annotations = {"svcmirror/address-mode": "node-port"} if on_nodes else annotations
-        self._put(SERVICES, namespace, name, {"annotations": annotations}, {"spec": spec})
+        self._put(
+            SERVICES,
+            namespace,
+            name,
+            {"annotations": annotations},
+            {"spec": spec},
+            announced=announced,
+        )
 
     def slice(self, namespace, name, ready, unready=(), *, announced=True):
         entries = [endpoint(each, ready=each in ready) for each in sorted({*ready, *unready})]

@@ -140,6 +140,9 @@ class MirroredService:
             incomplete=config.unresolved or self._lacks_records(),
             pending=self._pending(context),
             waiting=waiting,
+            has_instances=None
+            if waiting
+            else self.has_records or bool(self._usable and not config.template),
             requeue_at=min((time for time in deadlines if time is not None), default=None),
             problems=tuple(problems),
             subject=service.subject,

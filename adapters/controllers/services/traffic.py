@@ -126,6 +126,8 @@ class TrafficCaps:
         """`desired`, with only the records that fit the Service's share."""
         if (cap := self._caps.items.get(ref)) is None:
             return desired
+        if not cap.percent:
+            desired = replace(desired, has_instances=None)
         addresses = _addresses(desired)
         siblings = {each: self._uncapped(each, now) for each in self.siblings(ref)}
         times = (each.requeue_at for each in (desired, *siblings.values()))

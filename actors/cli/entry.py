@@ -25,7 +25,8 @@ PROGRAM = "svcmirror"
 FAILED, BAD_SETTINGS, INTERRUPTED = 1, 2, 130
 
 SUBCOMMANDS = {
-    str(command.name): command for command in (status, tree, plan, explain, purge, grpc_filter)
+    str(command.name): command
+    for command in (status, tree, plan, explain, purge, grpc_filter, completion)
 }
 
 

@@ -33,6 +33,9 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
     """Say why an object is or is not mirrored, and how to fix it.
 
     Give it the daemon's options: they decide the answer.
+
+    \b
+      svcmirror explain shop/cart --to-eureka http://eureka:8761/eureka
     """
     fence = WriteFence(read_only=True)
     named = flow_builders(settings, fence)

@@ -104,7 +104,11 @@ def _switch(*names: str, help: str) -> Callable[[Any], Any]:
     help="envoy: where it serves.",
 )
 def grpc_filter(address: Address, shape: str, output: str, **given: Any) -> None:
-    """Reflect on the gRPC server at HOST:PORT, and print what makes it answer HTTP/JSON."""
+    """Reflect on the gRPC server at HOST:PORT, and print what makes it answer HTTP/JSON.
+
+    \b
+      svcmirror grpc-filter localhost:9090 --app cart -n shop
+    """
     source_of = click.get_current_context().get_parameter_source
     for name, shapes in _FORMATS_THAT_USE.items():
         if shape not in shapes and source_of(name) is ParameterSource.COMMANDLINE:

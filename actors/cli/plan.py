@@ -37,7 +37,12 @@ _SIGNS = {"add": "+", "change": "~", "remove": "-", "hold": "?"}
 )
 @click.option("--strict", is_flag=True, help="Exit with status 1 if any object has a warning.")
 def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) -> int:
-    """Show what would be added, changed and removed; write nothing."""
+    """Show what would be added, changed and removed; write nothing.
+
+    \b
+      svcmirror plan --to-eureka http://eureka:8761/eureka -n shop
+      helm template ./shop | svcmirror plan -f - --strict
+    """
     fence = WriteFence(read_only=True)
     builders = flow_builders(settings, fence)
     manifests, warnings = None, []

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from adapters.kube.resource import Json, Resource
 
 _CLASS_ANNOTATION = "kubernetes.io/ingress.class"
+_CANARY_ANNOTATION = "nginx.ingress.kubernetes.io/canary"
+_ACTION_PORT = "use-annotation"  # With AWS, such a backend is an action, often a redirect to TLS.
 _EVERY_PATH = ("", "/", "/*")  # The last is how the controllers of AWS and GCE spell it.
 
 
@@ -24,6 +26,7 @@ class Ingress(NamedTuple):
     name: str
     created: str
     ingress_class: str
+    is_canary: bool  # It takes only some of another Ingress's requests.
     paths: tuple[IngressPath, ...]  # The default backend comes last, as a path for each host.
     tls_hosts: tuple[str, ...]  # "" stands for every host.
     addresses: tuple[str, ...]
@@ -39,11 +42,12 @@ def decode_ingress(raw: Json) -> Ingress:
     metadata, spec = raw["metadata"], raw.get("spec") or {}
     balancer = (raw.get("status") or {}).get("loadBalancer") or {}
     addresses = (each.get("ip") or each.get("hostname") for each in balancer.get("ingress") or ())
-    legacy_class = (metadata.get("annotations") or {}).get(_CLASS_ANNOTATION)
+    annotations = metadata.get("annotations") or {}
     return Ingress(
         name=metadata["name"],
         created=metadata.get("creationTimestamp") or "",
-        ingress_class=spec.get("ingressClassName") or legacy_class or "",
+        ingress_class=spec.get("ingressClassName") or annotations.get(_CLASS_ANNOTATION) or "",
+        is_canary=annotations.get(_CANARY_ANNOTATION) == "true",
         paths=tuple(_decode_paths(spec)),
         tls_hosts=tuple(host for tls in spec.get("tls") or () for host in tls.get("hosts") or [""]),
         addresses=tuple(filter(None, addresses)),
@@ -56,6 +60,9 @@ def _decode_paths(spec: Json) -> Iterator[IngressPath]:
     for rule in rules:
         host = rule.get("host") or ""
         for entry in (rule.get("http") or {}).get("paths") or ():
+            service, port = _decode_backend(entry["backend"])
+            if port == _ACTION_PORT:
+                continue
             path, condition = entry.get("path") or "", ""
             if entry.get("pathType") == "Exact":
                 condition = f"the exact path {path!r}"
@@ -63,7 +70,7 @@ def _decode_paths(spec: Json) -> Iterator[IngressPath]:
                 condition = f"the path {path!r}"
             else:
                 whole_hosts.add(host)
-            yield IngressPath(host, condition, *_decode_backend(entry["backend"]))
+            yield IngressPath(host, condition, service, port)
     if default := spec.get("defaultBackend"):
         for host in sorted({rule.get("host") or "" for rule in rules or [{}]} - whole_hosts):
             yield IngressPath(host, "", *_decode_backend(default))

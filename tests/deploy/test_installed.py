@@ -3,8 +3,10 @@
 import pytest
 
 from scripts.programs.render_deploy import CHART, helm
+from tests.harness.support.gateway_api import install_crds
 from tests.harness.support.ports import free_port
 from tests.harness.support.waiting import eventually, eventually_equal
+from tests.routes import manifests
 
 MOUNT = "/etc/svcmirror"
 
@@ -66,6 +68,25 @@ def test_one_namespace_is_mirrored_and_explained(cluster, install, svcmirror, eu
     assert "heavy" in svcmirror.run("explain", f"{cluster.namespace}/typo", env=env).stdout
     assert daemon.stop() == 0
     assert eureka_fake.addresses() == [pod.ip]
+
+
+def test_the_charts_rights_are_enough_for_routes(cluster, install, eureka_fake):
+    install_crds(cluster.api)
+    infra = cluster.another()
+    infra.apply(manifests.gateway(manifests.HTTP | manifests.FROM_ALL))
+    cluster.pod(app="web")
+    for mode in ("ingress", "gateway"):
+        say = {"svcmirror/address-mode": mode}
+        cluster.service(mode, {"http": 80}, selector={"app": "web"}, annotations=say)
+    cluster.apply(manifests.ingress(manifests.host_rule("a.test", service="ingress")))
+    cluster.patch("Ingress", "front/status", {"status": manifests.BALANCER})
+    route = manifests.route(
+        manifests.rule(service="gateway"), hosts=["b.test"], parent={"namespace": infra.namespace}
+    )
+    cluster.patch("HTTPRoute", "front/status", {"status": manifests.answer(cluster.apply(route))})
+    options = {"to-eureka": eureka_fake.url, "namespace": [cluster.namespace], "owner": "east"}
+    install({"options": options, "rbac": {"ingresses": True, "gateways": True}})
+    eventually_equal(eureka_fake.addresses, ["a.test", "b.test"])
 
 
 def test_a_whole_cluster_is_mirrored_with_a_token_from_a_secret(

@@ -16,11 +16,13 @@ RESOURCES = {each.kind: each for each in (INGRESSES, GATEWAYS, HTTP_ROUTES, GRPC
 
 
 class RouteScene(Scene):
-    def __init__(self, say, *objects, listed=True, **service):
+    def __init__(self, say, *objects, listed=True, policy=None, **service):
         super().__init__()
         self.made = {}
         neighbours = NeighbourInformer(lambda *_: (), None)
-        self.view = services_source(self, Policy("eureka"), self, neighbours).new_view()
+        self.view = services_source(
+            self, Policy("eureka", **policy or {}), self, neighbours
+        ).new_view()
         self.view.listed(self.made[SERVICES.kind])
         self.service(say=say, **service)
         if service.get("type") != "ExternalName":
@@ -49,6 +51,7 @@ class RouteScene(Scene):
         if status is None:
             status = answer(manifest) if kind.endswith("Route") else BALANCER
         metadata = {"uid": f"uid-{name}", "generation": generation, "creationTimestamp": created}
+        metadata["annotations"] = manifest["metadata"].get("annotations")
         body = {"spec": manifest["spec"], "status": status}
         self._put(RESOURCES[kind], namespace, name, metadata, body)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapters.core.scope import Scope, Shard, shard_of
 from tests.routes.manifests import (
     FROM_ALL,
     HOST,
@@ -169,3 +170,15 @@ def test_routes_are_not_watched_until_a_service_asks_for_them(say):
         {"Gateway", "HTTPRoute", "GRPCRoute"},
         True,
     )
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_only_the_services_own_shard_watches_and_registers_its_route(index):
+    scope = Scope(shard=Shard(index, 2))
+    scene = RouteScene(MODE, listed=False, policy={"scope": scope})
+    is_ours = index == shard_of("shop/web", 2)
+    assert bool(scene.started()) == is_ours
+    scene.put(gateway())
+    scene.put(route())
+    scene.list_routes()
+    assert scene.urls() == ([PLAIN] if is_ours else [])

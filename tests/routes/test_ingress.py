@@ -17,6 +17,7 @@ PLAIN, SECURE = f"http://{HOST}:80", f"https://{HOST}:443"
         (ingress(host_rule(port="http")), [PLAIN]),
         (ingress(host_rule(path="/*", path_type="ImplementationSpecific")), [PLAIN]),
         (ingress(host_rule(), host_rule(path="/api")), [PLAIN]),
+        (ingress(host_rule(service="ssl-redirect", port="use-annotation"), host_rule()), [PLAIN]),
         (ingress(host_rule(path="/api", service="api"), host_rule()), [PLAIN]),
         (ingress(host_rule(), host_rule("www.shop.test")), [PLAIN, "http://www.shop.test:80"]),
         (ingress(host_rule(), tls=[{"hosts": [HOST]}]), [SECURE]),
@@ -79,6 +80,14 @@ def test_an_older_ingress_at_the_same_proxy_takes_the_host(older, urls):
     scene = RouteScene(MODE, ingress(host_rule()))
     scene.put(ingress(host_rule(service="api"), name="old", **older), created="2020")
     assert scene.urls() == urls
+
+
+def test_an_older_canary_does_not_take_the_host():
+    canary = ingress(host_rule(service="web-next"), name="canary")
+    canary["metadata"]["annotations"] = {"nginx.ingress.kubernetes.io/canary": "true"}
+    scene = RouteScene(MODE, ingress(host_rule()))
+    scene.put(canary, created="2020")
+    assert scene.urls() == [PLAIN]
 
 
 def test_without_a_ready_endpoint_the_host_is_dead():

@@ -58,6 +58,14 @@ def test_an_address_beside_an_address_mode_is_refused():
     assert (scene.urls(), scene.reasons()) == ([], ["InvalidAnnotation"])
 
 
+def test_a_stated_address_serves_until_a_route_does_but_not_once_it_is_replaced():
+    scene = RouteScene({"address": "old.test:80"})
+    scene.service(say={"address": "web.test:80"})
+    assert "old.test" not in scene.desired().serving
+    scene.service(say={"address-mode": "gateway"})
+    assert (scene.reasons(), scene.keeps("web.test")) == (["NoRoute"], True)
+
+
 def test_a_stated_address_is_dead_without_a_ready_endpoint():
     scene = RouteScene({"address": "web.test:80"})
     scene.slice(endpoint("10.0.0.1", ready=False))

@@ -1,5 +1,7 @@
 """Rule 8 with the daemon as a process, between a real API server and each registry."""
 
+from urllib.parse import urlsplit
+
 import pytest
 
 from tests.harness.support.waiting import eventually, eventually_equal
@@ -34,7 +36,7 @@ def in_servicecomb(request, name):
         return {
             each["hostName"]: (
                 each["instanceId"],
-                int(each["endpoints"][0].rpartition(":")[2]),
+                urlsplit(each["endpoints"][0]).port,
                 each["properties"],
             )
             for each in server.instances(name)

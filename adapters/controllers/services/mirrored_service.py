@@ -50,6 +50,7 @@ class MirroredService:
         self.backends = Backends(pods)
         self._cache = cache
         self._modes = modes
+        self._former_mode: AddressMode | None = None
         self._format = record_format
         self._index = RecordIndex(record_format.shape)
         # The template and the IP family from which the records were made.
@@ -73,7 +74,7 @@ class MirroredService:
     def modes(self) -> Sequence[AddressMode]:
         """Those that may have written its records. A stated address is a mode of its own."""
         own = self.config.template and self.config.template.mode
-        return (*self._modes, own) if own and own not in self._modes else self._modes
+        return (*self._modes, *(m for m in (own, self._former_mode) if m and m not in self._modes))
 
     @property
     def has_records(self) -> bool:
@@ -169,6 +170,8 @@ class MirroredService:
         )
         if before != after:
             self._index.clear()
+            # One stated address replaces another at once. Before any other mode, it still serves.
+            self._former_mode = before if after and type(after) is not type(before) else None
         if basis is None:
             self._usable, self._portless, self._dead, self._port_deadlines = {}, set(), set(), {}
         self._basis = basis

@@ -68,7 +68,7 @@ def _shadowing(context: ServiceContext, ingress: Ingress, path: IngressPath) -> 
             and (each.is_manifest or set(each.addresses) & set(ingress.addresses))
         )
     ]
-    for rival in sorted(rivals, key=lambda each: (each.created, each.name)):
+    for rival in sorted(rivals, key=lambda each: (each.is_canary, each.created, each.name)):
         for other in rival.paths:
             if other.host == path.host and not other.condition:
                 return None if other.service == path.service else rival.name

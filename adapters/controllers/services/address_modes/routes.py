@@ -142,7 +142,7 @@ def wildcard_host(route: str, host: str) -> Problem:
 
 
 def shadowed(route: str, host: str, winner: str) -> Problem:
-    by = "an earlier rule of its own" if winner == route else f"the older {winner}"
+    by = "an earlier rule of its own" if winner == route else winner
     return Problem(
         "RouteShadowed",
         f"{route} gets no request for {host or 'any host'}: {by} sends them elsewhere",

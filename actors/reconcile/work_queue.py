@@ -16,7 +16,7 @@ from actors.reconcile.debouncer import Debouncer
 from actors.reconcile.safe_view import SafeView
 from actors.runtime.dispatcher import NEVER
 from adapters.core.informer import Informer
-from adapters.core.interfaces import Source
+from adapters.core.interfaces import Source, View
 from adapters.core.model import WAITING, Desired, ObjectRef, Record
 
 
@@ -36,6 +36,7 @@ class WorkQueue:
         self, source: Source, covers: Callable[[ObjectRef], bool], wake: Callable[[], None]
     ) -> None:
         self._covers = covers
+        self._source = source
         self._view = source.new_view()
         self._safe_view = SafeView(self._view)
         self._debouncer = Debouncer(source.debounce)
@@ -57,6 +58,10 @@ class WorkQueue:
     def close(self) -> None:
         for subscription in self._subscriptions:
             subscription.informer.unsubscribe(subscription)
+
+    @property
+    def view(self) -> View:
+        return self._view
 
     @property
     def synced(self) -> bool:
@@ -93,9 +98,13 @@ class WorkQueue:
         for subscription in self._subscriptions:
             informer = subscription.informer
             changes, has_synced = informer.drain(subscription)
-            count += len(changes)
+            is_urgent = informer in self._source.urgent_informers
+            count += 0 if is_urgent else len(changes)
             for change in changes:
                 refs = self._safe_view.apply(change, now, since=now)
+                if is_urgent:
+                    self._urgent.update(dict.fromkeys(filter(self._covers, refs), now))
+                    continue
                 self._debouncer.add(refs, announced=change.announced and informer in self._synced)
             if has_synced and informer not in self._synced:
                 self._synced.add(informer)
@@ -110,6 +119,7 @@ class WorkQueue:
 
     def observe(self, stored: Mapping[str, Record[Any]]) -> None:
         """Gives the view a listing of the target."""
+        self._source.on_listing(stored)
         self.requeue(filter(self._covers, self._view.observe(stored)))
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:

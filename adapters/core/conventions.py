@@ -42,6 +42,11 @@ def canonical(address: str) -> str:
     return str(ip_of(text) or text)
 
 
+def family_of(ip: str) -> str:
+    """In Kubernetes' spelling."""
+    return "IPv6" if ":" in ip else "IPv4"
+
+
 def is_local(address: str) -> bool:
     """True if another machine that dials this canonical address reaches itself, or nobody."""
     if (ip := ip_of(address)) is None:

@@ -106,6 +106,12 @@ class Source:
 
     debounce: Debounce | None = None
 
+    urgent_informers: Sequence[Informer[Any]] = ()
+    """Those of the informers above whose changes neither wait for the debounce nor prolong it."""
+
+    on_listing: Callable[[Mapping[str, Record[Any]]], None] = lambda _: None
+    """Is given each listing of the target, for another flow. Does not block."""
+
     warnings: Callable[[], Sequence[str]] = tuple
     """What makes the whole flow's result less exact, for `plan` and `explain` to show."""
 

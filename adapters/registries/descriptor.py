@@ -78,6 +78,10 @@ class RegistryDescriptor(Section, abc.ABC, Generic[ClientT]):
         """Whether the export registers each port of a Service, where it would choose one."""
         return False
 
+    def listed_as(self, name: str) -> tuple[str, str]:
+        """The app and the name under which `reader` finds a name that `target` has registered."""
+        return "", name.lower()
+
     @abc.abstractmethod
     def client(self, url: str, option: str, fence: WriteFence) -> ClientT:
         """Sends nothing. Raises BadSetting, which names `option` if the URL is at fault."""

@@ -64,6 +64,7 @@ class Bench:
     """Asks the view only about what it names, or asked to be reminded of, as the mirror does."""
 
     def __init__(self, *shape, shard=(0, 1), retain=0.0, **options):
+        self.exports = {}
         self.retain = retain
         self.rules = rules(*shape, **options)
         self.shard = Shard(*shard)
@@ -82,6 +83,7 @@ class Bench:
             writing_for=lambda: self.now - self._took_over_at if self.writing else 0.0,
             removal_hold=HOLD,
             poll_interval=POLL,
+            exports={registry: each.guard for registry, each in self.exports.items()},
         )
         self._outages = dict.fromkeys(REGISTRIES, 0)
         self.informers = {registry: Informer(registry) for registry in REGISTRIES}

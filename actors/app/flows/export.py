@@ -1,11 +1,12 @@
 """The flows from Kubernetes into registries: one for each --to-<registry> that is given."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import click
 
+from actors.app.flows.exported import Export
 from actors.app.flows.gates import GateSettings
 from actors.app.flows.names import name_policy
 from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
@@ -95,4 +96,7 @@ def _export_flow(
         pods=gates.pods(PODS),
         view=partial(GatedView, progress) if progress else ExportView,
     )
+    if descriptor.import_url:
+        export = wiring.exports[name] = Export(policy, registry, descriptor.listed_as)
+        source = replace(source, on_listing=export.take_listing)
     return Flow(name, source, registry, scope.covers, observer=progress)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from actors.app.flows.exported import ExportsInformer
 from actors.app.flows.gates import GateSettings
 from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
 from actors.app.settings import DNS_LABEL, Settings
@@ -26,6 +27,7 @@ from adapters.controllers.imports.naming.address_pool import (
     parse_range,
 )
 from adapters.controllers.imports.naming.addresses import claims
+from adapters.controllers.imports.naming.aliases import Alias, by_service
 from adapters.controllers.imports.naming.names import check_host_template
 from adapters.controllers.imports.view import ImportView
 from adapters.controllers.imports.writing.target import ImportTarget
@@ -102,6 +104,11 @@ class ImportSettings(FlowSection):
     import_exclude: tuple[str, ...] = option(
         "Never import names that match; repeatable.", multiple=True, metavar="PATTERN"
     )
+    import_alias: tuple[Alias, ...] = option(
+        "A readable name for a service, such as ORDER_SERVICE=order-service; repeatable.",
+        type=Parsed("NAME=ALIAS", Alias.parse),
+        multiple=True,
+    )
     import_port: tuple[ProtocolPort, ...] = option(
         "One more port for every service of that protocol, such as http=80; repeatable.",
         type=Parsed("PROTOCOL=NUMBER", ProtocolPort.parse),
@@ -146,6 +153,10 @@ class ImportSettings(FlowSection):
             raise BadSetting("--import-address-range takes one range for each IP family")
         if "*" in self._export_to and len(self._export_to) > 1:
             raise BadSetting("--import-export-to '*' means every namespace: give it alone")
+        try:
+            by_service(self.import_alias)
+        except ValueError as error:
+            raise BadSetting(f"--import-alias {error}") from None
         ports = set(self.import_port)
         if len({port.number for port in ports}) < len(ports):
             raise BadSetting("--import-port gives one number two protocols: give each its own")
@@ -170,7 +181,7 @@ class ImportSettings(FlowSection):
         located = wiring.settings[GateSettings].pods(LOCATED_PODS)
         pods = wiring.watches.informers(located, wiring.settings.scope.namespaces)
         informers = [RegistryInformer(reader, OwnPods(pods)) for reader in readers]
-        config = self._config(wiring)
+        config = self._config(wiring).with_aliases(by_service(self.import_alias))
         objects = AppliedObjects(
             wiring.kube,
             wiring.watches,
@@ -183,6 +194,17 @@ class ImportSettings(FlowSection):
         if config.address_ranges.networks:
             cluster_informers += wiring.watches.informers(claims(config), [self.import_namespace])
         hold_for = wiring.settings[TimingSettings].removal_hold
+        exports = {
+            each.kind: ExportsInformer(
+                export,
+                each,
+                partial(export.source, wiring.watches, located),
+                wiring.owner,
+                hold_for,
+            )
+            for each in informers
+            if (export := wiring.exports.get(each.kind))
+        }
         shard = wiring.settings.scope.shard
         source = Source(
             kinds=(KIND,),
@@ -194,9 +216,12 @@ class ImportSettings(FlowSection):
                 writing_for=lambda: wiring.fence.open_for,
                 removal_hold=hold_for,
                 poll_interval=self.import_interval,
+                exports={registry: informer.guard for registry, informer in exports.items()},
             ),
             informers=cluster_informers,
-            optional_informers=informers,  # One that is down must not hold up the others.
+            # One that is down must not hold up the others.
+            optional_informers=[*informers, *exports.values()],
+            urgent_informers=list(exports.values()),  # A dead Pod goes at once.
             debounce=Debounce(self.import_debounce, 10 * self.import_debounce, burst=1000),
             warnings=OwnPods(pods).warnings,
         )

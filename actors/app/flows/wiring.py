@@ -6,8 +6,9 @@ owner is known, each builder is given a Wiring and makes its Flow.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from actors.app.flows.exported import Export
 from actors.app.settings import ClusterSettings, Settings
 from actors.context import Flow
 from adapters.core.model import OwnerMark
@@ -26,6 +27,7 @@ class Wiring:
     watches: Watches
     kube: KubeClient | None  # None when manifests are read in place of a cluster.
     owner: str
+    exports: dict[str, Export] = field(default_factory=dict)  # By registry, for the import.
 
     def mark(self, flow: str) -> OwnerMark:
         return OwnerMark(self.owner, self.settings[ClusterSettings].installation, flow)

@@ -3,7 +3,8 @@
 The folders are the steps from a registry's listing to the written objects:
 
 1. discovery: `ForeignService` -> `DiscoveredService`, checked and in the cluster's terms.
-2. merging: adds the endpoints that stay though unlisted, and joins the registries by name.
+2. merging: adds the endpoints that stay though unlisted, joins the registries by name, and
+   adds this cluster's Pods.
 3. naming: the object's name, its host and its addresses.
 4. rendering: ports and endpoints -> manifests.
 5. writing: manifests -> API calls, in an order that loses no endpoint.

@@ -1,6 +1,7 @@
 """The three ways to import: how services are named, read and written in each."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from adapters.controllers.imports.discovery.converter import Selection, ServiceConverter
@@ -76,6 +77,9 @@ class ImportConfig:
             mark.owner, selection, labels=lambda _: (), routable_ips_only=True
         )
         return cls(mark, Naming(namespace), converter, ServiceRenderer(), ports)
+
+    def with_aliases(self, aliases: Mapping[str, str]) -> Self:
+        return replace(self, naming=replace(self.naming, aliases=aliases))
 
     def would_import(self, registry: str, key: ServiceKey, name: str) -> bool:
         """False if the options exclude that service, or give it another name."""

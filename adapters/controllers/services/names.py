@@ -116,6 +116,19 @@ class ServiceNames:
         problem = decision.problem.with_effect(f"the Service {effect}")
         return decision._replace(problem=problem).annotate(replace(desired, problems=warnings))
 
+    def admitted_name(self, ref: ObjectRef, now: float) -> str | None:
+        """The name under which `apply` lets the Service have records, if any."""
+        if (name := self._name_of(ref)) is None:
+            return None
+        names = filter(None, (name, self._registered_as.get(ref)))
+        return next((n for n in names if self.index.decision(ref, n.lower(), now).admitted), None)
+
+    def is_undecided(self, ref: ObjectRef, now: float) -> bool:
+        """Whether only a listing, or a namespace that is yet to be read, can tell its name."""
+        if (name := self._name_of(ref)) is None:
+            return ref in self._requests
+        return self.index.decision(ref, name.lower(), now).pending
+
     def _name_of(self, ref: ObjectRef) -> str | None:
         """A faulty Service keeps the name under which it is registered."""
         request, former = self._requests.get(ref), self._registered_as.get(ref)

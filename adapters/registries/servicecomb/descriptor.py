@@ -109,6 +109,9 @@ class ServiceCombDescriptor(RegistryDescriptor[ServiceCombClient]):
             resync=intervals.resync,
         )
 
+    def listed_as(self, name: str) -> tuple[str, str]:
+        return self.servicecomb_app, name
+
     def reader(self, client: ServiceCombClient, interval: float) -> ServiceCombReader:
         return ServiceCombReader(client, interval, self.servicecomb_environment)
 

@@ -21,7 +21,7 @@ from adapters.controllers.imports.discovery.model import (
 from adapters.controllers.imports.naming.names import ServiceKey, is_host_name
 from adapters.core.conventions import PROTOCOLS, canonical, ip_of, is_local
 from adapters.core.foreign import ForeignInstance, ForeignService
-from adapters.core.model import OWNER_KEY, Problem, Severity
+from adapters.core.model import INSTALLATION_KEY, OWNER_KEY, Problem, Severity
 from adapters.core.text import printable
 
 MAX_WEIGHT = 65535  # Consul's limit. Envoy refuses a locality whose weights overflow 32 bits.
@@ -86,7 +86,14 @@ class ServiceConverter:
         if exclusion:
             cause, mend = exclusion
             note = Problem("NotImported", f"{key} in {registry} {cause}", mend, Severity.NOTE)
-            return DiscoveredService(registry, key, listed=listed, problems=(note,), wanted=False)
+            exporters = frozenset(
+                instance.metadata.get(INSTALLATION_KEY, "")
+                for instance in foreign.instances
+                if instance.metadata.get(OWNER_KEY) == self.owner
+            )
+            return DiscoveredService(
+                registry, key, listed=listed, problems=(note,), wanted=False, exporters=exporters
+            )
 
         endpoints: list[DiscoveredEndpoint] = []
         all_ports: set[ProtocolPort] = set()
@@ -96,7 +103,7 @@ class ServiceConverter:
             all_ports.update(ports)
             if instance.healthy and address and ports:
                 region, zone = label_value(instance.region), label_value(instance.zone)
-                labels, weight = self.labels(instance), _weight(instance)
+                labels, weight = self.labels(instance), weight_of(instance)
                 endpoints.append(
                     DiscoveredEndpoint(address, ports, registry, labels, region, zone, weight)
                 )
@@ -151,7 +158,7 @@ def _hidden(service: DiscoveredService) -> Problem:
     )
 
 
-def _weight(instance: ForeignInstance) -> int:
+def weight_of(instance: ForeignInstance) -> int:
     """1 unless it states a positive whole number, as for Spring Cloud LoadBalancer and Istio."""
     weight = instance.weight
     if weight is None:

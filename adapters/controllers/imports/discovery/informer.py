@@ -7,8 +7,12 @@ from typing import NamedTuple
 
 from adapters.controllers.imports.discovery.own_pods import OwnPods
 from adapters.controllers.imports.naming.names import ServiceKey
+from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignService, Hidden, Reader
 from adapters.core.informer import Informer
+from adapters.core.model import OWNER_KEY
+from adapters.core.neighbours import Neighbour, Origin
+from adapters.core.traffic import marked_percent
 
 
 class ListingMetadata(NamedTuple):
@@ -43,6 +47,25 @@ class RegistryInformer(Informer[ForeignService | ListingMetadata]):
             self._reader.outages, self._reader.deregistered, self._reader.hidden
         )
         self.replace({**services, ListingMetadata: metadata})
+
+    def neighbours(self, key: ServiceKey, owner: str) -> list[Neighbour]:
+        """A service's instances that are not this cluster's, as last listed. Raises Unavailable."""
+        if self.error:
+            raise Unavailable(self.error)
+        service = self.get(key)
+        return [
+            Neighbour(
+                each.id,
+                each.address,
+                each.ports[0].number,
+                status="",
+                healthy=each.healthy,
+                origin=Origin.of(each.metadata),
+                traffic=marked_percent(each.metadata),
+            )
+            for each in (service.instances if isinstance(service, ForeignService) else ())
+            if each.ports and not each.is_own_pod and each.metadata.get(OWNER_KEY) != owner
+        ]
 
     def stop(self) -> None:
         super().stop()

@@ -11,6 +11,8 @@ from adapters.core.model import Problem
 UNKNOWN = ""
 MAX_PORT = 65535
 
+THIS_CLUSTER = "this-cluster"  # The `registry` of a Pod. No registry's name has a dash.
+
 Socket = tuple[str, int]
 
 
@@ -63,6 +65,7 @@ class DiscoveredService(NamedTuple):
     wanted: bool = True  # False if the service is not to be imported at all.
     is_alias: bool = False  # This and the next are copied from `ForeignService`.
     is_partial: bool = False
+    exporters: frozenset[str] = frozenset()  # If only this cluster serves it: the installations.
 
     def missing_from(self, later: "DiscoveredService | None") -> "DiscoveredService | None":
         """This service with only the endpoints that a later listing lacks; None if it has all."""

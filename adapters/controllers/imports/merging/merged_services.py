@@ -46,7 +46,11 @@ class MergedServices:
         self._writing_for = writing_for
         self.guards: dict[str, Guard] = {}
         self.caches: dict[str, RegistryCache] = {}
-        owns = functools.partial(shard.owns, config.naming.namespace)
+
+        def owns(name: str) -> bool:
+            names = (name, *stored.former_names(name))
+            return any(shard.owns(config.naming.namespace, each) for each in names)
+
         for registry in registries:
             guard = self.guards[f"{config.mark.flow}/{registry}"] = DeletionGuard(removal_hold)
             is_stored = functools.partial(stored.stands_for, registry)
@@ -62,6 +66,18 @@ class MergedServices:
         """Listed, held by the deletion guard, or kept by the failover grace."""
         cached = (service for cache in self.caches.values() for service in cache.services(name))
         return [*cached, *filter(None, (grace.kept(name) for grace in self._graces.values()))]
+
+    def has_endpoints(self, name: str) -> bool:
+        """Whether a registry lists a healthy instance, to this replica or to its leader."""
+        is_listed = any(cache.has_endpoints(name) for cache in self.caches.values())
+        return is_listed or any(grace.kept(name) for grace in self._graces.values())
+
+    def successor(self, name: str) -> str | None:
+        """The name that the services of these stored objects now have, if it is another."""
+        successor = self._stored.successor(name)
+        if successor is None or any(service.wanted for service in self.services(name)):
+            return None
+        return successor
 
     def problems(self, name: str) -> Iterator[Problem]:
         return (problem for cache in self.caches.values() for problem in cache.problems(name))

@@ -118,6 +118,14 @@ class RegistryCache:
     def holder(self, name: str) -> ServiceKey | None:
         return self._claims.holders.get(name)
 
+    def is_named_otherwise(self, key: ServiceKey, name: str) -> bool:
+        return self._claims.names.get(key, name) != name
+
+    def has_endpoints(self, name: str) -> bool:
+        """Without the held ones, which may well be gone."""
+        key = self.holder(name)
+        return bool(key and (service := self._current(key)) and service.endpoints)
+
     def known(self, key: ServiceKey) -> DiscoveredService:
         """Every endpoint of that service that is in place."""
         service = self._current(key) or DiscoveredService(self.registry, key)

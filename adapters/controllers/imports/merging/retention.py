@@ -54,6 +54,17 @@ class Retention:
         requeue_at = _requeue_at(until - self._wall_clock(), now)
         return replace(desired, problems=(note, *desired.problems), requeue_at=requeue_at)
 
+    def noted_as_renamed(self, desired: Desired, name: str, successor: str, now: float) -> Desired:
+        until = self._since[name] + self._duration
+        note = Problem(
+            "Renamed",
+            f"its service is now imported as {successor}; this name leads to the same instances "
+            f"until {timestamp(until)}",
+            f"have its callers use {successor} by then",
+        )
+        requeue_at = _requeue_at(until - self._wall_clock(), now)
+        return replace(desired, problems=(note, *desired.problems), requeue_at=requeue_at)
+
     def forget(self, name: str) -> None:
         self._since.pop(name, None)
 

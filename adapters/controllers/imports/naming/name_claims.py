@@ -20,21 +20,30 @@ class NameClaims:
         self.names[key], self.holders[name] = name, key
 
     def claim(self, key: ServiceKey, needs_name: Callable[[ServiceKey], bool]) -> None:
-        """Gives a service its preferred name, or its spare one if another service needs that."""
-        wanted, spare = self._naming.candidates(self._registry, key)
-        holder = self.holders.get(wanted)
-        if holder is not None and not needs_name(holder):
-            # It had the name only so that `explain` could find it.
-            self.release(holder)
-        self.put(key, spare if wanted in self.holders else wanted)
+        """Gives a service the first of its names that no other service needs."""
+        *wanted, spare = self._naming.candidates(self._registry, key)
+        free = (
+            name for name in wanted if not (name in self.holders and needs_name(self.holders[name]))
+        )
+        name = next(free, spare)
+        if name in self.holders:  # It had the name only so that `explain` could find it.
+            self.release(self.holders[name])
+        self.put(key, name)
 
     def release(self, key: ServiceKey) -> None:
         if (name := self.names.pop(key, None)) is not None:
             del self.holders[name]
 
     def problems(self, key: ServiceKey) -> Iterator[Problem]:
-        name, (wanted, _) = self.names[key], self._naming.candidates(self._registry, key)
-        if name != wanted:
+        name, wanted = self.names[key], self._naming.candidates(self._registry, key)[0]
+        if name != wanted == self._naming.alias(self._registry, key):
+            yield Problem(
+                "AliasTaken",
+                f"{key} in {self._registry} is imported as {name}: its --import-alias {wanted} "
+                "is the name of another service",
+                "choose another alias, or give the other service one too",
+            )
+        elif name != wanted:
             yield Problem(
                 "NameTaken",
                 f"{key} in {self._registry} is imported as {name}: "

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adapters.core.text import printable
@@ -71,18 +72,27 @@ class Naming:
     namespace: str
     host_template: str = "{name}"
     bridge: bool = False  # ServiceComb's bridge leaves the app out, and keeps dots.
+    aliases: Mapping[str, str] = field(default_factory=dict)  # By `Alias.service`.
 
     @property
     def _by_registry(self) -> bool:
         return "{registry}" in self.host_template
 
-    def candidates(self, registry: str, key: ServiceKey) -> tuple[str, str]:
-        """A service's preferred object name, and a spare one that is unique in its registry."""
-        suffix = f".{registry}" if self._by_registry else ""
+    def _suffix(self, registry: str) -> str:
+        return f".{registry}" if self._by_registry else ""
+
+    def alias(self, registry: str, key: ServiceKey) -> str | None:
+        alias = self.aliases.get("/".join(reversed(key.parts)).lower())
+        return alias and alias + self._suffix(registry)
+
+    def candidates(self, registry: str, key: ServiceKey) -> tuple[str, ...]:
+        """A service's object names, the preferred first. The last is unique in its registry."""
+        suffix, alias = self._suffix(registry), self.alias(registry, key)
         wanted = key.name.lower()
         if not (self.bridge and key.name.isascii() and self._fits_as_it_is(wanted)):
             wanted = _plain(key.parts) or _digested(key.parts, digest(*key.parts))
-        return wanted + suffix, _digested(key.parts, digest(registry, "only", *key)) + suffix
+        own = wanted + suffix, _digested(key.parts, digest(registry, "only", *key)) + suffix
+        return (alias, *own) if alias else own
 
     def host(self, name: str) -> str:
         stem, _, registry = name.rpartition(".") if self._by_registry else (name, "", "")

@@ -22,12 +22,14 @@ from adapters.controllers.imports.merging.retention import (
 from adapters.controllers.imports.naming.names import ServiceKey, digest
 from adapters.controllers.imports.rendering.routing import RoutedEndpoint, Routing
 from adapters.core.conventions import IpAddress
-from adapters.core.model import Problem
+from adapters.core.model import ObjectRef, Problem
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json
 
 REGISTRY_LABEL = "svcmirror/registry"
 ORIGINS_ANNOTATION = "svcmirror/origins"
+SERVICES_ANNOTATION = "svcmirror/served-by"
+ALIAS_ANNOTATION = "svcmirror/is-alias"
 
 
 class Addresses(NamedTuple):
@@ -48,6 +50,8 @@ class Host(NamedTuple):
     stored: Json | None = None  # Its main object, if it has one yet.
     retained_since: int | None = None
     addresses: Addresses = Addresses()
+    services: Sequence[ObjectRef] = ()  # Those whose Pods it leads to.
+    is_alias: bool = False  # Its name is, or was, an `--import-alias`.
 
 
 class Renderer(abc.ABC):
@@ -124,6 +128,12 @@ def manifest(kind: Kind, host: Host, name: str, labels: Json | None = None, **bo
     annotations = {ORIGINS_ANNOTATION: json.dumps(origins, sort_keys=True)}
     if host.retained_since is not None:
         annotations[RETAINED_ANNOTATION] = timestamp(host.retained_since)
+    if host.services and name == host.name:
+        annotations[SERVICES_ANNOTATION] = ",".join(
+            f"{s.namespace}/{s.name}" for s in host.services
+        )
+    if host.is_alias:
+        annotations[ALIAS_ANNOTATION] = "true"
     metadata = {
         "namespace": host.namespace,
         "name": name,
@@ -157,6 +167,17 @@ def parts(
 def ip_families(stored: Json | None) -> list[str]:
     """The IP families of a Service's cluster IPs. The first can never change."""
     return list((stored or {}).get("spec", {}).get("ipFamilies") or ())
+
+
+def services_of(stored: Json) -> list[ObjectRef]:
+    """The Services whose Pods a main object was written with."""
+    written = stored["metadata"].get("annotations", {}).get(SERVICES_ANNOTATION, "")
+    names = (each.partition("/") for each in written.split(","))
+    return [ObjectRef("Service", namespace, name) for namespace, _, name in names if name]
+
+
+def has_alias(stored: Json | None) -> bool:
+    return bool(stored and ALIAS_ANNOTATION in stored["metadata"].get("annotations", {}))
 
 
 def origins_of(stored: Json) -> dict[str, ServiceKey]:

@@ -70,6 +70,18 @@ def route(
     return Routing(ports, routes, tuple(_problems(cut_off, by_number, len(usable))))
 
 
+def with_endpoints(routing: Routing, endpoints: Iterable[DiscoveredEndpoint]) -> Routing:
+    """More endpoints behind the same ports. Those that answer none of them are left out."""
+    taken = {(r.endpoint.address, port.number) for r in routing.routes for port in r.endpoint.ports}
+    maps = ((e, _port_map(routing.ports, e.ports)) for e in distinct(endpoints))
+    added = (
+        RoutedEndpoint(endpoint._replace(ports=_reached(port_map)), port_map)
+        for endpoint, port_map in maps
+        if port_map and not endpoint.is_among(taken)
+    )
+    return routing._replace(routes=(*routing.routes, *added))
+
+
 def _known_protocols(ports: Set[ProtocolPort]) -> dict[int, str]:
     stated = sorted(
         (port for port in ports if port.protocol not in (UNKNOWN, "udp")),

@@ -4,7 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from adapters.controllers.imports.discovery.model import DiscoveredEndpoint, ProtocolPort
+from adapters.controllers.imports.discovery.model import (
+    THIS_CLUSTER,
+    DiscoveredEndpoint,
+    ProtocolPort,
+)
 from adapters.controllers.imports.rendering.renderer import (
     REGISTRY_LABEL,
     Host,
@@ -15,6 +19,7 @@ from adapters.controllers.imports.rendering.renderer import (
 )
 from adapters.controllers.imports.rendering.routing import RoutedEndpoint
 from adapters.core.conventions import PROTOCOLS, ip_of
+from adapters.core.exported import TLS_MODE_LABEL
 from adapters.core.model import Problem, Severity
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json
@@ -28,6 +33,7 @@ INHERITED_ANNOTATION = "svcmirror/istiod-addresses"
 MAX_ENDPOINTS = 1000
 _MAX_BYTES = 512 * 1024
 
+_SIDECAR = (TLS_MODE_LABEL, "istio")
 _SPELLINGS = {"grpc-web": "GRPC-Web", "mongo": "Mongo", "mysql": "MySQL", "redis": "Redis"}
 
 
@@ -61,6 +67,11 @@ class ServiceEntryRenderer(Renderer):
                 protocols = sorted({port.protocol for port in ports})
                 name = part_name(host, protocols, index) if entries else host.name
                 entries.append(self._entry(host, name, resolution, ports, part))
+        if all(route.endpoint.registry == THIS_CLUSTER for route in routes):
+            # The entries are then the only record of the ports that the Pods do not answer.
+            answered = {port for ports in groups for port in ports}
+            if rest := [port for port in host.routing.ports if port not in answered]:
+                entries.append(self._entry(host, part_name(host, "unserved"), resolution, rest, []))
         return entries
 
     def problems(self, host: Host, manifests: Sequence[Json]) -> Iterable[Problem]:
@@ -113,7 +124,10 @@ class ServiceEntryRenderer(Renderer):
         ports: Sequence[ProtocolPort],
         routes: Sequence[RoutedEndpoint],
     ) -> Json:
-        spec: Json = {"hosts": [host.host], "location": self.location, "resolution": resolution}
+        # Istio uses mutual TLS only within the mesh, and then only for endpoints with that label.
+        has_sidecar = any(_SIDECAR in route.endpoint.labels for route in host.routing.routes)
+        location = "MESH_INTERNAL" if has_sidecar else self.location
+        spec: Json = {"hosts": [host.host], "location": location, "resolution": resolution}
         if host.addresses.all:
             spec["addresses"] = [str(address) for address in host.addresses.all]
         if self.export_to:

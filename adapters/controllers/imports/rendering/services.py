@@ -14,7 +14,7 @@ from adapters.controllers.imports.rendering.renderer import (
     parts,
 )
 from adapters.controllers.imports.rendering.routing import RoutedEndpoint
-from adapters.core.conventions import PROTOCOLS
+from adapters.core.conventions import PROTOCOLS, family_of
 from adapters.core.model import Problem
 from adapters.kube.applied import Kind
 from adapters.kube.resource import Json
@@ -93,7 +93,7 @@ class ServiceRenderer(Renderer):
 
 
 def _family(route: RoutedEndpoint) -> str:
-    return "IPv6" if ":" in route.endpoint.address else "IPv4"
+    return family_of(route.endpoint.address)
 
 
 def _stack(host: Host) -> Json:

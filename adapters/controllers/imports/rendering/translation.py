@@ -1,11 +1,13 @@
 """What one host should be in the cluster, given its services and its stored objects. Pure."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from adapters.controllers.imports.config import ImportConfig
 from adapters.controllers.imports.discovery.model import DiscoveredService, ProtocolPort, Socket
 from adapters.controllers.imports.naming.names import ServiceKey
-from adapters.controllers.imports.rendering.renderer import Addresses, Host
+from adapters.controllers.imports.rendering.pods import NO_PODS, HostPods, with_pods
+from adapters.controllers.imports.rendering.renderer import Addresses, Host, has_alias, ip_families
 from adapters.controllers.imports.rendering.routing import route
 from adapters.controllers.imports.writing.target import Objects, host_record
 from adapters.core.model import Desired, ObjectRef, Problem, Record, Severity
@@ -13,14 +15,23 @@ from adapters.kube.applied import object_record
 from adapters.kube.resource import Json
 
 
+class Served(NamedTuple):
+    """All that stands behind one imported name."""
+
+    services: Sequence[DiscoveredService]
+    pods: HostPods = NO_PODS
+    renamed_since: int | None = None  # An alias has taken the name's place.
+
+
 def discovered(
     config: ImportConfig,
     name: str,
-    services: Sequence[DiscoveredService],
+    served: Served,
     stored: Sequence[Json],
     addresses: Addresses,
 ) -> Desired:
-    """The objects of a host whose services are listed. `stored` has the main object first."""
+    """The objects of a host that something serves. `stored` has the main object first."""
+    services, pods, since = served
     endpoints = [endpoint for service in services for endpoint in service.endpoints]
     # With no instance left it keeps its ports, so that callers are refused, not sent elsewhere.
     ports = {port for service in services for port in service.ports} or _ports(config, stored)
@@ -30,8 +41,11 @@ def discovered(
     origins = {service.registry: service.key for service in services}
     routing = route(endpoints, ports, config.fixed_ports)
     main = stored[0] if stored else None
-    host = Host(config.naming.namespace, name, config.naming.host(name), origins, routing, main)
-    return _desired(config, host._replace(addresses=addresses))
+    routing = with_pods(routing, pods, ip_families(main), config.converter.labels)
+    namespace, host = config.naming.namespace, config.naming.host(name)
+    return _desired(
+        config, Host(namespace, name, host, origins, routing, main, since, addresses, pods.services)
+    )
 
 
 def retained(
@@ -68,7 +82,9 @@ def _ports(config: ImportConfig, stored: Iterable[Json]) -> set[ProtocolPort]:
 
 def _desired(config: ImportConfig, host: Host) -> Desired:
     ref = config.ref(host.name)
-    manifests = config.renderer.manifests(host)
+    was_alias = host.retained_since is not None and has_alias(host.stored)
+    is_alias = any(config.naming.alias(*origin) == host.name for origin in host.origins.items())
+    manifests = config.renderer.manifests(host._replace(is_alias=is_alias or was_alias))
     record = host_record(ref, (object_record(config.mark, ref, found) for found in manifests))
     problems = (*host.routing.problems, *config.renderer.problems(host, manifests))
     return Desired({record.id: record}, problems=problems)

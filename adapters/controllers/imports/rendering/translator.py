@@ -3,17 +3,17 @@
 In: a name's merged services, from the view. Out: a `Desired` with the host's manifests.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from adapters.controllers.imports.config import ImportConfig
-from adapters.controllers.imports.discovery.model import DiscoveredService
 from adapters.controllers.imports.merging.stored import StoredHosts
 from adapters.controllers.imports.naming.addresses import AddressAllocator
 from adapters.controllers.imports.naming.names import ServiceKey
 from adapters.controllers.imports.rendering import translation
 from adapters.controllers.imports.rendering.renderer import Addresses, ip_families
+from adapters.controllers.imports.rendering.translation import Served
 from adapters.controllers.imports.writing.target import Objects
 from adapters.core.model import Desired
 
@@ -21,7 +21,7 @@ _FULL_RANGE_RETRY = 30.0
 
 
 class _Translated(NamedTuple):
-    services: Sequence[DiscoveredService]
+    served: Served
     addresses: Addresses
     families: list[str]  # Those of its stored Service.
     desired: Desired
@@ -43,12 +43,12 @@ class Translator:
         """That of the latest translation, unless the name has been forgotten since."""
         return self._results.get(name)
 
-    def translate(self, name: str, services: Sequence[DiscoveredService], now: float) -> None:
+    def translate(self, name: str, served: Served, now: float) -> None:
         def render(addresses: Addresses) -> Desired:
-            inputs = services, addresses, self._families(name)
+            inputs = served, addresses, self._families(name)
             if name not in self._cache or self._cache[name][:3] != inputs:
                 stored = self._stored.manifests(name)
-                desired = translation.discovered(self._config, name, services, stored, addresses)
+                desired = translation.discovered(self._config, name, served, stored, addresses)
                 self._cache[name] = _Translated(*inputs, desired)
             return self._cache[name].desired
 

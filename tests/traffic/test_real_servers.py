@@ -54,6 +54,16 @@ def test_traffic_is_shifted_rolled_back_and_taken_over(
     assert "traffic: asked 25%, reached 25% (3 of 12 healthy instances)\n" in said
 
     chosen = registered()
+    west = ["10.9.1.1", "10.9.1.2", "10.9.1.3"]  # Another cluster's, with a smaller share.
+    for address in west:
+        others.add(app, address, **{OWNER_KEY: "west", INSTALLATION_KEY: "prod", TRAFFIC_KEY: "10"})
+
+    def planned():
+        [flow] = json.loads(svcmirror.run("plan", "-o", "json", *scope, *towards).stdout)["flows"]
+        return [(each["instances"], each["others"], each["reached"]) for each in flow["traffic"]]
+
+    eventually_equal(planned, [(3, 12, 20)])
+
     daemon.kill()
     cluster.annotate("Service", app, {"svcmirror/traffic": "ten"})
     mirror(*towards)
@@ -62,20 +72,12 @@ def test_traffic_is_shifted_rolled_back_and_taken_over(
 
     ask("0%", 0)
     ask("10%", 1)
-    for address in VMS:
+    for address in VMS + west:
         others.make_unhealthy(app, address)
     eventually_equal(registered, set(pods))
 
 
-@pytest.mark.parametrize("kind", ["eureka", "consul", "servicecomb"])
-def test_plan_shows_the_share_of_manifests(request, svcmirror, app, eureka, consul, kind, tmp_path):
-    others = request.getfixturevalue(f"in_{kind}")
-    towards, _ = getattr(listings, f"in_{kind}")(request, app)
-    for address in VMS:
-        others.add(app, address)
-    capped = {OWNER_KEY: "west", INSTALLATION_KEY: "prod", TRAFFIC_KEY: "10"}
-    for address in ("10.9.1.1", "10.9.1.2", "10.9.1.3"):
-        others.add(app, address, **capped)
+def test_plan_of_manifests_says_that_it_knows_no_other_instance(svcmirror, app, tmp_path):
     metadata = {"name": app, "annotations": {"svcmirror/traffic": "25%"}}
     ports, addresses = [{"port": 80}], [{"ip": f"10.0.0.{number}"} for number in range(1, 6)]
     objects = [
@@ -85,13 +87,10 @@ def test_plan_shows_the_share_of_manifests(request, svcmirror, app, eureka, cons
     path = tmp_path / "web.yaml"
     path.write_text(yaml.dump_all({"apiVersion": "v1", "metadata": metadata} | o for o in objects))
 
-    def planned():
-        result = svcmirror.run("plan", "-f", path, "--strict", "-o", "json", *towards)
-        [flow] = json.loads(result.stdout)["flows"]
-        return len(flow["add"]), [(each["others"], each["reached"]) for each in flow["traffic"]]
-
-    eventually_equal(planned, (3, [(12, 20)]))
-    assert "traffic asked 25%" in svcmirror.run("plan", "-f", path).stdout
+    result = svcmirror.run("plan", "-f", path, "--strict")
+    assert result.returncode == 0
+    assert "1 to add" in result.stdout
+    assert "traffic asked 25%: the name's other instances have not been read" in result.stdout
 
 
 def test_vms_that_a_consul_token_cannot_see_are_not_taken_for_gone(consul_acl, app):

@@ -2,6 +2,10 @@
 
 import pytest
 
+from adapters.core.traffic import marked_percent
+from adapters.registries.consul.meta import fitted
+from adapters.registries.servicecomb.properties import properties_of
+from tests.services.scene import MARK
 from tests.traffic.scene import Move, moving, pods, restarted, vms
 
 
@@ -97,3 +101,11 @@ def test_vms_that_do_not_return_stop_counting(monkeypatch):
     move.beside(None)
     move.beside([])
     assert len(move.registered()) == 5
+
+
+def test_the_share_is_never_among_what_a_crowded_record_leaves_out():
+    labels = {f"label-{number:03}": "xx" for number in range(200)}
+    instance = moving("25%").instances()[0]
+    crowded = instance._replace(metadata=labels | instance.metadata)
+    assert marked_percent(properties_of(crowded, MARK)) == 25
+    assert marked_percent(fitted(crowded.metadata, {}, crowded.source)) == 25

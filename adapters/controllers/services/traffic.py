@@ -24,7 +24,7 @@ from adapters.core.traffic import FULL, TrafficShare, marked_percent
 
 # Seconds between reads of a name: below 100%, and at 100%, where the result is only reported.
 _CAPPED_MAX_AGE, _FULL_MAX_AGE = 2.0, 60.0
-_UNREAD = "the name's other instances have not been read, so it keeps the number that it had"
+_UNREAD = "the name's other instances have not been read, so it keeps what it has, or gets one"
 
 
 class _Cap(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import orjson
 
 from adapters.core.model import Instance, OwnerMark, unmarked
+from adapters.core.traffic import TRAFFIC_KEY
 
 DIGEST_KEY = "svcmirror-digest"
 OMITTED_KEY = "svcmirror-omitted"
@@ -20,7 +21,8 @@ def properties_of(instance: Instance, mark: OwnerMark) -> dict[str, str]:
     required = mark.metadata(instance.source)
     properties = optional | required
     if (excess := len(orjson.dumps(properties)) - _MAX_BYTES) > 0:
-        sizes = sorted((_size(key, optional[key]), key) for key in optional.keys() - required)
+        dispensable = optional.keys() - required - {TRAFFIC_KEY}
+        sizes = sorted((_size(key, optional[key]), key) for key in dispensable)
         listed = len(sizes)
         while excess > 0 and sizes:
             size, key = sizes.pop()

@@ -30,6 +30,7 @@ from adapters.core.errors import Unavailable
 from adapters.core.informer import Informer
 from adapters.core.interfaces import Registry
 from adapters.core.model import Desired, ObjectRef
+from adapters.core.name_memory import HolderMemory
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.election.lease import recall_from
@@ -94,6 +95,17 @@ def _recall_holders(settings: Settings, kube: KubeClient, flows: Sequence[Flow])
             f"warning: the Lease cannot be read, so a held name may look contested: {error}",
             err=True,
         )
+
+
+def read_shared_names(flows: Sequence[Flow], *, compares: bool) -> None:
+    """Flows are run one by one, but those into one registry must see each other's claims."""
+    seen: list[HolderMemory] = []
+    for flow in flows:
+        memories = holder_memories([flow])
+        if any(memory in seen for memory in memories):
+            with contextlib.suppress(Unavailable):  # Its own run reports that.
+                dry_run(flow, compares=compares)
+        seen += memories
 
 
 def example_export(settings: Settings, fence: WriteFence) -> list[FlowBuilder]:

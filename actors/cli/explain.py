@@ -7,7 +7,7 @@ import click
 
 from actors.app.flows.catalog import flow_builders
 from actors.app.settings import Settings
-from actors.cli.dry_run import DryRun, Session, dry_run, example_export, session
+from actors.cli.dry_run import DryRun, Session, dry_run, example_export, read_shared_names, session
 from actors.cli.output import say
 from actors.cli.sectioned import SectionedCommand
 from actors.context import Flow
@@ -40,6 +40,7 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
     fence = WriteFence(read_only=True)
     named = flow_builders(settings, fence)
     with session(named or example_export(settings, fence), settings, fence) as opened:
+        read_shared_names(opened.flows, compares=bool(named))
         for flow in opened.flows:
             refs = [ObjectRef(kind, *name) for kind in flow.source.kinds]
             found, compared = _dry_run(flow, refs, compares=bool(named))

@@ -9,7 +9,7 @@ import click
 from actors.app.flows.catalog import flow_builders
 from actors.app.flows.namespaces import missing_namespaces
 from actors.app.settings import ClusterSettings, Settings
-from actors.cli.dry_run import DryRun, dry_run, example_export, session
+from actors.cli.dry_run import DryRun, dry_run, example_export, read_shared_names, session
 from actors.cli.output import say, say_json
 from actors.cli.sectioned import SectionedCommand
 from actors.context import Flow
@@ -54,6 +54,7 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
         if kube:
             warnings = [str(each) for each in missing_namespaces(settings, kube)]
         _warn(warnings)
+        read_shared_names(flows, compares=not files)
         plans = [_plan_for(flow, dry_run(flow, compares=not files)) for flow in flows]
         _warn(of_flows := [warning for flow in flows for warning in flow.source.warnings()])
         warnings = [*warnings, *of_flows]

@@ -24,6 +24,7 @@ INSTALLATION_KEY = "svcmirror-installation"
 FLOW_KEY = "svcmirror-flow"
 SOURCE_KEY = "svcmirror-source"
 _MARK_KEYS = (OWNER_KEY, INSTALLATION_KEY, FLOW_KEY, SOURCE_KEY)
+GUEST_KEY = "svcmirror-guest-of"  # The namespace that holds the name, if that is not the source's.
 
 PROTOCOL_KEY = "istio.protocol"
 

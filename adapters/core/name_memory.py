@@ -1,4 +1,4 @@
-"""The holders of contested names, on their way between a flow's view and the Lease."""
+"""The holders of contested names, on their way between the views and the Lease."""
 
 import itertools
 import logging
@@ -11,14 +11,16 @@ from adapters.core.informer import Informer
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 32 * 1024  # For each flow. A Lease whose annotations pass 256 KiB cannot be renewed.
+MAX_BYTES = (
+    32 * 1024
+)  # For each registry. A Lease whose annotations pass 256 KiB cannot be renewed.
 
 Holders = dict[str, frozenset[str]]
 """Namespaces, by name."""
 
 
 class HolderMemory(Informer[int]):
-    """One flow's annotation on the Lease, such as `{"web":["prod"]}`. Safe on any thread.
+    """One registry's annotation on the Lease, such as `{"web":["prod"]}`. Safe on any thread.
 
     The view calls `remember` and `take_news`; the elector calls `annotation` and `recall`. As a
     feed it has one item, which changes to wake the view when there is news.
@@ -26,9 +28,9 @@ class HolderMemory(Informer[int]):
 
     KIND = "NameHolders"
 
-    def __init__(self, flow: str) -> None:
+    def __init__(self, registry: str) -> None:
         super().__init__(self.KIND)
-        self._key = f"svcmirror/name-holders.{flow}"
+        self._key = f"svcmirror/name-holders.{registry}"
         self._known: Holders = {}
         self._recalled: Holders = {}
         self._news: Holders = {}
@@ -59,7 +61,11 @@ class HolderMemory(Informer[int]):
             self._known |= news
             self._news |= news
         if news:
-            self.put(self._key, next(self._revisions))
+            self.wake()
+
+    def wake(self) -> None:
+        """Has the views look for news."""
+        self.put(self._key, next(self._revisions))
 
     def annotation(self) -> tuple[str, str | None]:
         """What the leader writes with each renewal. None deletes the annotation."""

@@ -46,6 +46,10 @@ class Site(Cluster):
         self.lease = {key: text} if text else {}
         return self
 
+    def restart(self, lease):
+        """With or without --leader-elect."""
+        return (self.renew_lease() if lease else self).start().run(60)
+
     def deploy(self, namespace, service="web", pods=1, **say):
         annotations = {f"svcmirror/{key.replace('_', '-')}": text for key, text in say.items()}
         self.service(namespace, service, annotations=annotations)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from adapters.core.informer import Change
+from adapters.kube.objects import decode_service
 from tests.kube2consul.objects import World, annotations, container, reasons, services_of
 
 DEV = {"namespace": "dev"}
@@ -58,3 +60,23 @@ def test_a_rename_to_a_taken_name_keeps_the_records_in_place(world):
     world.service("test", annotations(80, NAME="test"), metadata=DEV)
     desired = world.service("test", annotations(80, NAME="pay"), metadata=DEV)
     assert (desired.records, desired.incomplete, desired.serving) == ({}, True, {"10.0.0.5"})
+
+
+def test_a_guests_records_keep_it_a_guest_after_a_restart(world):
+    host = world.pod("pay-0", declaring("pay"), metadata={"annotations": ALLOW_DEV})
+    guest = world.pod("test", declaring("pay"), declaring("own", 81), metadata=DEV)
+    assert {each.name: each.guest_of for each in services_of(guest)} == {"pay": "shop", "own": ""}
+    restarted = World()
+    restarted.view.observe({**host.records, **guest.records})
+    restarted.pod("pay-0", declaring("pay"))
+    assert reasons(restarted.pod("test", declaring("pay"), metadata=DEV)) == ["NameTaken"]
+
+
+@pytest.mark.parametrize("keys", [{"NAEM": "pay"}, {"NAME": "pay", "TASG": "a"}], ids=str)
+def test_a_declaration_that_is_misspelled_at_the_start_contests_its_name(keys):
+    world = World()
+    world.view.observe({})
+    metadata = {"namespace": "shop", "name": "pay", "annotations": annotations(80, **keys)}
+    service = decode_service({"metadata": metadata, "spec": {"ports": [{"port": 80}]}})
+    world.view.apply(Change("Service", ("shop", "pay"), service, announced=False), 0)
+    assert reasons(world.pod("test", declaring("pay"), metadata=DEV)) == ["NameContested"]

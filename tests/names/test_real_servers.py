@@ -169,3 +169,86 @@ def test_a_declared_name_belongs_to_one_namespace(prod, dev, name, mirror, consu
     assert in_consul(consul, name) == {ours.ip}
     prod.annotate("Pod", ours.name, {ALLOW: dev.namespace})
     eventually_equal(lambda: in_consul(consul, name), {ours.ip, theirs.ip})
+
+
+def test_a_guest_removed_during_a_restart_goes_from_every_registry(
+    prod, dev, name, mirror, eureka, consul, service_center
+):
+    declared = f"{name}-declared"
+
+    def found():
+        endpoints = service_center.endpoints(name)
+        in_servicecomb = {each.split("//")[1].split(":")[0] for each in endpoints}
+        everywhere = set(eureka.addresses(name)), in_consul(consul, name), in_servicecomb
+        return *everywhere, in_consul(consul, declared)
+
+    def start():
+        return mirror(
+            *("--namespace", dev.namespace, "--consul-agent", consul.url),
+            *("--to-eureka", eureka.url, "--to-consul", consul.url),
+            *("--to-servicecomb", service_center.url),
+            *("--servicecomb-project", service_center.project),
+        )
+
+    containers = [container(80, NAME=declared, TAGS="protocol:REST")]
+    ours, pod = deploy(prod, name, **{ALLOW: dev.namespace}), prod.pod("a", containers=containers)
+    prod.annotate("Pod", pod.name, {ALLOW: dev.namespace})
+    first, alone = start(), ({ours}, {ours}, {ours}, {pod.ip})
+    eventually_equal(found, alone)
+    theirs, their_pod = deploy(dev, name), dev.pod("b", containers=containers)
+    eventually_equal(found, (*[{ours, theirs}] * 3, {pod.ip, their_pod.ip}))
+
+    first.kill()
+    prod.annotate("Service", name, {ALLOW: None})
+    prod.annotate("Pod", pod.name, {ALLOW: None})
+    start()
+    eventually_equal(found, alone)
+
+
+def test_services_and_declarations_share_consuls_names(
+    prod, dev, name, mirror, svcmirror, owner, consul
+):
+    options = ["--namespace", dev.namespace, "--to-consul", consul.url]
+    options += ["--consul-agent", consul.url]
+    declared = f"{name}-declared"
+    ours = deploy(prod, name)
+    pod = prod.pod("pay-0", containers=[container(80, NAME=declared, TAGS="protocol:REST")])
+
+    def check():
+        assert (in_consul(consul, name), in_consul(consul, declared)) == ({ours}, {pod.ip})
+
+    def explain(service):
+        scope = "--kubeconfig", prod.kubeconfig, "--namespace", prod.namespace, "--owner", owner
+        return svcmirror.run("explain", f"{dev.namespace}/{service}", *scope, *options).stdout
+
+    first = mirror(*options)
+    eventually(lambda: in_consul(consul, name) and in_consul(consul, declared))
+    dev.service("test", {"http": 80}, annotations={"SERVICE_80_NAME": name})
+    theirs = deploy(dev, declared)
+    for cluster, service in ((dev, "test"), (dev, declared)):
+        wait_for_event(cluster, service, "NameTaken")
+    wait_for_event(prod, name, "NameWanted")
+    check()
+
+    first.kill()
+    assert f"belongs to namespace {prod.namespace}" in explain("test")
+    assert f"belongs to namespace {prod.namespace}" in explain(declared)
+    second = mirror(*options)
+    eventually(lambda: len(second.events("object has a problem", reason="NameTaken")) == 2)
+    check()
+    prod.annotate("Pod", pod.name, {ALLOW: dev.namespace})
+    eventually_equal(lambda: in_consul(consul, declared), {pod.ip, theirs})
+
+
+@pytest.mark.parametrize("say", [{}, {"svcmirror/tag": "v1"}], ids=["sound", "faulty"])
+def test_pods_that_register_themselves_hold_the_name_across_a_restart(
+    prod, dev, name, mirror, eureka_fake, owner, say
+):
+    prod.service(name, annotations=say)
+    pod = prod.pod(app=name)
+    deploy(dev, name)
+    eureka_fake.register(name, "own", pod.ip)
+    mirror("--namespace", dev.namespace, "--to-eureka", eureka_fake.url)
+    wait_for_event(dev, name, "NameTaken")
+    eureka_fake.evict(name, "own")
+    eventually_equal(lambda: eureka_fake.addresses(name, owner=owner), [pod.ip])

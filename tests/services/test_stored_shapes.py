@@ -156,9 +156,14 @@ def test_pods_are_followed_when_their_port_gets_another_name_and_number():
 
 
 def test_the_event_says_what_the_fault_does():
-    scene = serving(say={"tag": "v1"})
+    scene = serving(say={"nmae": "shop"})
     scene.observe({})
     assert (scene.dialled(), effects(scene)) == ([], {"the Service is not registered"})
+    scene.service(say={"tag": "v1"})
+    assert (scene.only().tags, effects(scene)) == (
+        (),
+        {"the Service is registered without its tags"},
+    )
     scene.service(say={"tags": "v1"})
     scene.service(say={"tag": "v2"})
     assert effects(scene) == {"the Service keeps its last good settings"}
@@ -202,3 +207,10 @@ def test_a_pod_with_too_many_labels_is_registered_with_the_shortest():
     assert limits.fits(metadata)
     scene.pod("web-1", {"version": "1"})
     assert scene.reasons() == []
+
+
+def test_a_value_that_the_registry_refuses_costs_only_its_own_setting():
+    scene = serving(say={"tags": "v1", "meta.note": "x" * 200})
+    scene.observe({})
+    assert (scene.only().tags, "note" in scene.only().metadata) == (("v1",), False)
+    assert effects(scene) == {"the Service is registered without its meta"}

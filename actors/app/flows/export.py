@@ -83,7 +83,7 @@ def _export_flow(
         address_mode=parse_address_mode(settings.address_mode),
         every_port=descriptor.every_port,
         consul_annotations=descriptor.consul_annotations,
-        names=name_policy(wiring.settings, name),
+        names=name_policy(wiring, name),
         metadata_filter=MetadataFilter(settings.metadata_exclude),
     )
     gates = wiring.settings[GateSettings]

@@ -18,6 +18,7 @@ from actors.reconcile.planner import Planner
 from actors.reconcile.work_queue import WorkQueue
 from adapters.controllers.imports.discovery.informer import RegistryInformer
 from adapters.controllers.imports.naming.names import ServiceKey
+from adapters.controllers.names.table import NameTable
 from adapters.controllers.services.exported_pods import LISTING, ExportedPodsView
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.source import services_source
@@ -57,10 +58,11 @@ class Export:
         self, watches: Watches, pods: Resource[Pod], neighbours: NeighbourInformer
     ) -> Source:
         """The export's source again, for the Services of every shard."""
+        names = self._policy.names
         policy = replace(
             self._policy,
             scope=replace(self._policy.scope, shard=Shard()),
-            names=replace(self._policy.names, memory=HolderMemory(self.registry)),
+            names=replace(names, memory=HolderMemory(self.registry), table=NameTable(names.table)),
         )
         view = partial(ExportedPodsView, listed_as=self.listed_as)
         source = services_source(watches, policy, self._format, neighbours, pods, view)

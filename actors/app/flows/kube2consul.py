@@ -87,7 +87,7 @@ class ConsulAgentSettings(FlowSection):
             ServiceRules(mark, self.consul_service_checks),
             PodRules(mark, self.allow_script_checks),
             planes,
-            name_policy=name_policy(settings, mark.flow),
+            name_policy=name_policy(wiring, ConsulDescriptor.name),
             is_watched=is_watched,
             covers=covers,
         )

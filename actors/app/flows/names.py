@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from actors.app.settings import Settings
+from actors.app.flows.wiring import Wiring
 from actors.context import Flow
 from actors.reconcile.timing import TimingSettings
 from adapters.controllers.names.index import NamePolicy
@@ -40,13 +40,23 @@ class NameSettings(Section):
             raise BadSetting(f"--name-owner {error}") from None
 
 
-def name_policy(settings: Settings, flow: str) -> NamePolicy:
-    """Add its `memory` to the flow's lazy informers, where `holder_memories` looks for it."""
-    owners = NameOwners(settings[NameSettings].name_owner)
-    return NamePolicy(owners, settings[TimingSettings].removal_hold, HolderMemory(flow))
+def name_policy(wiring: Wiring, registry: str) -> NamePolicy:
+    """The same one for every flow that writes to this registry.
+
+    Add its `memory` to the flow's lazy informers, where `holder_memories` looks for it.
+    """
+    if policy := wiring.name_policies.get(registry):
+        policy.table.is_shared = True
+        return policy
+    owners = NameOwners(wiring.settings[NameSettings].name_owner)
+    policy = NamePolicy(
+        owners, wiring.settings[TimingSettings].removal_hold, HolderMemory(registry)
+    )
+    wiring.name_policies[registry] = policy
+    return policy
 
 
 def holder_memories(flows: Iterable[Flow]) -> list[HolderMemory]:
-    """Which namespace holds each name, by flow. The election saves this on the Lease."""
-    informers = (informer for flow in flows for informer in flow.source.lazy_informers)
+    """Which namespace holds each name, by registry. The election saves this on the Lease."""
+    informers = dict.fromkeys(each for flow in flows for each in flow.source.lazy_informers)
     return [informer for informer in informers if isinstance(informer, HolderMemory)]

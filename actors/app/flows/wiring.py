@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from actors.app.flows.exported import Export
 from actors.app.settings import ClusterSettings, Settings
 from actors.context import Flow
+from adapters.controllers.names.index import NamePolicy
 from adapters.core.model import OwnerMark
 from adapters.core.options import Section
 from adapters.core.write_fence import WriteFence
@@ -28,6 +29,7 @@ class Wiring:
     kube: KubeClient | None  # None when manifests are read in place of a cluster.
     owner: str
     exports: dict[str, Export] = field(default_factory=dict)  # By registry, for the import.
+    name_policies: dict[str, NamePolicy] = field(default_factory=dict)  # By registry.
 
     def mark(self, flow: str) -> OwnerMark:
         return OwnerMark(self.owner, self.settings[ClusterSettings].installation, flow)

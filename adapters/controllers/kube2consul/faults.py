@@ -1,7 +1,7 @@
 """Finds misspelled keys on a Service, and stored declarations to use in place of faulty ones."""
 
 import difflib
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from adapters.controllers.kube2consul.keys import (
     DEFAULT_ID,
@@ -24,19 +24,37 @@ def slot_of(key: str) -> Slot | None:
 
 def misspellings(annotations: Mapping[str, str], ports: Container[int]) -> dict[Slot, Problem]:
     """Ignoring SERVICE_80_NAEM would quietly withdraw what SERVICE_80_NAME had registered."""
-    found = {}
+    return {
+        slot: Problem(
+            "InvalidDeclaration",
+            f"{key} is not a key that svcmirror knows",
+            f"rename it {Declaration(*slot).key(attribute)}",
+        )
+        for key, slot, attribute in _misspelled(annotations, ports)
+    }
+
+
+def misspelled_names(annotations: Mapping[str, str], ports: Container[int]) -> list[str]:
+    """The names that are probably declared in slots with a misspelled key."""
+    return [
+        annotations.get(key if attribute == "NAME" else Declaration(*slot).key("NAME"), "").strip()
+        for key, slot, attribute in _misspelled(annotations, ports)
+    ]
+
+
+def _misspelled(
+    annotations: Mapping[str, str], ports: Container[int]
+) -> Iterator[tuple[str, Slot, str]]:
+    """Each such key, with its slot and the attribute that it resembles."""
     for key in sorted(annotations):
         slot = slot_of(key)
         if slot is None or slot[0] not in ports:
             continue
         typed = key.split("_")[2]
         close = difflib.get_close_matches(typed.upper(), SERVICE_ATTRIBUTES, n=1, cutoff=0.74)
-        if close and not typed.startswith(close[0]):
-            meant = Declaration(*slot).key(close[0])
-            if meant not in annotations:
-                cause = f"{key} is not a key that svcmirror knows"
-                found[slot] = Problem("InvalidDeclaration", cause, f"rename it {meant}")
-    return found
+        is_typo = close and not typed.startswith(close[0])
+        if is_typo and Declaration(*slot).key(close[0]) not in annotations:
+            yield key, slot, close[0]
 
 
 def stored_declarations(records: Iterable[AgentRecord]) -> list[Declaration]:

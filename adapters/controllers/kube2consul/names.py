@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from adapters.controllers.kube2consul.faults import misspelled_names
 from adapters.controllers.kube2consul.pods import DeclaringPod, pod_names
 from adapters.controllers.kube2consul.services import service_names
-from adapters.controllers.names.index import Claimant, NameIndex, NamePolicy
+from adapters.controllers.names.claims import Claimant
+from adapters.controllers.names.index import NameIndex, NamePolicy
 from adapters.controllers.names.owners import parse_namespaces
 from adapters.controllers.names.problems import ALLOW_ANNOTATION
 from adapters.controllers.names.rules import NOBODY, Claim
@@ -29,7 +31,7 @@ class DeclaredNames:
         is_watched: Callable[[str], bool] = lambda _: True,
         covers: Callable[[ObjectRef], bool] = lambda _: True,
     ) -> None:
-        self.index = NameIndex(policy, informers, _RENAME)
+        self.index = NameIndex("declarations", policy, informers, _RENAME)
         self._is_watched = is_watched
         self._covers = covers
         self._declared: dict[ObjectRef, Claimant] = {}
@@ -45,19 +47,23 @@ class DeclaredNames:
         if item is None or not self._is_watched(ref.namespace):
             self._in_use.pop(ref, None)
             return self.index.put(ref, None, now)
+        guesses: list[str] = []
         if isinstance(item, Service):
+            guesses = misspelled_names(item.annotations, [port.port for port in item.ports])
             asked, allowed = service_names(item), item.annotations.get(ALLOW_ANNOTATION, "")
         else:
             asked, allowed = pod_names(item), item.allowed_namespaces
-        claim = previous.claim if previous else Claim(NOBODY, not (is_new and self._covers(ref)))
+        unseen = not (is_new and self._covers(ref))
+        claim = previous.claim if previous else Claim(NOBODY, unseen, allows_unknown=not is_new)
         try:
             allows = parse_namespaces(unquoted(allowed)) if unquoted(allowed) else NOBODY
-            claim = claim._replace(allows=allows)
+            claim = claim._replace(allows=allows, allows_unknown=False)
         except ValueError as error:
             cause = f"{ALLOW_ANNOTATION} cannot be read, so its last good value holds"
             self._faults[ref] = Problem("InvalidAnnotation", cause, str(error))
-        if names := frozenset(name.lower() for name in asked):
-            self._declared[ref] = Claimant(names, claim)
+        guesses = guesses if claim.may_have_records else []  # A new object had no name before.
+        if names := frozenset(name.lower() for name in (*asked, *guesses) if name):
+            self._declared[ref] = Claimant(names, claim, unnamed=bool(guesses))
         return self.index.put(ref, self._declared.get(ref), now)
 
     def observe(self, stored: Mapping[str, Record[Any]]) -> list[ObjectRef]:
@@ -65,7 +71,10 @@ class DeclaredNames:
         for record in stored.values():
             found[record.source].add(_name_of(record))
         self._in_use = dict(found)
-        return self.index.observe((name, ref.namespace) for ref in found for name in found[ref])
+        return self.index.observe(
+            (_name_of(each), each.source.namespace, each.content.guest_of)
+            for each in stored.values()
+        )
 
     def apply(self, ref: ObjectRef, desired: Desired, now: float) -> Desired:
         """A refused name spoils no other of the same object."""
@@ -86,7 +95,7 @@ class DeclaredNames:
                     refused.add(name)
                     problem = decision.problem.with_effect("that declaration is not registered")
                     decision = decision._replace(problem=problem)
-            desired = decision.annotate(desired)
+            desired = decision.annotate(_as_guest(desired, name, decision.host))
         if usable := wanted - withheld:
             self._in_use.setdefault(ref, set()).update(usable)
         if not withheld:
@@ -99,6 +108,17 @@ class DeclaredNames:
 
 def _name_of(record: Record[Any]) -> str:
     return str(record.content.name).lower()
+
+
+def _as_guest(desired: Desired, name: str, host: str) -> Desired:
+    """A guest's records name its host, so that it is not taken for a holder after a restart."""
+    if not host:
+        return desired
+    marked = {
+        key: record._replace(content=record.content._replace(guest_of=host))
+        for key, record in _under({name}, desired.records.values()).items()
+    }
+    return replace(desired, records={**desired.records, **marked})
 
 
 def _under(names: set[str], records: Iterable[Record[Any]]) -> dict[str, Record[Any]]:

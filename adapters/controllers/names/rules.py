@@ -18,7 +18,19 @@ class Claim(NamedTuple):
     """It may have, or have had, records: it predates this process, or belongs to another shard."""
 
     faulty: bool = False
-    """Its object is faulty. It keeps a name that it holds, but competes for no other."""
+    """Its object is faulty. It competes for the name only if it may have held it before."""
+
+    allows_unknown: bool = False
+    """Its list has been unreadable since the start, so only its guests' records show them."""
+
+    def merge(self, other: "Claim") -> "Claim":
+        """The claim of a namespace that has both objects."""
+        return Claim(
+            self.allows | other.allows,
+            self.may_have_records or other.may_have_records,
+            self.faulty and other.faulty,
+            self.allows_unknown or other.allows_unknown,
+        )
 
 
 class Holder(NamedTuple):
@@ -27,6 +39,7 @@ class Holder(NamedTuple):
     allows: frozenset[str] = NOBODY
     expires_at: float = math.inf  # Finite once it has given the name up.
     presumed: bool = False  # Neither the registry nor the Lease has confirmed it yet.
+    allows_unknown: bool = True  # No claim has said whom it allows.
 
 
 class Allocation(NamedTuple):
@@ -36,21 +49,38 @@ class Allocation(NamedTuple):
     admitted: frozenset[str] = NOBODY
 
     evicted: frozenset[str] = NOBODY
-    """Namespaces that have lost the name. Their leftover records do not win it back."""
+    """Former holders. Their leftover records do not win it back."""
 
     @property
     def expires_at(self) -> float:
         """When to decide again, though nothing has changed."""
         return min((each.expires_at for each in self.holders.values()), default=math.inf)
 
+    def host_of(self, namespace: str) -> str:
+        """A holder by whose consent it may register. Empty unless it is a guest."""
+        hosts = (host for host, holder in self.holders.items() if namespace in holder.allows)
+        return "" if namespace in self.holders else min(hosts, default="")
+
+
+class Recorded(NamedTuple):
+    """What a listing of the registry shows under one name."""
+
+    holders: Set[str] = NOBODY  # Their records name no host.
+    guests: Mapping[str, str] = MappingProxyType({})  # Each with the host that its records name.
+
+    @property
+    def namespaces(self) -> set[str]:
+        return {*self.holders, *self.guests, *self.guests.values()}
+
 
 class NameUsage(NamedTuple):
     """What is known about a name now. Each collection is of namespaces."""
 
     claims: Mapping[str, Claim]
-    recorded: Set[str] = NOBODY  # A listing of the registry has just shown their records.
+    recorded: Recorded = Recorded()  # Empty unless the registry has just been listed.
     owners: Set[str] | None = None  # From --name-owner.
     unread: Set[str] = NOBODY  # They may have claims that we have not seen.
+    unnamed: Set[str] = NOBODY  # They have a faulty object whose name is not known.
 
 
 def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float) -> Allocation:
@@ -61,8 +91,8 @@ def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float)
     | The name                      | Holders                   | May register                  |
     |-------------------------------|---------------------------|-------------------------------|
     | matches --name-owner          | the owners                | the owners                    |
-    | has records that we never     | those namespaces too, but | the holders, and whom they    |
-    | refused, as at an upgrade     | not a holder's guests     | allow                         |
+    | has records, as at a restart  | those namespaces too; for | the holders, and whom they    |
+    | or an upgrade                 | a guest's, its host       | allow                         |
     | is wanted by its holder, with | the same                  | the same                      |
     | or without records            |                           |                               |
     | was given up by its holder    | the same, for a while     | the same                      |
@@ -78,18 +108,24 @@ def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float)
         return Allocation(dict.fromkeys(owners, Holder()), owners)
 
     holders = _remaining(before.holders, usage, now, reserve_for)
+    evicted = before.evicted.union(before.holders) - holders.keys()
     if before.holders and not holders:
-        holders = {guest: Holder(claims[guest].allows) for guest in claims.keys() & before.admitted}
-    insiders = {*before.holders, *before.admitted} if before.holders else NOBODY
-    evicted = before.evicted.union(insiders) - _entitled(holders)
+        guests = dict.fromkeys(claims.keys() & before.admitted, Holder())
+        holders = _remaining(guests, usage, now, reserve_for)
 
-    if found := _without_guests(usage.recorded - _entitled(holders) - evicted, claims):
+    recorded = usage.recorded
+    shown = {*recorded.holders, *recorded.guests.values()} - evicted
+    holders = {
+        each: holder._replace(presumed=False) if each in shown else holder
+        for each, holder in holders.items()
+        if each in shown or not (holder.presumed and each in recorded.guests)
+    }
+    if found := shown - holders.keys():
         proven = {namespace: each for namespace, each in holders.items() if not each.presumed}
         holders = proven | _remaining(dict.fromkeys(found, Holder()), usage, now, reserve_for)
     if not holders:
         return _allocate_free(claims)._replace(evicted=evicted)
-    admitted = frozenset(claims.keys() & _entitled(holders))
-    return Allocation(holders, admitted, evicted - admitted)
+    return Allocation(holders, frozenset(claims.keys() & _entitled(holders)), evicted)
 
 
 def _remaining(
@@ -97,14 +133,20 @@ def _remaining(
 ) -> dict[str, Holder]:
     """A reservation runs from when the holder was last seen to have a claim or a record."""
     remaining = {}
-    for namespace, (allows, expires_at, presumed) in holders.items():
-        has_records = namespace in usage.recorded
-        if namespace in usage.claims:
-            allows, expires_at = usage.claims[namespace].allows, math.inf
-        elif namespace not in usage.unread and (has_records or expires_at == math.inf):
+    for namespace, (allows, expires_at, presumed, unknown) in holders.items():
+        if (claim := usage.claims.get(namespace)) is not None:
+            expires_at, unknown = math.inf, claim.allows_unknown
+            allows = allows | claim.allows if unknown else claim.allows
+        elif unknown and namespace in usage.unnamed:
+            expires_at = math.inf  # Its claim may be that of the faulty object.
+        elif namespace not in usage.unread and (
+            namespace in usage.recorded.holders or expires_at == math.inf
+        ):
             expires_at = now + reserve_for
+        if unknown:
+            allows |= {guest for guest, host in usage.recorded.guests.items() if host == namespace}
         if now < expires_at:
-            remaining[namespace] = Holder(allows, expires_at, presumed and not has_records)
+            remaining[namespace] = Holder(allows, expires_at, presumed, unknown)
     return remaining
 
 
@@ -113,23 +155,17 @@ def _entitled(holders: Mapping[str, Holder]) -> set[str]:
     return set(holders).union(*(each.allows for each in holders.values()))
 
 
-def _without_guests(namespaces: Set[str], claims: Mapping[str, Claim]) -> Set[str]:
-    """Records do not show who was a guest. If A allows B, and B does not allow A, then B was."""
-    allows = {each: claims.get(each, Claim()).allows & namespaces for each in namespaces}
-    invited = [
-        (host, guest) for host in allows for guest in allows[host] if host not in allows[guest]
-    ]
-    guests = {guest for _, guest in invited}
-    return namespaces - {guest for host, guest in invited if host not in guests}
-
-
 def _allocate_free(claims: Mapping[str, Claim]) -> Allocation:
     """For a name with no holder. Rivals share it only if each allows all the others."""
-    rivals = {namespace: claim for namespace, claim in claims.items() if not claim.faulty}
+    rivals = {
+        namespace: claim
+        for namespace, claim in claims.items()
+        if claim.may_have_records or not claim.faulty
+    }
     if not all(rivals.keys() <= claim.allows | {each} for each, claim in rivals.items()):
         return Allocation()
     holders = {
-        namespace: Holder(claim.allows, presumed=True)
+        namespace: Holder(claim.allows, presumed=True, allows_unknown=claim.allows_unknown)
         for namespace, claim in rivals.items()
         if claim.may_have_records or claim.allows
     }

@@ -18,7 +18,7 @@ from adapters.core import limits
 from adapters.core.annotations import PREFIX, AnnotationSpec, closest_name, parse_annotations
 from adapters.core.model import Problem
 from adapters.core.redaction import redacted
-from adapters.core.text import parse_bool
+from adapters.core.text import parse_bool, unquoted
 from adapters.core.traffic import parse_percent
 from adapters.registries.descriptor import exporting_registries
 
@@ -71,6 +71,9 @@ class Annotations:
 
     recovered: bool = False
     """They were worked out from stored records, and not read from the Service."""
+
+    omitted: tuple[str, ...] = ()
+    """The faulty fields that were left unset so that the others could be used."""
 
 
 def parse_name(text: str) -> str:
@@ -198,6 +201,15 @@ def read_annotations(
     if not limits.fits(meta):
         faults["meta"] = _too_much_meta(meta)
     return Annotations(**values, meta=meta, faults=faults, ignored=tuple(ignored[:_MAX_IGNORED]))
+
+
+def texts_meant_for(name: str, raw: Mapping[str, str]) -> list[str]:
+    """The values of one of our annotations, and of the keys that probably misspell it."""
+    return [
+        unquoted(text)
+        for key, text in raw.items()
+        if key.startswith("svcmirror") and closest_name(key, [name])
+    ]
 
 
 def _too_much_meta(meta: Mapping[str, str]) -> Problem:

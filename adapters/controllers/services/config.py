@@ -55,6 +55,9 @@ class ServiceConfig(NamedTuple):
         """All its problems, each fault with what it does to the Service."""
         if self.traffic == 0:
             effect = "stays drained"
+        elif self.template and self.last_known_good and self.last_known_good.omitted:
+            settings = (name.replace("_", "-") for name in self.last_known_good.omitted)
+            effect = f"is registered without its {' and '.join(settings)}"
         elif self.last_known_good and not self.unresolved:
             recovered = self.last_known_good.recovered
             effect = "follows its stored records" if recovered else "keeps its last good settings"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from adapters.core.credential_keys import is_likely_credential
+from adapters.core.model import GUEST_KEY
 from adapters.core.text import unquoted
 
 ZONE_KEY = "zone"
@@ -40,9 +41,11 @@ class MetadataFilter:
         }
 
     def meta(self, entries: Mapping[str, str]) -> Mapping[str, str]:
-        if not self.patterns:
+        if not self.patterns and GUEST_KEY not in entries:
             return entries
         return {key: value for key, value in entries.items() if not self._excludes(key)}
 
     def _excludes(self, key: str) -> bool:
+        if key == GUEST_KEY:  # Only names.py may write it.
+            return True
         return any(fnmatchcase(key.lower(), pattern.lower()) for pattern in self.patterns)

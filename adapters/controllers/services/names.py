@@ -4,19 +4,21 @@ The view puts in each Service's config and each listing of the registry. The cla
 NameIndex in controllers/names, and its decisions are applied to the Service's `Desired`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from adapters.controllers.names.index import Claimant, NameIndex
+from adapters.controllers.names.claims import Claimant
+from adapters.controllers.names.index import NameIndex
 from adapters.controllers.names.rules import NOBODY, Claim
+from adapters.controllers.services.annotations import texts_meant_for
 from adapters.controllers.services.config import ServiceConfig
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.renames import renamed
 from adapters.core.annotations import PREFIX
 from adapters.core.informer import Informer
 from adapters.core.interfaces import RecordFormat
-from adapters.core.model import Desired, ObjectRef, Problem, Record, Severity
+from adapters.core.model import GUEST_KEY, Desired, ObjectRef, Problem, Record, Severity
 from adapters.kube.objects import Service
 
 _RENAME = f"take another name with {PREFIX}name or --name-template '{{name}}-{{namespace}}'"
@@ -28,6 +30,7 @@ class _Request(NamedTuple):
     name: str | None  # None if its name annotation is invalid.
     annotated: bool
     claim: Claim
+    guesses: frozenset[str] = NOBODY  # What its name may have been, if that is None.
 
 
 class ServiceNames:
@@ -39,7 +42,7 @@ class ServiceNames:
         record_format: RecordFormat[Any],
         informers: Sequence[Informer[Service]],
     ) -> None:
-        self.index = NameIndex(policy.names, informers, _RENAME)
+        self.index = NameIndex("services", policy.names, informers, _RENAME)
         self._policy = policy
         self._format = record_format
         self._requests: dict[ObjectRef, _Request] = {}
@@ -71,10 +74,10 @@ class ServiceNames:
     def observe(self, stored: Mapping[str, Record[Any]]) -> list[ObjectRef]:
         found = set(self._names_in(stored.values()))
         affected, self._to_requeue = list(self._to_requeue), set()
-        affected += self.index.observe((name, ref.namespace) for ref, name in found)
+        affected += self.index.observe((name, ref.namespace, host) for ref, name, host in found)
         ours = self._requests.keys() & self._registered_as.keys()
         earlier = self._registered_as
-        self._registered_as = dict(sorted(found)) | {
+        self._registered_as = {ref: name for ref, name, _ in sorted(found)} | {
             ref: earlier[ref] for ref in ours if self._outranks_listing(ref)
         }
         for ref in self._requests:
@@ -82,11 +85,23 @@ class ServiceNames:
                 affected += self._claim(ref, None)
         return affected
 
-    def refresh(self, ref: ObjectRef, now: float, *, has_records: bool) -> None:
-        """A Service that has records under its new name gives up the former one."""
+    def refresh(
+        self,
+        ref: ObjectRef,
+        now: float,
+        registers_itself: Callable[[ObjectRef, str], bool],
+        *,
+        has_records: bool,
+    ) -> None:
+        """A Service that has records under its new name gives up the former one.
+
+        `registers_itself` says whether a Service's Pods have their own records under a name.
+        """
         if (name := self._name_of(ref)) is None:
             return
         self.index.refresh(ref, name.lower(), now, has_records=has_records)
+        if self.index.break_tie(name.lower(), now, lambda each: registers_itself(each, name)):
+            self._to_requeue.update(self.index.claimants(name.lower()))
         is_new_name = has_records and self._registered_as.get(ref) != name
         if is_new_name and self.index.decision(ref, name.lower(), now).admitted:
             self._registered_as[ref] = name
@@ -102,13 +117,14 @@ class ServiceNames:
             sibling = None if request.annotated else next(iter(self._siblings(ref, request)), None)
             if sibling:
                 desired = replace(desired, problems=(*desired.problems, _shared(name, sibling)))
-            return decision.annotate(desired)
+            return decision.annotate(self._as_guest(desired, decision.host))
         if decision.problem is None:
             return decision.annotate(replace(desired, records={}))
 
-        if former and self.index.decision(ref, former.lower(), now).admitted:
+        if former and (kept := self.index.decision(ref, former.lower(), now)).admitted:
             effect = f"stays registered as {former!r}"
             desired = replace(desired, records=renamed(desired.records, former, self._format))
+            desired = self._as_guest(desired, kept.host)
         else:
             effect = "is not registered"
             desired = replace(desired, records={}, serving=NOBODY, incomplete=False, waiting=False)
@@ -129,6 +145,16 @@ class ServiceNames:
             return ref in self._requests
         return self.index.decision(ref, name.lower(), now).pending
 
+    def _as_guest(self, desired: Desired, host: str) -> Desired:
+        """A guest's records name its host, so that it is not taken for a holder after a restart."""
+        if not host:
+            return desired
+        marked = (
+            self._format.shape(each._replace(metadata={**each.metadata, GUEST_KEY: host}))
+            for each in map(self._format.instance_of, desired.records.values())
+        )
+        return replace(desired, records={record.id: record for record in marked})
+
     def _name_of(self, ref: ObjectRef) -> str | None:
         """A faulty Service keeps the name under which it is registered."""
         request, former = self._requests.get(ref), self._registered_as.get(ref)
@@ -140,18 +166,22 @@ class ServiceNames:
         self, service: Service, config: ServiceConfig, previous: _Request | None, *, is_new: bool
     ) -> _Request:
         asked = self._policy.annotations_of(service)
-        allows = asked.allow_namespaces
-        if previous and "allow_namespaces" in asked.faults:
-            allows = previous.claim.allows
         # Another shard's endpoints are never read, so its Service may have records at any time.
         unseen = not (is_new and self._policy.scope.covers(service.ref))
-        claim = Claim(allows, previous.claim.may_have_records if previous else unseen)
+        last = previous.claim if previous else Claim(NOBODY, unseen, allows_unknown=not is_new)
+        claim = last._replace(faulty=False)
+        if "allow_namespaces" not in asked.faults:
+            claim = Claim(asked.allow_namespaces, last.may_have_records)
         if config.template and config.last_known_good:
             return _Request(config.template.name, bool(config.last_known_good.name), claim)
         if previous:
             return previous._replace(claim=claim._replace(faulty=True))
-        name = None if "name" in asked.faults else self._policy.name_of(service, asked)
-        return _Request(name, True, claim._replace(faulty=True))
+        claim = claim._replace(faulty=True)
+        if "name" not in asked.faults:
+            return _Request(self._policy.name_of(service, asked), True, claim)
+        typed = texts_meant_for("name", service.annotations)
+        guesses = frozenset([self._policy.name_of(service, asked), *typed])
+        return _Request(None, True, claim, guesses)
 
     def _claim(self, ref: ObjectRef, now: float | None) -> list[ObjectRef]:
         if (request := self._requests.get(ref)) is None:
@@ -159,8 +189,9 @@ class ServiceNames:
         # Only its own shard learns when a rename is done. The others rely on listings.
         has_former = request.claim.faulty or self._policy.scope.covers(ref)
         names = (request.name, self._registered_as.get(ref) if has_former else None)
-        claimant = Claimant(frozenset(name.lower() for name in names if name), request.claim)
-        return self.index.put(ref, claimant, now)
+        known = [name for name in names if name]
+        claimed = frozenset(name.lower() for name in known or request.guesses)
+        return self.index.put(ref, Claimant(claimed, request.claim, unnamed=not known), now)
 
     def _outranks_listing(self, ref: ObjectRef) -> bool:
         """Whether we know its name better than a listing does, which may be behind."""
@@ -177,13 +208,14 @@ class ServiceNames:
             and (self._requests[other].name or "").lower() == name
         ]
 
-    def _names_in(self, records: Iterable[Record[Any]]) -> Iterable[tuple[ObjectRef, str]]:
-        """An id starts with the name, so one record is read for each Service and name."""
+    def _names_in(self, records: Iterable[Record[Any]]) -> Iterable[tuple[ObjectRef, str, str]]:
+        """Each Service's names and hosts. An id starts with the name, so few records are read."""
         samples = {
             (each.source, each.id.rpartition(f"-{each.address}-")[0] or each.id): each
             for each in records
         }
-        return ((each.source, self._format.instance_of(each).name) for each in samples.values())
+        instances = map(self._format.instance_of, samples.values())
+        return ((each.source, each.name, each.metadata.get(GUEST_KEY, "")) for each in instances)
 
 
 def _shared(name: str, sibling: ObjectRef) -> Problem:

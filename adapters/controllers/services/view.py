@@ -22,6 +22,7 @@ from adapters.controllers.services.fallback import fallback
 from adapters.controllers.services.lazy_cache import Kinds, LazyCache, concerns, kind_of
 from adapters.controllers.services.mirrored_service import MirroredService
 from adapters.controllers.services.names import ServiceNames
+from adapters.controllers.services.omissions import without_faults
 from adapters.controllers.services.other_writers import OtherWriters
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.recovery import Recovery
@@ -72,6 +73,7 @@ class ExportView(View):
         self._readers: Indexer[str, Kinds] = Indexer(lambda kinds: set(map(kind_of, kinds)))
         # The records of Services that are faulty with no good annotations, or are yet to be read.
         self._stored: dict[ObjectRef, list[Record[Any]]] = {}
+        self._has_listing = False
         self._renames: dict[ObjectRef, RefusedRename] = {}
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
@@ -116,8 +118,10 @@ class ExportView(View):
         # Keep records that went with their Pods: they show how to register the next Pods.
         earlier = {ref: each for ref, each in self._stored.items() if self._is_unresolved(ref)}
         self._stored = earlier | found
+        concerned = found.keys() if self._has_listing else self._services.keys()
+        self._has_listing = True
         return [
-            *filter(self._is_unresolved, found),
+            *filter(self._is_unresolved, concerned),
             *self._ours(self._names.observe(stored)),
             *self._traffic.observe(stored, self._is_read),
         ]
@@ -139,8 +143,10 @@ class ExportView(View):
         if mirrored := self._services.get(ref):
             if mirrored.service and mirrored.config.unresolved and ref in self._stored:
                 self._recover(mirrored, mirrored.service, now)
+            elif mirrored.service and mirrored.config.unresolved and self._has_listing:
+                self._omit_faults(mirrored, mirrored.service, now)
             mirrored.refresh(now)
-            self._names.refresh(ref, now, has_records=mirrored.has_records)
+            self._names.refresh(ref, now, self._registers_itself, has_records=mirrored.has_records)
             if mirrored.service is None and not mirrored.backends:
                 del self._services[ref]
         name = self._name_of(ref)
@@ -162,6 +168,11 @@ class ExportView(View):
     def _name_of(self, ref: ObjectRef) -> str | None:
         template = self._services[ref].config.template if ref in self._services else None
         return template.name if template else None
+
+    def _registers_itself(self, ref: ObjectRef, name: str) -> bool:
+        mirrored = self._services.get(ref)
+        hosts = self._other_writers.hosts(name)
+        return mirrored is not None and any(map(mirrored.backends.alive_at, hosts))
 
     def _own_desired(self, ref: ObjectRef, now: float) -> Desired:
         """What the Service would have if the registry had no other writers."""
@@ -225,6 +236,13 @@ class ExportView(View):
             if config.template:
                 self._names.put(ref, service, config, now, is_new=False)
                 self._set_config(ref, config)
+
+    def _omit_faults(self, mirrored: MirroredService, service: Service, now: float) -> None:
+        if mirrored.config.last_known_good is None and (
+            config := without_faults(service, self._policy, self._format.shape)
+        ):
+            self._names.put(service.ref, service, config, now, is_new=False)
+            self._set_config(service.ref, config)
 
     def _set_config(self, ref: ObjectRef, config: ServiceConfig) -> None:
         self._services[ref].config = config

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from adapters.core.errors import Rejected
-from adapters.core.model import ObjectRef, OwnerMark, Record
+from adapters.core.model import GUEST_KEY, ObjectRef, OwnerMark, Record
 from adapters.registries.consul import meta
 from adapters.registries.consul.rejections import check_identity, check_name
 from adapters.registries.consul.schema import NodeService
@@ -48,6 +48,7 @@ class AgentService(NamedTuple):
     tags: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     intact: bool = True  # False for a stored one that has lost a check, or is there twice.
+    guest_of: str = ""  # The namespace that holds its name, if that is not its own.
 
     def check_ids(self, stored_as: str) -> dict[str, Check]:
         """The checks, by the ids that the agent gives them."""
@@ -82,6 +83,8 @@ def registration(mark: OwnerMark, record: AgentRecord, stored_as: str) -> dict[s
     service = record.content
     check_service(service)
     pairs = mark.metadata(record.source)
+    if service.guest_of:
+        pairs[GUEST_KEY] = service.guest_of
     text, size = json.dumps(service.checks) if service.checks else "", meta.MAX_VALUE_BYTES
     for start in range(0, len(text), size):
         pairs[_CHECKS_KEY.format(start // size)] = text[start : start + size]
@@ -116,6 +119,7 @@ def stored_service(stored: NodeService) -> AgentService:
         port=stored.port,
         tags=stored.tags or (),
         checks=_stored_checks(stored.meta or {}),
+        guest_of=(stored.meta or {}).get(GUEST_KEY, ""),
     )
 
 

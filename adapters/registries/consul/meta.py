@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 
 from adapters.core.errors import Rejected
-from adapters.core.model import GRPC_PORT_KEY, ObjectRef
+from adapters.core.model import GRPC_PORT_KEY, GUEST_KEY, ObjectRef
 from adapters.core.traffic import TRAFFIC_KEY
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def fitted(
         meta[_hashed(name, key) if name in meta or name in fixed else name] = value
     for name in meta.keys() & _FOR_BOOT_ADMIN:
         meta.setdefault(_FOR_BOOT_ADMIN[name], meta[name])
-    by_need = sorted(meta, key=lambda name: name not in _READ_BY_CLIENTS)
+    by_need = sorted(meta, key=lambda name: name != GUEST_KEY and name not in _READ_BY_CLIENTS)
     if surplus := tuple(by_need[MAX_PAIRS - len(fixed) :]):
         # Too many labels are no reason to take a live endpoint away from its callers.
         _warn_once(source, surplus)

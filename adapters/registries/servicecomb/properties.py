@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import orjson
 
-from adapters.core.model import Instance, OwnerMark, unmarked
+from adapters.core.model import GUEST_KEY, Instance, OwnerMark, unmarked
 from adapters.core.traffic import TRAFFIC_KEY
 
 DIGEST_KEY = "svcmirror-digest"
@@ -19,6 +19,8 @@ def properties_of(instance: Instance, mark: OwnerMark) -> dict[str, str]:
     """Where they do not fit, the longest are left out: that costs less than the instance."""
     optional = instance.flat_metadata()
     required = mark.metadata(instance.source)
+    if GUEST_KEY in optional:
+        required[GUEST_KEY] = optional[GUEST_KEY]
     properties = optional | required
     if (excess := len(orjson.dumps(properties)) - _MAX_BYTES) > 0:
         dispensable = optional.keys() - required - {TRAFFIC_KEY}

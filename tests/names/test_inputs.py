@@ -5,7 +5,10 @@ import json
 import pytest
 
 from adapters.controllers.names.owners import NameOwners, OwnerRule
+from adapters.core.model import GUEST_KEY, Instance, ObjectRef, OwnerMark
 from adapters.core.name_memory import MAX_BYTES, HolderMemory
+from adapters.registries.consul.meta import fitted
+from adapters.registries.servicecomb.properties import properties_of
 
 KEY = "svcmirror/name-holders.eureka"
 
@@ -50,3 +53,12 @@ def test_too_many_contested_names_never_make_the_lease_too_large(caplog):
     assert json.loads(text)["service-0"] == ["prod"]
     assert memory.annotation() == (KEY, text)
     assert caplog.messages == ["too many contested names"]
+
+
+def test_too_much_metadata_never_displaces_a_guests_mark():
+    source = ObjectRef("Service", "dev", "web")
+    metadata = {f"k{number}": "x" * 30 for number in range(100)} | {GUEST_KEY: "p" * 63}
+    instance = Instance(source, "web", "10.0.0.1", 80, metadata=metadata)
+    in_servicecomb = properties_of(instance, OwnerMark("east", "default", "servicecomb"))
+    for stored in (fitted(metadata, {}, source), in_servicecomb):
+        assert (stored[GUEST_KEY], metadata.keys() <= stored.keys()) == ("p" * 63, False)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from actors.app.flows.catalog import flow_builders
+from actors.app.flows.gates import unattended_gates
 from actors.app.settings import Settings
 from actors.cli.dry_run import DryRun, Session, dry_run, example_export, read_shared_names, session
 from actors.cli.output import say
@@ -47,6 +48,8 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
             known = [ref for ref in refs if found.desired[ref].present]
             for ref in known or refs[:1]:
                 _explain(flow, ref, found, opened, compared=compared)
+                if opened.kube and found.desired[ref].dead:
+                    _print_problems(unattended_gates(settings, flow, opened.kube, ref))
             for error in found.unread:
                 say(f"  cause: {error}")
             for warning in flow.source.warnings():

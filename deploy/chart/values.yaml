@@ -48,6 +48,10 @@ serviceAccount:
 
 disruptionBudget: true
 
+# Adds the gate svcmirror/registered to new Pods in the namespaces that are labelled
+# svcmirror/readiness-gate=enabled. Needs options.readiness-gates; see docs/rollouts.md.
+injectReadinessGate: false
+
 # These three need the Prometheus Operator, or Grafana's dashboard sidecar. `labels` are those by
 # which it selects objects.
 podMonitor:

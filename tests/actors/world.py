@@ -91,6 +91,7 @@ class World:
         self.covers = lambda ref: True
         self.timing = TimingSettings(**timing)
         self.store = Store(self.clock, leased)
+        self.observer = None
         self.apps = {}
         self.published = []
         self._listing_lag, self._debounce = listing_lag, debounce
@@ -114,7 +115,7 @@ class World:
             refill_rate=self.timing.refill_rate,
         )
         self.workers = VirtualWorkers(self, self.target, queue)
-        flow = Flow("toy", self.new_source(), self.target, self.covers)
+        flow = Flow("toy", self.new_source(), self.target, self.covers, observer=self.observer)
         publish = lambda *event: self.published.append(event)  # noqa: E731
         context = Context(flow, self.timing, self.workers, self.stats, self.fence, publish)
         self.root = RootActor(

@@ -69,6 +69,7 @@ def test_kustomize_builds_the_plain_manifests():
             EUREKA | {"address-mode": "gateway"},
             "services pods endpointslices httproutes grpcroutes gateways",
         ),
+        (EUREKA | {"readiness-gates": True}, "services pods pods/status endpointslices"),
         ({"consul-agent": "http://consul:8500"}, "services pods nodes"),
         ({"from-eureka": "http://eureka:8761"}, "serviceentries pods"),
         (
@@ -133,6 +134,11 @@ def test_each_shard_has_its_own_deployment_budget_and_lease():
     ("values", "named"),
     [
         ({}, "name a flow"),
+        ({"options": EUREKA, "injectReadinessGate": True}, "options.readiness-gates"),
+        (
+            {"options": EUREKA | {"readiness-gates": True}, "injectReadinessGate": True},
+            "MutatingAdmissionPolicy",
+        ),
         ({"options": EUREKA | {"opt_in": True}}, "opt_in"),
         ({"options": EUREKA | {"namespace": ["shop"]}}, "options.owner"),
         ({"options": {"to-eureka": "http://admin:hunter2@eureka"}}, "secret.files"),

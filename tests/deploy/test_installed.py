@@ -89,6 +89,15 @@ def test_the_charts_rights_are_enough_for_routes(cluster, install, eureka_fake):
     eventually_equal(eureka_fake.addresses, ["a.test", "b.test"])
 
 
+def test_the_charts_rights_open_a_readiness_gate(cluster, install, eureka_fake):
+    cluster.service("web")
+    pod = cluster.gated_pod(app="web")
+    options = {"to-eureka": eureka_fake.url, "namespace": [cluster.namespace], "owner": "east"}
+    install({"options": options | {"readiness-gates": True, "readiness-gate-delay": "0s"}})
+    cluster.pass_gate(pod)
+    assert eureka_fake.addresses() == [pod.ip]
+
+
 def test_a_whole_cluster_is_mirrored_with_a_token_from_a_secret(
     cluster, install, consul_acl, tmp_path
 ):

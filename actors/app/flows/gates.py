@@ -8,14 +8,17 @@ from actors.context import Flow
 from adapters.controllers.gates.controller import GateController
 from adapters.controllers.gates.pods import GATE, with_gates
 from adapters.controllers.gates.progress import Progress
+from adapters.controllers.gates.unattended import GateFinder, UnattendedGates
 from adapters.controllers.gates.writer import ConditionWriter, Publish
 from adapters.core.errors import BadSetting
+from adapters.core.model import ObjectRef, Problem
 from adapters.core.options import DURATION, Parsed, Section, option, switch
 from adapters.core.text import parse_duration
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.objects import Pod
 from adapters.kube.resource import Resource
+from adapters.registries.descriptor import exporting_registries
 
 _DEFAULT_TIMEOUT = 600.0
 
@@ -64,11 +67,30 @@ class GateSettings(Section):
 
 def gate_workers(
     settings: Settings, flows: Sequence[Flow], kube: KubeClient, fence: WriteFence, publish: Publish
-) -> list[GateController]:
-    """What the daemon runs beside its flows, not yet started."""
-    targets = [flow.observer for flow in flows if isinstance(flow.observer, Progress)]
-    if not targets:
+) -> list[GateController | UnattendedGates]:
+    """What the daemon runs beside its exports, not yet started. They all share their informers."""
+    if not (exports := [flow for flow in flows if _is_export(flow)]):
         return []
-    informers = next(flow.source.informers for flow in flows if flow.observer is targets[0])
-    writer, timeout = ConditionWriter(kube, publish), settings[GateSettings].timeout
-    return [GateController(informers, targets, writer, fence, settings.scope, timeout)]
+    cache_lag = max(flow.target.listing_lag for flow in exports)
+    unattended = UnattendedGates(_finder(settings, exports[0], kube), fence, publish, cache_lag)
+    if not (targets := [each.observer for each in exports if isinstance(each.observer, Progress)]):
+        return [unattended]
+    informers, writer = exports[0].source.informers, ConditionWriter(kube, publish)
+    timeout = settings[GateSettings].timeout
+    return [unattended, GateController(informers, targets, writer, fence, settings.scope, timeout)]
+
+
+def unattended_gates(
+    settings: Settings, flow: Flow, kube: KubeClient, service: ObjectRef
+) -> list[Problem]:
+    """Why Pods of this Service would never be Ready under these settings. Raises Unavailable."""
+    return _finder(settings, flow, kube).problems_of(service) if _is_export(flow) else []
+
+
+def _is_export(flow: Flow) -> bool:
+    return any(flow.name == registry.name for registry in exporting_registries())
+
+
+def _finder(settings: Settings, flow: Flow, kube: KubeClient) -> GateFinder:
+    opens_gates = settings[GateSettings].readiness_gates
+    return GateFinder(flow.source.informers, kube, opens_gates=opens_gates)

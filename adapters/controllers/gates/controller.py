@@ -83,7 +83,8 @@ class GateController:
         for key in [key for key, at in self._out_of_scope.items() if now >= at]:
             del self._out_of_scope[key]
             cause = f"its gate {GATE} is still closed, and its namespace is not mirrored"
-            log.warning("readiness gate unattended", extra={"pod": "/".join(key), "cause": cause})
+            fields = {"cause": cause, "mend": "mirror that namespace, or take the gate away"}
+            log.warning("readiness gate unattended", extra={"pod": "/".join(key), **fields})
         unlisted = {informer.namespace for informer in self._unlisted}
         for (namespace, _), waiting in self._waiting.items():
             condition = None

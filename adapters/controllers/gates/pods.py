@@ -31,6 +31,12 @@ def closed_gates(raw: Json) -> list[str]:
     return [name for name in listed if name not in met]
 
 
+def containers_ready_since(raw: Json) -> float | None:
+    """In Unix time, by the Node's clock. None if they are not ready."""
+    condition = _true_conditions(raw).get("ContainersReady")
+    return None if condition is None else _transition_time(condition) or 0.0
+
+
 def decode_gate(raw: Json, wall_time: float) -> ReadinessGate | None:
     """None if the Pod lists no gate of ours, its containers are unready, or the gate is history."""
     listed = (raw.get("spec") or {}).get("readinessGates") or ()

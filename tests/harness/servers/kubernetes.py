@@ -47,8 +47,9 @@ class Etcd(Server):
 
 
 class ApiServer(Server):
-    def __init__(self, etcd: Etcd, service_cidr: str) -> None:
+    def __init__(self, etcd: Etcd, service_cidr: str, flags: Sequence[str] = ()) -> None:
         super().__init__()
+        self._flags = flags
         self._etcd, self._service_cidr = etcd, service_cidr
         self.port = free_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
@@ -91,6 +92,7 @@ class ApiServer(Server):
             "--disable-admission-plugins=ServiceAccount",
             # etcd 3.4 lacks the progress notifications that streamed lists need.
             "--feature-gates=WatchList=false",
+            *self._flags,
         ]
 
     def environment(self):
@@ -160,12 +162,15 @@ class ControlPlane:
     """
 
     def __init__(
-        self, controllers: Sequence[str] = CONTROLLERS, service_cidr: str = DUAL_STACK
+        self,
+        controllers: Sequence[str] = CONTROLLERS,
+        service_cidr: str = DUAL_STACK,
+        api_flags: Sequence[str] = (),
     ) -> None:
         for program in PROGRAMS:
             tool(program)  # Raises Unavailable while there is still nothing to tidy up.
         self.etcd = Etcd()
-        self.api_server = server = ApiServer(self.etcd, service_cidr)
+        self.api_server = server = ApiServer(self.etcd, service_cidr, api_flags)
         self.url, self.port, self.ca_file = server.url, server.port, server.ca_file
         self.api, self.admin_token = server.api, server.admin_token
         self.controller_manager = (

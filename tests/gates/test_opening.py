@@ -1,0 +1,149 @@
+"""When a gated Pod is registered, and when its gate opens."""
+
+import pytest
+
+from adapters.controllers.gates.pods import GATE, KUBELET_TIMEOUT
+from adapters.core.scope import Shard, shard_of
+from tests.gates.rollout import DELAY, TIMEOUT, Rollout, at_gate
+from tests.services.scene import endpoint
+
+OPEN = ("ContainersReady", GATE)
+POD = ["10.0.0.1:3000"]
+
+
+def test_the_delay_counts_from_when_the_registry_last_took_the_record():
+    rollout = at_gate()
+    assert (rollout.dialled(), rollout.reason(after=2 * DELAY)) == (POD, None)
+    rollout.register()
+    assert rollout.reason(after=DELAY - 1) is None
+    [record] = rollout.desired().records.values()
+    rollout.progress.released(record.source, record.id)
+    rollout.register()
+    assert rollout.reason(after=DELAY - 1) is None
+    rollout.register()  # A repeat does not start it again.
+    assert rollout.reason(after=1) == "Registered"
+
+
+def test_a_pod_whose_slice_lags_is_not_taken_for_one_without_a_service():
+    rollout = Rollout()
+    rollout.service()
+    rollout.gated_pod()
+    assert rollout.reason(after=DELAY) is None
+
+
+def test_the_slice_of_the_other_ip_family_decides_nothing():
+    rollout = Rollout()
+    rollout.service(ipFamilies=["IPv4", "IPv6"])
+    rollout.slice(endpoint("fd00::1", "web-1", ready=False), name="v6", family="IPv6")
+    rollout.gated_pod()
+    assert rollout.reason(after=DELAY) is None
+    rollout.list_pods(1)
+    rollout.register()
+    assert rollout.reason(after=DELAY) == "Registered"
+
+
+def test_every_service_that_selects_the_pod_is_waited_for():
+    rollout = at_gate()
+    rollout.service("admin", selector={"app": "web"})
+    rollout.list_pods(1, name="b", service="admin")
+    rollout.register()
+    assert rollout.reason(after=DELAY) is None
+    rollout.service("admin", selector={"app": "other"})
+    assert rollout.reason() == "Registered"
+
+
+@pytest.mark.parametrize(
+    "service",
+    [
+        {"say": {"enabled": "false"}},
+        {"say": {"targets": "consul"}},
+        {"say": {"traffic": "0%"}},
+        {"say": {"address-mode": "cluster-ip"}},
+        {"ports": [{"name": "grpc", "port": 9000}]},
+    ],
+    ids=str,
+)
+def test_a_pod_that_is_not_meant_to_be_registered_does_not_wait(service):
+    rollout = at_gate(**service)
+    assert (rollout.dialled(), rollout.reason()) == ([], "NotMirrored")
+
+
+def test_a_faulty_service_holds_its_pods_until_the_timeout():
+    rollout = at_gate(say={"port": "missing"})
+    assert rollout.reason(after=TIMEOUT - 1) is None
+    rollout.gated_pod(labels={"app": "web", "changed": "yes"})
+    assert rollout.reason(after=1) == "TimedOut"
+
+
+@pytest.mark.parametrize(
+    ("age", "left"), [(200, TIMEOUT - 200), (9999, DELAY + 60), (-9999, TIMEOUT)]
+)
+def test_the_timeout_outlasts_a_restart_but_leaves_time_to_register(age, left):
+    rollout = Rollout()
+    rollout.service()
+    rollout.gated_pod(age=age)
+    assert [rollout.reason(after=left - 5), rollout.reason(after=5)] == [None, "TimedOut"]
+
+
+@pytest.mark.parametrize(
+    "pod",
+    [
+        {"true": ()},
+        {"deletionTimestamp": "soon"},
+        {"gates": (GATE, "example.com/lb")},
+        {"gates": ()},
+    ],
+    ids=str,
+)
+def test_a_pod_that_is_unready_for_another_reason_has_no_record(pod):
+    rollout = at_gate()
+    rollout.register()
+    rollout.gated_pod(**pod)
+    assert (rollout.dialled(), rollout.reason(after=DELAY)) == ([], None)
+
+
+def test_an_opened_pod_keeps_its_record_only_while_the_kubelet_may_still_answer():
+    rollout = at_gate()
+    rollout.gated_pod(true=OPEN)
+    rollout.wait(KUBELET_TIMEOUT - 5)
+    assert rollout.dialled() == POD
+    rollout.wait(5)
+    assert (rollout.dialled(), rollout.desired().dead) == ([], {"10.0.0.1", "10.96.0.7"})
+
+
+def test_a_restart_does_not_register_the_pod_of_a_lost_node():
+    rollout = Rollout()
+    rollout.service()
+    rollout.list_pods(1)
+    rollout.gated_pod(true=OPEN, age=KUBELET_TIMEOUT)
+    assert rollout.dialled() == []
+
+
+def test_a_pod_that_has_been_ready_follows_its_slice_at_once():
+    rollout = at_gate()
+    rollout.gated_pod(true=OPEN)
+    rollout.list_pods(1, ready=True)
+    rollout.list_pods(1, ready=False)
+    assert rollout.dialled() == []
+
+
+def test_a_fenced_replica_writes_nothing_even_after_the_timeout():
+    rollout = at_gate()
+    rollout.fence.close()
+    assert rollout.reason(after=2 * TIMEOUT) is None
+
+
+def test_a_namespace_that_is_not_mirrored_is_left_alone_and_logged(caplog):
+    rollout = Rollout(excluded=frozenset({"shop"}))
+    rollout.gated_pod()
+    assert rollout.reason(after=2 * TIMEOUT) is None
+    assert caplog.messages == ["readiness gate unattended"]
+
+
+def test_another_shard_opens_the_gate_only_when_the_services_shard_never_does():
+    theirs = shard_of("shop/web", 2)
+    rollout = Rollout(shard=Shard(1 - theirs, 2))
+    rollout.service()
+    rollout.gated_pod()
+    assert [rollout.reason(after=TIMEOUT), rollout.reason(after=30)] == [None, "TimedOut"]
+    assert f"shard {theirs}" in rollout.written["web-1"].warning.cause

@@ -7,6 +7,8 @@ from adapters.controllers.gates.controller import GateController
 from adapters.controllers.gates.pods import GATE, with_gates
 from adapters.controllers.gates.progress import Progress
 from adapters.controllers.gates.view import GatedView
+from adapters.controllers.names.index import NamePolicy
+from adapters.controllers.names.owners import NameOwners, OwnerRule
 from adapters.controllers.services.policy import Policy
 from adapters.core.informer import Informer
 from adapters.core.scope import Scope
@@ -20,10 +22,11 @@ DELAY, TIMEOUT = 30.0, 600.0
 class Rollout(Scene):
     """It is the controller's writer too: `written` has the condition asked for on each Pod."""
 
-    def __init__(self, **scope):
+    def __init__(self, *owners, **scope):
         super().__init__()
         self.progress, self.fence, self.written = Progress("eureka", DELAY), WriteFence(), {}
-        policy = Policy("eureka", scope=Scope(**scope))
+        names = NamePolicy(NameOwners(tuple(map(OwnerRule.parse, owners))))
+        policy = Policy("eureka", scope=Scope(**scope), names=names)
         self.view = GatedView(self.progress, policy, self, [self.node_informer])
         self._informers = {kind: Informer(kind) for kind in (SERVICES.kind, PODS.kind)}
         for informer in self._informers.values():
@@ -76,9 +79,9 @@ class Rollout(Scene):
             self._informers[SERVICES.kind].put((namespace, name), SERVICES.decode(raw))
 
 
-def at_gate(**service):
+def at_gate(*owners, **service):
     """The Service `shop/web`, with one Pod whose containers are ready."""
-    rollout = Rollout()
+    rollout = Rollout(*owners)
     rollout.service(**service)
     rollout.list_pods(1)
     rollout.gated_pod()

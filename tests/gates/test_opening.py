@@ -68,6 +68,11 @@ def test_a_pod_that_is_not_meant_to_be_registered_does_not_wait(service):
     assert (rollout.dialled(), rollout.reason()) == ([], "NotMirrored")
 
 
+def test_nor_does_one_whose_name_belongs_to_another_namespace():
+    rollout = at_gate("web=prod")
+    assert (rollout.dialled(), rollout.reason()) == ([], "NotMirrored")
+
+
 def test_a_faulty_service_holds_its_pods_until_the_timeout():
     rollout = at_gate(say={"port": "missing"})
     assert rollout.reason(after=TIMEOUT - 1) is None

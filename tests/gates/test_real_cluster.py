@@ -188,3 +188,17 @@ def test_a_real_eureka_lists_the_pod_by_the_time_its_gate_opens(cluster, mirror,
     pod = cluster.gated_pod(app=name)
     cluster.pass_gate(pod)
     assert eureka.addresses(name, owner=owner) == [pod.ip]
+
+
+def test_the_pods_that_a_traffic_share_leaves_out_do_not_wait(cluster, start, eureka_fake):
+    for number in range(9):
+        eureka_fake.register("web", f"vm-{number}", ip=f"10.9.9.{number + 1}")
+    cluster.service("web", annotations={"svcmirror/traffic": "10%"})
+    pods = [cluster.gated_pod(app="web") for _ in range(3)]
+    eventually(lambda: all(pod.ip in str(cluster.list("EndpointSlice")) for pod in pods))
+    start()
+    for pod in pods:
+        cluster.pass_gate(pod)
+    listed = eureka_fake.addresses()
+    outcomes = sorted((pod.ip in listed, reason(cluster, pod)) for pod in pods)
+    assert outcomes == [(False, "NotMirrored"), (False, "NotMirrored"), (True, "Registered")]

@@ -1,6 +1,7 @@
 """Help, -n, completion and progress, as a person at a terminal meets them."""
 
 import contextlib
+import fcntl
 import json
 import os
 import pty
@@ -8,6 +9,8 @@ import re
 import select
 import shlex
 import subprocess
+import termios
+from functools import partial
 
 import pytest
 
@@ -30,6 +33,7 @@ class Terminal:
         env["PATH"] = f"{home}:{os.environ['PATH']}"
         env["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH", "")
         self._ours, its = pty.openpty()
+        termios.tcsetwinsize(its, (24, 120))
         self._shown = b""
         self.process = subprocess.Popen(
             command,
@@ -39,6 +43,7 @@ class Terminal:
             env=env,
             cwd=home,
             start_new_session=True,
+            preexec_fn=partial(fcntl.ioctl, 0, termios.TIOCSCTTY),  # Or fish will not start.
         )
         os.close(its)
 

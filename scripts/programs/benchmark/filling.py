@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
 
 from scripts.programs.benchmark import bare
 from scripts.programs.benchmark.bench import Bench
@@ -34,7 +33,7 @@ def eureka(bench: Bench) -> Iterator[Figure]:
 def slow(bench: Bench) -> Iterator[Figure]:
     """Start to full, and then three windows, on a real Eureka that takes 200 ms a call."""
     slices, count = bench.wide_service(), bench.plan.instances // 2
-    with Eureka(properties=_LISTING_ON_DEMAND) as server, closing(FaultProxy(server.port)) as proxy:
+    with Eureka(properties=_LISTING_ON_DEMAND) as server, FaultProxy(server.port) as proxy:
         proxy.delay(0.2)
         with bench.mirror(slices, "--to-eureka", f"{proxy.url}/eureka") as run:
             seconds = run.until_registered(count)

@@ -70,8 +70,8 @@ class SectionedCommand(StrictCommand):
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        own = [parameter for parameter in self.get_params(ctx) if parameter not in self._shared]
-        _write_section(ctx, formatter, "Options", own)
+        own = [p for p in self.get_params(ctx) if p not in self._shared]
+        _write_section(ctx, formatter, "Options", [p for p in own if isinstance(p, click.Option)])
         if self.lists_every_option:
             for title, options in self._sections.items():
                 _write_section(ctx, formatter, title, options)

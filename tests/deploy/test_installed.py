@@ -1,8 +1,15 @@
 """The chart, installed on a real API server. The daemon runs as its Pod would be started."""
 
-import pytest
+import re
+import subprocess
 
-from scripts.programs.render_deploy import CHART, helm
+import pytest
+import yaml
+
+from scripts.programs.render_deploy import CHART, helm, render
+from tests.deploy.test_chart import EUREKA
+from tests.deploy.test_values import DIGEST, MONITORING, ON, OPENSHIFT, TO_REGISTRY, ZONES
+from tests.harness.servers.tools import tool
 from tests.harness.support.gateway_api import install_crds
 from tests.harness.support.ports import free_port
 from tests.harness.support.waiting import eventually, eventually_equal
@@ -143,3 +150,28 @@ def test_a_new_pod_that_cannot_reach_the_cluster_renews(
     nowhere = ["--kube-server", f"https://127.0.0.1:{free_port()}", "--listen", "127.0.0.1:0"]
     svcmirror.start(*nowhere, env=env | {"XDG_STATE_HOME": str(tmp_path / "empty")})
     eventually(lambda: eureka_fake.writes("renew", since=since))
+
+
+def test_the_api_server_knows_every_field_that_the_platform_values_render(cluster, tmp_path):
+    values = OPENSHIFT | {
+        "options": EUREKA,
+        "rbac": {"create": False},
+        "image": {"digest": DIGEST},
+        "dashboard": ON | {"annotations": {"grafana_folder": "Platform"}},
+        "networkPolicy": ON | {"metricsFrom": MONITORING, "egress": [TO_REGISTRY]},
+        "topologySpreadConstraints": [ZONES],
+        "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+        "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+    }
+    create = ["create", "--dry-run=server", "--validate=strict", "--filename=-", "--output=name"]
+    result = subprocess.run(
+        [tool("kubectl"), "--kubeconfig", cluster.kubeconfig, *create],
+        input=yaml.safe_dump_all(render(values, namespace=cluster.namespace)),
+        env={"HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert {"configmap", "deployment", "networkpolicy"} <= set(
+        re.findall(r"(?m)^\w+", result.stdout)
+    )

@@ -157,7 +157,7 @@ class InstanceActor(SupervisedActor):
                 self._update(event)
             case Drifted():
                 self._repair(event)
-            case Refill(until=until):
+            case Refill(until=until) if not event.is_extension or self._refill_until > -math.inf:
                 self._refill_until = until
                 self._write_again()
 

@@ -75,6 +75,7 @@ class Refill(NamedTuple):
 
     ids: Set[str]
     until: float
+    is_extension: bool = False  # Only those that the refill has yet to write.
 
 
 # From an endpoint to an instance.

@@ -287,6 +287,8 @@ class MirrorActor(Supervisor):
             listing.deregistered,
             now=listing.started_at,
         )
+        if refilling := policy.extend(self.now()):
+            self.tell_children(Refill(refilling, policy.refill_until, is_extension=True))
         self._resync.list_by(self.now() + policy.next_listing_in)
         self._send(self._planner.forget_orphans(policy.withdrawn))
         if lost:

@@ -27,12 +27,15 @@ class RefillPolicy:
         self._empty_since = NEVER
         self._stats = stats
         self._failures = stats.unavailable_calls  # As of when it last held our records.
+        self._refilling: Set[str] = frozenset()  # The ids of a refill that is not finished.
+        self._writes_at_start = self._writes_seen = 0
 
     @property
     def next_listing_in(self) -> float:
         """Often enough to see Eureka's trace of a removal, which lasts three minutes."""
         heartbeat, retry = self._timing.heartbeat_interval, self._timing.retry_interval
-        return heartbeat if self._empty_since == NEVER else min(heartbeat, retry)
+        is_urgent = self._refilling or self._empty_since != NEVER
+        return min(heartbeat, retry) if is_urgent else heartbeat
 
     def observe(
         self, expected: Set[str], listed: Set[str], deregistered: Set[str] | None, now: float
@@ -54,4 +57,17 @@ class RefillPolicy:
             return frozenset()
         self._empty_since, self._failures = NEVER, failures
         self.refill_until = now + timing.retry_interval + 2 * len(lost) / timing.refill_rate
+        self._refilling = lost
+        self._writes_at_start = self._writes_seen = self._stats.calls["register", "ok"]
         return lost
+
+    def extend(self, now: float) -> Set[str]:
+        """Gives a refill more time while a slow target takes its writes, and returns its ids."""
+        seen, self._writes_seen = self._writes_seen, self._stats.calls["register", "ok"]
+        is_done = self._writes_seen - self._writes_at_start >= len(self._refilling)
+        if self._writes_seen == seen or is_done:
+            if is_done or now >= self.refill_until:
+                self._refilling = frozenset()
+            return frozenset()
+        self.refill_until = max(self.refill_until, now + 2 * self._timing.retry_interval)
+        return self._refilling

@@ -93,3 +93,15 @@ def test_when_the_fence_opens_what_another_leader_left_is_removed_without_waitin
     world.store.records["left"] = world.wanted()[FIRST]._replace(id="left", address="10.9.9.9")
     world.run(5).fence.open_until(math.inf)
     assert world.run(6).store.records == world.wanted()
+
+
+def test_a_refill_goes_on_while_a_slow_target_takes_it_and_writes_nothing_twice():
+    world = World(listing_lag=30.0).start()
+    world.put("web", ready=addresses(200))
+    world.run(100).fence.close()
+    world.slowness["register"] = 1.0
+    world.run(5).store.lose_data()
+    while FIRST not in world.store.records:
+        world.run(1)
+    world.store.withdraw(FIRST)
+    assert world.run(200).store.records.keys() == world.wanted().keys() - {FIRST}

@@ -37,7 +37,7 @@ def in_servicecomb(request, name):
             each["hostName"]: (
                 each["instanceId"],
                 urlsplit(each["endpoints"][0]).port,
-                each["properties"],
+                each.get("properties", {}),
             )
             for each in server.instances(name)
         }

@@ -20,6 +20,7 @@ from actors.messages import (
     Drifted,
     InstanceStatus,
     Intent,
+    OutOfService,
     Refill,
     Refused,
     Resync,
@@ -28,7 +29,7 @@ from actors.messages import (
 )
 from actors.reconcile.create_before_delete import CreateBeforeDelete
 from actors.runtime.supervision import Supervisor, path_segment
-from adapters.core.model import ObjectRef, Problem, Severity
+from adapters.core.model import ObjectRef, Problem, Record, Severity
 
 
 class State(enum.StrEnum):
@@ -60,6 +61,7 @@ class EndpointActor(Supervisor):
         self._after_crash = after_crash
         self._sent: dict[str, DesiredRecord] = {}  # The latest to each instance, by record id.
         self._registered: set[str] = set()
+        self._out_of_service: frozenset[str] = frozenset()
         self._refusals: dict[str, Problem] = {}
         self._reported: set[Problem] = set()
         # The mirror may repeat a withdrawal before it hears that it is done.
@@ -118,6 +120,7 @@ class EndpointActor(Supervisor):
                 self._send(DesiredRecord(Intent.WANT, record, desired.changed_at))
         for record in kept.values():
             self._send(DesiredRecord(Intent.KEEP, record))
+        self._pass_on_statuses(desired.found)
         self._desired = desired._replace(found={})
         self._report()
 
@@ -193,8 +196,20 @@ class EndpointActor(Supervisor):
                 stored = resync.stored.get(key)
                 if stored is None or not matches(record, stored):
                     self.tell_child(key, Drifted(stored is None, resync.as_of))
+        self._pass_on_statuses(resync.stored)
         for problem in self._reported:  # Events expire, and the problem has not.
             self._publish(problem)
+
+    def _pass_on_statuses(self, stored: Mapping[str, Record[Any]]) -> None:
+        """Tells the instances that a listing shows as out of service, or did before."""
+        if not stored:
+            return
+        statuses = {key: each.out_of_service for key in self._sent if (each := stored.get(key))}
+        for key, status in statuses.items():
+            if status or key in self._out_of_service:
+                self.tell_child(key, OutOfService(status))
+        unlisted = (key for key in self._out_of_service - statuses.keys() if key in self._sent)
+        self._out_of_service = frozenset((*unlisted, *filter(statuses.get, statuses)))
 
     def _report(self) -> None:
         first_refusal = list(self._refusals.values())[:1]  # A thousand are usually one mistake.
@@ -216,5 +231,11 @@ class EndpointActor(Supervisor):
             self.set_state(State.HOLDING if self._desired.kept else State.RUNNING)
 
     def _publish(self, problem: Problem) -> None:
-        if self._desired.subject is not None:
-            self._context.publish(self._desired.subject, problem)
+        """A refusal names its record, by which `explain` knows whether it still applies."""
+        if (subject := self._desired.subject) is None:
+            return
+        key, refusal = next(iter(self._refusals.items()), ("", None))
+        if problem == refusal and key in self._sent:
+            fingerprint = self._context.flow.target.fingerprint(self._sent[key].record)
+            subject = subject._replace(refused=fingerprint)
+        self._context.publish(subject, problem)

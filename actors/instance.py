@@ -1,6 +1,6 @@
 """The unregistered/registered state machine of one record.
 
-In: `DesiredRecord`, `Drifted` and `Refill` from the endpoint actor, and the results of its calls.
+In: `DesiredRecord` and what listings show, from the endpoint actor; and the results of its calls.
 Out: one `Call` at a time to the target's workers, and `InstanceStatus` to the endpoint actor.
 Its `Intent` says whether it may write the record (WANT) or only renew it (KEEP).
 docs/architecture.md has the same machine as a table, and a glossary.
@@ -16,11 +16,11 @@ from actors.calls.call import Call, Priority
 from actors.calls.results import Answer, HeartbeatFailed, Result, WriteFailed, result_of
 from actors.calls.schedule import Schedule, next_heartbeat
 from actors.context import Context
-from actors.messages import DesiredRecord, Drifted, InstanceStatus, Intent, Refill
+from actors.messages import DesiredRecord, Drifted, InstanceStatus, Intent, OutOfService, Refill
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.supervision import SupervisedActor, path_segment
 from adapters.core.errors import Fenced, Rejected
-from adapters.core.model import Record
+from adapters.core.model import Record, why_out_of_service
 
 _MAX_FENCED_RETRY_DELAY = 2.0  # A call refused by the write fence is never sent, so retry soon.
 
@@ -33,7 +33,7 @@ class State(enum.StrEnum):
     WITHDRAWING = "withdrawing"
 
 
-Event = Result | DesiredRecord | Drifted | Refill
+Event = Result | DesiredRecord | Drifted | OutOfService | Refill
 
 
 @dataclass(slots=True)
@@ -66,6 +66,7 @@ class InstanceActor(SupervisedActor):
         self._write_priority = Priority.CHANGE
         self._refill_until = -math.inf  # Until then it may write without the Lease.
         self._call: Call | None = None
+        self._no_traffic: str | None = None  # Shown as its error, while it has no other.
 
     @classmethod
     def after_crash(
@@ -157,6 +158,13 @@ class InstanceActor(SupervisedActor):
                 self._update(event)
             case Drifted():
                 self._repair(event)
+            case OutOfService(status):
+                before, self._no_traffic = (
+                    self._no_traffic,
+                    why_out_of_service(status) if status else None,
+                )
+                if self.state is State.REGISTERED and self.error == before:
+                    self.set_state(self.state, self._no_traffic)
             case Refill(until=until) if not event.is_extension or self._refill_until > -math.inf:
                 self._refill_until = until
                 self._write_again()
@@ -178,9 +186,12 @@ class InstanceActor(SupervisedActor):
         is_registered = state is State.REGISTERED
         was_registered = self.state is State.REGISTERED
         self._context.stats.registered += is_registered - was_registered
-        if is_registered != was_registered or (self.error and not error):
+        has_recovered = self.error not in (None, self._no_traffic) and not error
+        if is_registered != was_registered or has_recovered:
             self.tell_parent(InstanceStatus(self.key, is_registered))
-        self.set_state(state, error)
+        if was_registered and not is_registered:
+            self._no_traffic = None  # A registry forgets the status with the record.
+        self.set_state(state, error or (self._no_traffic if is_registered else None))
 
     # Writes.
 

@@ -104,6 +104,12 @@ class Drifted(NamedTuple):
     as_of: float
 
 
+class OutOfService(NamedTuple):
+    """A listing shows the record with a status that keeps callers away; empty if no longer."""
+
+    status: str
+
+
 # Upwards.
 
 

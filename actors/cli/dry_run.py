@@ -19,7 +19,7 @@ from actors.app.flows import assembly
 from actors.app.flows.catalog import flow_builders
 from actors.app.flows.names import holder_memories
 from actors.app.flows.wiring import FlowBuilder
-from actors.app.settings import ReplicaSettings, Settings
+from actors.app.settings import ClusterSettings, ReplicaSettings, Settings
 from actors.cli.output import say
 from actors.context import Flow
 from actors.messages import Records
@@ -31,6 +31,7 @@ from adapters.core.informer import Informer
 from adapters.core.interfaces import Registry
 from adapters.core.model import Desired, ObjectRef
 from adapters.core.name_memory import HolderMemory
+from adapters.core.neighbours import Origin
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import KubeClient
 from adapters.kube.election.lease import recall_from
@@ -48,7 +49,7 @@ class Session(NamedTuple):
 
     flows: Sequence[Flow]
     kube: KubeClient | None
-    owner: str = ""
+    us: Origin
 
 
 class DryRun(NamedTuple):
@@ -80,7 +81,7 @@ def session(
     try:
         if kube and settings[ReplicaSettings].leader_elect:
             _recall_holders(settings, kube, flows)
-        yield Session(flows, kube, owner)
+        yield Session(flows, kube, Origin(owner, settings[ClusterSettings].installation))
     finally:
         assembly.close_flows(flows)
 

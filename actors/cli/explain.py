@@ -8,9 +8,18 @@ import click
 from actors.app.flows.catalog import flow_builders
 from actors.app.flows.gates import unattended_gates
 from actors.app.settings import Settings
-from actors.cli.dry_run import DryRun, Session, dry_run, example_export, read_shared_names, session
+from actors.cli.dry_run import (
+    DryRun,
+    Session,
+    dry_run_anyway,
+    example_export,
+    read_shared_names,
+    session,
+)
 from actors.cli.output import say
+from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
+from actors.cli.standing import Standing, Verdict, mends, standing
 from actors.context import Flow
 from adapters.core.errors import Unavailable
 from adapters.core.model import Desired, ObjectRef, Problem, Record
@@ -44,10 +53,11 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
         read_shared_names(opened.flows, compares=bool(named))
         for flow in opened.flows:
             refs = [ObjectRef(kind, *name) for kind in flow.source.kinds]
-            found, compared = _dry_run(flow, refs, compares=bool(named))
+            with progress(f"Reading {flow.name}"):
+                found = dry_run_anyway(flow, compares=bool(named), only=refs)
             known = [ref for ref in refs if found.desired[ref].present]
             for ref in known or refs[:1]:
-                _explain(flow, ref, found, opened, compared=compared)
+                _explain(flow, ref, found, opened)
                 if opened.kube and found.desired[ref].dead:
                     _print_problems(unattended_gates(settings, flow, opened.kube, ref))
             for error in found.unread:
@@ -56,16 +66,7 @@ def explain(settings: Settings, name: tuple[str, str]) -> None:
                 say(f"  warning: {warning}")
 
 
-def _dry_run(flow: Flow, refs: list[ObjectRef], *, compares: bool) -> tuple[DryRun, bool]:
-    """If the target is down, says so and still explains what the source wants."""
-    try:
-        return dry_run(flow, compares=compares, only=refs), compares
-    except Unavailable as error:
-        found = dry_run(flow, compares=False, only=refs)
-        return found._replace(unread=[f"the target cannot be read: {error}"]), False
-
-
-def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session, *, compared: bool) -> None:
+def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session) -> None:
     desired, records = found.desired[ref], found.planner.objects.get(ref)
     wanted = records.wanted if records else {}
     stored = {key: record for key, record in found.stored.items() if record.source == ref}
@@ -75,21 +76,55 @@ def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session, *, comp
     problems = dict.fromkeys([*desired.problems, *(records.problems if records else ())])
     _print_problems(problems)
 
-    statuses = {key: _status(flow, record, stored.get(key)) for key, record in wanted.items()}
-    statuses |= {key: "stored, but no longer wanted" for key in stored if key not in wanted}
-    rows = sorted(statuses.items(), key=lambda row: (row[1] == "registered", row))
-    for key, status in rows[:_MAX_RECORDS_SHOWN]:
-        say(f"  {key}: {status}" if compared else f"  {key}")
-    if len(rows) > _MAX_RECORDS_SHOWN:
-        say(f"  and {len(rows) - _MAX_RECORDS_SHOWN} more")
+    if not found.compared:
+        _print_some([f"  {key}"] for key in sorted(wanted))
+        return
+    standings = sorted(
+        (
+            *(
+                standing(flow.target, each, stored.get(key), opened.us)
+                for key, each in wanted.items()
+            ),
+            *(Standing(key, Verdict.UNWANTED) for key in stored if key not in wanted),
+        ),
+        key=lambda each: each.rank,
+    )
+    _print_some(each.lines() for each in standings)
+    for mend in mends(standings, opened.us):
+        say(f"  mend: {mend}")
+    if unwritten := [wanted[each.id] for each in standings if each.awaits_write]:
+        _explain_unwritten(flow, unwritten, desired, opened)
 
-    if compared and any(statuses[key] != "registered" for key in wanted):
-        refusals = [each for each in _reported(desired, opened) if each not in problems]
-        _print_problems(refusals, "reported")
-        if not refusals:
-            say("  mend: check that svcmirror runs with these options, and read `svcmirror tree`")
-            if lag := flow.target.listing_lag:
-                say(f"  note: the target's listing may be up to {lag:g} s behind")
+
+def _explain_unwritten(
+    flow: Flow, records: list[Record[Any]], desired: Desired, opened: Session
+) -> None:
+    """Only the daemon, which writes, can know why the target refused a record.
+
+    An Event outlives its cause, so only those about these very records count.
+    """
+    refusals = []
+    if opened.kube and desired.subject:
+        try:
+            fingerprints = set(map(flow.target.fingerprint, records))
+            refusals = read_events(opened.kube, desired.subject, fingerprints)
+        except Unavailable as error:
+            say(f"  note: its Events cannot be read: {error}")
+    _print_problems(refusals[-1:], "reported")
+    if not refusals:
+        say("  mend: check that svcmirror runs with these options, and read `svcmirror tree`")
+        if lag := flow.target.listing_lag:
+            say(f"  note: the target's listing may be up to {lag:g} s behind")
+
+
+def _print_some(records: Iterable[list[str]]) -> None:
+    """The lines of each of the first records."""
+    records = list(records)
+    for lines in records[:_MAX_RECORDS_SHOWN]:
+        for line in lines:
+            say(line)
+    if len(records) > _MAX_RECORDS_SHOWN:
+        say(f"  and {len(records) - _MAX_RECORDS_SHOWN} more")
 
 
 def _summary(desired: Desired, records: int) -> str:
@@ -100,24 +135,6 @@ def _summary(desired: Desired, records: int) -> str:
     if desired.present or desired.problems:
         return "is not mirrored"
     return "is not mirrored: there is no such object in this flow's scope"
-
-
-def _status(flow: Flow, record: Record[Any], stored: Record[Any] | None) -> str:
-    if stored is None:
-        return "not registered"
-    is_current = stored is record or flow.target.matches(record, stored)
-    return "registered" if is_current else "registered, but out of date"
-
-
-def _reported(desired: Desired, opened: Session) -> list[Problem]:
-    """Only the daemon, which writes, can know why the target refused a record."""
-    if opened.kube is None or desired.subject is None:
-        return []
-    try:
-        return read_events(opened.kube, desired.subject)
-    except Unavailable as error:
-        say(f"  note: its Events cannot be read: {error}")
-        return []
 
 
 def _print_problems(problems: Iterable[Problem], label: str = "cause") -> None:

@@ -1,7 +1,6 @@
 """`svcmirror plan`: what the daemon would write and remove."""
 
-import dataclasses
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -11,9 +10,11 @@ from actors.app.flows.namespaces import missing_namespaces
 from actors.app.settings import ClusterSettings, Settings
 from actors.cli.dry_run import DryRun, dry_run, example_export, read_shared_names, session
 from actors.cli.output import say, say_json
+from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
 from actors.context import Flow
-from adapters.core.model import Record, Severity
+from adapters.core.contents import plain
+from adapters.core.model import Record, Severity, why_out_of_service
 from adapters.core.traffic import TrafficShare
 from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches
@@ -54,8 +55,9 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
         if kube:
             warnings = [str(each) for each in missing_namespaces(settings, kube)]
         _warn(warnings)
-        read_shared_names(flows, compares=not files)
-        plans = [_plan_for(flow, dry_run(flow, compares=not files)) for flow in flows]
+        with progress("Reading"):
+            read_shared_names(flows, compares=not files)
+            plans = [_plan_for(flow, dry_run(flow, compares=not files)) for flow in flows]
         _warn(of_flows := [warning for flow in flows for warning in flow.source.warnings()])
         warnings = [*warnings, *of_flows]
     if output == "json":
@@ -74,7 +76,7 @@ def _warn(warnings: Iterable[str]) -> None:
 
 
 def _plan_for(flow: Flow, found: DryRun) -> Json:
-    add, change, unchanged = [], [], 0
+    add, change, out_of_service, unchanged = [], [], [], 0
     for record in _in_order(found.planner.wanted_records()):
         stored = found.stored.get(record.id)
         if stored is None:
@@ -82,7 +84,12 @@ def _plan_for(flow: Flow, found: DryRun) -> Json:
         elif stored is record or flow.target.matches(record, stored):
             unchanged += 1
         else:
-            change.append({**_entry(record), "stored": _plain(stored.content)})
+            differences = plain(flow.target.differences(record, stored))
+            change.append(
+                {**_entry(record), "stored": plain(stored.content), "differences": differences}
+            )
+        if stored and stored.out_of_service:
+            out_of_service.append({**_entry(record), "status": stored.out_of_service})
     objects = found.planner.objects
     leaving = (each.record for records in objects.values() for each in records.leaving.values())
     kept = (record for records in objects.values() for record in records.kept.values())
@@ -93,6 +100,7 @@ def _plan_for(flow: Flow, found: DryRun) -> Json:
         "remove": [_entry(record) for record in _in_order(leaving) if record.id in found.stored],
         "hold": [_entry(record) for record in _in_order(kept)],
         "unchanged": unchanged,
+        "out_of_service": out_of_service,
         "objects": [str(ref) for ref in sorted(objects) if objects[ref].desired.present],
         "problems": [
             {"source": str(ref), **problem._asdict(), "severity": problem.severity.value}
@@ -112,11 +120,15 @@ def _print(planned: Json) -> None:
     counts = [f"{len(planned[action])} to {action}" for action in ("add", "change", "remove")]
     held = [f"{len(planned['hold'])} held"] if planned["hold"] else []
     summary = ", ".join([*counts, *held, f"{planned['unchanged']} unchanged"])
+    if drained := planned["out_of_service"]:
+        summary += f"; {len(drained)} out of service"
     say(f"{planned['flow']}: {summary} (objects: {len(planned['objects'])})")
     for action, sign in _SIGNS.items():
         for entry in planned[action]:
             fields = f"  ({', '.join(_differences(entry))})" if action == "change" else ""
             say(f"  {sign} {entry['id']}  {entry['source']}{fields}")
+    for entry in drained:
+        say(f"  x {entry['id']}  {entry['source']}  {why_out_of_service(entry['status'])}")
     for entry in planned["traffic"]:
         share = TrafficShare(*(entry[field] for field in TrafficShare._fields))
         say(f"  % {entry['source']}: traffic {share}")
@@ -144,18 +156,5 @@ def _entry(record: Record[Any]) -> Json:
         "id": record.id,
         "source": str(record.source),
         "address": record.address,
-        "content": _plain(record.content),
+        "content": plain(record.content),
     }
-
-
-def _plain(value: Any) -> Any:
-    """A record's content as JSON data."""
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    elif dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | Set):
-        return [_plain(item) for item in (sorted(value) if isinstance(value, Set) else value)]
-    return value if isinstance(value, str | int | float | None) else str(value)

@@ -15,6 +15,7 @@ from actors.app.flows.imports import ImportSettings
 from actors.app.settings import Settings
 from actors.cli.dry_run import session
 from actors.cli.output import say, say_json, without_secrets
+from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
 from actors.cli.status_reader import StatusReader
 from actors.cli.status_text import details, overview
@@ -66,7 +67,8 @@ class _Status:
         self._name, self._as_json, self._fold = name, as_json, fold
 
     def show(self, reader: StatusReader) -> int:
-        report = self._read(reader)
+        with progress("Reading"):
+            report = self._read(reader)
         if self._as_json:
             say_json(report.to_json())
         else:

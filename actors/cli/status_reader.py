@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from actors.app.flows.imports import ImportSettings
 from actors.app.flows.kube2consul import ConsulAgentSettings
-from actors.app.settings import ClusterSettings, Settings
+from actors.app.settings import Settings
 from actors.cli.dry_run import DryRun, Session, dry_run_anyway, wait_for_listings
 from actors.context import Flow
 from actors.status.build import build_report
@@ -19,7 +19,6 @@ from adapters.controllers.imports.discovery.informer import ListingMetadata, Reg
 from adapters.controllers.imports.discovery.own_pods import OwnPods
 from adapters.core.foreign import ForeignService
 from adapters.core.model import ObjectRef, OwnerMark
-from adapters.core.neighbours import Origin
 from adapters.core.write_fence import WriteFence
 from adapters.registries.consul.descriptor import ConsulDescriptor
 from adapters.registries.descriptor import RegistryDescriptor
@@ -39,7 +38,7 @@ class StatusReader:
 
     def __init__(self, settings: Settings, fence: WriteFence, opened: Session) -> None:
         self._settings, self._fence, self._flows = settings, fence, opened.flows
-        self._us = Origin(opened.owner, settings[ClusterSettings].installation)
+        self._us = opened.us
         self._servers = [server for each in settings.registries for server in self._find(each)]
         self._listings = [server.listing for server in self._servers if server.listing]
 

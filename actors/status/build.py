@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 
 from actors.status.instances import count_healthy, instance_findings, instance_rows
 from actors.status.pods import ClusterPods
-from actors.status.report import Finding, ImportedObject, InstanceRow, MissingPod, NameRow, Report
+from actors.status.report import (
+    Finding,
+    ImportedObject,
+    InstanceRow,
+    MissingPod,
+    NameRow,
+    Place,
+    Report,
+)
 from actors.status.state import FlowState, ObjectState, RegistryState
 from adapters.core.foreign import ForeignService
 from adapters.core.model import ObjectRef, OwnerMark, Record, Severity
@@ -100,7 +108,11 @@ def _row(
     if service.is_partial:
         cause, mend = "an ACL hides some of its instances", "let the token read all their nodes"
         problems.append(Finding("", "InstancesHidden", cause, mend))
-    addresses = {text for each in service.instances for text in (each.address, each.ip)}
+    # Another cluster's Pod may have the same address as one of ours.
+    here = {row.id for row in instances if row.place is not Place.OTHER_CLUSTER}
+    addresses = {
+        a for each in service.instances if each.id in here for a in (each.address, each.ip)
+    }
     missing: list[MissingPod] = []
     for claim in exports:
         problems += _record_findings(us, claim, service, instances)

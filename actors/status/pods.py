@@ -74,7 +74,11 @@ class ClusterPods:
             pod = self._pods.get((ref.namespace, key))
             if pod and pod.terminating:
                 why = "terminating"
-            elif not endpoint.ready:
+            elif pod and pod.gate and pod.gate.other_gates:
+                why = f"waits at its readiness gate {pod.gate.other_gates[0]}"
+            elif pod and pod.has_closed_gate and endpoint.address in wanted:
+                why = "waits at its readiness gate until the registry lists its record"
+            elif not endpoint.ready and not (pod and pod.has_closed_gate):
                 why = "not ready"
             elif is_shared:
                 continue

@@ -145,8 +145,11 @@ class Report(Struct, frozen=True):
     def about(self, text: str) -> "Report":
         """Only what concerns a registry's name, NAMESPACE/NAME or a host, however it is typed."""
         wanted = _readings(text)
+        # What callers use comes first: a Service of that name may be registered as another.
+        rows = [row for row in self.names if not wanted.isdisjoint(row.spellings())]
+        exact = [row for row in rows if row.name.lower() in wanted]
         return Report(
-            tuple(row for row in self.names if not wanted.isdisjoint(row.spellings())),
+            tuple(exact or rows),
             tuple(p for p in self.problems if not wanted.isdisjoint(_spellings_of(p.source))),
             self.unread,
         )

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
+from adapters.core.contents import Difference, differences, digest, plain
 from adapters.core.deletion_guard import DeletionGuard
 from adapters.core.errors import MirrorError, Rejected
 from adapters.core.informer import Change, Informer
 from adapters.core.model import WAITING, ContentT, Desired, Instance, ObjectRef, Problem, Record
-from adapters.core.neighbours import NeighbourInformer
+from adapters.core.neighbours import Neighbour, NeighbourInformer
 
 
 class Unapplied(NamedTuple):
@@ -161,7 +162,19 @@ class Target(abc.ABC, Generic[ContentT]):
 
     def matches(self, wanted: Record[ContentT], stored: Record[ContentT]) -> bool:
         """Whether writing `wanted` over `stored` would change nothing that matters."""
-        return wanted == stored
+        return wanted.as_written() == stored.as_written()
+
+    def differences(self, wanted: Record[ContentT], stored: Record[ContentT]) -> list[Difference]:
+        """Why `matches` is False, for a person to read."""
+        return list(differences(plain(stored.content), plain(wanted.content)))
+
+    def fingerprint(self, record: Record[ContentT]) -> str:
+        """Changes with whatever in the record may make the target refuse it."""
+        return digest([record.id, record.content])
+
+    def counterpart(self, record: Record[ContentT]) -> Neighbour | None:
+        """What another svcmirror has stored in this record's place. Blocks; for `explain`."""
+        return None
 
     def register_all(self, records: Sequence[Record[ContentT]]) -> Sequence[MirrorError | None]:
         """One result for each of at most `batch_size` records. Raising fails them all."""
@@ -223,6 +236,16 @@ class Registry(Target[ContentT], RecordFormat[ContentT]):
 
     neighbours: NeighbourInformer
     """Other writers' instances under the names that the view watches."""
+
+    def fingerprint(self, record: Record[ContentT]) -> str:
+        return digest([record.id, self.instance_of(record)])  # Not its lease.
+
+    def counterpart(self, record: Record[ContentT]) -> Neighbour | None:
+        ours = self.instance_of(record)
+        for each in self.neighbours.of(ours.name):
+            if each.origin and each.port == ours.port and record.address in (each.host, each.ip):
+                return each
+        return None
 
     def open(self, changed: Callable[[], None]) -> None:
         self.neighbours.open()

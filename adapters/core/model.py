@@ -141,6 +141,13 @@ class Record(NamedTuple, Generic[ContentT]):
     out_of_service: str = ""
     """Only in a listing: the status, which no write of ours changes, that keeps callers away."""
 
+    def as_written(self) -> "Record[ContentT]":
+        return self._replace(out_of_service="") if self.out_of_service else self
+
+
+def why_out_of_service(status: str) -> str:
+    return f"takes no traffic: the registry has it as {status}, which svcmirror does not override"
+
 
 def record_id(mark: OwnerMark, instance: Instance, *fixed: str) -> str:
     """`<name>-<address>-<port>-<hash>`. Stored records depend on every detail of this.
@@ -181,6 +188,7 @@ class Subject(NamedTuple):
     namespace: str
     name: str
     uid: str = ""
+    refused: str = ""  # For an Event about a refusal: the record's `Target.fingerprint`.
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import orjson
 
+from adapters.core.contents import Difference
 from adapters.core.errors import Fenced, Rejected, Unavailable
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Informer, Subscription
@@ -22,6 +23,7 @@ from adapters.core.model import (
     OwnerMark,
     Record,
 )
+from adapters.core.neighbours import Neighbour
 from adapters.kube import fields
 from adapters.kube.client import APPLY_PATCH, MERGE_PATCH, ApiError, KubeClient
 from adapters.kube.rejections import classify, is_unmarked, writer_of
@@ -150,6 +152,17 @@ class AppliedObjects(Target[Json]):
         return fields.is_within(
             wanted.content, fields.with_owners_of(wanted.content, stored.content)
         )
+
+    def differences(self, wanted: Record[Json], stored: Record[Json]) -> list[Difference]:
+        """Without the server's defaults. The digest is shown only if nothing else differs."""
+        found = super().differences(wanted, stored)
+        found = [each for each in found if not fields.is_within(each.wanted, each.stored)]
+        return [each for each in found if not each.path.endswith(DIGEST_ANNOTATION)] or found
+
+    def counterpart(self, record: Record[Json]) -> Neighbour | None:
+        live = self._read(record.content)
+        origin = live and fields.origin_of(live)
+        return Neighbour(record.id, "", 0, "", True, origin) if origin else None
 
     def register(self, record: Record[Json]) -> None:
         self._write(self._apply, record)

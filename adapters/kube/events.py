@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Container
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _EVENTS = Resource("v1", "Event", "events", decode=dict)
 _COMPONENT = "svcmirror"
+_REFUSED = "svcmirror/refused-record"
 _MEND_SEPARATOR = " Mend: "
 
 _MAX_MESSAGE = 1024
@@ -49,7 +51,7 @@ class EventWriter:
     def __init__(self, client: KubeClient) -> None:
         self._client = client
         self._waiting: dict[str, tuple[Subject, Problem]] = {}  # By the Event's name.
-        self._written: OrderedDict[str, float] = OrderedDict()
+        self._written: OrderedDict[str, tuple[float, Subject]] = OrderedDict()
         self._lock = threading.Lock()
         self._error_log = ErrorLog(log, "event not written")
         self._queue = RetryQueue(
@@ -73,8 +75,8 @@ class EventWriter:
             return
         name = _name_of(subject, problem)
         with self._lock:
-            written = self._written.get(name)
-            is_due = written is None or time.monotonic() - written >= self.repeat_after
+            written_at, about = self._written.get(name, (0.0, None))
+            is_due = about != subject or time.monotonic() - written_at >= self.repeat_after
             if is_due and name not in self._waiting and len(self._waiting) < self.capacity:
                 self._waiting[name] = subject, problem
                 self._queue.add(name)
@@ -83,8 +85,7 @@ class EventWriter:
         if not self._attempt(name, *self._waiting[name]):
             return False
         with self._lock:
-            del self._waiting[name]
-            self._written[name] = time.monotonic()
+            self._written[name] = time.monotonic(), self._waiting.pop(name)[0]
             self._written.move_to_end(name)
             if len(self._written) > self.remembered:
                 self._written.popitem(last=False)
@@ -107,10 +108,11 @@ class EventWriter:
     def _write(self, name: str, subject: Subject, problem: Problem) -> None:
         namespace = _namespace_of(subject)
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        refused = {"annotations": {_REFUSED: subject.refused}} if subject.refused else {}
         event = {
             "apiVersion": _EVENTS.api_version,
             "kind": _EVENTS.kind,
-            "metadata": {"namespace": namespace, "name": name},
+            "metadata": {"namespace": namespace, "name": name, **refused},
             "involvedObject": _reference(subject),
             "type": problem.severity.value.title(),
             "reason": problem.reason,
@@ -128,18 +130,30 @@ class EventWriter:
                 raise
             path = _EVENTS.path(namespace, name)
             self._client.request(
-                "PATCH", path, body={"lastTimestamp": now}, content_type=MERGE_PATCH
+                "PATCH",
+                path,
+                body={"lastTimestamp": now, "metadata": refused},
+                content_type=MERGE_PATCH,
             )
 
 
-def read_events(client: KubeClient, subject: Subject) -> list[Problem]:
-    """What any svcmirror has lately said about the object, oldest first. Raises Unavailable."""
+def read_events(
+    client: KubeClient, subject: Subject, refused: Container[str] | None = None
+) -> list[Problem]:
+    """What any svcmirror has lately said about the object, oldest first. Raises Unavailable.
+
+    With `refused`, only the refusals of records with these fingerprints.
+    """
     fields = {"kind": subject.kind, "name": subject.name, "uid": subject.uid}
     terms = [f"involvedObject.{field}={_escaped(text)}" for field, text in fields.items() if text]
     query = {"fieldSelector": ",".join([*terms, f"source={_COMPONENT}"])}
     events = client.request("GET", _EVENTS.path(_namespace_of(subject)), query=query)["items"]
     events = sorted(events or (), key=lambda event: event.get("lastTimestamp") or "")
-    return [_problem_in(event) for event in events]
+    return [
+        _problem_in(event)
+        for event in events
+        if refused is None or (event["metadata"].get("annotations") or {}).get(_REFUSED) in refused
+    ]
 
 
 def _is_transient(error: Exception) -> bool:
@@ -150,7 +164,9 @@ def _is_transient(error: Exception) -> bool:
 
 
 def _name_of(subject: Subject, problem: Problem) -> str:
-    digest = hashlib.sha256(orjson.dumps([*subject, problem.reason, _message(problem)]))
+    digest = hashlib.sha256(
+        orjson.dumps([*_reference(subject).values(), problem.reason, _message(problem)])
+    )
     return f"{subject.name[:_MAX_NAME_PREFIX].rstrip('.-')}.{digest.hexdigest()[:16]}"
 
 

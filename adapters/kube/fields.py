@@ -1,5 +1,7 @@
 """Tells our fields of a stored object from the server's defaults and from other people's edits."""
 
+from adapters.core.model import INSTALLATION_LABEL, OWNER_LABEL
+from adapters.core.neighbours import Origin
 from adapters.kube.resource import Json
 
 MANAGER = "svcmirror"
@@ -26,6 +28,13 @@ def with_owners_of(wanted: Json, stored: Json) -> Json:
     uids = {owner["uid"] for owner in wanted["metadata"].get("ownerReferences") or ()}
     ours = [owner for owner in owners if owner["uid"] in uids]
     return stored | {"metadata": stored["metadata"] | {"ownerReferences": ours}}
+
+
+def origin_of(stored: Json) -> Origin | None:
+    """The svcmirror whose mark the object bears."""
+    labels = stored["metadata"].get("labels") or {}
+    owner = labels.get(OWNER_LABEL)
+    return Origin(owner, labels.get(INSTALLATION_LABEL, "")) if owner else None
 
 
 def was_edited(stored: Json) -> bool:

@@ -137,3 +137,17 @@ def test_without_the_extra_only_transcoding_fails_and_says_what_to_install(clust
         result = svcmirror.run(*args)
         assert result.returncode == 2
         assert "pip install '.[grpc]'" in result.stderr
+
+
+def test_explain_says_what_differs_under_other_options(cluster, workload, transcode, command):
+    cart = workload("cart")
+    cart.start()
+    transcode("--http-path-prefix", "/api")
+    eventually(cart.filter)
+    explain = ["explain", f"{cluster.namespace}/cart"]
+
+    assert ": registered\n" in command(*explain, "--http-path-prefix", "/api").stdout
+    differs = 'http-path-prefix: "/api" is stored, but these options give ""'
+    assert differs in command(*explain).stdout
+    other = command(*explain, "--installation", "other").stdout
+    assert "registered by installation default" in other

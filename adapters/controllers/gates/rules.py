@@ -44,7 +44,7 @@ def decide(
     pod: WaitingPod, shard: Shard, targets: Sequence[Progress], now: float
 ) -> Condition | None:
     """None while this shard has nothing to write."""
-    _, _, namespace, name, uid = pod.subject
+    namespace, name, uid = pod.subject.namespace, pod.subject.name, pod.subject.uid
     services = pod.services or {}
     shards = set(services.values()) or {shard_of(f"{namespace}/{name}", shard.total)}
     ours = [(each, ref) for ref in services if services[ref] == shard.number for each in targets]

@@ -19,6 +19,12 @@ from adapters.kube.resource import Json
 APP = "transflect"  # Every filter's `app` label.
 
 _DEPLOYMENT = f"{TRANSFLECT}deployment"
+_MADE_FROM = f"{PREFIX}made-from"
+_SET_BY = {
+    "prefix": "http-path-prefix",
+    "include": "include-grpc-services",
+    "exclude": "exclude-grpc-services",
+}
 
 
 class FilterInputs(NamedTuple):
@@ -59,7 +65,7 @@ def filter_record(mark: OwnerMark, inputs: FilterInputs, api: envoy.Api) -> Reco
         f"{TRANSFLECT}port": str(exposure.port),
         _DEPLOYMENT: f"{source.namespace}/{source.name}",
         REVISION: str(revision.number),
-        f"{PREFIX}made-from": json.dumps({"replica_set_uid": revision.uid, **exposure._asdict()}),
+        _MADE_FROM: json.dumps({"replica_set_uid": revision.uid, **exposure._asdict()}),
     }
     sidecars = envoy.Sidecars(revision.sidecar_owner, grpc_web)
     manifest = {
@@ -97,6 +103,15 @@ def moved_first(
     """A stored filter, placed before authorization with the descriptors that it has."""
     spec = envoy.moved_first(stored.content["spec"], port, sidecars)
     return object_record(mark, stored.source, stored.content | {"spec": spec})
+
+
+def inputs_of(record: Record[Json]) -> Json | None:
+    """What a filter was made from, under the names of the settings. None if it does not say."""
+    try:
+        inputs = dict(json.loads(record.content["metadata"]["annotations"][_MADE_FROM]))
+    except (KeyError, TypeError, ValueError):
+        return None
+    return {_SET_BY.get(key, key): value for key, value in inputs.items()}
 
 
 def owner_uid(record: Record[Json]) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from adapters.controllers.transcoding import envoy, filters
 from adapters.controllers.transcoding.temporary import TemporaryObjects
+from adapters.core.contents import Difference, differences
 from adapters.core.model import ObjectRef, OwnerMark, Record
 from adapters.kube.applied import AppliedObjects, Kind
 from adapters.kube.client import KubeClient
@@ -44,6 +45,12 @@ class EnvoyFilters(AppliedObjects):
         super().close()
         if self.temporary:
             self.temporary.close()
+
+    def differences(self, wanted: Record[Json], stored: Record[Json]) -> list[Difference]:
+        """The inputs that differ, if any do: they say more than the descriptors made from them."""
+        before, after = filters.inputs_of(stored), filters.inputs_of(wanted)
+        inputs = list(differences(before, after)) if before and after else []
+        return inputs or super().differences(wanted, stored)
 
     def filter_of(self, deployment: ObjectRef) -> Record[Json] | None:
         return self.stored(envoy.KIND, deployment.namespace, deployment.name + envoy.NAME_SUFFIX)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import Target
 from adapters.core.model import OwnerMark
+from adapters.core.neighbours import Neighbour, Origin
 from adapters.core.text import go_seconds, path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
@@ -23,11 +24,12 @@ from adapters.registries.consul.agent_service import (
     stored_service,
 )
 from adapters.registries.consul.client import ConsulClient
+from adapters.registries.consul.health import FailingChecks
 from adapters.registries.consul.protocol_rule import ProtocolRule, table_protocol
 from adapters.registries.consul.rejections import check_identity, denial
 from adapters.registries.consul.schema import AgentCheck, NodeService
 from adapters.registries.consul.stranded import StrandedRecords
-from adapters.registries.decoding import decode
+from adapters.registries.decoding import decode, strings_only
 
 log = logging.getLogger(__name__)
 
@@ -105,12 +107,16 @@ class ConsulAgent(Target[AgentService]):
             for stored_as, stored in services.items()
             if (record := stored_record(self._mark, stored))
         }
-        if any(record.content.checks for record in ours.values()):
+        if ours:
             reply = self._client.get("/agent/checks")
             running = decode(reply, dict[str, AgentCheck], "a list of checks")
+            failing = FailingChecks(running.values())
             for stored_as, record in ours.items():
-                if not record.content.check_ids(stored_as).keys() <= running.keys():
-                    ours[stored_as] = _needing_rewrite(record)
+                checks = record.content.check_ids(stored_as)
+                renewed = [key for key, check in checks.items() if check.kind == "TTL"]
+                status = failing.status(stored_as, repaired=renewed)
+                found_as = record if checks.keys() <= running.keys() else _needing_rewrite(record)
+                ours[stored_as] = found_as._replace(out_of_service=status)
         found: dict[str, AgentRecord] = {}
         for record in ours.values():
             found[record.id] = _needing_rewrite(record) if record.id in found else record
@@ -122,7 +128,15 @@ class ConsulAgent(Target[AgentService]):
             raise reply.unexpected()
 
     def matches(self, wanted: AgentRecord, stored: AgentRecord) -> bool:
-        return self._as_written(wanted) == stored
+        return super().matches(self._as_written(wanted), stored)
+
+    def counterpart(self, record: AgentRecord) -> Neighbour | None:
+        service = record.content
+        stored = self._read(service.id, record)
+        if not stored or (stored.address, stored.port) != (service.address, service.port):
+            return None
+        origin = Origin.of(strings_only(stored.meta))
+        return origin and Neighbour(stored.id, stored.address, stored.port, "", True, origin)
 
     def open(self, changed: Callable[[], None]) -> None:
         if self._stranded:

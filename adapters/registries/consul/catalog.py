@@ -27,6 +27,7 @@ from adapters.core.write_fence import Access
 from adapters.http import Reply
 from adapters.registries.consul import acl, meta, neighbours, transaction
 from adapters.registries.consul.client import ConsulClient
+from adapters.registries.consul.health import FailingChecks
 from adapters.registries.consul.rejections import check_identity, check_name, dns_problems
 from adapters.registries.consul.schema import HealthCheck, NodeService, NodeServiceList
 from adapters.registries.consul.transaction import Operation, Write
@@ -57,7 +58,7 @@ class _CachedRecords(NamedTuple):
 
     records: Sequence[CatalogRecord] = ()
     services_digest: bytes = b""
-    checks_digest: bytes = b""  # Empty if no record needs a check.
+    checks_digest: bytes = b""
 
 
 class ConsulCatalog(Registry[CatalogService]):
@@ -141,7 +142,7 @@ class ConsulCatalog(Registry[CatalogService]):
         self._is_filtered = acl.is_filtered(reply)
         # Compare digests: Consul's index moves with a change to any node, and not with an ACL.
         last, digest = self._listing, _digest(reply)
-        checks = self._checks() if last.checks_digest else None
+        checks = self._checks() if last.records else None
         if (digest, _digest(checks)) == (last.services_digest, last.checks_digest):
             return last.records
         listing = NodeServiceList(node=None)
@@ -150,10 +151,11 @@ class ConsulCatalog(Registry[CatalogService]):
         if not (services := listing.services):
             self._confirm_empty(node_seen=listing.node is not None)
             return ()
-        checks = (checks or self._checks()) if any(each.tags for each in services) else None
-        listed_checks = decode(checks, list[HealthCheck], "a list of checks") if checks else []
+        checks = checks or self._checks()
+        listed_checks = decode(checks, list[HealthCheck], "a list of checks")
+        failing = FailingChecks(listed_checks)
         passing = {each.id for each in listed_checks if each.status == "passing"}
-        records = tuple(filter(None, (self._record(each, passing) for each in services)))
+        records = tuple(filter(None, (self._record(each, passing, failing) for each in services)))
         self._listing = _CachedRecords(records, digest, _digest(checks))
         self._known = {record.id: record for record in records}
         return records
@@ -237,7 +239,9 @@ class ConsulCatalog(Registry[CatalogService]):
     def _checks(self) -> Reply:
         return self._client.get(f"/health/node/{path_segment(self.node)}")
 
-    def _record(self, stored: NodeService, passing: Set[str]) -> CatalogRecord | None:
+    def _record(
+        self, stored: NodeService, passing: Set[str], failing: FailingChecks
+    ) -> CatalogRecord | None:
         source = self._mark.source_of(stored.meta or {})
         if source is None:
             return None
@@ -250,7 +254,9 @@ class ConsulCatalog(Registry[CatalogService]):
             weight=stored.weights.passing if stored.weights else 1,
             lacks_check=bool(stored.tags) and _CHECK_ID.format(stored.id) not in passing,
         )
-        record = Record(stored.id, source, service, service.address)
+        ours = (_CHECK_ID.format(stored.id),) if stored.tags else ()
+        status = failing.status(stored.id, repaired=ours)
+        record = Record(stored.id, source, service, service.address, status)
         known = self._known.get(record.id)
         return known if known == record else record
 

@@ -1,6 +1,6 @@
 """Turns an entry of Consul's health API into a ForeignInstance."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from adapters.core.conventions import first_protocol, main_protocol, with_grpc_port
 from adapters.core.foreign import ForeignInstance, ForeignPort
@@ -52,6 +52,22 @@ def status_of(checks: Iterable[HealthCheck | AgentCheck]) -> str:
     if failing := found - _SERVING:
         return "maintenance" if "maintenance" in failing else "critical"
     return "warning" if "warning" in found else "passing"
+
+
+class FailingChecks:
+    """The checks of one node that keep callers away from its services."""
+
+    def __init__(self, checks: Iterable[HealthCheck | AgentCheck]) -> None:
+        self._by_service: dict[str, list[HealthCheck | AgentCheck]] = {}
+        for check in checks:
+            if check.status not in _SERVING:
+                self._by_service.setdefault(check.service_id, []).append(check)
+
+    def status(self, service_id: str, *, repaired: Container[str] = ()) -> str:
+        """Empty if the service gets calls, or will once we have set the checks in `repaired`."""
+        checks = (*self._by_service.get("", ()), *self._by_service.get(service_id, ()))
+        failing = [check for check in checks if check.id not in repaired]
+        return status_of(failing) if failing else ""
 
 
 def _weight(weights: Weights | None, *, is_passing: bool) -> int | None:

@@ -68,6 +68,7 @@ class HealthCheck(ConsulStruct, frozen=True):
     status: str
     service_name: str  # Empty for a check of the whole node.
     modify_index: int
+    service_id: str = field(name="ServiceID", default="")
 
 
 class ServiceEntry(ConsulStruct, frozen=True):
@@ -141,6 +142,7 @@ class AgentCheck(ConsulStruct, frozen=True):
 
     id: str = field(name="CheckID")
     status: str = "passing"
+    service_id: str = field(name="ServiceID", default="")  # Empty for a check of the whole node.
 
 
 TagsByService = dict[str, list[str] | None]

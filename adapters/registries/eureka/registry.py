@@ -122,7 +122,7 @@ class EurekaRegistry(Registry[Registration]):
                     return None if others else theirs.add(stored)  # Returned for the budget.
                 if (known := merged.get(record.id)) is None:
                     return record
-                if known == record:
+                if self.matches(known, record):
                     agreed.add(known.id)
                 return None
 
@@ -186,7 +186,8 @@ class EurekaRegistry(Registry[Registration]):
         if not (source := self._mark.source_of(stored.metadata)):
             return None
         content = Registration.of(stored)
-        return Record(stored.id, source, content, content.ip)
+        status = "" if stored.status == "UP" or content.lapsed else stored.status
+        return Record(stored.id, source, content, content.ip, status)
 
     def _replicate(self, step: Step, record: Record[Registration], via: EurekaNode) -> None:
         for replicator in self._replicators.values():

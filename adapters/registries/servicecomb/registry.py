@@ -284,7 +284,8 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
                 key, version, endpoint, interval, properties, withdrawing
             )
             address, _ = parse_endpoint(endpoint) or ("", None)
-            records.append(Record(instance.instance_id, source, content, address))
+            status = "" if withdrawing or instance.status == "UP" else instance.status
+            records.append(Record(instance.instance_id, source, content, address, status))
         return records
 
 

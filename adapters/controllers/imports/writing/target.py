@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from adapters.controllers.imports.rendering.renderer import Renderer
 from adapters.controllers.imports.writing.update import HostUpdate
+from adapters.core.contents import Difference
 from adapters.core.interfaces import Target
 from adapters.core.model import ObjectRef, Record
+from adapters.core.neighbours import Neighbour
 from adapters.kube.applied import AppliedObjects
 from adapters.kube.resource import Json
 
@@ -42,6 +44,19 @@ class ImportTarget(Target[Objects]):
         return wanted.content.keys() == stored.content.keys() and all(
             map(self._objects.matches, _each(wanted), _each(stored, order=wanted.content))
         )
+
+    def differences(self, wanted: Record[Objects], stored: Record[Objects]) -> list[Difference]:
+        ours, theirs = ({one.id: one for one in _each(record)} for record in (wanted, stored))
+        if ours.keys() != theirs.keys():
+            return [Difference("objects", sorted(theirs), sorted(ours))]
+        return [
+            each._replace(path=f"{id} {each.path}")
+            for id in ours
+            for each in self._objects.differences(ours[id], theirs[id])
+        ]
+
+    def counterpart(self, record: Record[Objects]) -> Neighbour | None:
+        return self._objects.counterpart(_each(record)[0])
 
     def register(self, record: Record[Objects]) -> None:
         stored = self._objects.stored_for(record.source)

@@ -105,7 +105,7 @@ class _Status:
     def _read(self, reader: StatusReader) -> Report:
         if self._name is None:
             return reader.read()
-        return reader.read(object_named(self._name)).about(self._name)
+        return reader.with_gate_problems(reader.read(object_named(self._name)).about(self._name))
 
     def _lines(self, report: Report) -> Iterable[str]:
         if self._name is None:

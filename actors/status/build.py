@@ -18,6 +18,7 @@ from actors.status.report import (
     NameRow,
     Place,
     Report,
+    worst_first,
 )
 from actors.status.state import FlowState, ObjectState, RegistryState
 from adapters.core.foreign import ForeignService
@@ -26,7 +27,6 @@ from adapters.core.neighbours import Origin
 from adapters.core.traffic import FULL
 
 _Key = tuple[str, str]  # An app and a name.
-_WORST_FIRST = (Severity.WARNING, Severity.NORMAL, Severity.NOTE)
 _SEE_DAEMON = "check that svcmirror runs with these options, and read `svcmirror tree --unhealthy`"
 
 
@@ -39,6 +39,10 @@ class _Claim(NamedTuple):
     @property
     def state(self) -> ObjectState:
         return self.flow.objects[self.ref]
+
+    @property
+    def is_export(self) -> bool:
+        return not self.flow.flow.in_cluster
 
 
 def build_report(
@@ -66,7 +70,7 @@ def build_report(
         if (each.flow.name, ref) not in shown
         for problem in state.problems
     )
-    return Report(tuple(sorted(rows, key=_trouble_first)), _worst_first(others), tuple(unread))
+    return Report(tuple(sorted(rows, key=_trouble_first)), worst_first(others), tuple(unread))
 
 
 def _claims(
@@ -96,13 +100,11 @@ def _claims(
 def _row(
     us: Origin, registry: str, service: ForeignService, claims: list[_Claim], pods: ClusterPods
 ) -> NameRow:
-    exports = [each for each in claims if not each.flow.flow.in_cluster]
+    exports = [each for each in claims if each.is_export]
     instances = instance_rows(service.instances, us.owner, pods, [each.ref for each in exports])
     healthy = count_healthy(instances)
     problems = [
-        *instance_findings(
-            instances, is_wanted=any(c.state.wanted or c in exports for c in claims)
-        ),
+        *instance_findings(instances, is_wanted=any(c.state.wanted or c.is_export for c in claims)),
         *(Finding.of(each.ref, problem) for each in claims for problem in each.state.problems),
     ]
     if service.is_partial:
@@ -120,7 +122,7 @@ def _row(
     imported = [
         _imported(each, record)
         for each in claims
-        if each not in exports
+        if not each.is_export
         for record in each.state.wanted.values()
     ]
     for each in imported:
@@ -136,7 +138,7 @@ def _row(
         share=round(100 * healthy.this_cluster / healthy.total, 1) if healthy.total else None,
         asked_share=min(sum(asked), FULL) if asked else None,
         sources=tuple(dict.fromkeys(str(each.ref) for each in exports)),
-        problems=_worst_first(problems),
+        problems=worst_first(problems),
         instances=tuple(instances),
         missing=tuple(missing),
         held=tuple(sorted(key for each in claims for key in each.state.held)),
@@ -187,10 +189,6 @@ def _imported(claim: _Claim, record: Record[Any]) -> ImportedObject:
         state = "written" if is_current else "out of date" if stored else "missing"
     host = next(iter(main["spec"].get("hosts", ())), f"{name}.{namespace}.svc")
     return ImportedObject(str(claim.ref), main["kind"], namespace, name, host, state)
-
-
-def _worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(dict.fromkeys(findings), key=lambda f: _WORST_FIRST.index(f.severity)))
 
 
 def _trouble_first(row: NameRow) -> tuple[bool, bool, str, str]:

@@ -8,8 +8,6 @@ from actors.status.report import MissingPod
 from actors.status.state import ObjectState, items_of
 from adapters.core.model import ObjectRef, Severity
 from adapters.kube.objects import (
-    ENDPOINT_SLICES,
-    PODS,
     SERVICES,
     Endpoint,
     EndpointSlice,
@@ -46,8 +44,8 @@ class ClusterPods:
 
     @classmethod
     def of(cls, flows: Sequence[Flow]) -> "ClusterPods":
-        slices = items_of(flows, ENDPOINT_SLICES.kind).values()
-        return cls(items_of(flows, SERVICES.kind), slices, items_of(flows, PODS.kind))
+        slices = items_of(flows, EndpointSlice).values()
+        return cls(items_of(flows, Service), slices, items_of(flows, Pod))
 
     def at(self, address: str, port: int, services: Iterable[ObjectRef]) -> str:
         """The Pod there, as NAMESPACE/NAME, or "".

@@ -5,7 +5,7 @@ Texts come from registries and labels, unchecked: whoever shows them must escape
 
 import enum
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from msgspec import Struct
 from adapters.core.model import Problem, Severity
 from adapters.core.text import unquoted
 
+_WORST_FIRST = (Severity.WARNING, Severity.NORMAL, Severity.NOTE)
 _URL = re.compile(r"[a-z][a-z0-9+]*://([^/:]+).*")  # Such as Spring's lb://cart.
 _OBJECT = re.compile(r"([-a-z0-9]+)/([-.a-z0-9]+)")
 _CLUSTER_HOST = re.compile(r"([^.]+)\.([^.]+)\.svc(\..*)?")
@@ -129,7 +130,9 @@ class NameRow(Struct, frozen=True):
         """Whatever a caller or an operator may know it as, in lower case."""
         yield self.name.lower()
         yield f"{self.app}/{self.name}".lower()
-        for source in self.sources:
+        # Another shard's objects are known only by their records.
+        listed = {each.source for each in self.instances if each.place is Place.CLUSTER} - {""}
+        for source in listed.union(self.sources):
             yield from _spellings_of(source)
         for each in self.imported:
             yield from (f"{each.namespace}/{each.name}", each.host)
@@ -157,6 +160,10 @@ class Report(Struct, frozen=True):
     def to_json(self) -> dict[str, Any]:
         document: dict[str, Any] = msgspec.to_builtins(self)
         return document
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(dict.fromkeys(findings), key=lambda f: _WORST_FIRST.index(f.severity)))
 
 
 def object_named(text: str) -> tuple[str, str] | None:

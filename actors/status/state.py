@@ -5,7 +5,7 @@ Nothing here blocks or sends a message, so any thread may copy a running flow's 
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from actors.context import Flow
 from actors.messages import Records
@@ -22,6 +22,8 @@ from adapters.core.model import (
     Record,
 )
 from adapters.core.neighbours import Neighbour
+
+T = TypeVar("T")
 
 
 class ObjectState(NamedTuple):
@@ -77,10 +79,11 @@ def exported_services(state: FlowState, mark: OwnerMark) -> list[ForeignService]
     return [ForeignService(name, tuple(each), app) for (app, name), each in found.items()]
 
 
-def items_of(flows: Iterable[Flow], kind: str) -> dict[Any, Any]:
-    """What the flows' informers hold of one kind."""
-    informers = {each for flow in flows for each in flow.informers if each.kind == kind}
-    return {key: item for each in informers for key, item in each.items().items()}
+def items_of(flows: Iterable[Flow], form: type[T]) -> dict[Any, T]:
+    """What the flows' informers hold in this form. Some flows decode a kind in their own way."""
+    informers = {each for flow in flows for each in flow.informers if each.kind == form.__name__}
+    items = (pair for each in informers for pair in each.items().items())
+    return {key: item for key, item in items if isinstance(item, form)}
 
 
 def _own_instance(registry: Registry[Any], mark: OwnerMark, record: Record[Any]) -> ForeignInstance:

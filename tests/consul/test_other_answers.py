@@ -94,7 +94,7 @@ def test_further_fields_in_a_listing_are_passed_over(answering):
     service = {"ID": record.id, "Service": "web", "Address": "10.0.0.1", "Port": 80}
     service |= {"Meta": record.content.meta, "Ports": None, "PeerName": "", "Locality": None}
     listing = reply({"Node": {"Node": "svcmirror-east"}, "Services": [service]})
-    assert list(ConsulCatalog(answering(listing), MARK).records()) == [record]
+    assert list(ConsulCatalog(answering(listing, reply([])), MARK).records()) == [record]
 
 
 def test_a_list_that_acls_emptied_is_not_an_empty_registry(answering):
@@ -108,7 +108,7 @@ def test_a_list_that_acls_emptied_is_not_an_empty_registry(answering):
 def test_a_list_that_acls_trimmed_is_reported_to_plan_and_purge(answering, trimmed):
     listing = {"Node": {"Node": "svcmirror-east"}, "Services": [{"ID": "a", "Service": "web"}]}
     headers = {"X_Consul_Results_Filtered_By_ACLs": "true"} if trimmed else {}
-    catalog = ConsulCatalog(answering(reply(listing, **headers)), MARK)
+    catalog = ConsulCatalog(answering(reply(listing, **headers), reply([])), MARK)
     catalog.records()
     assert ["hides" in reason for reason in catalog.flush()] == ([True] if trimmed else [])
 

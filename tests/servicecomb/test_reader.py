@@ -61,7 +61,7 @@ def test_every_field_of_an_instance_is_read(service_center):
     ports = (ForeignPort(8443, "https"), ForeignPort(9000, "grpc"), ForeignPort(7070, ""))
     assert found == ForeignInstance(
         "a", "10.0.0.2", ports, True, "2.1.0", {"team": "blue"}, "north", "north-1", "vm-1"
-    )
+    )._replace(status="UP")
 
 
 def test_versions_are_one_service_and_go_one_by_one(service_center):

@@ -40,7 +40,6 @@ def test_it_shows_every_instance_behind_a_name_and_the_pods_that_are_not(
     assert [(each["pod"], each["why"]) for each in row["missing"]] == [(unready.name, "not ready")]
 
     result = command("status", f" {name.upper()} ", *registry.options)
-    print(result.stdout)
     lines = {line.split()[0]: line for line in result.stdout.splitlines() if line}
     assert (result.returncode, result.stderr) == (0, "")
     assert lines[name] == f"{name} in {registry.name}: 3 of 4 instances healthy"
@@ -88,19 +87,29 @@ def test_a_registry_that_is_down_is_not_taken_for_an_empty_one(cluster, command,
 
 
 @pytest.mark.usefixtures("istio")
-def test_it_takes_the_host_of_an_import_and_shows_its_object(cluster, mirror, command, fake):
+@pytest.mark.parametrize(
+    ("form", "kind", "host"),
+    [
+        ("service-entry", "ServiceEntry", "http://billing.svcmirror.internal:8080/pay"),
+        ("service", "Service", "billing.{}.svc.cluster.local"),
+    ],
+)
+def test_it_takes_the_host_of_an_import_and_shows_its_object(
+    cluster, mirror, command, fake, form, kind, host
+):
     fake.add("billing", VM)
     options = ["--from-eureka", fake.server.url, "--import-namespace", cluster.namespace]
+    options += ["--import-as", form]
 
     def imported():
-        host = "http://billing.svcmirror.internal:8080/pay"
-        (row,) = rows(command("status", host, "-o", "json", *options, *fake.options))
+        typed = host.format(cluster.namespace)
+        (row,) = rows(command("status", typed, "-o", "json", *options, *fake.options))
         return [(each["kind"], each["name"], each["state"]) for each in row["imported"]]
 
-    assert imported() == [("ServiceEntry", "billing", "missing")]
+    assert imported() == [(kind, "billing", "missing")]
     mirror(*options)
-    eventually(lambda: cluster.get("ServiceEntry", "billing"))
-    assert imported() == [("ServiceEntry", "billing", "written")]
+    eventually(lambda: cluster.get(kind, "billing"))
+    eventually_equal(imported, [(kind, "billing", "written")])
 
 
 def test_watch_prints_a_line_of_json_for_each_change(cluster, svcmirror, fake):
@@ -117,3 +126,21 @@ def test_watch_prints_a_line_of_json_for_each_change(cluster, svcmirror, fake):
     eventually_equal(counts, [1])
     fake.drain("billing", VM)
     eventually_equal(counts, [1, 0])
+
+
+def test_it_shows_the_registry_while_the_cluster_is_down(svcmirror, proxy, fake):
+    fake.add("billing", VM)
+    (api_server := proxy(fake.server.port)).answer(503)
+    options = ["--kube-server", api_server.url, "--owner", "west", *fake.options]
+    result = svcmirror.run("status", "billing", *options)
+    assert (result.returncode, "cannot be read" in result.stdout) == (1, True)
+    assert "billing in eureka: 1 of 1 instances healthy" in result.stdout
+
+
+def test_it_says_why_a_pod_with_an_unattended_gate_is_not_ready(cluster, command, fake):
+    cluster.service("web", ports={"http": 8080})
+    cluster.gated_pod(app="web")
+    eventually(lambda: any(each.get("endpoints") for each in cluster.list("EndpointSlice")))
+    assert "--readiness-gates" in command("status", "web", *fake.options).stdout
+    (row,) = rows(command("status", "web", "-o", "json", "--readiness-gates", *fake.options))
+    assert "waits at its readiness gate" in row["missing"][0]["why"]

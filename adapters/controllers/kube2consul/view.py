@@ -18,7 +18,7 @@ from adapters.controllers.kube2consul.services import LastGood, ServiceRules, de
 from adapters.controllers.names.index import NamePolicy
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import Source, Unapplied, View
-from adapters.core.model import ABSENT, Desired, ObjectRef, Problem, Record, Severity
+from adapters.core.model import ABSENT, Desired, ObjectRef, Problem, Record, RegistryName, Severity
 from adapters.core.name_memory import HolderMemory
 from adapters.kube.objects import NODES, SERVICES, Node, Service
 from adapters.kube.resource import Watches
@@ -136,7 +136,12 @@ class DeclarationsView(View):
         return self._desired.get(ref, _UNKNOWN if ref.kind == "Service" else ABSENT)
 
     def _evaluate(self, ref: ObjectRef, now: float) -> Desired:
-        return self._names.apply(ref, self._declared_by(ref, now), now)
+        declared = self._declared_by(ref, now)
+        desired = self._names.apply(ref, declared, now)
+        names = {record.content.name.lower() for record in declared.records.values()}
+        if not names:
+            return desired
+        return replace(desired, names=tuple(RegistryName("consul", "", each) for each in names))
 
     def _declared_by(self, ref: ObjectRef, now: float) -> Desired:
         if ref.kind == "Service":

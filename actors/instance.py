@@ -159,12 +159,7 @@ class InstanceActor(SupervisedActor):
             case Drifted():
                 self._repair(event)
             case OutOfService(status):
-                before, self._no_traffic = (
-                    self._no_traffic,
-                    why_out_of_service(status) if status else None,
-                )
-                if self.state is State.REGISTERED and self.error == before:
-                    self.set_state(self.state, self._no_traffic)
+                self._show_status(status)
             case Refill(until=until) if not event.is_extension or self._refill_until > -math.inf:
                 self._refill_until = until
                 self._write_again()
@@ -192,6 +187,12 @@ class InstanceActor(SupervisedActor):
         if was_registered and not is_registered:
             self._no_traffic = None  # A registry forgets the status with the record.
         self.set_state(state, error or (self._no_traffic if is_registered else None))
+
+    def _show_status(self, status: str) -> None:
+        has_other_error = self.error != self._no_traffic
+        self._no_traffic = why_out_of_service(status) if status else None
+        if self.state is State.REGISTERED and not has_other_error:
+            self.set_state(self.state, self._no_traffic)
 
     # Writes.
 

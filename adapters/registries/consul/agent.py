@@ -113,8 +113,7 @@ class ConsulAgent(Target[AgentService]):
             failing = FailingChecks(running.values())
             for stored_as, record in ours.items():
                 checks = record.content.check_ids(stored_as)
-                renewed = [key for key, check in checks.items() if check.kind == "TTL"]
-                status = failing.status(stored_as, repaired=renewed)
+                status = failing.status(stored_as, ours=checks)
                 found_as = record if checks.keys() <= running.keys() else _needing_rewrite(record)
                 ours[stored_as] = found_as._replace(out_of_service=status)
         found: dict[str, AgentRecord] = {}

@@ -255,7 +255,7 @@ class ConsulCatalog(Registry[CatalogService]):
             lacks_check=bool(stored.tags) and _CHECK_ID.format(stored.id) not in passing,
         )
         ours = (_CHECK_ID.format(stored.id),) if stored.tags else ()
-        status = failing.status(stored.id, repaired=ours)
+        status = failing.status(stored.id, ours=ours)
         record = Record(stored.id, source, service, service.address, status)
         known = self._known.get(record.id)
         return known if known == record else record

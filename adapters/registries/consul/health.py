@@ -63,10 +63,10 @@ class FailingChecks:
             if check.status not in _SERVING:
                 self._by_service.setdefault(check.service_id, []).append(check)
 
-    def status(self, service_id: str, *, repaired: Container[str] = ()) -> str:
-        """Empty if the service gets calls, or will once we have set the checks in `repaired`."""
+    def status(self, service_id: str, *, ours: Container[str] = ()) -> str:
+        """Empty unless a check that somebody else added fails. `ours` are the ids that we write."""
         checks = (*self._by_service.get("", ()), *self._by_service.get(service_id, ()))
-        failing = [check for check in checks if check.id not in repaired]
+        failing = [check for check in checks if check.id not in ours]
         return status_of(failing) if failing else ""
 
 

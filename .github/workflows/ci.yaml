@@ -16,7 +16,9 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 90
-    container: python:3.11-bookworm  # .ci/run expects root on Debian.
+    container:
+      image: python:3.11-bookworm  # .ci/run expects root on Debian.
+      options: --cap-add SYS_ADMIN --cap-add NET_ADMIN  # For tests/migration's network namespace.
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2

@@ -51,7 +51,14 @@ def demo(tmp_path, scratch):
 def assert_story_was_told(output, eureka):
     assert re.search(rf"cart-v1-b \S+ is terminating\n +{eureka} +10.1.0.6 10.1.0.7\n", output)
     assert "10.1.0.6" in output.partition("$ svcmirror tree")[2].partition("terminating")[0]
-    assert re.search(r"billing.imported.svc +8443 +10.9.0.1\n", output)
+    shares = re.findall(r"traffic: asked (\d+)%, reached ([\d.]+)%", output)
+    assert [asked for asked, _ in shares] == ["0", "10", "25", "0", "100", "100"]
+    assert [reached for _, reached in shares] == ["0", "10", "25", "0", "30.8", "100"]
+    assert output.count(": Registered in eureka, so ledger-v1-") == 4
+    imported = re.findall(r"ledger.imported \((.+)\) +(\d) VMs +(.+)", output)
+    cluster_ip = imported[0][0]
+    assert imported[0] == (cluster_ip, "9", "no Pod")
+    assert imported[-1] == (cluster_ip, "0", "10.1.2.1 10.1.2.2 10.1.2.3 10.1.2.4")
     assert "svcmirror exited with status 0" in output
 
 

@@ -12,7 +12,7 @@ from scripts.programs.demo.tour import Tour
 @click.command()
 @click.option("--keep", is_flag=True, help="Stay up afterwards, until Ctrl-C.")
 def demo(keep: bool) -> None:
-    """Start Kubernetes, Eureka and Consul on loopback, and show svcmirror keeping them in step.
+    """Start Kubernetes, Eureka and Consul on loopback, and move a service from VMs into Pods.
 
     What is missing is installed into .cache. Your own cluster and kubeconfig are never used.
     """

@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import click
 
@@ -25,3 +25,7 @@ def table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("   ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def listed(addresses: Iterable[str]) -> str:
+    return " ".join(sorted(addresses))

@@ -10,11 +10,12 @@ from tests.harness.servers.tools import ROOT, Unavailable, tool
 
 
 def write_profile(path: Path, options: Sequence[object], variables: Mapping[str, object]) -> None:
-    """`options` are the daemon's: flags and their values, in turn."""
-    settings = {
-        "SVCMIRROR_" + str(flag).lstrip("-").upper().replace("-", "_"): value
-        for flag, value in zip(options[::2], options[1::2], strict=True)
-    }
+    """`options` are the daemon's: flags, each with its value unless it is a switch."""
+    settings = {}
+    for word in map(str, options):
+        if word.startswith("--"):
+            name = "SVCMIRROR_" + word[2:].upper().replace("-", "_")
+        settings[name] = "true" if word.startswith("--") else word
     lines = [f"export {name}={_quoted(value)}" for name, value in {**variables, **settings}.items()]
     python = f"PYTHONPATH={_quoted(ROOT)} {_quoted(sys.executable)}"
     lines.append(f'svcmirror() {{ {python} -m actors.main "$@"; }}')

@@ -4,17 +4,18 @@ import itertools
 import time
 from collections.abc import Sequence
 
-from scripts.programs.demo.narration import command, heading, say, table
+from scripts.programs.demo.move import Move
+from scripts.programs.demo.narration import command, heading, listed, say, table
 from scripts.programs.demo.profile import write_profile
 from scripts.programs.demo.stage import Stage
 from tests.harness.support.cluster import Cluster, Pod
 from tests.harness.support.process import tail
-from tests.harness.support.waiting import eventually, eventually_equal
-
-_A_YEAR = 365 * 24 * 3600
+from tests.harness.support.waiting import eventually
 
 
 class Tour:
+    """Runs the daemon through a move from VMs, and then through a day's ordinary changes."""
+
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self._shop = Cluster(stage.control_plane, "shop")
@@ -25,13 +26,13 @@ class Tour:
             self._registries["Consul (DNS)"] = lambda name: {ip for ip, _ in consul.srv(name)}
 
     def run(self) -> None:
-        self._create_services()
         self._start_mirror()
         try:
+            Move(self._stage, self._shop, self._imported, self._options).run()
+            self._create_services()
             self._show_registries()
             self._roll_cart()
             self._fail_a_readiness_probe()
-            self._import_from_eureka()
         except AssertionError as error:
             log = tail(self._daemon.log, 20)
             raise RuntimeError(f"{error}\nsvcmirror's log ends:\n{log}") from error
@@ -63,8 +64,7 @@ class Tour:
         return self._daemon.stop()
 
     def _create_services(self) -> None:
-        heading("Creating Services in the namespace shop")
-        say("No kubelet runs, so the demo writes each Pod's status itself.")
+        heading("Services that were born in the cluster need no annotation")
         self._shop.service("cart", {"http": (80, 8080)})
         self._shop.service("catalog", {"http": (80, 3000), "metrics": 9090})
         self._shop.service("search", {"http": 9200})
@@ -80,10 +80,11 @@ class Tour:
         stage = self._stage
         options = [
             ["--kubeconfig", self._shop.kubeconfig, "--namespace", "shop"],
-            ["--to-eureka", stage.eureka.url],
+            ["--to-eureka", stage.eureka.url, "--eureka-cache-lag", "1s"],
             *([["--to-consul", stage.consul.url]] if stage.consul else []),
             ["--from-eureka", stage.eureka.url, "--import-interval", "1s"],
             ["--import-as", "service", "--import-namespace", "imported"],
+            ["--readiness-gates"],
         ]
         command(["svcmirror", *options[0]], *options[1:])
         self._options = list(itertools.chain(*options))
@@ -127,24 +128,6 @@ class Tour:
         self._pods["catalog"].append(pod)
         self._report("catalog", f"{_described([pod])} is ready again")
 
-    def _import_from_eureka(self) -> None:
-        heading("The other way: a service that only Eureka knows")
-        stage, address = self._stage, "10.9.0.1"
-        lease = {"durationInSecs": _A_YEAR}  # Nothing renews it.
-        stage.eureka.register("billing", "billing-vm-1", address, 8443, leaseInfo=lease)
-        say(f"billing, on a machine outside the cluster, registers with {stage.eureka_label}.")
-        eventually_equal(lambda: self._imported.ready_addresses("billing"), {address})
-        eventually(lambda: self._imported.get("Service", "billing"))
-        say(f"{stage.kubernetes_label} now has these Services in the namespace imported:")
-        rows = [("Host", "Ports", "Endpoints")]
-        for service in self._imported.list("Service"):
-            name = service["metadata"]["name"]
-            ports = " ".join(str(port["port"]) for port in service["spec"]["ports"])
-            rows.append(
-                (f"{name}.imported.svc", ports, _listed(self._imported.ready_addresses(name)))
-            )
-        table(rows)
-
     def _pod(self, app: str, name: str) -> Pod:
         return self._shop.pod(name, app=app, ip=next(self._addresses))
 
@@ -164,14 +147,10 @@ class Tour:
                 read(service) for read in (self._shop.ready_addresses, *self._registries.values())
             ]
             assert all(addresses == wanted for addresses in found), f"{found} are not all {wanted}"
-            return [_listed(addresses) for addresses in found]
+            return [listed(addresses) for addresses in found]
 
         return eventually(look, what=f"the registries to follow {service}")
 
 
 def _described(pods: Sequence[Pod]) -> str:
     return ", ".join(f"{pod.name} ({pod.ip})" for pod in pods)
-
-
-def _listed(addresses: set[str]) -> str:
-    return " ".join(sorted(addresses))

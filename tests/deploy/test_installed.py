@@ -175,3 +175,32 @@ def test_the_api_server_knows_every_field_that_the_platform_values_render(cluste
     assert {"configmap", "deployment", "networkpolicy"} <= set(
         re.findall(r"(?m)^\w+", result.stdout)
     )
+
+
+def test_the_charts_rights_lead_an_imported_name_to_pods_with_no_debounce(
+    cluster, install, eureka_fake
+):
+    legacy = cluster.another()
+    eureka_fake.register("ledger", "vm", "10.200.0.1")
+    options = {
+        "to-eureka": eureka_fake.url,
+        "from-eureka": eureka_fake.url,
+        "namespace": [cluster.namespace],
+        "owner": "east",
+        "import-as": "service",
+        "import-namespace": legacy.namespace,
+        "import-alias": ["LEDGER=books"],
+        "import-debounce": "1h",
+    }
+    install({"options": options})
+
+    def endpoints():
+        slices = legacy.list("EndpointSlice", "kubernetes.io/service-name=books")
+        return {each["addresses"][0] for found in slices for each in found["endpoints"]}
+
+    eventually_equal(endpoints, {"10.200.0.1"})
+    cluster.service("ledger", annotations={"svcmirror/traffic": "100%"})
+    pod = cluster.pod(app="ledger")
+    eventually_equal(endpoints, {"10.200.0.1", pod.ip})
+    cluster.set_ready(pod, False)
+    eventually_equal(endpoints, {"10.200.0.1"})

@@ -24,15 +24,15 @@ def test_the_name_outlives_the_move(request, source, imports, either_form, clust
     registry.add(f"{prefix}-other", "10.200.1.1")  # Or a restart would look the same.
     for vm in VMS:
         registry.add(name, vm)
-    cluster.service(name, {"http": (80, 3000)})
-    pods = cluster.pods(name, 3)
+    cluster.service("web", {"http": (80, 3000)}, annotations={"svcmirror/name": name})
+    pods = cluster.pods("web", 3)
     ips = {pod.ip for pod in pods}
     options = [*both_ways(registry, prefix), "--import-retain", "0s"]
     daemon = imports.start(*options)
     eventually_equal(lambda: imports.addresses(name), set(VMS))
     before = identity(imports, name)
 
-    cluster.annotate("Service", name, {"svcmirror/traffic": "25%"})
+    cluster.annotate("Service", "web", {"svcmirror/traffic": "25%"})
     eventually(lambda: len(imports.addresses(name) & ips) == 1)
     assert imports.addresses(name) > set(VMS)
 
@@ -44,7 +44,7 @@ def test_the_name_outlives_the_move(request, source, imports, either_form, clust
     daemon.stop()
     scope = ["--namespace", cluster.namespace]
     explained = imports.run("explain", f"{cluster.namespace}/{name}", *options, *scope).stdout
-    assert f"leads to the ready Pods of Service {cluster.namespace}/{name}" in explained
+    assert f"leads to the ready Pods of Service {cluster.namespace}/web" in explained
     assert (
         "import: 0 to add, 0 to change, 0 to remove" in imports.run("plan", *options, *scope).stdout
     )
@@ -54,7 +54,7 @@ def test_the_name_outlives_the_move(request, source, imports, either_form, clust
     eventually_equal(lambda: imports.addresses(name), ips - {pods[0].ip})
     assert identity(imports, name) == before
 
-    cluster.annotate("Service", name, {"svcmirror/enabled": "false"})
+    cluster.annotate("Service", "web", {"svcmirror/enabled": "false"})
     if registry.name == "servicecomb":  # It goes on listing a service that has no instance.
         eventually_equal(lambda: imports.addresses(name), set())
     else:

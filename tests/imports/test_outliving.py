@@ -322,3 +322,23 @@ def test_a_bug_for_one_service_still_drops_its_dead_pods(monkeypatch):
     monkeypatch.setattr("adapters.controllers.services.exported_pods._ports", lambda *_: 1 / 0)
     move.cluster.pods(*PODS, unready=PODS[:1])
     assert move.addresses() == set(PODS[1:])
+
+
+@pytest.mark.parametrize(
+    "fault", [{"name": "not a name!"}, {"weight": "heavy"}, {"traffic": "ten"}]
+)
+def test_a_service_that_is_faulty_at_a_restart_keeps_its_ready_pods(fault):
+    move = moved()
+    move.cluster.service("ledger", say=fault)
+    move.restart()
+    move.lists("eureka").cluster.lists()
+    assert move.addresses() == set(PODS)
+    move.cluster.pods(*PODS, unready=PODS[:1])
+    assert move.addresses() == set(PODS[1:])
+
+
+def test_a_deleted_service_leaves_the_name_at_once():
+    move = moved(retain=RETAIN)
+    move.cluster.delete("Service", "ledger")
+    assert move.addresses() == set()
+    assert "Retained" in move.problems("ledger")

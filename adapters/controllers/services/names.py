@@ -143,7 +143,8 @@ class ServiceNames:
         """Whether only a listing, or a namespace that is yet to be read, can tell its name."""
         if (name := self._name_of(ref)) is None:
             return ref in self._requests
-        return self.index.decision(ref, name.lower(), now).pending
+        decision = self.index.decision(ref, name.lower(), now)
+        return not (decision.admitted or decision.problem)  # A faulty Service is refused with none.
 
     def _as_guest(self, desired: Desired, host: str) -> Desired:
         """A guest's records name its host, so that it is not taken for a holder after a restart."""

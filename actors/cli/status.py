@@ -18,7 +18,7 @@ from actors.cli.output import say, say_json, without_secrets
 from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
 from actors.cli.status_reader import StatusReader
-from actors.cli.status_text import details, overview
+from actors.cli.status_text import MAX_ROWS, details, overview
 from actors.status.report import Report, object_named
 from adapters.core.errors import Unavailable
 from adapters.core.options import Parsed
@@ -38,7 +38,7 @@ def _parse_name(text: str) -> str:
     "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="JSON has it all."
 )
 @click.option("-w", "--watch", is_flag=True, help="Keep reading, and show each change.")
-@click.option("--all", "unfold", is_flag=True, help="List every name that has no problem too.")
+@click.option("--all", "unfold", is_flag=True, help=f"List every name, not only {MAX_ROWS}.")
 def status(settings: Settings, name: str | None, output: str, watch: bool, unfold: bool) -> int:
     """Show what callers find behind each name, and what is wrong; write nothing.
 

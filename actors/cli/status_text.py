@@ -1,36 +1,44 @@
 """A status report as lines of text: a table of every name, or all that is known of a few."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from actors.status.report import Finding, InstanceRow, NameRow, Report
 from adapters.core.model import Severity
 from adapters.core.text import printable
 
-MAX_QUIET_ROWS = 30
+MAX_ROWS = 40
 _MAX_COLUMN = 120  # A longer cell pushes only its own line to the right.
 _HEADER = ("NAME", "REGISTRY", "CLUSTER", "OTHERS", "OUTSIDE", "SHARE", "PROBLEM")
 _LABELS = {Severity.WARNING: "problem", Severity.NORMAL: "note", Severity.NOTE: "note"}
 
 
 def overview(report: Report, *, fold: bool) -> Iterator[str]:
+    """Each list is cut to `MAX_ROWS`: when a registry empties, every name is in trouble."""
+    limit = MAX_ROWS if fold else None
     troubled = [row for row in report.names if row.has_warning]
-    # Those that this cluster has a part in come before the registry's many others.
     quiet = [row for row in report.names if not row.has_warning]
-    quiet.sort(key=lambda row: not (row.sources or row.healthy.this_cluster))
-    shown = quiet[:MAX_QUIET_ROWS] if fold else quiet
     down = sum(not row.healthy.total for row in troubled)
     yield from _unread(report)
     if report.names or not report.unread:
         count = f"{len(report.names):,} name{'' if len(report.names) == 1 else 's'}"
         yield f"{count}: {down:,} with no healthy instance, {len(troubled) - down:,} with problems"
+    room = limit and max(0, limit - len(troubled))
     if report.names:
         yield ""
-        yield from _table([_HEADER, *map(_cells, [*troubled, *shown])])
-    if folded := len(quiet) - len(shown):
-        yield f"and {folded:,} more with no problem; --all lists them"
+        yield from _table([_HEADER, *map(_cells, [*troubled[:limit], *quiet[:room]])])
+    if hidden := limit and troubled[limit:]:
+        reasons = Counter(row.problems[0].reason for row in hidden).most_common()
+        yield f"and more in trouble: {', '.join(f'{n:,} {reason}' for reason, n in reasons)}"
+    if folded := len(quiet) - len(quiet[:room]):
+        yield f"and {folded:,} more with no problem"
     if warnings := [each for each in report.problems if each.severity is Severity.WARNING]:
         yield ""
-        yield from _findings(warnings, "")
+        yield from _findings(warnings[:limit], "")
+    if folded := len(warnings) - len(warnings[:limit]):
+        yield f"and {folded:,} more problems"
+    if limit and max(len(report.names), len(warnings)) > limit:
+        yield "--all lists everything"
 
 
 def details(report: Report) -> Iterator[str]:
@@ -50,6 +58,8 @@ def _cells(row: NameRow) -> tuple[str, ...]:
     healthy = row.healthy
     counts = map(str, (healthy.this_cluster, healthy.other_clusters, healthy.outside))
     warnings = [each.cause for each in row.problems if each.severity is Severity.WARNING]
+    if warnings and not row.instances:  # The counts say that it has none, so say why.
+        warnings = warnings[1:] or [each.cause for each in row.problems[1:2]] or warnings
     problem = warnings[0] if warnings else ""
     if len(warnings) > 1:
         problem += f" (and {len(warnings) - 1} more)"

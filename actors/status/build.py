@@ -151,13 +151,16 @@ def _record_findings(
 ) -> Iterator[Finding]:
     """Where the registry's records of one object differ from those that it should have."""
     source, state = str(claim.ref), claim.state
+    see_daemon = _SEE_DAEMON
+    if lag := claim.flow.flow.target.listing_lag:
+        see_daemon = f"if it lasts beyond the listing's lag of {lag:g} s, {_SEE_DAEMON}"
     ips = {each.id: each.ip for each in service.instances}
     ours = [row for row in rows if (row.source, row.owner) == (source, us.owner)]
     listed = {text for row in ours for text in (row.address, ips[row.id])}
     wanted = {record.address for record in state.wanted.values()}
     if absent := wanted - listed - {""}:
         cause = f"the registry does not list {len(absent)} of its {len(wanted)} addresses"
-        yield Finding(source, "NotRegistered", cause, _SEE_DAEMON)
+        yield Finding(source, "NotRegistered", cause, see_daemon)
     if others := sorted({row.installation for row in ours} - {us.installation}):
         cause = f"installation {others[0]} has records of it, and this is {us.installation}"
         mend = f"give --installation {others[0]}, or purge that installation if it is gone"
@@ -176,7 +179,7 @@ def _record_findings(
     ]
     if stale and "" not in kept:
         cause = f"{stale[0].socket} is still listed, though it should no longer be"
-        yield Finding(source, "NotWithdrawn", cause, _SEE_DAEMON)
+        yield Finding(source, "NotWithdrawn", cause, see_daemon)
 
 
 def _imported(claim: _Claim, record: Record[Any]) -> ImportedObject:
@@ -191,6 +194,8 @@ def _imported(claim: _Claim, record: Record[Any]) -> ImportedObject:
     return ImportedObject(str(claim.ref), main["kind"], namespace, name, host, state)
 
 
-def _trouble_first(row: NameRow) -> tuple[bool, bool, str, str]:
+def _trouble_first(row: NameRow) -> tuple[bool, bool, bool, str, str]:
+    """Within each group, the names that this cluster has a part in come first."""
+    is_ours = row.sources or row.healthy.this_cluster
     is_down = row.has_warning and not row.healthy.total
-    return not is_down, not row.has_warning, row.title.lower(), row.registry
+    return not is_down, not row.has_warning, not is_ours, row.title.lower(), row.registry

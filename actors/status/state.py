@@ -64,7 +64,8 @@ class RegistryState(NamedTuple):
 def exported_services(state: FlowState, mark: OwnerMark) -> list[ForeignService] | None:
     """An export's names as its last listing and its neighbours show them.
 
-    This is all that a daemon knows of a registry that it does not import.
+    This is all that a daemon knows of a registry that it does not import. `state.stored` must be
+    fresh: a record that was written or withdrawn since then is reported as a problem.
     """
     registry = state.flow.target
     if state.stored is None or not isinstance(registry, Registry):

@@ -1,19 +1,24 @@
 """The report as a pure function of what a view, a planner and a listing hold."""
 
+import contextlib
 import json
 
 import pytest
 
-from actors.cli.status_text import MAX_QUIET_ROWS, details, overview
+from actors.cli.status_text import MAX_ROWS, details, overview
 from actors.context import Flow
 from actors.reconcile.planner import Planner
 from actors.reconcile.work_queue import Update
 from actors.status.build import build_report
 from actors.status.pods import ClusterPods
-from actors.status.state import FlowState, RegistryState
+from actors.status.state import FlowState, ObjectState, RegistryState, exported_services
 from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService
-from adapters.core.model import ObjectRef
+from adapters.core.model import Instance, ObjectRef
 from adapters.core.neighbours import Origin
+from adapters.core.write_fence import WriteFence
+from adapters.registries.eureka.descriptor import EurekaDescriptor
+from adapters.registries.eureka.registry import EurekaRegistry
+from tests.actors.toys import ToyTarget
 from tests.services.scene import MARK, Scene, endpoint
 
 WEB = ObjectRef("Service", "shop", "web")
@@ -37,7 +42,7 @@ class Cluster(Scene):
         planner = Planner(60)
         for ref, desired in self.answers.items():
             planner.reconcile(Update(ref, desired, True), self.now)
-        flow = FlowState.of(Flow("eureka", None, None, None), planner, None)
+        flow = FlowState.of(Flow("eureka", None, ToyTarget(None, None), None), planner, None)
         services = [ForeignService(name, tuple(found)) for name, found in listed.items()]
         items = self.items
         pods = ClusterPods(items["Service"], items["EndpointSlice"].values(), items["Pod"])
@@ -157,8 +162,35 @@ def test_trouble_comes_first_and_5000_names_fit_a_screen(web):
     lines = list(overview(report, fold=True))
     assert lines[0] == "5,000 names: 1 with no healthy instance, 1 with problems"
     assert [line.split()[0] for line in lines[3:6]] == ["z-down", "x-limping", "web"]
-    assert len(lines) == MAX_QUIET_ROWS + 6
+    assert len(lines) == MAX_ROWS + 5
     assert len(json.loads(json.dumps(report.to_json()))["names"]) == 5000
+
+
+def test_an_emptied_registry_fits_a_screen_too_and_says_why_a_name_is_empty(web):
+    web.slice(endpoint("10.0.0.1", "web-1", ready=False))
+    report = web.report(**{f"app-{n}": [instance("10.9.0.1", status="DOWN")] for n in range(99)})
+    lines = list(overview(report, fold=True))
+    assert "none of its endpoints is ready" in lines[3]
+    assert lines[MAX_ROWS + 3] == "and more in trouble: 60 NoHealthyInstances"
+    assert len(list(overview(report, fold=False))) == 103
+
+
+def test_an_exports_own_listing_and_neighbours_give_its_names(web, eureka_fake):
+    client = EurekaDescriptor().client(eureka_fake.url, "--to-eureka", WriteFence())
+    with contextlib.closing(EurekaRegistry(client, MARK)) as registry:
+        records = [registry.shape(Instance(WEB, "web", f"10.0.0.{n}", 3000)) for n in (1, 2)]
+        registry.register_all(records)
+        eureka_fake.set_status("web", records[1].id, "OUT_OF_SERVICE")
+        eureka_fake.register("web", "vm")
+        stored = {each.id: each for each in registry.records()}
+    objects = {WEB: ObjectState(web.desired(), {}, {}, ())}
+    state = FlowState(Flow("eureka", None, registry, None), objects, stored)
+    (service,) = exported_services(state, MARK)
+    assert {(each.address, each.healthy) for each in service.instances} == {
+        ("10.0.0.1", True),
+        ("10.0.0.2", False),
+        ("10.9.9.9", True),
+    }
 
 
 def test_a_registrys_text_cannot_forge_a_row():

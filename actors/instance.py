@@ -66,7 +66,7 @@ class InstanceActor(SupervisedActor):
         self._write_priority = Priority.CHANGE
         self._refill_until = -math.inf  # Until then it may write without the Lease.
         self._call: Call | None = None
-        self._no_traffic: str | None = None  # Shown as its error, while it has no other.
+        self._out_of_service = ""  # The registry's status, if that keeps callers away.
 
     @classmethod
     def after_crash(
@@ -76,6 +76,17 @@ class InstanceActor(SupervisedActor):
         actor = cls(context, desired, found)
         actor._stored.record = actor._stored.record or desired.record
         return actor
+
+    @property
+    def stored_record(self) -> Record[Any] | None:
+        """What the target is believed to hold. Safe on any thread."""
+        record, status = self._stored.record, self._out_of_service
+        return record._replace(out_of_service=status) if record and status else record
+
+    @property
+    def _no_traffic(self) -> str | None:
+        """Shown as its error, while it has no other."""
+        return why_out_of_service(self._out_of_service) if self._out_of_service else None
 
     def on_start(self) -> None:
         if self.state is State.UNREGISTERED:
@@ -185,12 +196,12 @@ class InstanceActor(SupervisedActor):
         if is_registered != was_registered or has_recovered:
             self.tell_parent(InstanceStatus(self.key, is_registered))
         if was_registered and not is_registered:
-            self._no_traffic = None  # A registry forgets the status with the record.
+            self._out_of_service = ""  # A registry forgets the status with the record.
         self.set_state(state, error or (self._no_traffic if is_registered else None))
 
     def _show_status(self, status: str) -> None:
         has_other_error = self.error != self._no_traffic
-        self._no_traffic = why_out_of_service(status) if status else None
+        self._out_of_service = status
         if self.state is State.REGISTERED and not has_other_error:
             self.set_state(self.state, self._no_traffic)
 

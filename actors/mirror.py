@@ -8,8 +8,8 @@ to its endpoint actor. docs/architecture.md has the mirror's states as a table.
 import enum
 import functools
 import logging
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from actors.calls.call import Listing, ListRequest, outcome
 from actors.context import Context
@@ -24,6 +24,7 @@ from actors.reconcile.work_queue import Update, WorkQueue
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.pooled import tell
 from actors.runtime.supervision import Supervisor
+from adapters.core.deletion_guard import DeletionGuard
 from adapters.core.model import ObjectRef
 
 _TICK_INTERVAL = 1.0
@@ -43,6 +44,13 @@ class State(enum.StrEnum):
     STOPPING = "stopping"
 
 
+class Plans(NamedTuple):
+    """What a mirror has decided, for another thread to copy."""
+
+    planner: Planner
+    guards: Mapping[str, DeletionGuard[Any]]
+
+
 class _Tick:
     """The event that a running mirror gets once a second."""
 
@@ -51,6 +59,7 @@ class MirrorActor(Supervisor):
     """Receives one flow's watch events, and drives its endpoint actors."""
 
     role = "mirror"
+    plans: Plans | None = None  # Once it has started.
 
     def __init__(self, context: Context, *, leading: bool) -> None:
         super().__init__(context.flow.name, State.SYNCING)
@@ -71,7 +80,9 @@ class MirrorActor(Supervisor):
             is_current=self._grace.is_current,
             source_has_guard=bool(self._queue.guards),
         )
-        self._holds = HoldReporter({self._flow.name: self._planner.guard, **self._queue.guards})
+        guards = {self._flow.name: self._planner.guard, **self._queue.guards}
+        self._holds = HoldReporter(guards)
+        self.plans = Plans(self._planner, guards)
         self._begin_term(self._state, self.now())
         self.receive(Signal.SOURCE_CHANGED)
 
@@ -302,6 +313,6 @@ class MirrorActor(Supervisor):
         stats.wanted, stats.held = self._planner.wanted_count, self._holds.report()
         stats.emptied_services = len(self._planner.emptied)
         stats.translation_errors = self._earlier_translation_errors + self._queue.translation_errors
-        stats.synced, stats.target_up = has_synced, target_error is None
+        stats.synced, stats.target_error = has_synced, target_error
         shown = self._state if has_synced else State.SYNCING
         self.set_state(shown, target_error or self._queue.error)

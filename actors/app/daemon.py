@@ -11,6 +11,7 @@ import queue
 import signal
 import sys
 import time
+from typing import Protocol
 
 import tenacity
 
@@ -23,6 +24,7 @@ from actors.app.settings import OutputSettings, Settings
 from actors.app.tree import Tree
 from actors.messages import Shutdown, Signal
 from actors.reconcile.timing import TimingSettings
+from actors.telemetry.listen_address import ListenAddress
 from actors.telemetry.log_writer import LogHandler, LogWriter, json_line, text_line
 from actors.telemetry.metrics import Metrics, MonitoredFlow
 from actors.telemetry.probes import Pages, ProbeServer
@@ -45,6 +47,10 @@ _HOW_TO_REMOVE = (
 )
 
 
+class _Server(Protocol):
+    def start(self) -> None: ...
+
+
 class Daemon:
     """The long-running svcmirror process. Making one checks the settings, and raises BadSetting."""
 
@@ -59,7 +65,10 @@ class Daemon:
         self._tree: Tree | None = None
         metrics = Metrics(self._monitored_flows, self._fence, VERSION)
         pages = Pages(self._why_not_live, self._why_not_ready, metrics.registry)
-        self._servers = [ProbeServer(address, pages) for address in settings[OutputSettings].listen]
+        output = settings[OutputSettings]
+        self._servers: list[_Server] = [ProbeServer(address, pages) for address in output.listen]
+        if output.admin_listen:
+            self._servers.append(self._page_server(output.admin_listen))
 
     def run(self) -> int:
         """Returns the exit status."""
@@ -144,6 +153,13 @@ class Daemon:
             log.warning(
                 "namespace not found", extra={"namespace": missing.name, "error": str(missing)}
             )
+
+    def _page_server(self, address: ListenAddress) -> _Server:
+        # Not at the top: a daemon without the page has no use for its templates.
+        from actors.app.inspection import take_snapshot
+        from actors.page.server import PageServer
+
+        return PageServer(address, lambda: take_snapshot(self._tree, self._settings))
 
     def _monitored_flows(self) -> list[MonitoredFlow]:
         return [

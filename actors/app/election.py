@@ -32,7 +32,7 @@ class Election:
     ) -> None:
         replicas = settings[ReplicaSettings]
         self._pinger = Pinger(pings_for(settings, flows), pace_of(replicas.lease_duration))
-        self._elector = Elector(
+        self.elector = Elector(
             kube,
             fence,
             namespace=replicas.lease_namespace or kube.namespace,
@@ -47,14 +47,14 @@ class Election:
 
     def start(self) -> None:
         self._pinger.start()
-        self._elector.start()
+        self.elector.start()
 
     def stop(self, *, release: bool) -> None:
         self._pinger.stop()
-        self._elector.stop(release=release)
+        self.elector.stop(release=release)
 
     def unattended(self, flows: frozenset[str]) -> frozenset[str]:
         """The flows, among these, whose records possibly no other replica is renewing."""
-        if self._elector.may_be_leaderless():
+        if self.elector.may_be_leaderless():
             return flows
-        return flows & self._elector.neglected_routes()
+        return flows & self.elector.neglected_routes()

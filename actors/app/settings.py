@@ -123,6 +123,11 @@ class OutputSettings(Section):
         type=Parsed("HOST:PORT", ListenAddress.parse),
         multiple=True,
     )
+    admin_listen: ListenAddress | None = option(  # noqa: RUF009
+        "Serve the read-only status page here. It lists every service and asks for no login, "
+        "so use 127.0.0.1.",
+        type=Parsed("HOST:PORT", ListenAddress.parse),
+    )
     log_format: str | None = option(
         "Default: text on a terminal, else JSON lines.",
         type=click.Choice(["json", "text"], case_sensitive=False),
@@ -135,6 +140,14 @@ class OutputSettings(Section):
     snapshot_interval: float = option(
         "Between snapshots of the tree in the log.", default="5m", type=DURATION
     )
+
+    def __post_init__(self) -> None:
+        port = self.admin_listen.port if self.admin_listen else 0
+        if port and any(each.port == port for each in self.listen):
+            raise BadSetting(
+                f"--admin-listen and --listen both have port {port}, which probes and scrapers "
+                "must reach: give the status page a port of its own"
+            )
 
 
 class Settings:

@@ -71,16 +71,16 @@ class Tree:
         self._queues: list[CallQueue] = []
         self._workers: list[Workers] = []
         self.contexts = [self._context_for(flow) for flow in self._flows]
-        self._root = RootActor(
+        self.root = RootActor(
             self.contexts,
             leading=False,
             snapshot_interval=settings[OutputSettings].snapshot_interval,
             stopped=self._system.dispatcher.halt,
         )
         self._standing_in: frozenset[str] = frozenset()
-        self._election: Election | None = None
+        self.election: Election | None = None
         if settings[ReplicaSettings].leader_elect:
-            self._election = Election(
+            self.election = Election(
                 settings, kube, fence, self._flows, on_change=self._lead, drain=self._drain
             )
 
@@ -91,18 +91,18 @@ class Tree:
     @property
     def has_failed(self) -> bool:
         """Whether the root crashed or did not stop. Ask only after telling it to stop."""
-        return bool(self._root.error) or self._root.actor_ref.is_alive()
+        return bool(self.root.error) or self.root.actor_ref.is_alive()
 
     def tell(self, message: object) -> None:
         """Safe on any thread, and in a signal handler."""
-        tell(self._root.actor_ref, message)
+        tell(self.root.actor_ref, message)
 
     def start(self) -> None:
         installation = self._settings[ClusterSettings].installation
         identity = {"version": VERSION, "owner": self.owner, "installation": installation}
         log.info("starting", extra={**identity, "flows": [flow.name for flow in self._flows]})
         self._fence.close()
-        self._root.launch(self._system)
+        self.root.launch(self._system)
         self._open_targets(in_cluster=False)
         for workers in self._workers:
             workers.start()
@@ -111,7 +111,7 @@ class Tree:
     def connect(self) -> None:
         """Call it once the owner is certain."""
         self.is_connected = True
-        if self._election is None:
+        if self.election is None:
             self._fence.open_until(float("inf"))
             self._lead(True)
         self._open_targets(in_cluster=True)
@@ -121,14 +121,14 @@ class Tree:
         self._events.start()
         for each in self._gates:
             each.start()
-        if self._election:
-            self._election.start()
+        if self.election:
+            self.election.start()
 
     def stand_in(self) -> None:
         """Has this replica send heartbeats in each flow that may have no leader. Call it often."""
         flows = frozenset(flow.name for flow in self._flows if not flow.in_cluster)
-        if self._election:
-            flows = self._election.unattended(flows)
+        if self.election:
+            flows = self.election.unattended(flows)
         elif self.is_connected:
             flows = frozenset()
         if flows != self._standing_in:
@@ -148,14 +148,14 @@ class Tree:
         """Ends the threads, after the actors have stopped."""
         for each in self._gates:
             each.stop()
-        limit = _CALLS_HANDOVER_TIMEOUT if self._election else _CALLS_STOP_TIMEOUT
+        limit = _CALLS_HANDOVER_TIMEOUT if self.election else _CALLS_STOP_TIMEOUT
         deadline = time.monotonic() + limit
         drained = [workers.stop(deadline) for workers in self._workers]
         self._events.stop()
         assembly.close_flows(self._flows)
-        if self._election:
+        if self.election:
             # A write that is still in flight could undo a successor's, so then the Lease runs out.
-            self._election.stop(release=all(drained))
+            self.election.stop(release=all(drained))
 
     def why_not_live(self) -> str | None:
         silence = time.monotonic() - self._system.dispatcher.last_turn

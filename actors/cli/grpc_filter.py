@@ -9,7 +9,6 @@ import yaml
 from click.core import ParameterSource
 
 from actors.app.settings import DNS_LABEL
-from actors.cli.output import without_secrets
 from actors.cli.strict import StrictCommand
 from adapters.controllers.transcoding import envoy, require_extra
 from adapters.controllers.transcoding.annotations import (
@@ -21,6 +20,7 @@ from adapters.controllers.transcoding.annotations import (
 from adapters.controllers.transcoding.channel import Address, ChannelConfig, Security
 from adapters.core.errors import BadSetting, Rejected
 from adapters.core.options import DURATION, Parsed
+from adapters.core.redaction import without_secrets
 from adapters.kube.resource import Json
 
 _ADDRESS = Parsed("HOST:PORT", Address.parse)

@@ -14,7 +14,7 @@ from actors.app.flows.catalog import flow_builders
 from actors.app.flows.imports import ImportSettings
 from actors.app.settings import Settings
 from actors.cli.dry_run import session
-from actors.cli.output import say, say_json, without_secrets
+from actors.cli.output import say, say_json
 from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
 from actors.cli.status_reader import StatusReader
@@ -22,6 +22,7 @@ from actors.cli.status_text import MAX_ROWS, details, overview
 from actors.status.report import Report, object_named
 from adapters.core.errors import Unavailable
 from adapters.core.options import Parsed
+from adapters.core.redaction import without_secrets
 from adapters.core.text import unquoted
 from adapters.core.write_fence import WriteFence
 

@@ -22,7 +22,7 @@ def write_snapshot(root: SupervisedActor, number: int) -> None:
         return int(now - actor.started_at)
 
     def write_children(parent: SupervisedActor) -> int:
-        children = [child for child in parent.children.values() if child.actor_ref.is_alive()]
+        children = parent.running_children()
         for start in range(0, len(children), _ROWS_PER_LINE):
             part = children[start : start + _ROWS_PER_LINE]
             rows = [(c.name, c.state, age(c), c.restarts, c.error) for c in part]

@@ -75,6 +75,10 @@ class SupervisedActor(PooledActor):
             self._tick, self._tick_at = None, NEVER
             self.on_timer()
 
+    def running_children(self) -> list["SupervisedActor"]:
+        """Safe on any thread, unlike the rest: `list` copies under the interpreter lock."""
+        return [child for child in list(self.children.values()) if child.actor_ref.is_alive()]
+
     def now(self) -> float:
         return self.system.dispatcher.clock()
 

@@ -34,6 +34,8 @@ STATE_CHANGED = "state changed"
 CRASHED = "actor crashed"  # Its children are stopped first.
 STOPPED = "actor stopped"
 
+HEALTHY_STATES = frozenset({"running", "active", "standby", "registered"})
+
 # These share a number in `snapshot`. A part has `parent`, `role` and `children`, which are rows
 # of [name, state, age in seconds, restarts, error]. Parents come before their children.
 SNAPSHOT_STARTED = "snapshot started"  # Describes the root, with `age`.

@@ -27,7 +27,7 @@ class FlowStats:
     emptied_services: int = 0
     translation_errors: int = 0
     queued_calls: int = 0
-    target_up: bool = True
+    target_error: str | None = None
     overloaded: bool = False
     call_limit: int = 0
     lapsed: int = 0  # Records whose heartbeat has been queued for so long that the lease is over.
@@ -39,6 +39,10 @@ class FlowStats:
 
     change_delay: Histogram = field(default_factory=_histogram)
     heartbeat_lateness: Histogram = field(default_factory=_histogram)
+
+    @property
+    def target_up(self) -> bool:
+        return self.target_error is None
 
     @property
     def unavailable_calls(self) -> int:

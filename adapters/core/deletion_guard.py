@@ -61,6 +61,10 @@ class DeletionGuard(Generic[KeyT]):
     def held_until(self, key: KeyT) -> float | None:
         return self._held.get(key)
 
+    def deadlines(self) -> list[float]:
+        """When each held record may go. Safe on any thread."""
+        return list(self._held.values())
+
     def missing(self, key: KeyT, absence: Absence, now: float) -> bool:
         """True if the record may go. If not, `review` names it when it may."""
         match absence:

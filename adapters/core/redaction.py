@@ -70,6 +70,15 @@ def redacted(text: str) -> str:
     return _PRIVATE_KEY.sub(_HIDDEN, text) if "PRIVATE KEY" in text else text
 
 
+def without_secrets(data: Any) -> Any:
+    """Redacts each text before it is serialised: escaping would disguise a secret."""
+    if isinstance(data, dict):
+        return {without_secrets(key): without_secrets(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [without_secrets(item) for item in data]
+    return redacted(data) if isinstance(data, str) else data
+
+
 def shown_path(path: str) -> str:
     """A file option's value, quoted for a message, unless it may be the secret and not its file."""
     file = Path(path)

@@ -1,11 +1,13 @@
 """Values as people type them, and users' text made safe to show."""
 
 import re
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 _TRUE = frozenset({"true", "t", "yes", "y", "on", "1"})
 _FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(ns|us|µs|ms|s|m|h)")
 _SPACE_AROUND_UNIT = re.compile(r"(?<=[0-9]) (?=[a-zµ])|(?<=[a-z])\s+(?=[0-9])")
 
@@ -38,6 +40,24 @@ def go_seconds(text: str) -> float | None:
     if not text or _DURATION_PART.sub("", text):
         return None
     return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+
+
+def short_duration(seconds: float) -> str:
+    """In its two largest units, such as `2h5m`."""
+    rest, parts = max(0, int(seconds)), list[str]()
+    for size, unit in _UNITS:
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count}{unit}")
+    return "".join(parts[:2]) or "0s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def utc_time(seconds: float) -> str:
+    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def path_segment(text: str) -> str:

@@ -48,6 +48,11 @@ serviceAccount:
 
 disruptionBudget: true
 
+# Bound to 127.0.0.1 in the Pod, so only `kubectl port-forward` reaches it.
+statusPage:
+  enabled: true
+  port: 8081
+
 # Adds the gate svcmirror/registered to new Pods in the namespaces that are labelled
 # svcmirror/readiness-gate=enabled. Needs options.readiness-gates; see docs/rollouts.md.
 injectReadinessGate: false

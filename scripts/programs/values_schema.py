@@ -10,7 +10,7 @@ import yaml
 from actors.cli import entry
 
 _NOT_FOR_VALUES = {"version", "kubeconfig", "context", "lease-identity"}
-_SET_BY_THE_CHART = {"leader-elect", "listen", "shard", "shards"}
+_SET_BY_THE_CHART = {"admin-listen", "leader-elect", "listen", "shard", "shards"}
 
 
 def _typed(*types, **keywords):
@@ -42,6 +42,12 @@ _SECURITY = """appArmorProfile runAsGroup runAsNonRoot runAsUser seLinuxOptions 
 _BY_PATH = {
     "replicas": {"type": "integer", "minimum": 0},
     "shards": {"type": "integer", "minimum": 1},
+    "statusPage.port": {
+        "type": "integer",
+        "minimum": 1024,
+        "maximum": 65535,
+        "not": {"const": 8080},
+    },
     "image.tag": _typed("string", "number"),
     "image.digest": _typed("string", pattern="^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})?$"),
     "image.pullPolicy": {"enum": ["Always", "IfNotPresent", "Never", "", None]},

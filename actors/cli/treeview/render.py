@@ -3,19 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from rich.text import Text
 
 from actors.cli.treeview.replay import STOPPED, UNKNOWN, Actor, Run
-from adapters.core.text import printable
+from adapters.core.text import counted, printable, short_duration, utc_time
 
 FOLD_ABOVE = 10
 
 _MAX_NAME_WIDTH = 80
-_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _PARTIAL = "Part of the log is missing, so actors may be too. SIGUSR1 makes svcmirror log them all."
 
 
@@ -68,7 +66,7 @@ def as_json(run: Run, root: Actor, now: float) -> dict[str, Any]:
     return {
         "run": run.id,
         "source": run.source,
-        "as_of": _moment(now),
+        "as_of": utc_time(now),
         "complete": run.complete,
         "root": describe(root),
     }
@@ -76,7 +74,7 @@ def as_json(run: Run, root: Actor, now: float) -> dict[str, Any]:
 
 def as_text(run: Run, root: Actor, now: float, *, fold: bool) -> Iterator[Text]:
     title = " ".join(filter(None, ("svcmirror", printable(run.source), f"run {run.id}")))
-    yield Text.assemble((title, "bold"), (f", as of {_moment(now)}", "dim"))
+    yield Text.assemble((title, "bold"), (f", as of {utc_time(now)}", "dim"))
     if not run.complete:
         yield Text(_PARTIAL, "yellow")
     rows = [_Row("", root.name, root), *_rows_below(root, "", fold=fold)]
@@ -90,7 +88,7 @@ def as_text(run: Run, root: Actor, now: float, *, fold: bool) -> Iterator[Text]:
             line.append(f"  {printable(actor.state):{state_width}}", _colour(actor))
             line.append(f"  {_age(actor, now):>6}", "dim")
             if actor.restarts:
-                line.append(f"  {_counted(actor.restarts, 'restart')}", "yellow")
+                line.append(f"  {counted(actor.restarts, 'restart')}", "yellow")
             if actor.error:
                 line.append(f"  {printable(actor.error)}", "red")
             elif actor.last_error:
@@ -110,7 +108,7 @@ def _rows_below(parent: Actor, indent: str, *, fold: bool) -> Iterator[_Row]:
     if folded:
         actors = (each for child in folded.values() for each in (child, *child.descendants()))
         counts = Counter((actor.role, actor.state) for actor in actors)
-        parts = (f"{_counted(count, role)} {state}" for (role, state), count in counts.items())
+        parts = (f"{counted(count, role)} {state}" for (role, state), count in counts.items())
         yield _Row(f"{indent}└── ", f"… {', '.join(parts)}")
 
 
@@ -127,20 +125,4 @@ def _colour(actor: Actor) -> str:
 
 
 def _age(actor: Actor, now: float) -> str:
-    """In its two largest units."""
-    if actor.started_at is None:
-        return "?"
-    rest, parts = max(0, int(now - actor.started_at)), list[str]()
-    for size, unit in _UNITS:
-        count, rest = divmod(rest, size)
-        if count or parts:
-            parts.append(f"{count}{unit}")
-    return "".join(parts[:2]) or "0s"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _moment(seconds: float) -> str:
-    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return "?" if actor.started_at is None else short_duration(now - actor.started_at)

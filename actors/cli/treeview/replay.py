@@ -12,7 +12,7 @@ from adapters.core.redaction import redacted
 UNKNOWN = "unknown"
 STOPPED = "stopped"
 
-_HEALTHY_STATES = frozenset({"running", "active", "standby", "registered", UNKNOWN})
+_HEALTHY_STATES = log_writer.HEALTHY_STATES | {UNKNOWN}
 _ROLES = ("mirror", "endpoint", "instance")
 _MAX_RUNS = 64
 _MAX_AGE = 10**9

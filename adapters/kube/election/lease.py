@@ -76,7 +76,8 @@ class Elector:
         self._fence = fence
         self._namespace = namespace
         self._name = name
-        self._identity = identity
+        self.lease_name = f"{namespace}/{name}"
+        self.identity = identity
         self.error_log = ErrorLog(log, "lease unreachable", "lease reachable", **self._fields())
         self._duration = duration
         self._pace = pace_of(duration)
@@ -138,13 +139,13 @@ class Elector:
         return remaining if 0 < remaining < period else period
 
     def _run_round(self) -> None:
-        if self.holder == self._identity and self._acquire_or_renew():
+        if self.holder == self.identity and self._acquire_or_renew():
             # The renewal went through, so the standby has not taken its request back.
             if successor := self._handover.successor(time.monotonic()):
                 self._yield_to(successor)
             return
         self._read()
-        if self.holder == self._identity or time.monotonic() >= self._expires_at:
+        if self.holder == self.identity or time.monotonic() >= self._expires_at:
             if not self._acquire_or_renew():
                 self._read()
         elif self._lease and (annotations := self._handover.as_standby(time.monotonic())):
@@ -165,7 +166,7 @@ class Elector:
         """Take or renew the Lease as last read. False if it has changed since."""
         if self._stopping.is_set():
             return True
-        claim = self._claim(self._identity, self._duration)
+        claim = self._claim(self.identity, self._duration)
         # Other replicas count from when they see the write, which cannot be before it was sent.
         sent, self._may_hold_lease = time.monotonic(), True
         if not self._write(claim, {**self._handover.as_leader(sent), **self._memory_annotations()}):
@@ -215,7 +216,7 @@ class Elector:
         for _ in range(_RELEASE_ATTEMPTS):
             try:
                 self._read(_RELEASE_TIMEOUT)
-                if self._lease is None or self.holder != self._identity:
+                if self._lease is None or self.holder != self.identity:
                     return
                 if self._write(released, self._memory_annotations(), _RELEASE_TIMEOUT):
                     log.info("lease released", extra=self._fields())
@@ -265,13 +266,13 @@ class Elector:
         elif self._lease is None or spec != self._lease["spec"]:
             self._expires_at = time.monotonic() + self._duration_of(lease)
             # A change across an outage may be old. One between two good reads is a sign of life.
-            if self._lease and self.error_log.error is None and holder != self._identity:
+            if self._lease and self.error_log.error is None and holder != self.identity:
                 self._may_be_leaderless = False
         self._handover.observe(lease, time.monotonic())
-        if not (self._leading and holder == self._identity):
+        if not (self._leading and holder == self.identity):
             _recall(lease, self._memories)
         previous, self.holder, self._lease = self.holder, holder, lease
-        if holder == self._identity:
+        if holder == self.identity:
             return
         self._fence.close()
         if holder is None or holder == previous or self._stopping.is_set():
@@ -287,7 +288,7 @@ class Elector:
         return float(lease["spec"].get("leaseDurationSeconds", self._duration))
 
     def _fields(self, **more: str) -> dict[str, str]:
-        return {"lease": f"{self._namespace}/{self._name}", "identity": self._identity, **more}
+        return {"lease": self.lease_name, "identity": self.identity, **more}
 
 
 def recall_from(

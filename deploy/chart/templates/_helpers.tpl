@@ -74,6 +74,9 @@ labels: {{- include "svcmirror.override" (list (include "svcmirror.labels" .root
 {{- $_ := set $options "lease-namespace" (index $options "lease-namespace" | default .root.Release.Namespace) }}
 {{- $_ := set $options "leader-elect" true }}
 {{- $_ := set $options "listen" ":8080" }}
+{{- if ($values.statusPage).enabled }}
+{{- $_ := set $options "admin-listen" (printf "127.0.0.1:%d" (int $values.statusPage.port)) }}
+{{- end }}
 {{- $_ := set $options "shards" $values.shards }}
 {{- $_ := set $options "shard" .shard }}
 {{- range $option, $value := $options }}

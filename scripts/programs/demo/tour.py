@@ -47,6 +47,7 @@ class Tour:
             if is_real
             else (stage.eureka_label, f"{stage.eureka.url}/apps"),
             *([("Consul", f"{stage.consul.url}/v1/catalog/services")] if stage.consul else []),
+            ("Status page", f"{self._daemon.page_url}/"),
             ("Metrics", f"{self._daemon.url}/metrics"),
             ("Log", self._daemon.log),
         ]
@@ -88,7 +89,7 @@ class Tour:
         ]
         command(["svcmirror", *options[0]], *options[1:])
         self._options = list(itertools.chain(*options))
-        self._daemon = stage.svcmirror.start(*self._options)
+        self._daemon = stage.svcmirror.start(*self._options, "--admin-listen", "127.0.0.1:0")
 
     def _show_registries(self) -> None:
         rows = [["", self._stage.kubernetes_label, *self._registries]]

@@ -52,6 +52,11 @@ class Daemon(Process):
     def url(self) -> str:
         return f"http://{LOOPBACK}:{self.wait_for('listening')['port']}"
 
+    @property
+    def page_url(self) -> str:
+        """With `--admin-listen 127.0.0.1:0`."""
+        return f"http://{LOOPBACK}:{self.wait_for('serving the status page')['port']}"
+
     def get(self, path: str) -> requests.Response:
         with direct_session() as session:
             return session.get(self.url + path, timeout=TIMEOUT)

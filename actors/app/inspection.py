@@ -19,7 +19,7 @@ from actors.instance import InstanceActor
 from actors.messages import Records
 from actors.mirror import MirrorActor, State
 from actors.page.snapshot import ActorNode, Hold, Replica, Snapshot
-from actors.status.build import build_report
+from actors.status.build import SEE_DAEMON, build_report
 from actors.status.pods import ClusterPods
 from actors.status.report import NameRow, Report
 from actors.status.state import FlowState, RegistryState, exported_services
@@ -28,8 +28,7 @@ from adapters.core.interfaces import Registry
 from adapters.core.model import OwnerMark
 from adapters.core.neighbours import Origin
 
-_BEHIND = ("NotRegistered", "NotWithdrawn", "NotWritten")
-_SEE_TREE = "it may be on its way; if this stays, see its actors in the supervision tree"
+_SEE_TREE = "see its actors in the supervision tree"
 _NO_IDENTITY = "the cluster's identity has not been read yet"
 
 
@@ -145,5 +144,5 @@ def _holds(mirror: MirrorActor, now: float) -> Iterator[Hold]:
 
 def _with_own_fixes(row: NameRow) -> NameRow:
     """The command's advice, to check that the daemon runs, is of no use on the daemon's page."""
-    problems = (replace(p, mend=_SEE_TREE) if p.reason in _BEHIND else p for p in row.problems)
+    problems = (replace(p, mend=p.mend.replace(SEE_DAEMON, _SEE_TREE)) for p in row.problems)
     return replace(row, problems=tuple(problems)) if row.problems else row

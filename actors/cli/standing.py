@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from actors.cli.output import without_secrets
 from adapters.core.contents import Difference
 from adapters.core.errors import MirrorError
 from adapters.core.interfaces import Target
 from adapters.core.model import Record, why_out_of_service
 from adapters.core.neighbours import Origin
+from adapters.core.redaction import without_secrets
 
 _MAX_DIFFERENCES = 5
 _MAX_VALUE, _CONTEXT = 60, 15

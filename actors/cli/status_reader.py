@@ -6,13 +6,12 @@ Each flow gets a dry run, and each registry is listed in full. Both go to `build
 import contextlib
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from actors.app.flows.gates import unattended_gates
 from actors.app.flows.imports import ImportSettings
-from actors.app.flows.kube2consul import ConsulAgentSettings
+from actors.app.registry_servers import RegistryServer, registry_servers
 from actors.app.settings import Settings
 from actors.cli.dry_run import DryRun, Session, dry_run_anyway, read_shared_names, wait_for_listings
 from actors.context import Flow
@@ -27,17 +26,6 @@ from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.foreign import ForeignService
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.write_fence import WriteFence
-from adapters.registries.consul.descriptor import ConsulDescriptor
-from adapters.registries.descriptor import RegistryDescriptor
-
-
-class _Server(NamedTuple):
-    """One registry's server, and the flows that name it."""
-
-    registry: str
-    label: str
-    flows: list[str]
-    listing: RegistryInformer | None  # None for a kind of registry that cannot be imported.
 
 
 class StatusReader:
@@ -47,7 +35,10 @@ class StatusReader:
         self._settings, self._fence, self._flows = settings, fence, opened.flows
         self._kube = opened.kube
         self._us = opened.us
-        self._servers = [server for each in settings.registries for server in self._find(each)]
+        self._servers = [
+            server._replace(listing=server.listing or self._listing(server))
+            for server in registry_servers(settings, self._flows)
+        ]
         self._listings = [server.listing for server in self._servers if server.listing]
         named = {name for server in self._servers for name in server.flows}
         self._flows = [flow for flow in self._flows if flow.name in named]  # Not transcoding.
@@ -88,46 +79,24 @@ class StatusReader:
         for listing in self._listings:
             listing.stop()
 
-    def _find(self, registry: RegistryDescriptor[Any]) -> Iterator[_Server]:
-        """Flows that give the same URL share a server, and the import's listing of it."""
-        named = [(registry.name, registry.export_flag(), registry.export_url)]
-        if isinstance(registry, ConsulDescriptor):
-            agent = self._settings[ConsulAgentSettings].consul_agent
-            named.append(("consul-agent", "--consul-agent", agent))
-        listings: dict[str, RegistryInformer] = {}
-        for flow in self._flows:
-            for informer in flow.informers:
-                if isinstance(informer, RegistryInformer) and informer.kind == registry.name:
-                    named.append((flow.name, registry.import_flag(), registry.import_url))
-                    listings[_plain(str(registry.import_url))] = informer
-        servers: dict[str, _Server] = {}
-        for name, flag, url in named:
-            if url and (key := _plain(url)) not in servers:
-                label = f"{registry.name} ({flag})" if servers else registry.name
-                listing = listings.get(key) or self._listing(registry, url, str(flag))
-                servers[key] = _Server(registry.name, label, [], listing)
-            if url:
-                servers[key].flows.append(name)
-        yield from servers.values()
-
-    def _listing(
-        self, registry: RegistryDescriptor[Any], url: str, flag: str
-    ) -> RegistryInformer | None:
+    def _listing(self, server: RegistryServer) -> RegistryInformer | None:
+        """None for a kind of registry that cannot be imported."""
+        registry = server.registry
         if not registry.import_flag():
             return None
-        client = registry.client(url, flag, self._fence)
+        client = registry.client(server.url, server.flag, self._fence)
         reader = registry.reader(client, self._settings[ImportSettings].import_interval)
         return RegistryInformer(reader, OwnPods(()))
 
-    def _registry(self, server: _Server, states: list[FlowState]) -> RegistryState:
+    def _registry(self, server: RegistryServer, states: list[FlowState]) -> RegistryState:
         services = None
         if server.listing is None:
-            (export,) = (each for each in states if each.flow.name == server.registry)
-            services = exported_services(export, OwnerMark(*self._us, server.registry))
+            (export,) = (each for each in states if each.flow.name == server.registry.name)
+            services = exported_services(export, OwnerMark(*self._us, server.registry.name))
         elif not server.listing.error:
             listed = server.listing.items().values()
             services = [each for each in listed if isinstance(each, ForeignService)]
-        return RegistryState(server.registry, services, server.flows, server.label)
+        return RegistryState(server.registry.name, services, server.flows, server.label)
 
     def _unread(self) -> Iterator[str]:
         """A watch that fails after it has listed counts too: what it holds may be old."""
@@ -139,10 +108,6 @@ class StatusReader:
             metadata = listing.get(ListingMetadata)
             if isinstance(metadata, ListingMetadata) and metadata.hidden.services:
                 yield f"an ACL hides some services of {listing.name}"
-
-
-def _plain(url: str) -> str:
-    return url.strip().rstrip("/").removesuffix("/eureka")
 
 
 def _run(flow: Flow, asked: tuple[str, str] | None) -> DryRun:

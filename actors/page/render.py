@@ -1,6 +1,6 @@
 """A snapshot as HTML or JSON. Every text is redacted first, and escaped after."""
 
-from collections.abc import Iterable
+import json
 from typing import Any
 
 import jinja2
@@ -36,7 +36,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(
-    counted=counted, duration=short_duration, moment=utc_time, number="{:,}".format
+    shown=_shown, counted=counted, duration=short_duration, moment=utc_time, number="{:,}".format
 )
 _templates.globals.update(
     TABS=TABS, REFRESH_SECONDS=_REFRESH_SECONDS, MAX_SEARCH_LENGTH=MAX_SEARCH_LENGTH
@@ -68,8 +68,8 @@ def status_json(snapshot: Snapshot, report: Report) -> bytes:
         "notes": snapshot.notes,
         **replace(report, names=()).to_json(),
     }
-    names = _each_encoded(map(msgspec.to_builtins, report.names))
-    return msgspec.json.encode(without_secrets(document) | {"names": names})
+    names = [_encoded(msgspec.to_builtins(row)) for row in report.names]
+    return msgspec.json.encode(_fields(document) | {"names": names})
 
 
 def tree_json(snapshot: Snapshot) -> bytes:
@@ -77,12 +77,21 @@ def tree_json(snapshot: Snapshot) -> bytes:
     return msgspec.json.encode({"as_of": utc_time(snapshot.taken_at), "root": root})
 
 
-def _each_encoded(documents: Iterable[Any]) -> list[msgspec.Raw]:
-    """One by one: an encoder holds the interpreter lock until it is done."""
-    return [msgspec.Raw(msgspec.json.encode(without_secrets(each))) for each in documents]
-
-
 def _encoded_actor(actor: ActorNode) -> msgspec.Raw:
-    fields = without_secrets(actor._replace(children=())._asdict())
+    own = actor._replace(children=())._asdict()
+    if not actor.children:
+        return _encoded(own)
     children = [_encoded_actor(child) for child in actor.children]
-    return msgspec.Raw(msgspec.json.encode(fields | {"children": children}))
+    return msgspec.Raw(msgspec.json.encode(_fields(own) | {"children": children}))
+
+
+def _fields(document: dict[str, Any]) -> dict[str, msgspec.Raw]:
+    return {key: _encoded(value) for key, value in document.items()}
+
+
+def _encoded(part: Any) -> msgspec.Raw:
+    """Part by part, since an encoder holds the interpreter lock until it is done.
+
+    Python's own encoder also takes a text that is not valid Unicode.
+    """
+    return msgspec.Raw(json.dumps(without_secrets(part)))

@@ -27,7 +27,7 @@ from adapters.core.neighbours import Origin
 from adapters.core.traffic import FULL
 
 _Key = tuple[str, str]  # An app and a name.
-_SEE_DAEMON = "check that svcmirror runs with these options, and read `svcmirror tree --unhealthy`"
+SEE_DAEMON = "check that svcmirror runs with these options, and read `svcmirror tree --unhealthy`"
 
 
 class _Claim(NamedTuple):
@@ -128,7 +128,7 @@ def _row(
     for each in imported:
         if each.state in ("missing", "out of date"):
             cause = f"its {each.kind} {each.namespace}/{each.name} is {each.state}"
-            problems.append(Finding(each.source, "NotWritten", cause, _SEE_DAEMON))
+            problems.append(Finding(each.source, "NotWritten", cause, SEE_DAEMON))
     asked = [share.asked for each in exports if (share := each.state.desired.share)]
     return NameRow(
         registry=registry,
@@ -151,9 +151,9 @@ def _record_findings(
 ) -> Iterator[Finding]:
     """Where the registry's records of one object differ from those that it should have."""
     source, state = str(claim.ref), claim.state
-    see_daemon = _SEE_DAEMON
+    see_daemon = SEE_DAEMON
     if lag := claim.flow.flow.target.listing_lag:
-        see_daemon = f"if it lasts beyond the listing's lag of {lag:g} s, {_SEE_DAEMON}"
+        see_daemon = f"if it lasts beyond the listing's lag of {lag:g} s, {SEE_DAEMON}"
     ips = {each.id: each.ip for each in service.instances}
     ours = [row for row in rows if (row.source, row.owner) == (source, us.owner)]
     listed = {text for row in ours for text in (row.address, ips[row.id])}

@@ -99,6 +99,8 @@ spec:
         env:
         - name: XDG_STATE_HOME
           value: /var/lib/svcmirror
+        - name: SVCMIRROR_ADMIN_LISTEN
+          value: 127.0.0.1:8081
         - name: SVCMIRROR_INSTALLATION
           value: svcmirror
         - name: SVCMIRROR_LEADER_ELECT

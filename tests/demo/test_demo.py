@@ -105,6 +105,7 @@ def test_on_real_servers_it_stays_up_until_interrupted(demo, scratch):
     assert Path(re.search(r"Kubeconfig: +(.+)", output)[1]).is_file()
     with direct_session() as session:
         assert "CART" in session.get(re.search(r"Eureka dashboard: +(.+)", output)[1]).text
+        assert "<b>cart</b>" in session.get(re.search(r"Status page: +(.+)", output)[1]).text
 
     follow_tutorial(re.search(r"\$ (source .+)", output)[1])
 

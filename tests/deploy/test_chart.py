@@ -150,3 +150,13 @@ def test_bad_values_are_refused_with_the_reason(values, named):
     result = helm("template", "svcmirror", CHART, values=values)
     assert result.returncode != 0
     assert named in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("page", "addresses"),
+    [({}, ["127.0.0.1:8081"]), ({"port": 9000}, ["127.0.0.1:9000"]), ({"enabled": False}, [])],
+)
+def test_the_status_page_is_only_ever_on_loopback(page, addresses):
+    (deployment,) = of_kind(render({"options": EUREKA, "statusPage": page}), "Deployment")
+    variables = deployment["spec"]["template"]["spec"]["containers"][0]["env"]
+    assert [v["value"] for v in variables if v["name"] == "SVCMIRROR_ADMIN_LISTEN"] == addresses

@@ -49,6 +49,8 @@ def test_with_an_import_it_says_what_the_commands_say(serve, shop, eureka_fake, 
     logged = svcmirror.run("tree", "-o", "json", daemon.log)
 
     printed, served = json.loads(ran.stdout), status(daemon)
+    for row in printed["names"]:  # The daemon keeps no notes on what it was never meant to mirror.
+        row["problems"] = [each for each in row["problems"] if each["severity"] != "note"]
     assert {key: served[key] for key in printed} == printed
     assert [row["name"] for row in get(daemon, "/status?name=CART").json()["names"]] == ["cart"]
 

@@ -88,6 +88,7 @@ class NeighbourInformer(Informer[Neighbours]):
         self._read_at: dict[str, float] = {}
         self._needs_lookup: set[str] = set()  # Names on which a listing and the cache differ.
         self._failing: dict[str, str] = {}  # With why.
+        self._after_outage: set[str] = set()  # Not read since any name's lookups began to fail.
         # The instances of a counted name that an outage took, and until when they count.
         self._awaited: dict[str, tuple[Neighbours, float]] = {}
         self._error_log = ErrorLog(log, "neighbours not read")
@@ -198,6 +199,7 @@ class NeighbourInformer(Informer[Neighbours]):
         self._read_at.pop(key, None)
         self._needs_lookup.discard(key)
         self._failing.pop(key, None)
+        self._after_outage.discard(key)
         self._awaited.pop(key, None)
         self.put(key, None)
 
@@ -242,11 +244,15 @@ class NeighbourInformer(Informer[Neighbours]):
     def _take_lookup(self, key: str, found: Neighbours, failure: str | None) -> None:
         was_failing, is_counted = key in self._failing, self._is_counted(key)
         if failure:
-            self._failing.setdefault(key, failure)
+            if not was_failing:  # The outage may be over before the other names have their turn.
+                self._failing[key] = failure
+                self._after_outage.update(self._max_ages)
         else:
+            after_outage = was_failing or key in self._after_outage
             self._failing.pop(key, None)
+            self._after_outage.discard(key)
             if is_counted:
-                self.put(key, self._with_awaited(key, found, after_outage=was_failing))
+                self.put(key, self._with_awaited(key, found, after_outage=after_outage))
             else:
                 self.put(key, found or None)
         if is_counted and was_failing != bool(failure):

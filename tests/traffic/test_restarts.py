@@ -95,6 +95,27 @@ def test_the_vms_count_while_they_return_to_an_emptied_registry():
     assert len(move.registered()) == 5
 
 
+def test_they_count_too_for_a_name_that_was_not_tried_during_the_outage():
+    move = moving("25%")
+    move.others["cart"] = vms(9)
+    move.service("cart", say={"traffic": "25%"})
+    move.ready(pods(5, subnet=1), service="cart")
+    for others in (vms(9), None, []):
+        move.others = dict.fromkeys(("cart", "web"), others)
+        move.read()
+        assert (len(move.registered("cart")), len(move.registered("web"))) == (3, 3)
+
+
+def test_a_name_that_can_never_be_read_does_not_keep_counting_another_names_vms():
+    move = moving("25%")
+    move.others["zoo"] = None
+    move.service("zoo", say={"traffic": "25%"})
+    move.read()
+    move.read()
+    move.beside([])
+    assert len(move.registered()) == 5
+
+
 def test_vms_that_do_not_return_stop_counting(monkeypatch):
     monkeypatch.setattr("adapters.core.neighbours.RETURN_TIME", 0.0)
     move = moving("25%")

@@ -10,11 +10,14 @@ from adapters.controllers.gates.view import GatedView
 from adapters.controllers.names.index import NamePolicy
 from adapters.controllers.names.owners import NameOwners, OwnerRule
 from adapters.controllers.services.policy import Policy
+from adapters.core.errors import Unavailable
 from adapters.core.informer import Informer
+from adapters.core.neighbours import NeighbourInformer
 from adapters.core.scope import Scope
 from adapters.core.write_fence import WriteFence
 from adapters.kube.objects import PODS, SERVICES
 from tests.services.scene import Scene, endpoint
+from tests.traffic.scene import ALWAYS
 
 DELAY, TIMEOUT = 30.0, 600.0
 
@@ -27,7 +30,11 @@ class Rollout(Scene):
         self.progress, self.fence, self.written = Progress("eureka", DELAY), WriteFence(), {}
         names = NamePolicy(NameOwners(tuple(map(OwnerRule.parse, owners))))
         policy = Policy("eureka", scope=Scope(**scope), names=names)
-        self.view = GatedView(self.progress, policy, self, [self.node_informer])
+        self.others = ()  # The name's other instances, or None in an outage.
+        self._neighbours = NeighbourInformer(self._look_up, ALWAYS)
+        self._lookups = self._neighbours.subscribe(lambda: None)
+        lazy = [self.node_informer]
+        self.view = GatedView(self.progress, policy, self, lazy, (), self._neighbours)
         self._informers = {kind: Informer(kind) for kind in (SERVICES.kind, PODS.kind)}
         for informer in self._informers.values():
             informer.replace({})
@@ -61,6 +68,12 @@ class Rollout(Scene):
         for record in self.desired(name).records.values():
             self.progress.held(record.source, record.id, self.now)
 
+    def beside(self, others):
+        self.others = others
+        self._neighbours.catch_up()
+        for change in self._neighbours.drain(self._lookups)[0]:
+            self._ask(self.view.apply(change, self.now))
+
     def reason(self, name="web-1", *, after=0):
         self.wait(after)
         return (condition := self.written.get(name)) and condition.reason
@@ -71,6 +84,11 @@ class Rollout(Scene):
         for change in self._pods.informer.drain(self._pods)[0]:
             self._ask(self.view.apply(change, self.now))
         self._controller.reconcile(self.now, time.time())
+
+    def _look_up(self, _name, _known):
+        if self.others is None:
+            raise Unavailable("the registry is down")
+        return self.others
 
     def _put(self, resource, namespace, name, metadata, body):
         super()._put(resource, namespace, name, metadata, body)

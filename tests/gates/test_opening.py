@@ -1,11 +1,14 @@
 """When a gated Pod is registered, and when its gate opens."""
 
+import math
+
 import pytest
 
 from adapters.controllers.gates.pods import GATE, KUBELET_TIMEOUT
 from adapters.core.scope import Shard, shard_of
 from tests.gates.rollout import DELAY, TIMEOUT, Rollout, at_gate
 from tests.services.scene import endpoint
+from tests.traffic.scene import vms
 
 OPEN = ("ContainersReady", GATE)
 POD = ["10.0.0.1:3000"]
@@ -73,6 +76,49 @@ def test_nor_does_one_whose_name_belongs_to_another_namespace():
     assert (rollout.dialled(), rollout.reason()) == ([], "NotMirrored")
 
 
+NO_ADDRESS = [{"ports": [], "clusterIP": "None"}, {"say": {"address-mode": "node-port"}}]
+
+
+@pytest.mark.parametrize("service", NO_ADDRESS, ids=str)
+def test_nor_does_one_whose_service_has_no_port_or_address_to_register(service):
+    rollout = at_gate(**service)
+    assert rollout.reason() is None  # The registry may yet show records of it.
+    rollout.observe({})
+    assert rollout.reason() == "NotMirrored"
+
+
+def test_a_service_that_has_lost_its_ports_holds_its_pods():
+    rollout = at_gate()
+    rollout.observe(rollout.desired().records)
+    rollout.service(ports=[], clusterIP="None")
+    assert rollout.reason(after=DELAY) is None
+
+
+def test_a_drained_service_holds_no_pod_whatever_its_faults():
+    assert at_gate(say={"traffic": "0%", "port": "missing"}).reason() == "NotMirrored"
+
+
+def test_a_pod_is_not_taken_for_left_out_while_the_share_is_unknown():
+    rollout = Rollout()
+    rollout.service(say={"traffic": "10%"})
+    rollout.list_pods(1, 2, 3)
+    rollout.observe({})
+    names = [f"web-{number}" for number in (1, 2, 3)]
+    for name in names:
+        rollout.gated_pod(name)
+
+    def opened():
+        return [reason for name in names if (reason := rollout.reason(name))]
+
+    assert opened() == []
+    rollout.beside([])
+    assert (len(rollout.dialled()), opened()) == (3, [])
+    rollout.beside(vms(9))
+    assert opened() == ["NotMirrored"] * 2
+    rollout.beside(None)  # A chosen Pod that a rollout stops could not be replaced now.
+    assert opened() == []
+
+
 def test_a_faulty_service_holds_its_pods_until_the_timeout():
     rollout = at_gate(say={"port": "missing"})
     assert rollout.reason(after=TIMEOUT - 1) is None
@@ -136,6 +182,14 @@ def test_a_fenced_replica_writes_nothing_even_after_the_timeout():
     rollout = at_gate()
     rollout.fence.close()
     assert rollout.reason(after=2 * TIMEOUT) is None
+
+
+def test_a_replica_that_could_not_write_gets_time_to_register_before_the_timeout():
+    rollout = at_gate()
+    rollout.fence.close()
+    rollout.wait(2 * TIMEOUT)
+    rollout.fence.open_until(math.inf)
+    assert [rollout.reason(after=DELAY + 55), rollout.reason(after=5)] == [None, "TimedOut"]
 
 
 def test_a_namespace_that_is_not_mirrored_is_left_alone_and_logged(caplog):

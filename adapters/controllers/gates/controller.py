@@ -88,7 +88,9 @@ class GateController:
         unlisted = {informer.namespace for informer in self._unlisted}
         for (namespace, _), waiting in self._waiting.items():
             condition = None
-            if self._fence.is_open and unlisted.isdisjoint((None, namespace)):
+            if not self._fence.is_open:  # Nor can it register the Pod.
+                waiting.deadline = max(waiting.deadline, now + self._min_timeout)
+            elif unlisted.isdisjoint((None, namespace)):
                 if waiting.services is None:
                     waiting.services = self._services_of(namespace, waiting.gate.labels)
                 condition = decide(waiting, self._scope.shard, self._targets, now)

@@ -11,6 +11,9 @@ from adapters.core.model import Desired, ObjectRef, Problem, Severity
 from adapters.kube.objects import Endpoint
 
 _MAX_PODS_NAMED = 5
+# Such Services are common and sound, like a StatefulSet's headless one. No Pod would change that.
+_NOTHING_TO_REGISTER = frozenset({"NoPorts", "AddressModeUnfit"})
+_SHARE_UNKNOWN = frozenset({"TrafficPending", "TrafficUnknown"})
 
 
 class GatedView(ExportView):
@@ -41,7 +44,13 @@ class GatedView(ExportView):
     def _registers_pods(self, ref: ObjectRef) -> bool:
         """A faulty Service may be meant to. A shared address leads only to Pods that are Ready."""
         config = self._services[ref].config
-        return config.template.mode.is_per_pod if config.template else config.unresolved
+        if config.traffic == 0:
+            return False
+        if config.template:
+            return config.template.mode.is_per_pod
+        may_have_records = ref in self._stored or not self._has_listing
+        reasons = {fault.reason for fault in config.faults}
+        return config.unresolved and (may_have_records or not reasons <= _NOTHING_TO_REGISTER)
 
     def _at_gate(self, ref: ObjectRef) -> list[Endpoint]:
         if ref not in self._services or not self._registers_pods(ref):
@@ -61,7 +70,8 @@ class GatedView(ExportView):
         for endpoint in endpoints:
             if endpoint.pod_uid in decided:
                 needs[endpoint.pod_uid] |= ids_at[endpoint.address]
-        may_lack_records = desired.waiting or desired.incomplete
+        is_share_unknown = any(each.reason in _SHARE_UNKNOWN for each in desired.problems)
+        may_lack_records = desired.waiting or desired.incomplete or is_share_unknown
         return {uid: ids for uid, ids in needs.items() if ids or not may_lack_records}
 
 

@@ -21,8 +21,10 @@ from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
 from actors.cli.standing import Standing, Verdict, mends, standing
 from actors.context import Flow
+from actors.messages import Records
 from adapters.core.errors import Unavailable
 from adapters.core.model import Desired, ObjectRef, Problem, Record
+from adapters.core.neighbours import Origin
 from adapters.core.options import Parsed
 from adapters.core.write_fence import WriteFence
 from adapters.kube.events import read_events
@@ -73,27 +75,26 @@ def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session) -> None
     say(f"{flow.name}: {ref} {_summary(desired, len(wanted))}")
     if desired.share:
         say(f"  traffic: {desired.share}")
-    problems = dict.fromkeys([*desired.problems, *(records.problems if records else ())])
+    standings = _standings(flow, wanted, stored, opened.us) if found.compared else []
+    problems = list(dict.fromkeys([*desired.problems, *(records.problems if records else ())]))
+    if any(each.holder for each in standings):  # The "other" instances are these very Pods.
+        problems = [each for each in problems if each.reason != "NameJoined"]
     _print_problems(problems)
 
     if not found.compared:
         _print_some([f"  {key}"] for key in sorted(wanted))
         return
-    standings = sorted(
-        (
-            *(
-                standing(flow.target, each, stored.get(key), opened.us)
-                for key, each in wanted.items()
-            ),
-            *(Standing(key, Verdict.UNWANTED) for key in stored if key not in wanted),
-        ),
-        key=lambda each: each.rank,
-    )
     _print_some(each.lines() for each in standings)
     for mend in mends(standings, opened.us):
         say(f"  mend: {mend}")
     if unwritten := [wanted[each.id] for each in standings if each.awaits_write]:
         _explain_unwritten(flow, unwritten, desired, opened)
+
+
+def _standings(flow: Flow, wanted: Records, stored: Records, us: Origin) -> list[Standing]:
+    found = [standing(flow.target, each, stored.get(key), us) for key, each in wanted.items()]
+    found += (Standing(key, Verdict.UNWANTED) for key in stored if key not in wanted)
+    return sorted(found, key=lambda each: each.rank)
 
 
 def _explain_unwritten(

@@ -81,7 +81,7 @@ def test_explain_names_the_installation_that_holds_the_record(
     answer = command("explain", f"{cluster.namespace}/{name}", *registry.options).stdout
     assert f"registered by installation prod (owner {owner})" in answer
     assert "give --installation prod and" in answer
-    assert "not registered" not in answer
+    assert ("not registered" in answer, "cause" in answer) == (False, False)
     result = command("status", name, *registry.options)
     assert (result.returncode, "problem" in result.stdout) == (0, False)
 

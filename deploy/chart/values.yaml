@@ -68,8 +68,7 @@ prometheusRule:  # The rules of deploy/alerts.yaml.
   labels: {}
 dashboard:
   enabled: false
-  labels:
-    grafana_dashboard: "1"
+  labels: {}  # Default: grafana_dashboard: "1".
   annotations: {}
 
 # Admits only connections to the port of the probes and metrics.

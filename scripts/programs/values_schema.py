@@ -54,7 +54,6 @@ _BY_PATH = {
     "image.pullSecrets": _list(_fields("name")),
     "resources": _closed({"requests": _QUANTITIES, "limits": _QUANTITIES, "claims": {}}),
     "podMonitor.interval": _typed("string", pattern="^([0-9]+(ms|s|m|h))*$"),
-    "dashboard.labels": _TEXTS,
     "networkPolicy.metricsFrom": _PEERS,
     "networkPolicy.egress": _list(
         _closed({"to": _PEERS, "ports": _list(_fields("port endPort protocol"))})

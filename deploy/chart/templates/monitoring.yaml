@@ -41,11 +41,12 @@ spec: {{- toYaml $file | nindent 2 }}
 {{- end }}
 
 {{- if (.Values.dashboard).enabled }}
+{{- $labels := .Values.dashboard.labels | default (dict "grafana_dashboard" "1") }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "svcmirror.metadata" (dict "root" . "suffix" "-dashboard" "extra" .Values.dashboard.labels) | nindent 2 }}
+  {{- include "svcmirror.metadata" (dict "root" . "suffix" "-dashboard" "extra" $labels) | nindent 2 }}
   {{- with .Values.dashboard.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -1,13 +1,13 @@
 """`svcmirror explain`: why one object is or is not mirrored."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 
 from actors.app.flows.catalog import flow_builders
 from actors.app.flows.gates import unattended_gates
-from actors.app.settings import Settings
+from actors.app.settings import ClusterSettings, Settings
 from actors.cli.dry_run import (
     DryRun,
     Session,
@@ -22,33 +22,37 @@ from actors.cli.sectioned import SectionedCommand
 from actors.cli.standing import Standing, Verdict, mends, standing
 from actors.context import Flow
 from actors.messages import Records
-from adapters.core.errors import Unavailable
+from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.model import Desired, ObjectRef, Problem, Record
 from adapters.core.neighbours import Origin
-from adapters.core.options import Parsed
+from adapters.core.options import TEXT
 from adapters.core.write_fence import WriteFence
 from adapters.kube.events import read_events
 
 _MAX_RECORDS_SHOWN = 20
 
 
-def _parse_name(text: str) -> tuple[str, str]:
-    namespace, _, name = text.partition("/")
+def _parse_name(text: str, namespaces: Sequence[str]) -> tuple[str, str]:
+    """As with kubectl, -n may give the namespace."""
+    whole = f"{namespaces[0]}/{text}" if len(namespaces) == 1 and "/" not in text else text
+    namespace, _, name = whole.partition("/")
     if not namespace or not name or "/" in name:
-        raise ValueError(f"{text!r} is not NAMESPACE/NAME: write it like shop/cart")
+        raise BadSetting(f"{text!r} is not NAMESPACE/NAME: write it like shop/cart")
     return namespace, name
 
 
 @click.command(cls=SectionedCommand)
-@click.argument("name", metavar="NAMESPACE/NAME", type=Parsed("name", _parse_name))
-def explain(settings: Settings, name: tuple[str, str]) -> None:
+@click.argument("typed", metavar="NAMESPACE/NAME", type=TEXT)
+def explain(settings: Settings, typed: str) -> None:
     """Say why an object is or is not mirrored, and how to fix it.
 
     Give it the daemon's options: they decide the answer.
 
     \b
       svcmirror explain shop/cart --to-eureka http://eureka:8761/eureka
+      svcmirror explain cart -n shop
     """
+    name = _parse_name(typed, settings[ClusterSettings].namespace)
     fence = WriteFence(read_only=True)
     named = flow_builders(settings, fence)
     with session(named or example_export(settings, fence), settings, fence) as opened:

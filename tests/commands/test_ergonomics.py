@@ -89,6 +89,13 @@ def test_n_is_the_namespace_even_one_named_like_a_command(svcmirror, line):
     assert json.loads(result.stdout)["flows"][0]["objects"] == ["Service/tree/web"]
 
 
+def test_explain_takes_a_bare_name_beside_exactly_one_namespace(svcmirror, cluster):
+    cluster.service("web")
+    line = ["explain", "web", "--kubeconfig", cluster.kubeconfig, "-n", cluster.namespace]
+    assert "it has no endpoints" in svcmirror.run(*line).stdout
+    assert "is not NAMESPACE/NAME" in svcmirror.run(*line, "-n", "other").stderr
+
+
 @pytest.mark.parametrize(
     ("line", "cause"), [("-nodes", "-nodes is not an option"), ("-n --opt-in", "-n needs a value")]
 )

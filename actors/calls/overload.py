@@ -10,6 +10,7 @@ from actors.telemetry.stats import FlowStats
 log = logging.getLogger(__name__)
 
 _CHECK_INTERVAL = 1.0
+_RECOVERY_TIME = 30.0  # So that a target at its limit gives one warning, not a stream of them.
 
 
 class OverloadMonitor:
@@ -19,7 +20,7 @@ class OverloadMonitor:
         self._flow = flow
         self._stats = stats
         self._check_at = 0.0
-        self._down_at = 0.0
+        self._down_at = self._late_at = 0.0
 
     def check(self, heartbeats: Collection[Call], now: float, *, is_down: bool) -> None:
         """`heartbeats` are the queued ones, oldest first. Time in an outage does not count."""
@@ -33,11 +34,13 @@ class OverloadMonitor:
         stats.lapsed = sum(1 for _ in lapsed)
         lateness = ((now - max(call.due, self._down_at)) / call.interval for call in heartbeats)
         intervals_late = next(lateness, 0)
+        if intervals_late >= 1 / 2:
+            self._late_at = now
         if intervals_late >= 1 and not stats.overloaded:
             stats.overloaded = True
             mend = "speed up the registry, or lengthen --heartbeat-interval"
             fields = {"flow": self._flow, "queued": len(heartbeats), "mend": mend}
             log.warning("target cannot keep up", extra=fields)
-        elif stats.overloaded and intervals_late < 1 / 2:
+        elif stats.overloaded and now >= self._late_at + _RECOVERY_TIME:
             stats.overloaded = False
             log.info("target keeps up again", extra={"flow": self._flow})

@@ -44,7 +44,7 @@ def test_a_target_that_cannot_keep_up_is_reported_and_lapsed_records_are_not_cou
     assert world.stats.overloaded
 
     world.latency = lambda: 0.01
-    assert (world.run(30).stats.overloaded, world.stats.lapsed) == (False, 0)
+    assert (world.run(60).stats.overloaded, world.stats.lapsed) == (False, 0)
     assert caplog.messages == ["target cannot keep up", "target keeps up again"]
 
 

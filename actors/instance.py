@@ -9,18 +9,18 @@ docs/architecture.md has the same machine as a table, and a glossary.
 import enum
 import logging
 import math
-from dataclasses import dataclass
 from typing import Any, Self
 
 from actors.calls.call import Call, Priority
 from actors.calls.results import Answer, HeartbeatFailed, Result, WriteFailed, result_of
 from actors.calls.schedule import Schedule, next_heartbeat
+from actors.calls.stored_record import StoredRecord
 from actors.context import Context
 from actors.messages import DesiredRecord, Drifted, InstanceStatus, Intent, OutOfService, Refill
 from actors.runtime.dispatcher import NEVER
 from actors.runtime.supervision import SupervisedActor, path_segment
 from adapters.core.errors import Fenced, Rejected
-from adapters.core.model import Record, why_out_of_service
+from adapters.core.model import Record
 
 _MAX_FENCED_RETRY_DELAY = 2.0  # A call refused by the write fence is never sent, so retry soon.
 
@@ -34,16 +34,6 @@ class State(enum.StrEnum):
 
 
 Event = Result | DesiredRecord | Drifted | OutOfService | Refill
-
-
-@dataclass(slots=True)
-class _Stored:
-    """What the target is believed to hold."""
-
-    record: Record[Any] | None = None  # The one whose lease the heartbeats renew.
-    is_up_to_date: bool = False  # It matches the desired record.
-    written_at: float = -math.inf
-    missed_by_listing: bool = False  # A listing has lacked it since it was written.
 
 
 class InstanceActor(SupervisedActor):
@@ -61,12 +51,11 @@ class InstanceActor(SupervisedActor):
         self._context = context
         self._intent, self._record, self._changed_at = desired
         is_up_to_date = found is not None and self._matches(desired.record, found)
-        self._stored = _Stored(desired.record if is_up_to_date else found, is_up_to_date)
+        self._stored = StoredRecord(desired.record if is_up_to_date else found, is_up_to_date)
         self._write, self._heartbeat = Schedule(), Schedule()
         self._write_priority = Priority.CHANGE
         self._refill_until = -math.inf  # Until then it may write without the Lease.
         self._call: Call | None = None
-        self._out_of_service = ""  # The registry's status, if that keeps callers away.
 
     @classmethod
     def after_crash(
@@ -80,13 +69,7 @@ class InstanceActor(SupervisedActor):
     @property
     def stored_record(self) -> Record[Any] | None:
         """What the target is believed to hold. Safe on any thread."""
-        record, status = self._stored.record, self._out_of_service
-        return record._replace(out_of_service=status) if record and status else record
-
-    @property
-    def _no_traffic(self) -> str | None:
-        """Shown as its error, while it has no other."""
-        return why_out_of_service(self._out_of_service) if self._out_of_service else None
+        return self._stored.with_status()
 
     def on_start(self) -> None:
         if self.state is State.UNREGISTERED:
@@ -192,18 +175,18 @@ class InstanceActor(SupervisedActor):
         is_registered = state is State.REGISTERED
         was_registered = self.state is State.REGISTERED
         self._context.stats.registered += is_registered - was_registered
-        has_recovered = self.error not in (None, self._no_traffic) and not error
+        has_recovered = self.error not in (None, self._stored.why_no_traffic) and not error
         if is_registered != was_registered or has_recovered:
             self.tell_parent(InstanceStatus(self.key, is_registered))
         if was_registered and not is_registered:
-            self._out_of_service = ""  # A registry forgets the status with the record.
-        self.set_state(state, error or (self._no_traffic if is_registered else None))
+            self._stored.out_of_service = ""  # A registry forgets the status with the record.
+        self.set_state(state, error or (self._stored.why_no_traffic if is_registered else None))
 
     def _show_status(self, status: str) -> None:
-        has_other_error = self.error != self._no_traffic
-        self._out_of_service = status
+        has_other_error = self.error != self._stored.why_no_traffic
+        self._stored.out_of_service = status
         if self.state is State.REGISTERED and not has_other_error:
-            self.set_state(self.state, self._no_traffic)
+            self.set_state(self.state, self._stored.why_no_traffic)
 
     # Writes.
 
@@ -255,7 +238,7 @@ class InstanceActor(SupervisedActor):
         self._write.start_at(self.now() if is_needed else NEVER)
 
     def _note_written(self) -> None:
-        self._stored = _Stored(self._record, is_up_to_date=True, written_at=self.now())
+        self._stored.written(self._record, self.now())
         self._write.cancel()
         self._refill_until = -math.inf
         self._observe_change_delay()

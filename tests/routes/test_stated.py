@@ -41,6 +41,7 @@ def test_an_address_is_registered_as_stated(text, url, protocol):
             "http://me:hunter2@a.test",
         ),
         *("localhost:80", "127.0.0.1:80", "0.0.0.0:80", "[::ffff:127.0.0.1]:80", "[fe80::1]:80"),
+        *("localhost.localdomain:80", "host.docker.internal:80", "255.255.255.255:80"),
     ],
 )
 def test_a_bad_address_gives_one_message_and_the_last_good_one_stays(text):

@@ -3,7 +3,6 @@
 Nobody names these in `svcmirror/address-mode`. `Policy.mode_of` chooses them.
 """
 
-import ipaddress
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from adapters.controllers.services.address_modes.base import (
 )
 from adapters.controllers.services.port_roles import speaks_grpc
 from adapters.controllers.services.protocol import HTTP, protocol_of
+from adapters.core.conventions import ip_of, is_local
 from adapters.core.errors import Rejected
 from adapters.core.model import GRPC_PORT_KEY, Instance
 from adapters.kube.objects import Service, ServicePort
@@ -120,16 +120,10 @@ class ExternalNameMode(AddressMode):
 
 def _parse_host(text: str) -> str:
     host = text.removesuffix(".")
-    try:
-        ip = ipaddress.ip_address(host)
-    except ValueError:
-        if not _HOST_NAME.fullmatch(host):
-            raise ValueError("write a host name without wildcards, or an IP address") from None
-        is_local = host.rpartition(".")[2] == "localhost"
-    else:
-        ip = getattr(ip, "ipv4_mapped", None) or ip
-        is_local = ip.is_loopback or ip.is_unspecified or ip.is_link_local or ip.is_multicast
-        is_local, host = is_local or "%" in host, str(ip)
-    if is_local:
+    if ip := ip_of(host):
+        host = str(ip)
+    elif not _HOST_NAME.fullmatch(host):
+        raise ValueError("write a host name without wildcards, or an IP address")
+    if is_local(host):
         raise ValueError("write an address that callers on other machines can dial")
     return host

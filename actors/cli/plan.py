@@ -1,11 +1,12 @@
 """`svcmirror plan`: what the daemon would write and remove."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
 
 from actors.app.flows.catalog import flow_builders
+from actors.app.flows.gates import unattended_gates
 from actors.app.flows.namespaces import missing_namespaces
 from actors.app.settings import ClusterSettings, Settings
 from actors.cli.dry_run import DryRun, dry_run, example_export, read_shared_names, session
@@ -14,9 +15,10 @@ from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
 from actors.context import Flow
 from adapters.core.contents import plain
-from adapters.core.model import Record, Severity, why_out_of_service
+from adapters.core.model import ObjectRef, Problem, Record, Severity, why_out_of_service
 from adapters.core.traffic import TrafficShare
 from adapters.core.write_fence import WriteFence
+from adapters.kube.client import KubeClient
 from adapters.kube.offline.manifests import ManifestWatches
 
 Json = dict[str, Any]
@@ -57,7 +59,11 @@ def plan(settings: Settings, files: tuple[str, ...], output: str, strict: bool) 
         _warn(warnings)
         with progress("Reading"):
             read_shared_names(flows, compares=not files)
-            plans = [_plan_for(flow, dry_run(flow, compares=not files)) for flow in flows]
+            plans = []
+            for flow in flows:
+                found = dry_run(flow, compares=not files)
+                gates = _gate_problems(settings, flow, kube, found) if kube else {}
+                plans.append(_plan_for(flow, found, gates))
         _warn(of_flows := [warning for flow in flows for warning in flow.source.warnings()])
         warnings = [*warnings, *of_flows]
     if output == "json":
@@ -75,7 +81,14 @@ def _warn(warnings: Iterable[str]) -> None:
         say(f"warning: {warning}", err=True)
 
 
-def _plan_for(flow: Flow, found: DryRun) -> Json:
+def _gate_problems(
+    settings: Settings, flow: Flow, kube: KubeClient, found: DryRun
+) -> dict[ObjectRef, list[Problem]]:
+    with_unready = (ref for ref, desired in found.desired.items() if desired.dead)
+    return {ref: unattended_gates(settings, flow, kube, ref) for ref in with_unready}
+
+
+def _plan_for(flow: Flow, found: DryRun, gates: Mapping[ObjectRef, list[Problem]]) -> Json:
     add, change, out_of_service, unchanged = [], [], [], 0
     for record in _in_order(found.planner.wanted_records()):
         stored = found.stored.get(record.id)
@@ -105,7 +118,7 @@ def _plan_for(flow: Flow, found: DryRun) -> Json:
         "problems": [
             {"source": str(ref), **problem._asdict(), "severity": problem.severity.value}
             for ref in sorted(objects)
-            for problem in objects[ref].problems
+            for problem in (*objects[ref].problems, *gates.get(ref, ()))
         ],
         "traffic": [
             {"source": str(ref), **share._asdict(), "reached": share.reached}

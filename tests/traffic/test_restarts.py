@@ -63,6 +63,17 @@ def test_a_service_of_the_same_name_that_is_yet_to_be_read_is_not_taken_for_gone
     assert len(move.registered()) == 1
 
 
+def test_dead_pods_are_replaced_although_a_service_of_the_same_name_cannot_be_read():
+    move = moving("25%")
+    ports = [{"name": "http", "port": 80, "targetPort": 3000, "nodePort": 30080}]
+    say = {"name": "web", "address-mode": "node-port"}
+    move.service("stable", say=say, ports=ports, type="NodePort")
+    move.observe(move.stored())
+    dead = set(sorted(move.registered())[:2])
+    move.ready(set(pods(5)) - dead, unready=dead)
+    assert move.registered() == set(pods(5)) - dead
+
+
 @pytest.mark.parametrize("say", [{"traffic": "ten"}, {"trafic": "25%"}, {"port": "typo"}])
 def test_a_faulty_service_keeps_the_share_of_its_stored_records(say):
     before = moving("25%")

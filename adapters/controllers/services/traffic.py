@@ -117,7 +117,8 @@ class TrafficCaps:
         self._caps.put(ref, cap._replace(name=name))
         self._informer.count(ref, name, _CAPPED_MAX_AGE if cap.percent < FULL else _FULL_MAX_AGE)
         held = self._held.pop(ref, _Held())
-        if 0 < cap.percent < FULL and not (name and self._informer.is_known(name)):
+        siblings = (self._uncapped(each, now) for each in self.siblings(ref))
+        if 0 < cap.percent < FULL and not (name and self._can_count(name, siblings)):
             # The number outlasts a time with fewer ready Pods.
             addresses = max(_keep(held, desired), held.addresses, key=len)
             self._held[ref] = held._replace(addresses=addresses)
@@ -132,8 +133,7 @@ class TrafficCaps:
         siblings = {each: self._uncapped(each, now) for each in self.siblings(ref)}
         times = (each.requeue_at for each in (desired, *siblings.values()))
         desired = replace(desired, requeue_at=min(filter(None, times), default=None))
-        awaits_sibling = any(each.waiting for each in siblings.values())
-        if cap.name and self._informer.is_known(cap.name) and not awaits_sibling:
+        if cap.name and self._can_count(cap.name, siblings.values()):
             census = self._census_with_siblings(ref, cap.name, desired, siblings)
             chosen = choose_addresses(addresses, _room(cap.percent, desired, census))
             own = census.self_registered
@@ -155,6 +155,9 @@ class TrafficCaps:
         said = [each for each in desired.problems if share.instances or each.reason != "NameJoined"]
         problems = (*said, *traffic_problems(share, failure))
         return replace(_only(chosen, desired), problems=problems, share=share)
+
+    def _can_count(self, name: str, siblings: Iterable[Desired]) -> bool:
+        return self._informer.is_known(name) and not any(each.waiting for each in siblings)
 
     def _hold_stored(self, ref: ObjectRef, records: list[Record[Any]]) -> None:
         """Only the first listing counts. A later one may be behind our own replacements."""

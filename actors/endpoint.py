@@ -67,6 +67,11 @@ class EndpointActor(Supervisor):
         # The mirror may repeat a withdrawal before it hears that it is done.
         self._withdrawn: dict[str, Withdrawal] = {}
 
+    @property
+    def refusals(self) -> list[Problem]:
+        """Only the first: a thousand are usually one mistake. Safe on any thread."""
+        return list(self._refusals.values())[:1]
+
     def on_start(self) -> None:
         if self._after_crash is not None:
             self._apply(self._after_crash)
@@ -212,8 +217,7 @@ class EndpointActor(Supervisor):
         self._out_of_service = frozenset((*unlisted, *filter(statuses.get, statuses)))
 
     def _report(self) -> None:
-        first_refusal = list(self._refusals.values())[:1]  # A thousand are usually one mistake.
-        problems = [*self._desired.problems, *first_refusal]
+        problems = [*self._desired.problems, *self.refusals]
         warnings = [problem for problem in problems if problem.severity is Severity.WARNING]
         for problem in problems:
             if problem not in self._reported:

@@ -15,10 +15,12 @@ from actors.app.registry_servers import RegistryServer, registry_servers
 from actors.app.settings import ClusterSettings, ReplicaSettings, Settings
 from actors.app.tree import Tree
 from actors.context import Context
+from actors.endpoint import EndpointActor
 from actors.instance import InstanceActor
 from actors.messages import Records
 from actors.mirror import MirrorActor, State
 from actors.page.snapshot import ActorNode, Hold, Replica, Snapshot
+from actors.reconcile.planner import Planner
 from actors.status.build import SEE_DAEMON, build_report
 from actors.status.pods import ClusterPods
 from actors.status.report import NameRow, Report
@@ -29,6 +31,7 @@ from adapters.core.model import OwnerMark
 from adapters.core.neighbours import Origin
 
 _SEE_TREE = "see its actors in the supervision tree"
+_NO_REGISTRY = "No flow of this daemon has a registry."
 _NO_IDENTITY = "the cluster's identity has not been read yet"
 
 
@@ -39,7 +42,7 @@ def take_snapshot(tree: Tree | None, settings: Settings) -> Snapshot:
     taken_at, now = time.time(), time.monotonic()
     mirrors = {m.name: m for m in tree.root.running_children() if isinstance(m, MirrorActor)}
     states = {
-        each.flow.name: FlowState.of(each.flow, mirror.plans.planner, _stored(mirror, each))
+        each.flow.name: _flow_state(mirror, mirror.plans.planner, each)
         for each in tree.contexts
         if (mirror := mirrors.get(each.flow.name)) and mirror.plans
     }
@@ -52,16 +55,17 @@ def take_snapshot(tree: Tree | None, settings: Settings) -> Snapshot:
     ]
     unread = dict.fromkeys(_unread(tree))
     report = build_report(us, list(states.values()), registries, ClusterPods.of(flows), unread)
+    notes = (
+        _why_no_names(server, states, mirrors)
+        for server, registry in zip(servers, registries, strict=True)
+        if registry.services is None
+    )
     return Snapshot(
         taken_at,
         replica,
         replace(report, names=tuple(map(_with_own_fixes, report.names))),
         holds=tuple(hold for mirror in mirrors.values() for hold in _holds(mirror, now)),
-        notes=tuple(
-            _why_no_names(server, states, mirrors)
-            for server, registry in zip(servers, registries, strict=True)
-            if registry.services is None
-        ),
+        notes=tuple(notes) if servers else (_NO_REGISTRY,),
         root=ActorNode.of(tree.root, now),
     )
 
@@ -82,6 +86,18 @@ def _replica(tree: Tree | None, settings: Settings) -> Replica:
             lease=elector.lease_name, identity=elector.identity, leader=elector.holder
         )
     return replica
+
+
+def _flow_state(mirror: MirrorActor, planner: Planner, context: Context) -> FlowState:
+    """With what the target has refused, which only the endpoint actors know."""
+    state = FlowState.of(context.flow, planner, _stored(mirror, context))
+    refused = {
+        each.key: found._replace(problems=(*found.problems, *each.refusals))
+        for each in mirror.running_children()
+        if isinstance(each, EndpointActor) and each.refusals
+        if (found := state.objects.get(each.key))
+    }
+    return state._replace(objects={**state.objects, **refused})
 
 
 def _stored(mirror: MirrorActor, context: Context) -> Records | None:

@@ -9,6 +9,8 @@ from adapters.core.conventions import canonical
 from adapters.core.foreign import ForeignInstance
 from adapters.core.model import INSTALLATION_KEY, OWNER_KEY, SOURCE_KEY, ObjectRef, Severity
 
+_RESTORE = "clear the status if somebody drained them, or see why their health checks fail"
+
 
 def instance_rows(
     listed: Iterable[ForeignInstance], owner: str, pods: ClusterPods, sources: Collection[ObjectRef]
@@ -57,12 +59,13 @@ def instance_findings(rows: Sequence[InstanceRow], *, is_wanted: bool) -> Iterat
     if not rows:
         # ServiceComb keeps the definition of a service that is long gone, or that only calls.
         severity = Severity.WARNING if is_wanted else Severity.NORMAL
-        yield Finding("", "NoHealthyInstances", "it has no instance", "", severity)
+        mend = "see why its Pods are missing, or why its VMs have not registered"
+        yield Finding("", "NoHealthyInstances", "it has no instance", mend, severity)
     elif down.total() == len(rows):
-        yield Finding("", "NoHealthyInstances", f"no instance takes traffic: {statuses}")
+        yield Finding("", "NoHealthyInstances", f"no instance takes traffic: {statuses}", _RESTORE)
     elif down:
         cause = f"no traffic goes to {down.total()} of its {len(rows)} instances: {statuses}"
-        yield Finding("", "UnhealthyInstances", cause)
+        yield Finding("", "UnhealthyInstances", cause, _RESTORE)
     if twice := [row for row in rows if row.duplicate_of]:
         more = f", and {len(twice) - 1} more" if len(twice) > 1 else ""
         cause = f"{twice[0].socket} is listed twice{more}, and so gets a double share of calls"

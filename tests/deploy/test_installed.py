@@ -13,6 +13,7 @@ from tests.harness.servers.tools import tool
 from tests.harness.support.gateway_api import install_crds
 from tests.harness.support.ports import free_port
 from tests.harness.support.waiting import eventually, eventually_equal
+from tests.page.support import get
 from tests.routes import manifests
 
 MOUNT = "/etc/svcmirror"
@@ -42,7 +43,8 @@ def install(cluster, svcmirror, tmp_path):
         env["XDG_STATE_HOME"] = str(tmp_path / "state")
         env["KUBECONFIG"] = str(cluster.control_plane.kubeconfig(token=token))
         eventually(lambda: is_authorized(values))
-        daemon = svcmirror.start("--listen", "127.0.0.1:0", env=env)
+        ports = ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
+        daemon = svcmirror.start(*ports, env=env)
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
             eventually(lambda probe=probe: daemon.probe(container[probe]["httpGet"]["path"]) == 200)
         return daemon, env
@@ -72,6 +74,7 @@ def test_one_namespace_is_mirrored_and_explained(cluster, install, svcmirror, eu
     eventually_equal(eureka_fake.addresses, [pod.ip])
     assert eureka_fake.instances()[0]["metadata"]["svcmirror-installation"] == "prod"
     eventually(lambda: any("heavy" in event["message"] for event in cluster.list("Event")))
+    eventually(lambda: "heavy" in get(daemon, "/").text)
     assert "heavy" in svcmirror.run("explain", f"{cluster.namespace}/typo", env=env).stdout
     assert daemon.stop() == 0
     assert eureka_fake.addresses() == [pod.ip]

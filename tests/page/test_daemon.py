@@ -74,6 +74,17 @@ def test_a_record_that_is_out_of_service_is_not_healthy(serve, shop, eureka_fake
     assert healthy(daemon) == {"cart": (0, 0, 0)}
 
 
+def test_a_refusal_is_shown_under_the_name(serve, shop, eureka_fake):
+    shop.service("cart")
+    daemon = serve("--resync-interval", "1h")
+    eventually_equal(lambda: healthy(daemon), {"cart": (0, 0, 0)})
+    eureka_fake.fail(400)
+
+    shop.pod(app="cart")
+
+    eventually(lambda: any("400" in p["cause"] for p in status(daemon)["names"][0]["problems"]))
+
+
 def test_a_registry_that_is_down_never_looks_empty_and_its_password_is_hidden(
     serve, shop, eureka_fake
 ):

@@ -1,5 +1,7 @@
 """What an operator or a VM does in each registry, in one set of words."""
 
+from tests.harness.support.waiting import eventually
+
 ELSEWHERE = {
     "svcmirror-owner": "east",
     "svcmirror-installation": "blue",
@@ -28,7 +30,10 @@ class InEureka:
         self.server.clear_status(name, self._id(name, ip))
 
     def _id(self, name, ip):
-        return next(i["instanceId"] for i in self.server.instances(name) if i["ipAddr"] == ip)
+        def listed():  # A new instance waits for the listing's cache.
+            return [i["instanceId"] for i in self.server.instances(name) if i["ipAddr"] == ip]
+
+        return eventually(listed)[0]
 
 
 class InConsul:

@@ -34,11 +34,12 @@ _MAX_RECORDS_SHOWN = 20
 
 def _parse_name(text: str, namespaces: Sequence[str]) -> tuple[str, str]:
     """As with kubectl, -n may give the namespace."""
-    whole = f"{namespaces[0]}/{text}" if len(namespaces) == 1 and "/" not in text else text
-    namespace, _, name = whole.partition("/")
-    if not namespace or not name or "/" in name:
+    parts = [part.strip() for part in text.lower().split("/")]
+    if len(parts) == len(namespaces) == 1:
+        parts.insert(0, namespaces[0])
+    if len(parts) != 2 or not all(parts):
         raise BadSetting(f"{text!r} is not NAMESPACE/NAME: write it like shop/cart")
-    return namespace, name
+    return parts[0], parts[1]
 
 
 @click.command(cls=SectionedCommand)
@@ -57,19 +58,42 @@ def explain(settings: Settings, typed: str) -> None:
     named = flow_builders(settings, fence)
     with session(named or example_export(settings, fence), settings, fence) as opened:
         read_shared_names(opened.flows, compares=bool(named))
+        unaware: list[tuple[Flow, list[ObjectRef], DryRun]] = []
+        is_known = False
         for flow in opened.flows:
             refs = [ObjectRef(kind, *name) for kind in flow.source.kinds]
             with progress(f"Reading {flow.name}"):
                 found = dry_run_anyway(flow, compares=bool(named), only=refs)
-            known = [ref for ref in refs if found.desired[ref].present]
-            for ref in known or refs[:1]:
-                _explain(flow, ref, found, opened)
-                if opened.kube and found.desired[ref].dead:
-                    _print_problems(unattended_gates(settings, flow, opened.kube, ref))
-            for error in found.unread:
-                say(f"  cause: {error}")
-            for warning in flow.source.warnings():
-                say(f"  warning: {warning}")
+            known = _known(refs, found)
+            is_known |= bool(known)
+            if known or found.unread:
+                _explain_flow(flow, known or refs[:1], found, settings, opened)
+            else:
+                unaware.append((flow, refs[:1], found))
+        if not is_known:  # Beside an answer, "there is no such object" would only confuse.
+            for each in unaware:
+                _explain_flow(*each, settings, opened)
+
+
+def _known(refs: list[ObjectRef], found: DryRun) -> list[ObjectRef]:
+    """Those that exist or have records, or else the first that the flow has a word about."""
+    stored = {record.source for record in found.stored.values()}
+    real = [ref for ref in refs if found.desired[ref].present or ref in stored]
+    noted = [ref for ref in refs if found.desired[ref].problems or found.desired[ref].waiting]
+    return real or noted[:1]
+
+
+def _explain_flow(
+    flow: Flow, refs: list[ObjectRef], found: DryRun, settings: Settings, opened: Session
+) -> None:
+    for ref in refs:
+        _explain(flow, ref, found, opened)
+        if opened.kube and found.desired[ref].dead:
+            _print_problems(unattended_gates(settings, flow, opened.kube, ref))
+    for error in found.unread:
+        say(f"  cause: {error}")
+    for warning in flow.source.warnings():
+        say(f"  warning: {warning}")
 
 
 def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 import click
+from msgspec.structs import replace
 
 from actors.app.flows.catalog import flow_builders
 from actors.app.flows.imports import ImportSettings
@@ -18,8 +19,8 @@ from actors.cli.output import say, say_json
 from actors.cli.progress import progress
 from actors.cli.sectioned import SectionedCommand
 from actors.cli.status_reader import StatusReader
-from actors.cli.status_text import MAX_ROWS, details, overview
-from actors.status.report import Report, object_named
+from actors.cli.status_text import MAX_ROWS, details, fitted, not_listed, overview
+from actors.status.report import Report
 from adapters.core.errors import Unavailable
 from adapters.core.options import Parsed
 from adapters.core.redaction import without_secrets
@@ -75,8 +76,10 @@ class _Status:
         else:
             for line in self._lines(report):
                 say(line)
-        is_served = bool(report.names) and all(row.healthy.total for row in report.names)
-        return int(bool(report.unread) or (self._name is not None and not is_served))
+        if report.unread or self._name is None:
+            return int(bool(report.unread))
+        rows = report.listed_as(self._name)
+        return int(not (rows and all(row.healthy.total for row in rows)))
 
     def watch(self, reader: StatusReader, interval: float) -> NoReturn:
         shown = None
@@ -97,20 +100,19 @@ class _Status:
         lines = [time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), *self._lines(report)]
         if sys.stdout.isatty():
             click.clear()
-            room = max(2, shutil.get_terminal_size().lines - 2)  # Trouble must not scroll away.
-            if len(lines) > room:
-                lines[room - 1 :] = [f"and {len(lines) - room + 1:,} more lines"]
+            columns, rows = shutil.get_terminal_size()
+            lines = fitted(lines, columns, max(2, rows - 2))  # Trouble must not scroll away.
         for line in [*lines, ""]:
             say(line)
 
     def _read(self, reader: StatusReader) -> Report:
+        everything = reader.read(self._name)
         if self._name is None:
-            return reader.read()
-        return reader.with_gate_problems(reader.read(object_named(self._name)).about(self._name))
+            return everything
+        found = reader.with_gate_problems(everything.about(self._name))
+        if found.unread or found.listed_as(self._name):
+            return found
+        return replace(found, problems=(not_listed(self._name, found, everything), *found.problems))
 
     def _lines(self, report: Report) -> Iterable[str]:
-        if self._name is None:
-            return overview(report, fold=self._fold)
-        if report.names or report.problems or report.unread:
-            return details(report)
-        return [f"no registry lists {self._name!r}, and no mirrored object has that name"]
+        return overview(report, fold=self._fold) if self._name is None else details(report)

@@ -18,7 +18,7 @@ from actors.context import Flow
 from actors.reconcile.planner import Planner
 from actors.status.build import build_report
 from actors.status.pods import ClusterPods
-from actors.status.report import Finding, NameRow, Report, worst_first
+from actors.status.report import Finding, NameRow, Report, object_named, worst_first
 from actors.status.state import FlowState, ObjectState, RegistryState, exported_services
 from adapters.controllers.imports.discovery.informer import ListingMetadata, RegistryInformer
 from adapters.controllers.imports.discovery.own_pods import OwnPods
@@ -47,8 +47,8 @@ class StatusReader:
                 "status shows registries, and these options name none: use `svcmirror explain`"
             )
 
-    def read(self, asked: tuple[str, str] | None = None) -> Report:
-        """`asked` is a namespace and a name to report on, even if nothing of it is mirrored."""
+    def read(self, asked: str | None = None) -> Report:
+        """With a name that was `asked` for, it also says why objects are not mirrored at all."""
         for listing in self._listings:
             listing.start()  # They load while the flows are worked out.
         read_shared_names(self._flows, compares=True)
@@ -110,7 +110,7 @@ class StatusReader:
                 yield f"an ACL hides some services of {listing.name}"
 
 
-def _run(flow: Flow, asked: tuple[str, str] | None) -> DryRun:
+def _run(flow: Flow, asked: str | None) -> DryRun:
     """While the cluster is down, the registries still say what callers find."""
     try:
         return dry_run_anyway(flow, compares=True, also=_refs(flow, asked))
@@ -118,18 +118,22 @@ def _run(flow: Flow, asked: tuple[str, str] | None) -> DryRun:
         return DryRun({}, {}, Planner(math.inf), [str(error)], compared=False)
 
 
-def _refs(flow: Flow, asked: tuple[str, str] | None) -> list[ObjectRef]:
-    return [ObjectRef(kind, *asked) for kind in flow.source.kinds] if asked else []
+def _refs(flow: Flow, asked: str | None) -> list[ObjectRef]:
+    named = object_named(asked or "")
+    return [ObjectRef(kind, *named) for kind in flow.source.kinds] if named else []
 
 
-def _state(flow: Flow, run: DryRun, asked: tuple[str, str] | None) -> FlowState:
+def _state(flow: Flow, run: DryRun, asked: str | None) -> FlowState:
     """With the notes that the planner drops: why something is not mirrored at all."""
     state = FlowState.of(flow, run.planner, run.stored if run.compared else None)
-    refs = [ref for ref in _refs(flow, asked) if ref in run.desired]
-    refs = [ref for ref in refs if run.desired[ref].present] or refs[:1]
+    refs = set[ObjectRef]()
+    if asked and not flow.in_cluster:  # A bare name may be that of an object in any namespace.
+        refs = {ref for ref, desired in run.desired.items() if desired.present}
+        if refs.isdisjoint(named := _refs(flow, asked)):
+            refs.update(named[:1])
     noted = {
         ref: ObjectState(desired, {}, {}, desired.problems)
         for ref, desired in run.desired.items()
-        if desired.problems and (desired.names or (ref in refs and not flow.in_cluster))
+        if desired.problems and (desired.names or ref in refs)
     }
     return state._replace(objects={**noted, **state.objects})

@@ -1,11 +1,14 @@
 """A status report as lines of text: a table of every name, or all that is known of a few."""
 
+import bisect
+import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from actors.status.report import Finding, InstanceRow, NameRow, Report
 from adapters.core.model import Severity
-from adapters.core.text import printable
+from adapters.core.text import counted, printable
 
 MAX_ROWS = 40
 _MAX_COLUMN = 120  # A longer cell pushes only its own line to the right.
@@ -21,8 +24,11 @@ def overview(report: Report, *, fold: bool) -> Iterator[str]:
     down = sum(not row.healthy.total for row in troubled)
     yield from _unread(report)
     if report.names or not report.unread:
-        count = f"{len(report.names):,} name{'' if len(report.names) == 1 else 's'}"
-        yield f"{count}: {down:,} with no healthy instance, {len(troubled) - down:,} with problems"
+        yield (
+            f"{counted(len(report.names), 'name')}: {down:,} with no healthy instance, "
+            f"{len(troubled) - down:,} with other problems"
+            + (f"; {_nameless(report)}" if report.warnings else "")
+        )
     room = limit and max(0, limit - len(troubled))
     if report.names:
         yield ""
@@ -32,7 +38,7 @@ def overview(report: Report, *, fold: bool) -> Iterator[str]:
         yield f"and more in trouble: {', '.join(f'{n:,} {reason}' for reason, n in reasons)}"
     if folded := len(quiet) - len(quiet[:room]):
         yield f"and {folded:,} more with no problem"
-    if warnings := [each for each in report.problems if each.severity is Severity.WARNING]:
+    if warnings := report.warnings:
         yield ""
         yield from _findings(warnings[:limit], "")
     if folded := len(warnings) - len(warnings[:limit]):
@@ -43,11 +49,38 @@ def overview(report: Report, *, fold: bool) -> Iterator[str]:
 
 def details(report: Report) -> Iterator[str]:
     yield from _unread(report)
+    yield from _findings(report.problems, "")
     for number, row in enumerate(report.names):
-        if number:
+        if number or report.problems:
             yield ""
         yield from _name(row)
-    yield from _findings(report.problems, "")
+
+
+def not_listed(name: str, found: Report, everything: Report) -> Finding:
+    """For a name that gives callers nothing. `found` is what `everything` has about it."""
+    if found.names:
+        mend = "call the object of that name as it is shown below, or change its svcmirror/name"
+    elif found.problems:
+        mend = ""  # Theirs follow.
+    elif everything.warnings:
+        mend = f"check the spelling, and read the {_nameless(everything)} in `svcmirror status`"
+    else:
+        mend = "check the spelling, or ask for NAMESPACE/SERVICE"
+    return Finding("", "NotListed", f"no registry lists {name!r}", mend)
+
+
+def fitted(lines: Sequence[str], columns: int, rows: int) -> list[str]:
+    """As many lines as fill no more rows of a terminal, which wraps the long ones."""
+    heights = (math.ceil(len(printable(line)) / columns) or 1 for line in lines)
+    ends = list(itertools.accumulate(heights))
+    if ends[-1] <= rows:
+        return list(lines)
+    count = bisect.bisect_left(ends, rows)
+    return [*lines[:count], f"and {counted(len(lines) - count, 'more line')}"]
+
+
+def _nameless(report: Report) -> str:
+    return f"{counted(len(report.warnings), 'problem')} of objects without a name"
 
 
 def _unread(report: Report) -> Iterator[str]:

@@ -15,7 +15,7 @@ from adapters.core.model import Problem, Severity
 from adapters.core.text import unquoted
 
 _WORST_FIRST = (Severity.WARNING, Severity.NORMAL, Severity.NOTE)
-_URL = re.compile(r"[a-z][a-z0-9+]*://([^/:]+).*")  # Such as Spring's lb://cart.
+_URL = re.compile(r"[a-z][a-z0-9+]*://(?:[^/]*@)?([^/:]+).*")  # Such as Spring's lb://cart.
 _OBJECT = re.compile(r"([-a-z0-9]+)/([-.a-z0-9]+)")
 _CLUSTER_HOST = re.compile(r"([^.]+)\.([^.]+)\.svc(\..*)?")
 
@@ -127,15 +127,20 @@ class NameRow(Struct, frozen=True):
         return any(each.severity is Severity.WARNING for each in self.problems)
 
     def spellings(self) -> Iterator[str]:
-        """Whatever a caller or an operator may know it as, in lower case."""
+        """Whatever stands for it, in lower case. An object's bare name does not."""
         yield self.name.lower()
         yield f"{self.app}/{self.name}".lower()
-        # Another shard's objects are known only by their records.
-        listed = {each.source for each in self.instances if each.place is Place.CLUSTER} - {""}
-        for source in listed.union(self.sources):
-            yield from _spellings_of(source)
+        if self.registry.startswith("consul"):
+            yield f"{self.name}.service.consul".lower()
+        for source in self.objects():
+            yield from _spellings_of(source)[:-1]
         for each in self.imported:
-            yield from (f"{each.namespace}/{each.name}", each.host)
+            yield from (f"{each.namespace}/{each.name}", each.host, each.host.removesuffix(".svc"))
+
+    def objects(self) -> set[str]:
+        """Its sources, and those of other shards, which are known only by their records."""
+        listed = {each.source for each in self.instances if each.place is Place.CLUSTER} - {""}
+        return listed.union(self.sources)
 
 
 class Report(Struct, frozen=True):
@@ -148,14 +153,32 @@ class Report(Struct, frozen=True):
     def about(self, text: str) -> "Report":
         """Only what concerns a registry's name, NAMESPACE/NAME or a host, however it is typed."""
         wanted = _readings(text)
+
+        def is_named(source: str) -> bool:
+            return not wanted.isdisjoint(_spellings_of(source))
+
         # What callers use comes first: a Service of that name may be registered as another.
-        rows = [row for row in self.names if not wanted.isdisjoint(row.spellings())]
-        exact = [row for row in rows if row.name.lower() in wanted]
-        return Report(
-            tuple(exact or rows),
-            tuple(p for p in self.problems if not wanted.isdisjoint(_spellings_of(p.source))),
-            self.unread,
+        rows = self.listed_as(text) or [r for r in self.names if any(map(is_named, r.objects()))]
+        # Once the name's own object is found, it matters little why namesakes are not mirrored.
+        objects = {source for row in rows for source in row.objects()}
+        is_found = bool(objects) or any(row.imported for row in rows)
+        problems = (
+            each
+            for each in self.problems
+            if is_named(each.source)
+            and (each.severity is Severity.WARNING or each.source in objects or not is_found)
         )
+        return Report(tuple(rows), tuple(problems), self.unread)
+
+    def listed_as(self, text: str) -> list[NameRow]:
+        """Unlike `about`, without the rows that only have an object of that bare name."""
+        wanted = _readings(text)
+        return [row for row in self.names if not wanted.isdisjoint(row.spellings())]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        """Of the objects that have no row."""
+        return [each for each in self.problems if each.severity is Severity.WARNING]
 
     def to_json(self) -> dict[str, Any]:
         document: dict[str, Any] = msgspec.to_builtins(self)

@@ -4,6 +4,7 @@ import contextlib
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from actors.cli.status_text import MAX_ROWS, details, overview
 from actors.context import Flow
@@ -138,6 +139,7 @@ def test_both_sides_of_a_name_conflict_are_in_its_row(web):
         "shop/web",
         "Shop / Web",
         "lb://CART/pay",
+        "http://user:password@cart/pay",
         "web.shop.svc.cluster.local:80",
     ],
 )
@@ -153,6 +155,13 @@ def test_a_registrys_name_outranks_a_service_that_is_registered_as_another(web):
     assert [row.name for row in report.about("web").names] == ["web"]
 
 
+def test_a_name_in_consuls_dns_is_looked_for_in_consul_only(web):
+    report = web.report(web=[instance("10.0.0.1", MARK)])
+    in_consul = replace(report.names[0], registry="consul")
+    report = replace(report, names=(*report.names, in_consul))
+    assert report.about("web.service.consul.").names == (in_consul,)
+
+
 def test_trouble_comes_first_and_5000_names_fit_a_screen(web):
     listed = {f"app-{n}": [instance("10.9.0.1")] for n in range(4997)}
     listed["web"] = [instance("10.0.0.1", MARK)]
@@ -160,7 +169,7 @@ def test_trouble_comes_first_and_5000_names_fit_a_screen(web):
     listed["z-down"] = [instance("10.9.0.1", status="DOWN")]
     report = web.report(**listed)
     lines = list(overview(report, fold=True))
-    assert lines[0] == "5,000 names: 1 with no healthy instance, 1 with problems"
+    assert lines[0] == "5,000 names: 1 with no healthy instance, 1 with other problems"
     assert [line.split()[0] for line in lines[3:6]] == ["z-down", "x-limping", "web"]
     assert len(lines) == MAX_ROWS + 5
     assert len(json.loads(json.dumps(report.to_json()))["names"]) == 5000

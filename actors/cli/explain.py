@@ -100,7 +100,8 @@ def _explain(flow: Flow, ref: ObjectRef, found: DryRun, opened: Session) -> None
     desired, records = found.desired[ref], found.planner.objects.get(ref)
     wanted = records.wanted if records else {}
     stored = {key: record for key, record in found.stored.items() if record.source == ref}
-    say(f"{flow.name}: {ref} {_summary(desired, len(wanted))}")
+    is_blind = flow.in_cluster and found.compared and bool(found.unread)  # To a part of its source.
+    say(f"{flow.name}: {ref} {_summary(desired, len(wanted), is_blind)}")
     if desired.share:
         say(f"  traffic: {desired.share}")
     standings = _standings(flow, wanted, stored, opened.us) if found.compared else []
@@ -156,10 +157,10 @@ def _print_some(records: Iterable[list[str]]) -> None:
         say(f"  and {len(records) - _MAX_RECORDS_SHOWN} more")
 
 
-def _summary(desired: Desired, records: int) -> str:
+def _summary(desired: Desired, records: int, is_blind: bool) -> str:
     if records:
         return f"is mirrored as {records} record{'s' if records > 1 else ''}"
-    if desired.waiting:
+    if desired.waiting or (is_blind and not desired.present):
         return "cannot be decided yet"
     if desired.present or desired.problems:
         return "is not mirrored"

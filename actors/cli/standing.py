@@ -74,10 +74,7 @@ def standing(
 
 def mends(standings: Sequence[Standing], us: Origin) -> Iterator[str]:
     for holder in sorted({each.holder for each in standings if each.holder}):
-        flags = [f"--owner {holder.owner}"] if holder.owner != us.owner else []
-        if holder.installation != us.installation:
-            flags.append(f"--installation {holder.installation}")
-        yield f"to ask about that installation, give {' '.join(flags)} and its other options"
+        yield f"to ask about that installation, give {holder.flags(us)} and its other options"
     if any(each.out_of_service for each in standings):
         yield "once it should get calls again, lift that status in the registry"
 

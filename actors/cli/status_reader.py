@@ -22,7 +22,7 @@ from actors.status.report import Finding, NameRow, Report, object_named, worst_f
 from actors.status.state import FlowState, ObjectState, RegistryState, exported_services
 from adapters.controllers.imports.discovery.informer import ListingMetadata, RegistryInformer
 from adapters.controllers.imports.discovery.own_pods import OwnPods
-from adapters.core.errors import BadSetting, Unavailable
+from adapters.core.errors import BadSetting, MirrorError, Unavailable
 from adapters.core.foreign import ForeignService
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.core.write_fence import WriteFence
@@ -58,7 +58,23 @@ class StatusReader:
         registries = [self._registry(server, states) for server in self._servers]
         unread = [*(error for run in runs for error in run.unread), *self._unread()]
         pods = ClusterPods.of(self._flows)
-        return build_report(self._us, states, registries, pods, dict.fromkeys(unread))
+        report = build_report(self._us, states, registries, pods, dict.fromkeys(unread))
+        rows = report.about(asked).names if asked else ()
+        if unwritten := {i.source for row in rows for i in row.imported if i.state == "missing"}:
+            states = [self._with_holders(state, unwritten) for state in states]
+            return build_report(self._us, states, registries, pods, report.unread)
+        return report
+
+    def _with_holders(self, state: FlowState, sources: set[str]) -> FlowState:
+        """Who else has written these imports. It takes a request for each, so is for a few."""
+        holders = {}
+        for ref, each in state.objects.items():
+            for record in each.wanted.values() if str(ref) in sources else ():
+                with contextlib.suppress(MirrorError):  # It is missing under our mark anyway.
+                    other = state.flow.target.counterpart(record)
+                    if other and other.origin and other.origin != self._us:
+                        holders[record.id] = other.origin
+        return state._replace(holders=holders)
 
     def with_gate_problems(self, report: Report) -> Report:
         """Adds why unready Pods would never be Ready. It asks the cluster, so is for a few rows."""

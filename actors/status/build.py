@@ -119,16 +119,11 @@ def _row(
     for claim in exports:
         problems += _record_findings(us, claim, service, instances)
         missing += pods.missing(claim.ref, claim.state, addresses)
-    imported = [
-        _imported(each, record)
-        for each in claims
-        if not each.is_export
-        for record in each.state.wanted.values()
-    ]
-    for each in imported:
-        if each.state in ("missing", "out of date"):
-            cause = f"its {each.kind} {each.namespace}/{each.name} is {each.state}"
-            problems.append(Finding(each.source, "NotWritten", cause, SEE_DAEMON))
+    imported = []
+    for claim in (each for each in claims if not each.is_export):
+        for record in claim.state.wanted.values():
+            imported.append(_imported(claim, record))
+            problems += _import_findings(us, imported[-1], claim.flow.holders.get(record.id))
     asked = [share.asked for each in exports if (share := each.state.desired.share)]
     return NameRow(
         registry=registry,
@@ -190,8 +185,23 @@ def _imported(claim: _Claim, record: Record[Any]) -> ImportedObject:
         stored = claim.flow.stored.get(record.id)
         is_current = stored and claim.flow.flow.target.matches(record, stored)
         state = "written" if is_current else "out of date" if stored else "missing"
+    if holder := claim.flow.holders.get(record.id):
+        state = f"written by installation {holder.installation}"
     host = next(iter(main["spec"].get("hosts", ())), f"{name}.{namespace}.svc")
     return ImportedObject(str(claim.ref), main["kind"], namespace, name, host, state)
+
+
+def _import_findings(us: Origin, found: ImportedObject, holder: Origin | None) -> Iterator[Finding]:
+    what = f"its {found.kind} {found.namespace}/{found.name}"
+    if holder:
+        cause = f"{what} is that of installation {holder.installation} (owner {holder.owner})"
+        mend = f"give {holder.flags(us)}, or purge that installation if it is gone"
+        yield Finding(found.source, "OtherInstallation", cause, mend, Severity.NORMAL)
+    elif found.state == "missing":
+        cause = f"installation {us.installation} has not written {what}"
+        yield Finding(found.source, "NotWritten", cause, SEE_DAEMON)
+    elif found.state == "out of date":
+        yield Finding(found.source, "NotWritten", f"{what} is out of date", SEE_DAEMON)
 
 
 def _trouble_first(row: NameRow) -> tuple[bool, bool, bool, str, str]:

@@ -87,7 +87,8 @@ class ImportedObject(Struct, frozen=True):
     namespace: str
     name: str
     host: str
-    state: str  # "written", "out of date" or "missing"; empty if the cluster was not compared.
+    # "written", "written by installation NAME", "out of date" or "missing".
+    state: str  # Empty if the cluster was not compared.
 
 
 class Healthy(Struct, frozen=True):

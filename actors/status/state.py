@@ -5,6 +5,7 @@ Nothing here blocks or sends a message, so any thread may copy a running flow's 
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from actors.context import Flow
@@ -21,7 +22,7 @@ from adapters.core.model import (
     Problem,
     Record,
 )
-from adapters.core.neighbours import Neighbour
+from adapters.core.neighbours import Neighbour, Origin
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ class FlowState(NamedTuple):
     flow: Flow
     objects: Mapping[ObjectRef, ObjectState]
     stored: Records | None  # None if the target has not been listed.
+    holders: Mapping[str, Origin] = MappingProxyType({})  # Who else has a record, where known.
 
     @classmethod
     def of(cls, flow: Flow, planner: Planner, stored: Records | None) -> "FlowState":

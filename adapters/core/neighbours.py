@@ -37,6 +37,11 @@ class Origin(NamedTuple):
         owner = metadata.get(OWNER_KEY)
         return cls(owner, metadata.get(INSTALLATION_KEY, "")) if owner else None
 
+    def flags(self, us: "Origin") -> str:
+        """The options that make a command of ours act as this one."""
+        differing = (field for field in self._fields if getattr(self, field) != getattr(us, field))
+        return " ".join(f"--{field} {getattr(self, field)}" for field in differing)
+
 
 class Neighbour(NamedTuple):
     """An instance without our owner mark. Its texts come from the registry, unchecked."""

@@ -108,3 +108,22 @@ def test_watch_keeps_the_trouble_on_a_terminal_whose_lines_wrap(cluster, eureka_
         assert sum(len(textwrap.wrap(each, 120)) or 1 for each in lines) <= 24
         terminal.type("\x03")
         assert terminal.process.wait(TIMEOUT) == 130
+
+
+def test_an_import_that_another_installation_wrote_is_not_called_missing(
+    cluster, svcmirror, options, ask, eureka_fake
+):
+    eureka_fake.register("billing", "vm")
+    cluster.another("legacy")
+    daemon = svcmirror.start(*options, "--installation", "prod")
+    eventually(lambda: cluster.api.get("Service", "billing", "legacy"))
+    daemon.kill()
+    answer = ask("status", "billing").stdout
+    assert "written by installation prod" in answer
+    assert ("give --installation prod" in answer, "problem" in answer) == (True, False)
+    assert "missing" not in ask("status").stdout
+
+
+def test_explain_does_not_deny_an_import_whose_registry_it_cannot_read(ask, eureka_fake):
+    eureka_fake.fail(503)
+    assert "Import/legacy/billing cannot be decided" in ask("explain", "legacy/billing").stdout

@@ -22,7 +22,7 @@ from actors.status.report import (
 )
 from actors.status.state import FlowState, ObjectState, RegistryState
 from adapters.core.foreign import ForeignService
-from adapters.core.model import ObjectRef, OwnerMark, Record, Severity
+from adapters.core.model import ObjectRef, OwnerMark, Problem, Record, Severity
 from adapters.core.neighbours import Origin
 from adapters.core.traffic import FULL
 
@@ -39,6 +39,11 @@ class _Claim(NamedTuple):
     @property
     def state(self) -> ObjectState:
         return self.flow.objects[self.ref]
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        """With the notes, which the planner leaves out of its own list."""
+        return *self.state.problems, *self.state.desired.problems
 
     @property
     def is_export(self) -> bool:
@@ -105,7 +110,7 @@ def _row(
     healthy = count_healthy(instances)
     problems = [
         *instance_findings(instances, is_wanted=any(c.state.wanted or c.is_export for c in claims)),
-        *(Finding.of(each.ref, problem) for each in claims for problem in each.state.problems),
+        *(Finding.of(each.ref, problem) for each in claims for problem in each.problems),
     ]
     if service.is_partial:
         cause, mend = "an ACL hides some of its instances", "let the token read all their nodes"

@@ -127,3 +127,16 @@ def test_an_import_that_another_installation_wrote_is_not_called_missing(
 def test_explain_does_not_deny_an_import_whose_registry_it_cannot_read(ask, eureka_fake):
     eureka_fake.fail(503)
     assert "Import/legacy/billing cannot be decided" in ask("explain", "legacy/billing").stdout
+
+
+def test_an_import_that_lost_its_instances_says_since_when(
+    cluster, svcmirror, options, ask, eureka_fake
+):
+    eureka_fake.register("billing", "vm")
+    eureka_fake.register("orders", "other-vm")
+    cluster.another("legacy")
+    daemon = svcmirror.start(*options, "--import-interval", "100ms")
+    eventually(lambda: cluster.api.get("Service", "billing", "legacy"))
+    eureka_fake.evict("billing", "vm")
+    eventually(lambda: "no instance to import from eureka since" in ask("status", "billing").stdout)
+    daemon.kill()

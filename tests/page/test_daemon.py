@@ -18,9 +18,10 @@ def test_it_follows_pods_without_reading_the_registry_again(serve, shop, eureka_
     eureka_fake.register("cart", "vm-1")
     shop.service("cart")
     failing, _ = shop.pods("cart", 2)
+    listings = eureka_fake.counts()["listings"] + 2  # At the start, and once the lag has passed.
     daemon = serve("--resync-interval", "1h")
     eventually_equal(lambda: healthy(daemon), {"cart": (2, 0, 1)})
-    listings = eureka_fake.counts()["listings"]
+    eventually_equal(lambda: eureka_fake.counts()["listings"], listings)
 
     shop.pods("cart", 2)
     shop.set_ready(failing, False)

@@ -154,9 +154,11 @@ class InstanceActor(SupervisedActor):
                 self._repair(event)
             case OutOfService(status):
                 self._show_status(status)
-            case Refill(until=until) if not event.is_extension or self._refill_until > -math.inf:
+            case Refill(until=until, is_extension=False):
                 self._refill_until = until
                 self._write_again()
+            case Refill(until=until) if self._refill_until > -math.inf:  # Not yet written.
+                self._extend_refill(until)
 
     def _withdrawing(self, event: Event) -> None:
         match event:
@@ -222,6 +224,13 @@ class InstanceActor(SupervisedActor):
         if drift.missing:
             self._enter(State.UNREGISTERED)
         self._write_again()
+
+    def _extend_refill(self, until: float) -> None:
+        self._refill_until = until
+        if self._call is not None:
+            self._call.exempt_until = until
+        if self._write.due_at == NEVER:
+            self._write_again()
 
     def _write_again(self) -> None:
         self._stored.is_up_to_date = False

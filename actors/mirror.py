@@ -298,7 +298,7 @@ class MirrorActor(Supervisor):
             listing.deregistered,
             now=listing.started_at,
         )
-        if refilling := policy.extend(self.now()):
+        if refilling := policy.extend(listing.records.keys(), self.now()):
             self.tell_children(Refill(refilling, policy.refill_until, is_extension=True))
         self._resync.list_by(self.now() + policy.next_listing_in)
         self._send(self._planner.forget_orphans(policy.withdrawn))

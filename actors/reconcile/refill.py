@@ -6,6 +6,8 @@ from actors.reconcile.timing import TimingSettings
 from actors.runtime.dispatcher import NEVER
 from actors.telemetry.stats import FlowStats
 
+_MAX_STALL = 30.0  # A refill ends once the target has taken none of its writes for this long.
+
 
 class RefillPolicy:
     """Tells a target that lost its data from one whose records a successor has withdrawn.
@@ -28,7 +30,7 @@ class RefillPolicy:
         self._stats = stats
         self._failures = stats.unavailable_calls  # As of when it last held our records.
         self._refilling: Set[str] = frozenset()  # The ids of a refill that is not finished.
-        self._writes_at_start = self._writes_seen = 0
+        self._writes, self._last_write_at = 0, -NEVER
 
     @property
     def next_listing_in(self) -> float:
@@ -58,16 +60,15 @@ class RefillPolicy:
         self._empty_since, self._failures = NEVER, failures
         self.refill_until = now + timing.retry_interval + 2 * len(lost) / timing.refill_rate
         self._refilling = lost
-        self._writes_at_start = self._writes_seen = self._stats.calls["register", "ok"]
+        self._last_write_at = now
         return lost
 
-    def extend(self, now: float) -> Set[str]:
+    def extend(self, listed: Set[str], now: float) -> Set[str]:
         """Gives a refill more time while a slow target takes its writes, and returns its ids."""
-        seen, self._writes_seen = self._writes_seen, self._stats.calls["register", "ok"]
-        is_done = self._writes_seen - self._writes_at_start >= len(self._refilling)
-        if self._writes_seen == seen or is_done:
-            if is_done or now >= self.refill_until:
-                self._refilling = frozenset()
-            return frozenset()
-        self.refill_until = max(self.refill_until, now + 2 * self._timing.retry_interval)
+        if (writes := self._stats.calls["register", "ok"]) != self._writes:
+            self._writes, self._last_write_at = writes, now
+        if self._refilling <= listed or now >= self._last_write_at + _MAX_STALL:
+            self._refilling = frozenset()
+        else:
+            self.refill_until = max(self.refill_until, now + 2 * self._timing.retry_interval)
         return self._refilling

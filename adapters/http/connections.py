@@ -21,6 +21,8 @@ from adapters.http.route import HttpRoute
 from adapters.http.secret import basic_auth
 
 NO_RETRIES = Retry(total=False)
+_ALWAYS_KEPT = 4
+_MAX_IDLE = 5.0
 
 # The libraries pass nothing of the caller's on to a connection, so this goes around them.
 _call = threading.local()
@@ -82,7 +84,22 @@ class _Socks(_Direct, SOCKSProxyManager):
 
 
 class _Pool(HTTPConnectionPool):
+    """Closes the connections that only a burst of calls needed."""
+
     max_wait: float | None
+    _trim_at = 0.0
+
+    def _put_conn(self, conn: Any) -> None:
+        now = time.monotonic()
+        if conn is not None:
+            conn.idle_since = now
+        super()._put_conn(conn)
+        if now >= self._trim_at and (pool := self.pool) is not None:
+            self._trim_at = now + _MAX_IDLE / 5
+            with pool.mutex:  # The pool is a stack. A closed connection opens again when used.
+                for idle in filter(None, pool.queue[:-_ALWAYS_KEPT]):
+                    if now >= idle.idle_since + _MAX_IDLE:
+                        idle.close()
 
     def _get_conn(self, timeout: float | None = None) -> Any:
         return super()._get_conn(self.max_wait)  # requests gives no timeout, and would never stop.

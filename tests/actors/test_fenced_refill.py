@@ -95,13 +95,25 @@ def test_when_the_fence_opens_what_another_leader_left_is_removed_without_waitin
     assert world.run(6).store.records == world.wanted()
 
 
+def until_refill_begins(world):
+    """Returns the id of a record that it has written."""
+    return next(key for _ in range(200) for key in world.run(1).store.records)
+
+
+def test_a_refill_waits_for_its_last_record(fenced):
+    fenced.store.lose_data()
+    fenced.store.chokes_on.add(FIRST)
+    until_refill_begins(fenced)
+    fenced.run(25).store.chokes_on.clear()
+    assert fenced.run(60).store.records == fenced.wanted()
+
+
 def test_a_refill_goes_on_while_a_slow_target_takes_it_and_writes_nothing_twice():
     world = World(listing_lag=30.0).start()
     world.put("web", ready=addresses(200))
     world.run(100).fence.close()
     world.slowness["register"] = 1.0
     world.run(5).store.lose_data()
-    while FIRST not in world.store.records:
-        world.run(1)
-    world.store.withdraw(FIRST)
-    assert world.run(200).store.records.keys() == world.wanted().keys() - {FIRST}
+    written = until_refill_begins(world)
+    world.store.withdraw(written)
+    assert world.run(200).store.records.keys() == world.wanted().keys() - {written}

@@ -3,6 +3,7 @@ import gzip
 import itertools
 import socket
 import ssl
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ import trustme
 from adapters.core.errors import BadSetting, Fenced, Unavailable
 from adapters.core.write_fence import Access, WriteFence
 from adapters.http import HttpClient, SecretFile, Tls
+from tests.harness.support.waiting import TIMEOUT
 from tests.http.scripted import ScriptedServer, answer
 
 pytestmark = pytest.mark.usefixtures("each_transport")
@@ -45,6 +47,22 @@ def test_a_call_carries_path_query_json_and_the_credentials_of_the_url(serve):
     assert (sent.target, sent.body) == ("/base/a%2Fb?q=x%26y", '["é"]'.encode())
     assert (sent.headers["Authorization"], sent.headers["X-Token"]) == ("Basic bWU6cEBzcw==", "t")
     assert reply.call == f"PUT {server.url}/base/a%2Fb"
+
+
+def test_the_connections_of_a_burst_are_closed_once_they_are_idle(serve, monkeypatch):
+    together = threading.Barrier(12)
+    server = serve(answer())
+    http = client(server.url, connections=12)
+
+    def burst():
+        with monkeypatch.context() as patch, ThreadPoolExecutor(12) as threads:
+            patch.setattr(WriteFence, "require", lambda *_: together.wait(TIMEOUT))
+            list(threads.map(lambda _: http.request("GET", "/"), range(12)))
+        return len({request.client_port for request in server.requests})
+
+    monkeypatch.setattr("adapters.http.connections._MAX_IDLE", 0)
+    assert burst() == 12
+    assert burst() == 12 + 8
 
 
 def test_many_threads_share_a_bounded_number_of_connections(serve):

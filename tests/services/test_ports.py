@@ -246,3 +246,8 @@ class TestPublishedMetadata:
         )
         scene.pod("web-1", {"security.istio.io/tlsMode": "istio", "teams": "b"})
         assert scene.only().metadata == {"teams": "b", "istio.protocol": "http"}
+
+
+@pytest.mark.parametrize("key", ["svcmirror-traffic", "svcmirror-via", "svcmirror-guest-of"])
+def test_no_annotation_sets_a_key_that_svcmirror_reads_back(key):
+    assert key not in named("http", say={f"meta.{key}": "10"}).only().metadata

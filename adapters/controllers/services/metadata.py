@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from adapters.controllers.services.address_modes.base import MODE_KEY
 from adapters.core.credential_keys import is_likely_credential
 from adapters.core.model import GUEST_KEY
 from adapters.core.text import unquoted
+from adapters.core.traffic import TRAFFIC_KEY
 
 ZONE_KEY = "zone"
 
 # Load balancers act on these keys, so a Pod's label must not set them by accident.
 _NOT_FROM_LABELS = frozenset({ZONE_KEY, "weight"})
+_OURS = frozenset({GUEST_KEY, MODE_KEY, TRAFFIC_KEY})  # We read these back, so only we write them.
 _PATTERN = re.compile(r"[A-Za-z0-9_./*?!\[\]-]+")
 
 
@@ -41,11 +44,11 @@ class MetadataFilter:
         }
 
     def meta(self, entries: Mapping[str, str]) -> Mapping[str, str]:
-        if not self.patterns and GUEST_KEY not in entries:
+        if not self.patterns and _OURS.isdisjoint(entries):
             return entries
         return {key: value for key, value in entries.items() if not self._excludes(key)}
 
     def _excludes(self, key: str) -> bool:
-        if key == GUEST_KEY:  # Only names.py may write it.
+        if key in _OURS:
             return True
         return any(fnmatchcase(key.lower(), pattern.lower()) for pattern in self.patterns)

@@ -41,6 +41,7 @@ def test_a_usable_ingress_gives_its_host_port_and_tls(front, urls):
         (ingress(host_rule(path="/web")), "RoutePartial"),
         (ingress(host_rule(path_type="Exact")), "RoutePartial"),
         (ingress(host_rule("*.shop.test")), "RouteWildcard"),
+        (ingress(host_rule("localhost")), "RouteHostLocal"),
         (ingress(host_rule(port=81)), "RouteToOtherPort"),
         (ingress(host_rule(port="admin")), "RouteToOtherPort"),
         (ingress(host_rule(service="api"), host_rule()), "RouteShadowed"),

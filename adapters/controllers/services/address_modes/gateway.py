@@ -21,9 +21,10 @@ from adapters.controllers.services.address_modes.routes import (
     Pending,
     RouteMode,
     backend_port,
+    is_undialable,
     partial_route,
     shadowed,
-    wildcard_host,
+    undialable_host,
 )
 from adapters.controllers.services.port_roles import speaks_grpc
 from adapters.core.errors import Rejected
@@ -116,8 +117,8 @@ class _WholeRule:
                 "RouteNotAccepted",
             )
         if gateway is None and route.is_manifest:
-            if route.hostnames and all(host.startswith("*") for host in route.hostnames):
-                yield wildcard_host(self.title, route.hostnames[0])
+            if route.hostnames and all(map(is_undialable, route.hostnames)):
+                yield undialable_host(self.title, route.hostnames[0])
             else:
                 yield Pending((), f"{self.title} names {name}, which is not among the manifests")
             return
@@ -141,8 +142,8 @@ class _WholeRule:
         self, host: str, listener: Listener, gateway: Gateway, parent: Parent
     ) -> Iterator[Finding]:
         secure = listener.protocol == "HTTPS"
-        if host.startswith("*"):
-            yield wildcard_host(self.title, host)
+        if is_undialable(host):
+            yield undialable_host(self.title, host)
         elif (closest := listener_for(gateway, listener.port, host)).hostname != listener.hostname:
             yield Problem(
                 "RouteShadowed",

@@ -9,9 +9,10 @@ from adapters.controllers.services.address_modes.routes import (
     RouteMode,
     backend_port,
     entrance,
+    is_undialable,
     partial_route,
     shadowed,
-    wildcard_host,
+    undialable_host,
 )
 from adapters.core.model import Problem
 from adapters.kube.ingresses import INGRESSES, Ingress, IngressPath
@@ -43,8 +44,8 @@ def _follow(context: ServiceContext, ingress: Ingress, path: IngressPath) -> Ite
         yield port
     elif path.condition:
         yield partial_route(route, path.condition)
-    elif host.startswith("*"):
-        yield wildcard_host(route, host)
+    elif is_undialable(host):
+        yield undialable_host(route, host)
     elif winner := _shadowing(context, ingress, path):
         yield shadowed(route, host, f"Ingress {winner}")
     elif not (ingress.addresses or (host and ingress.is_manifest)):

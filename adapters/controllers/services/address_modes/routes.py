@@ -17,6 +17,7 @@ from adapters.controllers.services.address_modes.base import (
 from adapters.controllers.services.lazy_cache import Kinds
 from adapters.controllers.services.port_roles import speaks_grpc
 from adapters.core.annotations import PREFIX
+from adapters.core.conventions import is_local
 from adapters.core.model import Problem, Severity
 from adapters.kube.families import in_families
 from adapters.kube.objects import Service, ServicePort
@@ -133,7 +134,16 @@ def partial_route(route: str, condition: str) -> Problem:
     )
 
 
-def wildcard_host(route: str, host: str) -> Problem:
+def is_undialable(host: str) -> bool:
+    return host.startswith("*") or is_local(host)
+
+
+def undialable_host(route: str, host: str) -> Problem:
+    if is_local(host):
+        cause = f"{route} has the host {host}, at which a caller would reach its own machine"
+        return Problem(
+            "RouteHostLocal", cause, f"give it a name that callers resolve, {OR_STATE_IT}"
+        )
     return Problem(
         "RouteWildcard",
         f"{route} has the wildcard host {host}, which callers cannot dial",

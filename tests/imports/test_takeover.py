@@ -1,7 +1,12 @@
 """A standby that takes over while its last poll is older than the leader's."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from adapters.controllers.imports.writing.target import ImportTarget, host_record
+from adapters.core.errors import Fenced
+from adapters.core.write_fence import WriteFence
 from tests.imports.bench import POLL, Bench, instance, service
 
 OLD, NEW, OTHER, LATE = (f"10.0.0.{n}" for n in range(1, 5))
@@ -66,3 +71,24 @@ def test_a_write_that_only_repeats_them_does_not_keep_them_longer(leader, standb
     standby.follow(leader.lists("eureka", service("web", NEW)))
     standby.wait(2 * POLL)
     assert standby.take_over().addresses() == {OLD}
+
+
+@pytest.mark.parametrize("verb", ["register", "deregister"])
+def test_nothing_is_written_just_after_the_lease_is_won_or_won_back(leader, verb):
+    written, clock = [], SimpleNamespace(now=0.0)
+    stored = next(iter(leader.stored.values()))
+    objects = SimpleNamespace(listing_lag=0, stored_for=lambda _: {})
+    objects.register = objects.deregister = written.append
+    objects.matches = lambda wanted, stored: wanted == stored
+    fence = WriteFence(clock=lambda: clock.now)
+    fence.close()
+    write = getattr(ImportTarget(objects, leader.config.renderer, lambda: fence.open_for), verb)
+    record = host_record(stored.source, [stored])
+
+    for term, clock.now in enumerate([0.0, 100.0]):
+        fence.open_until(clock.now + 10)
+        with pytest.raises(Fenced):
+            write(record)
+        clock.now += 3
+        write(record)
+        assert len(written) == term + 1

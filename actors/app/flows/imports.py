@@ -10,7 +10,7 @@ import click
 from actors.app.flows.exported import ExportsInformer
 from actors.app.flows.gates import GateSettings
 from actors.app.flows.wiring import FlowBuilder, FlowSection, Wiring
-from actors.app.settings import DNS_LABEL, Settings
+from actors.app.settings import DNS_LABEL, ReplicaSettings, Settings
 from actors.context import Flow
 from actors.reconcile.timing import TimingSettings
 from adapters.controllers.imports.config import KIND, EntryOptions, ImportConfig
@@ -221,7 +221,8 @@ class ImportSettings(FlowSection):
             informers=cluster_informers,
             # One that is down must not hold up the others.
             optional_informers=[*informers, *exports.values()],
-            urgent_informers=list(exports.values()),  # A dead Pod goes at once.
+            # A dead Pod goes at once, and no write may lag behind what is stored.
+            urgent_informers=[*exports.values(), *objects.informers],
             debounce=Debounce(self.import_debounce, 10 * self.import_debounce, burst=1000),
             warnings=OwnPods(pods).warnings,
         )
@@ -229,7 +230,10 @@ class ImportSettings(FlowSection):
         def covers(ref: ObjectRef) -> bool:
             return ref == config.ref(ref.name) and shard.owns(ref.namespace, ref.name)
 
-        return Flow(_FLOW, source, ImportTarget(objects, config.renderer), covers, in_cluster=True)
+        is_elected = wiring.settings[ReplicaSettings].leader_elect
+        leading_for = (lambda: wiring.fence.open_for) if is_elected else None
+        target = ImportTarget(objects, config.renderer, leading_for)
+        return Flow(_FLOW, source, target, covers, in_cluster=True)
 
     def _config(self, wiring: Wiring) -> ImportConfig:
         selection = Selection(self.import_include, self.import_exclude)

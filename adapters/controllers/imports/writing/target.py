@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from adapters.controllers.imports.rendering.renderer import Renderer
 from adapters.controllers.imports.writing.update import HostUpdate
 from adapters.core.contents import Difference
+from adapters.core.errors import Fenced
 from adapters.core.interfaces import Target
 from adapters.core.model import ObjectRef, Record
 from adapters.core.neighbours import Neighbour
 from adapters.kube.applied import AppliedObjects
 from adapters.kube.resource import Json
+
+_TAKEOVER_DELAY = 2.0
 
 Objects = dict[str, Json]
 """Manifests by their id. In a record that is wanted, the main object is the first."""
@@ -21,9 +24,18 @@ def host_record(source: ObjectRef, objects: Iterable[Record[Json]]) -> Record[Ob
 
 
 class ImportTarget(Target[Objects]):
-    """The cluster as a target, with one record for each host."""
+    """The cluster as a target, with one record for each host.
 
-    def __init__(self, objects: AppliedObjects, renderer: Renderer) -> None:
+    With an election, `leading_for` gives the seconds since this replica last got the Lease.
+    """
+
+    def __init__(
+        self,
+        objects: AppliedObjects,
+        renderer: Renderer,
+        leading_for: Callable[[], float] | None = None,
+    ) -> None:
+        self._leading_for = leading_for
         self.listing_lag = objects.listing_lag
         self._objects = objects
         self._renderer = renderer
@@ -59,13 +71,20 @@ class ImportTarget(Target[Objects]):
         return self._objects.counterpart(_each(record)[0])
 
     def register(self, record: Record[Objects]) -> None:
+        self._await_former_leaders_writes()
         stored = self._objects.stored_for(record.source)
         HostUpdate(self._objects, self._renderer, stored, _each(record)).run()
 
     def deregister(self, record: Record[Objects]) -> None:
+        self._await_former_leaders_writes()
         known = {one.id: one for one in _each(record)} | self._objects.stored_for(record.source)
         for found in known.values():
             self._objects.deregister(found)
+
+    def _await_former_leaders_writes(self) -> None:
+        """A write replaces all of a host's endpoints, so it must know those added last."""
+        if self._leading_for and self._leading_for() < _TAKEOVER_DELAY:
+            raise Fenced("this replica has yet to see what the former leader wrote")
 
 
 def _each(record: Record[Objects], order: Iterable[str] | None = None) -> list[Record[Json]]:

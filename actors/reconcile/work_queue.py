@@ -98,7 +98,7 @@ class WorkQueue:
         for subscription in self._subscriptions:
             informer = subscription.informer
             changes, has_synced = informer.drain(subscription)
-            is_urgent = informer in self._source.urgent_informers
+            is_urgent = informer in self._source.urgent_informers and informer in self._synced
             count += 0 if is_urgent else len(changes)
             for change in changes:
                 refs = self._safe_view.apply(change, now, since=now)

@@ -82,7 +82,7 @@ def test_nothing_is_written_just_after_the_lease_is_won_or_won_back(leader, verb
     objects.matches = lambda wanted, stored: wanted == stored
     fence = WriteFence(clock=lambda: clock.now)
     fence.close()
-    write = getattr(ImportTarget(objects, leader.config.renderer, lambda: fence.open_for), verb)
+    write = getattr(ImportTarget(objects, leader.rules.renderer, lambda: fence.open_for), verb)
     record = host_record(stored.source, [stored])
 
     for term, clock.now in enumerate([0.0, 100.0]):

@@ -158,7 +158,7 @@ def test_text_that_eureka_cannot_hold_harms_only_its_service(cluster, eureka_fak
     cluster.service("cart", annotations={"svcmirror/meta.note": "good"})
     cluster.service("till", annotations={"svcmirror/meta.note": "bell\a"})
     cluster.pod(app="cart")
-    cluster.pod(app="till")
+    till = cluster.pod(app="till")
     daemon = to_eureka(eureka_fake.url)
     eventually(lambda: eureka_fake.instances("cart"))
 
@@ -167,5 +167,6 @@ def test_text_that_eureka_cannot_hold_harms_only_its_service(cluster, eureka_fak
     problem = daemon.wait_for("object has a problem", path=path, reason="RecordRejected")
     assert "control character" in problem["cause"]
     [new] = cluster.roll("cart")
-    eventually_equal(eureka_fake.addresses, ips(new))
+    eventually_equal(eureka_fake.addresses, ips(new, till))
     assert stored(eureka_fake, "cart", new)["metadata"]["note"] == "good"
+    assert "note" not in stored(eureka_fake, "till", till)["metadata"]

@@ -215,7 +215,7 @@ def test_2000_instances_need_no_more_threads_than_200(cluster, eureka_fake, to_e
         return len(list(Path(f"/proc/{daemon.pid}/task").iterdir()))
 
     by_hand(cluster, "few", 200)
-    daemon = to_eureka(eureka_fake.url, "--heartbeat-interval", "30s")
+    daemon = to_eureka(eureka_fake.url, "--heartbeat-interval", "30s", "--eureka-workers", "8")
     few = threads_at(200)
     for name in ("many", "more"):
         by_hand(cluster, name, 900)

@@ -85,8 +85,12 @@ class AddressAllocator:
 
     def put(self, change: Change) -> set[str]:
         """Returns the names whose addresses may have to change."""
-        names = self._by_owner.put(change.key, change.item)
-        for address in self._by_address.put(change.key, change.item):
+        claim, before = change.item, self._by_owner.items.get(change.key)
+        if claim and before and before.was_edited and claim.written == before.written:
+            # A repair takes over the edited fields before it restores them.
+            claim = claim._replace(was_edited=True)
+        names = self._by_owner.put(change.key, claim)
+        for address in self._by_address.put(change.key, claim):
             names.update(map(str, self._given.group(address)))
         return {name for name in names if name in self._given.items}
 

@@ -123,7 +123,7 @@ class MirrorActor(Supervisor):
         match event:
             case Lead(True):
                 self._begin_term(State.SYNCING, now)
-                self._grace.refresh(now)  # The old leader may know more than our informers.
+                self._catch_up(now)
             case _Tick():
                 self._planner.assume_withdrawn(before=now - _STANDBY_WITHDRAWAL_TTL)
             case _:
@@ -188,6 +188,12 @@ class MirrorActor(Supervisor):
         self._check_informers()
         for ref in list(self.children):
             self.stop_child(ref)
+
+    def _catch_up(self, now: float) -> None:
+        """The former leader may know more than our informers."""
+        self._grace.refresh(now)
+        for informer in self._flow.source.optional_informers:
+            informer.refresh()
 
     def _activate(self) -> None:
         self._state = State.ACTIVE
@@ -287,7 +293,7 @@ class MirrorActor(Supervisor):
             self._refill = RefillPolicy(self._context.timing, lag, self._context.stats)
             self._resync.list_by(now + self._refill.next_listing_in)
         if self._was_fenced and is_open:  # Another replica may have led meanwhile.
-            self._grace.refresh(now)
+            self._catch_up(now)
             self._resync.target_changed(now)
         self._was_fenced = not is_open
 

@@ -21,7 +21,7 @@ class FailoverGrace(Generic[KeyT]):
     """
 
     def __init__(self, duration: float) -> None:
-        self._duration = duration
+        self.duration = duration
         self._ends_at: dict[KeyT, float] = {}
 
     def __iter__(self) -> Iterator[KeyT]:
@@ -32,7 +32,7 @@ class FailoverGrace(Generic[KeyT]):
 
     def begin(self, key: KeyT, now: float) -> None:
         """Starts a period, or restarts a running one."""
-        self._ends_at[key] = now + self._duration
+        self._ends_at[key] = now + self.duration
 
     def end(self, key: KeyT) -> None:
         self._ends_at.pop(key, None)

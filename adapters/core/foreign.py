@@ -79,6 +79,10 @@ class Reader(abc.ABC):
         Raises Unavailable unless the state is complete, and when stopped before it was.
         """
 
+    def refresh(self) -> None:
+        """Asks for a read of everything, soon. Does not block."""
+        return
+
     def stop(self) -> None:
         """Ends the wait in `read`. Does not block."""
         self.stopping.set()

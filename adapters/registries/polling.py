@@ -36,7 +36,7 @@ class PollingReader(Reader):
         if in_sync:
             self.stopping.wait(self._interval)
         self.check_running()
-        full = not in_sync or time.monotonic() >= self._full_read_due
+        full = not in_sync or self.is_full_read_due
         try:
             services = self.poll(full=full)
         except Unavailable:
@@ -46,6 +46,13 @@ class PollingReader(Reader):
             self._full_read_due = time.monotonic() + FULL_READ_INTERVAL
         self._in_sync = True
         return services
+
+    def refresh(self) -> None:
+        self._full_read_due = -math.inf
+
+    @property
+    def is_full_read_due(self) -> bool:
+        return time.monotonic() >= self._full_read_due
 
     def check_running(self) -> None:
         if self.stopping.is_set():

@@ -292,6 +292,16 @@ def test_a_restart_between_a_read_and_its_blocking_queries_is_followed(
     follower.sees("till", "10.0.0.3")
 
 
+def test_a_refresh_reads_everything_though_no_query_ends(own_consul, following, monkeypatch):
+    monkeypatch.setattr(ConsulReader, "_watch", lambda _: None)
+    machine, follower = Machine(own_consul), following(own_consul.url)
+    machine.add("cart", "cart", "10.0.0.1")
+    follower.sees("cart", "10.0.0.1")
+    machine.add("till", "till", "10.0.0.2")
+    follower.reader.refresh()
+    follower.sees("till", "10.0.0.2")
+
+
 def test_a_restart_is_noticed_though_no_query_broke_and_every_index_grew(
     own_consul, following, monkeypatch
 ):

@@ -50,6 +50,12 @@ def test_they_stay_while_the_registry_cannot_be_read(standby):
     assert standby.addresses() == {OLD, NEW, OTHER}
 
 
+def test_they_stay_while_a_read_of_the_registry_hangs(standby):
+    standby.informers["eureka"].last_contact = standby.now
+    standby.take_over().wait(10 * POLL)
+    assert standby.addresses() == {OLD, NEW, OTHER}
+
+
 def test_the_registrys_word_counts_at_once(standby):
     standby.take_over().lists("eureka", service("web", OLD, instance(NEW, healthy=False)))
     assert standby.addresses("web") == {OLD}

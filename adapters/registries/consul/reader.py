@@ -98,6 +98,10 @@ class ConsulReader(PollingReader):
         self._watch()
         return list(self._services.values())
 
+    def refresh(self) -> None:
+        super().refresh()
+        self._answers.put(None)
+
     def stop(self) -> None:
         super().stop()
         self._answers.put(None)
@@ -125,10 +129,13 @@ class ConsulReader(PollingReader):
 
     def _await_change(self) -> None:
         answers = list(self._finished_queries(self._until_sweep(_INDEX_CHECK_DELAY)))
-        if not (answers or self._needs_sweep or self._index_went_back()):
+        has_work = answers or self._needs_sweep or self.is_full_read_due
+        if not (has_work or self._index_went_back()):
             answers = list(self._finished_queries(None))
         for path, asked_index, outcome in answers:
             if asked_index != self._indexes[path]:
+                if isinstance(outcome, Unavailable):  # A restart may have broken it since.
+                    self.refresh()
                 continue  # A full read overtook it.
             if isinstance(outcome, Unavailable):
                 raise outcome

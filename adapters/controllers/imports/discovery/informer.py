@@ -67,6 +67,9 @@ class RegistryInformer(Informer[ForeignService | ListingMetadata]):
             if each.ports and not each.is_own_pod and each.metadata.get(OWNER_KEY) != owner
         ]
 
+    def refresh(self) -> None:
+        self._reader.refresh()
+
     def stop(self) -> None:
         super().stop()
         self._reader.stop()

@@ -120,7 +120,9 @@ class MergedServices:
         """Runs a name's timers, and retries any conversion that failed, which may raise again."""
         for registry, grace in self._graces.items():
             if grace.kept(name):
-                grace.review(name, now, is_behind=self.caches[registry].is_failing)
+                cache = self.caches[registry]
+                is_behind = cache.is_failing or cache.is_silent_for(grace.duration, now)
+                grace.review(name, now, is_behind=is_behind)
         self.reconcile(now)
         for registry, cache in self.caches.items():
             key = cache.holder(name)

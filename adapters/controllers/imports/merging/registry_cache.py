@@ -91,6 +91,11 @@ class RegistryCache:
     def is_failing(self) -> bool:
         return self._informer is not None and self._informer.error is not None
 
+    def is_silent_for(self, seconds: float, now: float) -> bool:
+        """A read that hangs has not failed yet, but has told us nothing either."""
+        contact = self._informer and self._informer.last_contact
+        return contact is not None and now >= contact + seconds
+
     def unlisted(self, stored: DiscoveredService | None) -> DiscoveredService | None:
         return stored and stored.missing_from(self._listed.get(stored.key))
 

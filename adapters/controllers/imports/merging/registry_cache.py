@@ -93,7 +93,7 @@ class RegistryCache:
 
     def is_silent_for(self, seconds: float, now: float) -> bool:
         """A read that hangs has not failed yet, but has told us nothing either."""
-        contact = self._informer and self._informer.last_contact
+        contact = self._informer.last_contact if self._informer else None
         return contact is not None and now >= contact + seconds
 
     def unlisted(self, stored: DiscoveredService | None) -> DiscoveredService | None:

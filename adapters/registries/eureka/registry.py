@@ -4,24 +4,18 @@ Instance actors' calls come in. Each goes to one node, and then to every node's 
 repeats it there if Eureka's own replication does not.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence, Set
 
 from adapters.core.interfaces import Registry
 from adapters.core.model import Instance, OwnerMark, Record
-from adapters.core.neighbours import Neighbour, NeighbourInformer
 from adapters.registries.eureka import operations, shapes
 from adapters.registries.eureka.client import EurekaClient
-from adapters.registries.eureka.listing import MemoryBudget, parse_listing
-from adapters.registries.eureka.neighbours import ListedNeighbours, NeighbourReader
 from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.registration import Lease, Registration
 from adapters.registries.eureka.replicator import Replicator, Step
-from adapters.registries.eureka.schema import InstanceInfo
-
-log = logging.getLogger(__name__)
+from adapters.registries.eureka.stored import StoredRecords
 
 _USUAL_WORKERS = 8
 _DEFAULT_LEASE = Lease()
@@ -50,14 +44,10 @@ class EurekaRegistry(Registry[Registration]):
         self._mark = mark
         self._shape = shape
         self._lease = lease
-        # The hash of every id in the last listing, ours or not: an id may be of any length.
-        self._listed: set[int] | None = None
-        self._written: set[str] = set()
         self._replicators = {node: Replicator(node, self.workers) for node in client.nodes}
-        self._unlisted: dict[EurekaNode, str] = {}
         self._canary = _Canary(lease)
-        self._others = NeighbourReader(client, mark, time.time)
-        self.neighbours = NeighbourInformer(self._others.look_up, None, str.upper)
+        self._stored = StoredRecords(client, mark, self.matches, self._out_of_sync)
+        self.neighbours = self._stored.neighbours
 
     def shape(self, instance: Instance) -> Record[Registration]:
         return self._shape(instance, self._mark, self._lease)
@@ -66,8 +56,8 @@ class EurekaRegistry(Registry[Registration]):
         return shapes.instance_of(record)
 
     def register(self, record: Record[Registration]) -> None:
-        may_be_stored = self._may_be_stored(record.id)
-        self._written.add(record.id)  # First: a write that times out may have been applied.
+        may_be_stored = self._stored.may_be_stored(record.id)
+        self._stored.remember(record)
 
         def on(node: EurekaNode) -> None:
             stamp = operations.write(node, record)
@@ -104,70 +94,21 @@ class EurekaRegistry(Registry[Registration]):
         self._forget(record.id)
 
     def records(self) -> Sequence[Record[Registration]]:
-        """Our records on any node. Where nodes differ, the node that gets our calls wins."""
-        merged: dict[str, Record[Registration]] = {}
-        listed: set[int] = set()
-        budget = MemoryBudget()
-        others: list[ListedNeighbours] = []
-
-        def read(node: EurekaNode) -> set[str]:
-            """The ids that this node has as `merged` does."""
-            ids: set[int] = set()
-            agreed: set[str] = set()
-            theirs = ListedNeighbours(self._others, self.neighbours.wants)
-
-            def if_new(stored: InstanceInfo) -> Record[Registration] | Neighbour | None:
-                ids.add(hash(stored.id))
-                if (record := self._if_ours(stored)) is None:
-                    return None if others else theirs.add(stored)  # Returned for the budget.
-                if (known := merged.get(record.id)) is None:
-                    return record
-                if self.matches(known, record):
-                    agreed.add(known.id)
-                return None
-
-            kept = parse_listing(node.listing(), if_new, budget)
-            new = {each.id: each for each in kept if not isinstance(each, Neighbour)}
-            merged.update(new)
-            others.append(theirs)
-            if not listed:  # The node that takes our calls.
-                listed.update(ids)
-            return agreed | new.keys()
-
-        agreed, failures = self._client.on_each_node(read)
-        for node, ids in agreed.items():
-            self._replicators[node].mark_out_of_sync(merged.keys() - ids)
-        for node in failures.keys() - self._unlisted.keys():
-            fields = {"url": node.origin, "error": failures[node]}
-            log.warning("eureka node not listed", extra=fields)
-        self._listed, self._unlisted = listed | set(map(hash, merged)), failures
-        self.neighbours.take_listing(others[0].by_app, others[0].duplicated_apps(merged.values()))
-        return list(merged.values())
+        return self._stored.records()
 
     def ping(self) -> None:
         self._client.ping()
 
     def deregistered(self, missing: Sequence[Record[Registration]]) -> Set[str] | None:
-        """From the deltas, which show a cancel or an eviction for three minutes by default."""
-        asked = {record.id for record in missing}
-
-        def if_deleted(stored: InstanceInfo) -> str | None:
-            is_deleted = stored.action_type == "DELETED" and stored.id in asked
-            return stored.id if is_deleted else None
-
-        def read(node: EurekaNode) -> list[str] | None:
-            reply = node.request("GET", "/apps/delta", (200, 403))  # 403: deltas are off.
-            return parse_listing(reply, if_deleted) if reply.status == 200 else None
-
-        deltas = self._client.on_each_node(read)[0].values()
-        return None if None in deltas else {key for delta in deltas for key in delta or ()}
+        return self._stored.deregistered(missing)
 
     def flush(self) -> Sequence[str]:
         """Waits for the replicators, and returns why any node was not read or written."""
         for replicator in self._replicators.values():
             replicator.flush()
         errors = (
-            self._unlisted.get(node) or each.error for node, each in self._replicators.items()
+            self._stored.unlisted.get(node) or each.error
+            for node, each in self._replicators.items()
         )
         return list(filter(None, errors))
 
@@ -182,25 +123,16 @@ class EurekaRegistry(Registry[Registration]):
             replicator.close()
         self._client.close()
 
-    def _if_ours(self, stored: InstanceInfo) -> Record[Registration] | None:
-        if not (source := self._mark.source_of(stored.metadata)):
-            return None
-        content = Registration.of(stored)
-        status = "" if stored.status == "UP" or content.lapsed else stored.status
-        return Record(stored.id, source, content, content.ip, status)
+    def _out_of_sync(self, node: EurekaNode, ids: set[str]) -> None:
+        self._replicators[node].mark_out_of_sync(ids)
 
     def _replicate(self, step: Step, record: Record[Registration], via: EurekaNode) -> None:
         for replicator in self._replicators.values():
             replicator.replicate(step, record, via)
 
-    def _may_be_stored(self, key: str) -> bool:
-        return self._listed is None or hash(key) in self._listed or key in self._written
-
     def _forget(self, key: str) -> None:
-        self._written.discard(key)
+        self._stored.forget(key)
         self._canary.release(key)
-        if self._listed:
-            self._listed.discard(hash(key))
 
 
 class _Canary:

@@ -95,9 +95,9 @@ class SupervisedActor(PooledActor):
             tell(self.parent.actor_ref, message)
 
     def log(self, level: int, message: str, **fields: Any) -> None:
-        self.system.log_writer.write(
-            level, message, {"path": self.path, "role": self.role, **fields}
-        )
+        writer = self.system.log_writer
+        if level >= writer.level:
+            writer.write(level, message, {"path": self.path, "role": self.role, **fields})
 
     def set_state(self, state: str, error: str | None = None) -> None:
         if state == self.state and error == self.error:

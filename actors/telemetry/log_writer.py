@@ -11,6 +11,7 @@ import functools
 import logging
 import re
 import secrets
+import select
 import sys
 import threading
 import time
@@ -38,6 +39,7 @@ HEALTHY_STATES = frozenset({"running", "active", "standby", "registered"})
 
 # These share a number in `snapshot`. A part has `parent`, `role` and `children`, which are rows
 # of [name, state, age in seconds, restarts, error]. Parents come before their children.
+# Other events may come between them: a row is true at its place in the log.
 SNAPSHOT_STARTED = "snapshot started"  # Describes the root, with `age`.
 SNAPSHOT_PART = "snapshot part"
 SNAPSHOT_FINISHED = "snapshot finished"  # Has `actors`, their number.
@@ -45,33 +47,40 @@ SNAPSHOT_FINISHED = "snapshot finished"  # Has `actors`, their number.
 LINES_DROPPED = "log lines dropped"
 
 _MAX_BACKLOG_BYTES = 16 * 1024 * 1024
-_LINES_PER_WRITE = 200
+_LINE_OVERHEAD = sys.getsizeof(b"")
+_LINES_PER_WRITE = 1000  # After each write, the thread must wait for the interpreter lock again.
 _GATHERING_PAUSE = 0.02
 _BARE_VALUE = re.compile(r"[A-Za-z/][\w./:@%+-]*", re.ASCII)
 # We make these from names, and `tree` rebuilds the actors from them.
 _NEVER_SECRET = frozenset({"path", "parent", "role", "state"})
+_FEW_VALUES = frozenset({"role", "state", "run"})
+_OWN_MESSAGES = frozenset({STARTED, STATE_CHANGED, STOPPED})
 _RECORD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 
 
 def json_line(event: Event) -> bytes:
     try:
-        return orjson.dumps(event, default=str)
+        return orjson.dumps(event, str)
     except TypeError:  # Text with a lone surrogate, say. The line matters more than its form.
         return orjson.dumps({key: printable(str(value)) for key, value in event.items()})
 
 
 def text_line(event: Event) -> bytes:
     """`<ts> <LEVEL> <msg>  key=value ...`, where a value is JSON unless it is one plain word."""
-    fields = dict(event)
-    head = f"{fields.pop('ts')} {fields.pop('level').upper():7} {fields.pop('msg')}"
-    pairs = " ".join(f"{key}={_text_value(value)}" for key, value in fields.items())
-    return printable(f"{head}  {pairs}").encode()
+    (_, at), (_, level), (_, message), *fields = event.items()
+    words = [f"{at} {level.upper():7} {message} "]
+    for key, value in fields:
+        words.append(_common_pair(key, value) if key in _FEW_VALUES else _pair(key, value))
+    return printable(" ".join(words)).encode()
 
 
-def _text_value(value: Any) -> str:
-    if isinstance(value, str) and _BARE_VALUE.fullmatch(value):
-        return value
-    return json_line({"": value})[len('{"":') : -1].decode()
+def _pair(key: str, value: Any) -> str:
+    if not (isinstance(value, str) and _BARE_VALUE.fullmatch(value)):
+        value = json_line({"": value})[len('{"":') : -1].decode()
+    return f"{key}={value}"
+
+
+_common_pair = functools.lru_cache(maxsize=64)(_pair)
 
 
 def _redacted_field(key: str, value: Any) -> Any:
@@ -90,6 +99,16 @@ def _redacted_value(value: Any) -> Any:
     if isinstance(value, dict):
         return {_redacted_value(key): _redacted_value(item) for key, item in value.items()}
     return redacted(value if isinstance(value, str) else str(value))
+
+
+@functools.cache
+def _level_name(level: int) -> str:
+    return logging.getLevelName(level).lower()
+
+
+@functools.lru_cache(maxsize=1)
+def _timestamp(milliseconds: int) -> str:
+    return f"{_whole_second(milliseconds // 1000)}.{milliseconds % 1000:03}Z"
 
 
 @functools.lru_cache(maxsize=1)
@@ -116,7 +135,7 @@ class LogWriter:
         self._stream: BinaryIO = getattr(stream, "raw", stream)
         self._format = formatter
         self._backlog: deque[bytes] = deque()
-        self._backlog_bytes = 0
+        self.backlog_bytes = 0
         self._dropped = 0
         self._lock = threading.RLock()  # A finalizer may log at any point.
         self._pending = threading.Event()
@@ -127,11 +146,12 @@ class LogWriter:
         if level < self.level:
             return
         line = self._line(level, message, fields)
+        size = len(line) + _LINE_OVERHEAD
         with self._lock:
-            if self._backlog_bytes + sys.getsizeof(line) > _MAX_BACKLOG_BYTES:
+            if self.backlog_bytes + size > _MAX_BACKLOG_BYTES:
                 self._dropped += 1
             else:
-                self._backlog_bytes += sys.getsizeof(line)
+                self.backlog_bytes += size
                 self._backlog.append(line)
         if not self._pending.is_set():
             self._pending.set()
@@ -150,7 +170,7 @@ class LogWriter:
             with self._lock:
                 count = min(len(self._backlog), _LINES_PER_WRITE)
                 lines = [self._backlog.popleft() for _ in range(count)]
-                self._backlog_bytes -= sum(map(sys.getsizeof, lines))
+                self.backlog_bytes -= sum(map(len, lines)) + count * _LINE_OVERHEAD
                 if not self._backlog and self._dropped:
                     dropped, self._dropped = self._dropped, 0
                     lines.append(self._line(logging.WARNING, LINES_DROPPED, {"lines": dropped}))
@@ -158,8 +178,11 @@ class LogWriter:
                 self._print(memoryview(b"".join(lines)))
 
     def _print(self, rest: memoryview) -> None:
-        while rest := rest[self._stream.write(rest) or 0 :]:
-            time.sleep(_GATHERING_PAUSE)  # The pipe is full, and does not block.
+        while rest:
+            if written := self._stream.write(rest):
+                rest = rest[written:]
+            else:  # The pipe is full, and does not block.
+                select.select([], [self._stream], [])
 
     def _keep_writing(self) -> None:
         while not self._closing:
@@ -170,12 +193,13 @@ class LogWriter:
         self.flush()
 
     def _line(self, level: int, message: str, fields: Event) -> bytes:
-        at = time.time()
+        if not _NEVER_SECRET.issuperset(fields):
+            fields = {key: _redacted_field(key, value) for key, value in fields.items()}
         event = {
-            "ts": f"{_whole_second(int(at))}.{int(at % 1 * 1000):03}Z",
-            "level": logging.getLevelName(level).lower(),
-            "msg": redacted(message),
-            **{key: _redacted_field(key, value) for key, value in fields.items()},
+            "ts": _timestamp(time.time_ns() // 1_000_000),
+            "level": _level_name(level),
+            "msg": message if message in _OWN_MESSAGES else redacted(message),
+            **fields,
             "run": self.run,
         }
         return self._format(event) + b"\n"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapters.core import redaction
 from tests.harness.servers.tools import Unavailable, under_ci
 
 pytest_plugins = [
@@ -25,6 +26,13 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def real_server():
     """A fixture that asks for this one marks every test that uses it as `server`."""
+
+
+@pytest.fixture(autouse=True)
+def _own_secrets(monkeypatch):
+    """Or one test's password would be hidden in the output of all that follow it."""
+    monkeypatch.setattr(redaction, "_secrets", {})
+    monkeypatch.setattr(redaction, "_searches", ())
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -20,7 +20,6 @@ from adapters.controllers.transcoding.annotations import (
 from adapters.controllers.transcoding.channel import Address, ChannelConfig, Security
 from adapters.core.errors import BadSetting, Rejected
 from adapters.core.options import DURATION, Parsed
-from adapters.core.redaction import without_secrets
 from adapters.kube.resource import Json
 
 _ADDRESS = Parsed("HOST:PORT", Address.parse)
@@ -162,7 +161,7 @@ def _render(address: Address, shape: str, output: str, given: dict[str, Any]) ->
             "metadata": {key: value for key, value in metadata.items() if value},
             "spec": _filter_spec(api, exposure, given),
         }
-    document = without_secrets(document)
+    # Not redacted: this command holds no secret, and Envoy refuses descriptors with a part hidden.
     if output == "json":
         return json.dumps(document, indent=2) + "\n"
     return yaml.safe_dump(document, sort_keys=False)

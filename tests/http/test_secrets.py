@@ -10,7 +10,6 @@ from urllib.parse import quote, quote_plus
 import pytest
 import trustme
 
-from adapters.core import redaction
 from adapters.core.errors import BadSetting
 from adapters.core.redaction import redacted, register_secret
 from adapters.core.write_fence import WriteFence
@@ -31,12 +30,6 @@ ENCODINGS = {
     "base64": lambda text: base64.b64encode(text.encode()).decode(),
     "base64 for URLs": lambda text: base64.urlsafe_b64encode(text.encode()).decode(),
 }
-
-
-@pytest.fixture(autouse=True)
-def _own_secrets(monkeypatch):
-    monkeypatch.setattr(redaction, "_secrets", {})
-    monkeypatch.setattr(redaction, "_searches", ())
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

@@ -7,6 +7,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from adapters.controllers.transcoding import envoy
 from adapters.controllers.transcoding.annotations import Exposure, read_exposure
 from adapters.core.errors import Rejected
+from adapters.core.redaction import register_secret
 from tests.harness.servers.envoy import Envoy, refusal
 from tests.harness.servers.grpc_server import shop
 from tests.transcoding.test_authorization import printed_filter
@@ -73,6 +74,13 @@ def test_servers_own_copy_of_googles_types_does_not_clash(grpc_server, tmp_path,
     server = grpc_server(shop(more=f'import "{name}";') | {name: f'syntax = "proto3"; {text}'})
     api = reflect(server, json_errors=True)
     assert refusal(envoy.transcoder(api, Exposure(1, json_errors=True)), tmp_path) == ""
+
+
+def test_descriptors_are_printed_whole_even_if_a_secret_is_a_word_in_them(grpc_server):
+    server = grpc_server()
+    before = printed_filter(server)
+    register_secret("user_name")
+    assert printed_filter(server) == before
 
 
 def test_details_cost_nothing_without_json_errors(grpc_server):

@@ -16,6 +16,7 @@ from adapters.http.errors import ReplyTooLarge
 MIB = 1024 * 1024
 
 _CHUNK_BYTES = 64 * 1024
+_PIECE_BYTES = 256 * 1024  # Large, since the thread waits for the interpreter lock after each.
 _SMALL_BODY_CHUNKS = 32
 # A parsed value takes about 100 bytes however short its text is: `{},` grows thirtyfold.
 _BYTES_PER_VALUE = 24
@@ -49,6 +50,11 @@ def read_body(response: BaseHTTPResponse, limits: Limits, call: str) -> bytes:
         del body  # The error's traceback would keep it.
         raise _too_many(call, limits.max_values)
     return body
+
+
+def read_pieces(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterator[bytes]:
+    """The body in unpacked pieces. Its values are not counted: the parser must bound them."""
+    return _at_most(limits.max_bytes, response.stream(_PIECE_BYTES, decode_content=True), call)
 
 
 def read_lines(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ HttpRequest to a transport. A Reply goes back.
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode, urljoin
@@ -45,7 +45,7 @@ class HttpClient:
         connections: int = 8,
         timeout: float = 5.0,
         deadline: float | None = None,
-        max_reply_bytes: int = 256 * MIB,
+        max_reply_bytes: int = 512 * MIB,
     ) -> None:
         self.url = ServerUrl.parse(url, option)
         self._fence = fence
@@ -75,6 +75,7 @@ class HttpClient:
         redirects: int = 0,
         max_bytes: int = MIB,
         per_record: bool = False,
+        consume: Callable[[Reply], None] | None = None,
     ) -> Reply:
         """Any status is a Reply; no answer raises Unavailable, and a closed write fence Fenced.
 
@@ -85,6 +86,8 @@ class HttpClient:
 
         Set `per_record` on a read that is made once for each record. Like every write, it then
         takes the transport that costs the least CPU.
+
+        Give `consume` to a read whose reply is too large to hold: see `StreamedReply.feed`.
         """
         target = self.url.path + path
         call = f"{method} {self.url.origin}{target}"
@@ -110,6 +113,7 @@ class HttpClient:
             deadline=time.monotonic() + deadline,
             before_sending=partial(self._fence.require, access),
             may_repeat=True,
+            consume=consume,
         )
         transport = self._per_record if per_record or access is not Access.READ else self._general
         while True:

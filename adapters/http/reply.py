@@ -1,7 +1,8 @@
 """A server's answer: whole, or still being received."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from http import HTTPStatus
 from typing import Any, NamedTuple, Self
 
 import orjson
@@ -10,19 +11,20 @@ from urllib3 import BaseHTTPResponse
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import printable
-from adapters.http.body import Limits, read_body, read_lines
+from adapters.http.body import MIB, Limits, read_body, read_lines, read_pieces
 
 _EXCERPT_LENGTH = 200
 _EXCERPT_SOURCE_BYTES = 4000
 
 
 class Reply(NamedTuple):
-    """A server's whole answer, of any status."""
+    """A server's answer, of any status. It is whole, unless the call named a `consume`."""
 
     status: int
     body: bytes
     headers: Mapping[str, str]  # Looked up in any case.
     call: str  # The method and the URL, without credentials or query.
+    rest: Iterable[bytes] = ()  # What follows `body`, for a `consume` to read once.
 
     def json(self) -> Any:
         try:
@@ -66,6 +68,15 @@ class StreamedReply:
     def read(self, limits: Limits | None = None) -> Reply:
         body = read_body(self._response, limits or self._limits, self._call)
         return Reply(self.status, body, self.headers, self._call)
+
+    def feed(self, consume: Callable[[Reply], None]) -> Reply:
+        """Lets `consume` read a 200 as it arrives, and returns only its start. Others are whole."""
+        if self.status != HTTPStatus.OK:
+            return self.read(Limits.of(min(self._limits.max_bytes, MIB)))
+        pieces = read_pieces(self._response, self._limits, self._call)
+        start = Reply(self.status, next(pieces, b""), self.headers, self._call)
+        consume(start._replace(rest=pieces))
+        return start
 
     def lines(self) -> Iterator[bytes]:
         return read_lines(self._response, self._limits, self._call)

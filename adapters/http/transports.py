@@ -41,6 +41,7 @@ class HttpRequest(NamedTuple):
     deadline: float  # The `time.monotonic()` by which the whole reply must have arrived.
     before_sending: Callable[[], None] = lambda: None  # The write fence. It may raise.
     may_repeat: bool = False  # Once, if the server closes the connection without an answer.
+    consume: Callable[[Reply], None] | None = None  # As in `StreamedReply.feed`.
 
 
 class Transport(Protocol):
@@ -55,7 +56,7 @@ class _PooledTransport(abc.ABC):
         begin_call(request.before_sending, request.deadline)
         try:
             with StreamedReply(self._response(request), request.limits, request.call) as reply:
-                return reply.read()
+                return reply.feed(request.consume) if request.consume else reply.read()
         except (*NETWORK_ERRORS, ValueError) as error:
             # A ValueError's text would quote the header, which may be a token.
             is_header = isinstance(error, ValueError)

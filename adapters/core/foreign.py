@@ -40,6 +40,7 @@ class ForeignService(NamedTuple):
     app: str = ""  # What the registry groups services by; empty if it has no such thing.
     is_alias: bool = False  # Another name for a service, kept only if it is imported already.
     is_partial: bool = False  # An ACL hides instances. Those seen earlier are here as they were.
+    borrows_from: tuple[str, ...] = ()  # Aliases whose instances it has for want of its own.
 
 
 class Hidden(NamedTuple):

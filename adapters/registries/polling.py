@@ -67,8 +67,9 @@ def service_of(
     *,
     is_alias: bool = False,
     is_partial: bool = False,
+    borrows_from: tuple[str, ...] = (),
 ) -> ForeignService:
     """The service with its instances sorted. If it equals `before`, that object is reused."""
     in_order = tuple(sorted(instances, key=lambda found: found.id))
-    service = ForeignService(name, in_order, app, is_alias, is_partial)
+    service = ForeignService(name, in_order, app, is_alias, is_partial, borrows_from)
     return before if before is not None and before == service else service

@@ -12,6 +12,8 @@ from tests.harness.support.waiting import eventually_equal
 from tests.imports.bench import Bench, instance, service
 
 A, B, C = "10.0.0.1", "10.0.0.2", "10.0.0.3"
+POD = "10.1.0.1"  # Another cluster exports it.
+MARK = OwnerMark("west", "default", "eureka").metadata(ObjectRef("Service", "shop", "cart"))
 
 
 class Import:
@@ -27,7 +29,8 @@ class Import:
     def of(self, vips, **other_apps):
         apps = {
             app: [
-                AppInstance(instance(address), parse_vips(text)) for address, text in found.items()
+                AppInstance(instance(at, metadata=MARK if at == POD else {}), parse_vips(text))
+                for at, text in found.items()
             ]
             for app, found in {"billing": vips, **other_apps}.items()
         }
@@ -45,6 +48,9 @@ class Import:
         ({A: "billing", B: "billing-canary", C: ""}, {"billing": {A, C}, "billing-canary": {B}}),
         ({A: "billing", B: "billing,canary"}, {"billing": {A, B}, "canary": {B}}),
         ({A: "blue", B: "green"}, {"billing": {A, B}, "blue": {A}, "green": {B}}),
+        ({B: "billing-canary"}, {"billing-canary": {B}}),
+        ({POD: "billing", B: "billing-canary"}, {"billing": {POD}, "billing-canary": {B}}),
+        ({A: "pay", B: "Canary-pay"}, {"billing": {A}, "pay": {A}, "canary-pay": {B}}),
     ],
 )
 def test_an_app_is_split_only_if_its_instances_disagree(vips, imported):
@@ -59,6 +65,33 @@ def test_a_canary_that_is_left_alone_keeps_its_name_and_gets_no_other():
     imported = Import(retain=60)
     imported.of({A: "billing", B: "canary"})
     assert imported.of({B: "canary"}) == {"billing": set(), "canary": {B}}
+
+
+@pytest.mark.parametrize("first", [A, POD])
+def test_a_vip_that_comes_after_the_apps_own_stays_apart_across_restarts(first):
+    imported = Import(retain=60)
+    imported.of({first: "billing"})
+    assert imported.of({POD: "billing", B: "next"}) == {"billing": {POD}, "next": {B}}
+    imported.restart()
+    assert imported.of({POD: "billing", B: "next"}) == {"billing": {POD}, "next": {B}}
+    assert imported.of({C: "next", B: "next"}) == {"billing": set(), "next": {B, C}}
+    imported.restart()
+    assert imported.of({B: "next"}) == {"billing": set(), "next": {B}}
+    assert imported.of({A: "billing", B: "next,billing"}) == {"billing": {A, B}, "next": {B}}
+
+
+def test_vms_with_a_vip_of_their_own_keep_the_apps_name_when_they_return_after_the_pods():
+    imported = Import()
+    imported.of({A: "pay"})
+    imported.of({})
+    imported.of({POD: "billing"})
+    assert imported.of({POD: "billing", A: "pay"}) == {"billing": {POD, A}}
+    imported.restart()
+    assert imported.of({POD: "billing", A: "pay"}) == {"billing": {POD, A}}
+
+
+def test_an_app_that_is_a_canary_by_name_keeps_it():
+    assert Import().of({}, **{"web-canary": {A: "canary"}}) == {"web-canary": {A}}
 
 
 def test_a_vip_that_was_imported_stays_when_the_app_agrees_again_and_after_a_restart():
@@ -79,12 +112,19 @@ def test_an_app_that_was_stored_merged_is_split_in_place():
 
 
 def test_an_export_that_joins_an_app_does_not_take_its_name_from_the_others():
-    mark = OwnerMark("east", "default", "eureka").metadata(ObjectRef("Service", "shop", "cart"))
     services = read_one(
-        stored("vm", vipAddress="x"), stored("pod", vipAddress="cart", metadata=mark)
+        stored("vm", vipAddress="x"), stored("pod", vipAddress="cart", metadata=MARK)
     )
     named = {one.name: [i.id for i in one.instances] for one in services if not one.is_alias}
     assert named == {"cart": ["pod", "vm"]}
+
+
+def test_a_canary_beside_an_export_is_read_apart():
+    services = read_one(
+        stored("vm", vipAddress="cart-canary"), stored("pod", vipAddress="cart", metadata=MARK)
+    )
+    named = {one.name: [i.id for i in one.instances] for one in services if not one.is_alias}
+    assert named == {"cart": ["pod"], "cart-canary": ["vm"]}
 
 
 def test_the_services_are_those_that_a_spring_caller_finds(eureka):

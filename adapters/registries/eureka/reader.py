@@ -16,7 +16,6 @@ from typing import NamedTuple
 from adapters.core.conventions import main_protocol, with_grpc_port
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService
-from adapters.core.model import OWNER_KEY
 from adapters.registries.decoding import strings_only
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.listing import parse_listing
@@ -78,9 +77,8 @@ class EurekaReader(PollingReader):
     def _read_everything(self) -> None:
         self.check_running()
         entries = self._client.instances(_entry)
-        before, self._apps, self._applied_delta = self._apps, {}, None
+        self._apps, self._applied_delta = {}, None
         self._apply(entry._replace(deleted=False) for entry in entries)
-        self._grouping.forget_all_but({*before, *self._apps})
         self._publish()
 
     def _registrations(self) -> dict[tuple[str, str], int]:
@@ -174,8 +172,7 @@ def _entry(stored: InstanceInfo) -> _ListedInstance:
         is_server=stored.is_coordinating_discovery_server,
         registered_at=stored.lease_info.registration_timestamp,
         instance=instance,
-        # An export's vip only repeats its app, and says nothing of how the others are called.
-        vips=() if OWNER_KEY in metadata else parse_vips(stored.vip_address),
+        vips=parse_vips(stored.vip_address),
     )
 
 

@@ -62,7 +62,11 @@ class ServiceConverter:
         service = self._convert(registry, foreign)
         if service.wanted and foreign.is_partial:
             service = service._replace(problems=(*service.problems, _hidden(service)))
-        return service._replace(is_alias=foreign.is_alias, is_partial=foreign.is_partial)
+        return service._replace(
+            is_alias=foreign.is_alias,
+            is_partial=foreign.is_partial,
+            borrows_from=tuple(ServiceKey(foreign.app, name) for name in foreign.borrows_from),
+        )
 
     def _convert(self, registry: str, foreign: ForeignService) -> DiscoveredService:
         key = ServiceKey(foreign.app, foreign.name)

@@ -63,8 +63,9 @@ class DiscoveredService(NamedTuple):
 
     problems: tuple[Problem, ...] = ()
     wanted: bool = True  # False if the service is not to be imported at all.
-    is_alias: bool = False  # This and the next are copied from `ForeignService`.
+    is_alias: bool = False  # This and the next two are copied from `ForeignService`.
     is_partial: bool = False
+    borrows_from: tuple[ServiceKey, ...] = ()
     exporters: frozenset[str] = frozenset()  # If only this cluster serves it: the installations.
 
     def missing_from(self, later: "DiscoveredService | None") -> "DiscoveredService | None":

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
 from adapters.controllers.imports.discovery.model import DiscoveredService, Socket
+from adapters.controllers.imports.merging.borrowed import BorrowedEndpoints
 from adapters.controllers.imports.merging.holds import Before, Guard, HeldEndpoints
 from adapters.controllers.imports.naming.name_claims import NameClaims
 from adapters.controllers.imports.naming.names import Naming, ServiceKey
@@ -43,6 +44,7 @@ class RegistryCache:
         # The services that have changed since `reconcile`, as they were then.
         self._before: dict[ServiceKey, DiscoveredService | None] = {}
         self._held = HeldEndpoints(registry, guard, self._listed)
+        self._borrowed = BorrowedEndpoints(self._listed)
         self._claims = NameClaims(registry, naming)
 
     def restore(self, name: str, service: DiscoveredService | None) -> None:
@@ -109,6 +111,8 @@ class RegistryCache:
         before, self._before = self._before, {}
         if not self.is_current:
             before = dict.fromkeys(self._listed) | before
+            self._borrowed.restore(before)
+        self._borrowed.take_back(before)
         self._drop_new_aliases(before)
         released = self._held.reconcile(
             before,

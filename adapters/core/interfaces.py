@@ -128,6 +128,14 @@ class Target(abc.ABC, Generic[ContentT]):
     max_workers = 0  # If higher, workers are added up to this many while calls wait.
     batch_size = 1
     listing_lag = 0.0  # Seconds by which `records` may trail a write.
+    all_leased = False  # `renewal_interval` is never None.
+
+    def reuse_records(self, known: Callable[[str], Record[ContentT] | None]) -> None:
+        """Lets `records` return the caller's own object, found by id, in place of an equal one.
+
+        A record is then in memory once, and is compared by identity. `known` is safe on any thread.
+        """
+        return
 
     @abc.abstractmethod
     def register(self, record: Record[ContentT]) -> None:

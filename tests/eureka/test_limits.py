@@ -59,11 +59,10 @@ def tiny_keys(number):
 
 
 HOSTILE = {
-    "blanks": (lambda: [b" " * MIB] * 200, "more than 134,217,728 bytes"),
+    "long": (lambda: [b'{"a":"%b"},' % (b"x" * 10**6)] * 540, "more than 536,870,912 bytes"),
     "nested lists": (lambda: [b'{"a":[', *[b"[[]]," * (MIB // 5)] * 8], "an entry of over"),
-    "empty instances": (lambda: [b"{}," * (MIB // 3)] * 2, "more than 500,000 entries"),
-    "tiny values": (lambda: [b"{}," * (MIB // 3)] * 120, "JSON values"),
-    "tiny keys": (lambda: (ours(n, tiny_keys(n)) for n in range(60)), "bytes of memory"),
+    "empty instances": (lambda: [b"null," * (MIB // 5)] * 120, "more than 1,000,000 entries"),
+    "tiny keys": (lambda: (ours(n, tiny_keys(n)) for n in range(100)), "bytes of memory"),
     "wide text": (
         lambda: (ours(n, f'"a":"😀{n}{"x" * 10**6}"'.encode()) for n in range(130)),
         "bytes of memory",
@@ -81,21 +80,33 @@ def test_a_hostile_listing_on_every_node_is_refused_within_bounded_memory(serve,
 
 
 @linux_only
-def test_fifty_thousand_instances_are_listed(serve, registry, instance):
-    shape = registry("http://127.0.0.1/eureka").shape
-    mark = orjson.loads(b"{%b}" % MARK)
+def test_a_whole_cluster_is_listed(serve, registry, instance):
+    record = registry("http://127.0.0.1/eureka").shape(instance._replace(name="APP", address="IP"))
+    labels = {f"app.kubernetes.io/label-{k}": f"value-APP-{k}" for k in range(12)}
+    metadata = labels | {"pod": "APP-IP"} | orjson.loads(b"{%b}" % MARK)
+    stored = record.content.to_json(record.id, 1) | {"metadata": metadata, "added": "x" * 500}
+    template = orjson.dumps(stored) + b","
+    instances = (
+        template.replace(b"APP", b"app-%d" % (n // 20)).replace(b"IP", b"10.1.%d" % n)
+        for n in range(150_000)
+    )
 
-    def instances():
-        for n in range(50_000):
-            labels = {f"app.kubernetes.io/label-{k}": f"value-{n // 10}-{k}" for k in range(12)}
-            address = f"10.1.{n // 250}.{n % 250}"
-            record = shape(instance._replace(name=f"app-{n // 10}", address=address))
-            stored = record.content.to_json(record.id, 1) | {"metadata": labels | mark}
-            yield orjson.dumps(stored | {"whatEurekaAdds": "x" * 500}) + b","
+    result, peak = list_in_a_process(serve, packed([HEAD], instances, [TAIL]), nodes=1)
+    assert result == "150000"
+    assert peak < 320
 
-    result, peak = list_in_a_process(serve, packed([HEAD], instances(), [TAIL]), nodes=1)
-    assert result == "50000"
-    assert peak < 400
+
+def test_a_listing_returns_the_callers_own_object_for_an_unchanged_record(
+    eureka_fake, registry, instance
+):
+    target = registry(eureka_fake.url)
+    same, other = (target.shape(instance._replace(port=port)) for port in (1, 2))
+    target.register_all([same, other])
+    edited = other._replace(content=other.content._replace(vip="edited"))
+    target.reuse_records({same.id: same, other.id: edited}.get)
+    listed = {record.id: record for record in target.records()}
+    assert listed[same.id] is same
+    assert listed[other.id] == other
 
 
 @pytest.mark.parametrize("verb", ["register", "renew", "deregister", "ping", "deregistered"])

@@ -47,3 +47,16 @@ def test_half_a_surrogate_pair_in_one_instance_does_not_fail_the_listing():
 def test_a_listing_of_other_things_is_not_an_empty_one():
     with pytest.raises(Unavailable, match="not a list of applications"):
         listed("cart")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("size", [1, 7, 10_000])
+def test_a_listing_reads_the_same_in_any_pieces_whatever_its_strings_hold(indent, size):
+    notes = ["},{", "}]", '"},{"instanceId":"forged"}]', "é😀", "x" * 20_000, ""]
+    instances = [GOOD | {"metadata": {"note": note}, "list": [{}, {}]} for note in notes]
+    instances += [GOOD | {"metadata": {"note": note}} for note in notes]
+    document = {"applications": {"application": [{"name": "CART", "instance": instances}]}}
+    body = json.dumps(document, indent=indent, ensure_ascii=False).encode()
+    first, *rest = (body[at : at + size] for at in range(0, len(body), size))
+    found = parse_listing(Reply(200, first, {}, "GET /apps", rest), lambda one: one)
+    assert [(one.app, one.metadata["note"]) for one in found] == [("CART", n) for n in notes * 2]

@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from concurrent import futures
+from functools import partial
 from typing import TypeVar
 
 from adapters.core.errors import BadSetting, Unavailable
@@ -61,9 +62,14 @@ class EurekaClient:
         """
         return self.on_any_node(lambda node: node.request(method, path, expect))
 
-    def instances(self, convert: Callable[[InstanceInfo], T | None]) -> list[T]:
-        """What `convert` makes of each instance that one node lists; None leaves one out."""
-        return self.on_any_node(lambda node: parse_listing(node.listing(), convert))
+    def instances(
+        self,
+        convert: Callable[[InstanceInfo], T | None],
+        metadata_of: Callable[[T], Mapping[str, str]],
+    ) -> list[T]:
+        """What `parse_listing` makes of the instances that one node lists."""
+        parse = partial(parse_listing, convert=convert, metadata_of=metadata_of)
+        return self.on_any_node(lambda node: node.listing(parse))
 
     def ping(self) -> None:
         self.on_any_node(EurekaNode.ping)

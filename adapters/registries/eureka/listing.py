@@ -1,75 +1,60 @@
-"""Parses Eureka's /apps reply, which may hold tens of thousands of instances.
+"""Parses Eureka's /apps reply, which may hold hundreds of thousands of instances.
 
-A Reply comes in. Each instance goes to the caller's `convert` as an InstanceInfo, and only the
-results are kept.
+A Reply comes in, whole or still arriving. Each instance goes to the caller's `convert` as an
+InstanceInfo, and only the results are kept.
 """
 
-import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from adapters.core.errors import Unavailable
+import msgspec
+
 from adapters.http import Reply
-from adapters.registries.eureka.cursor import JsonCursor, TooLarge
+from adapters.registries.budget import MemoryBudget
+from adapters.registries.cursor import JsonCursor, walk
 from adapters.registries.eureka.schema import InstanceInfo, instance_info
 
 T = TypeVar("T")
 
-MAX_KEPT_BYTES = 128 * 1024 * 1024
-_BYTES_PER_OBJECT = 24  # What `getsizeof` leaves out: rounding, and the table of interned strings.
+_DECODER = msgspec.json.Decoder(InstanceInfo, strict=False)  # Eureka quotes some numbers.
 
 
-@dataclass
-class MemoryBudget:
-    """The memory that converted instances may still take. Several listings can share one."""
-
-    left: int = MAX_KEPT_BYTES
+def _no_metadata(_: object) -> Mapping[str, str]:
+    return {}
 
 
 def parse_listing(
-    reply: Reply, convert: Callable[[InstanceInfo], T | None], budget: MemoryBudget | None = None
+    reply: Reply,
+    convert: Callable[[InstanceInfo], T | None],
+    metadata_of: Callable[[T], Mapping[str, str]] = _no_metadata,
+    budget: MemoryBudget | None = None,
 ) -> list[T]:
     """Raises Unavailable for anything but a whole listing within the limits.
 
     Each instance is converted and dropped as soon as it is parsed; None leaves one out.
+    `metadata_of` shows the budget what metadata a result keeps.
     """
-    return _parse(reply, _instances, convert, budget or MemoryBudget())
+    return _parse(reply, _instances, convert, metadata_of, budget or MemoryBudget())
 
 
 def parse_application(reply: Reply, convert: Callable[[InstanceInfo], T | None]) -> list[T]:
-    """The same for the listing of one application."""
-    return _parse(reply, _instances_of_one, convert, MemoryBudget())
+    """The same for the listing of one application. The results must keep no metadata."""
+    return _parse(reply, _instances_of_one, convert, _no_metadata, MemoryBudget())
 
 
 def _parse(
     reply: Reply,
     instances: Callable[[JsonCursor], Iterator[InstanceInfo]],
     convert: Callable[[InstanceInfo], T | None],
+    metadata_of: Callable[[T], Mapping[str, str]],
     budget: MemoryBudget,
 ) -> list[T]:
     found: list[T] = []
-    left = budget.left
-    previous: dict[int, object] = {}
-    try:
-        for instance in instances(JsonCursor(reply.body)):
-            if (converted := convert(instance)) is None:
-                continue
-            found.append(converted)
-            # Consecutive instances belong to one app and share most strings: count those once.
-            parts = _parts(converted)
-            added = [parts[address] for address in parts.keys() - previous.keys()]
-            left -= sum(map(sys.getsizeof, added)) + len(added) * _BYTES_PER_OBJECT
-            previous = parts
-            if left < 0:
-                raise TooLarge(f"instances that take more than {MAX_KEPT_BYTES:,} bytes of memory")
-    except TooLarge as excess:
-        raise Unavailable(f"{reply.call} answered with {excess}") from None
-    except (ValueError, RecursionError):
-        raise reply.unexpected("that is not JSON") from None
-    except TypeError:
-        raise reply.unexpected("that is not a list of applications") from None
-    budget.left = left
+    with budget.refunded_on_failure(), walk(reply, "a list of applications") as cursor:
+        for instance in instances(cursor):
+            if (converted := convert(instance)) is not None:
+                found.append(converted)
+                budget.charge(instance.texts, metadata_of(converted))
     return found
 
 
@@ -86,7 +71,6 @@ def _instances(cursor: JsonCursor) -> Iterator[InstanceInfo]:
                 continue
             for _ in cursor.items():  # Old servers write a list of one as that one.
                 yield from _instances_of_app(cursor)
-    cursor.end()
     if not is_listing:
         raise TypeError
 
@@ -99,36 +83,17 @@ def _instances_of_one(cursor: JsonCursor) -> Iterator[InstanceInfo]:
             yield from _instances_of_app(cursor)
         else:
             cursor.value()
-    cursor.end()
     if not is_application:
         raise TypeError
 
 
 def _instances_of_app(cursor: JsonCursor) -> Iterator[InstanceInfo]:
-    name = None
+    name = ""
     for key in cursor.members():
         if key == "name":
-            name = cursor.value()
+            name = str(cursor.value() or "")
         elif key == "instance":
-            for _ in cursor.items():
-                instance = cursor.value()
-                if isinstance(instance, dict):
-                    instance.setdefault("app", name or "")
-                    yield instance_info(instance)
-                elif instance is not None:
-                    raise TypeError
+            for each in cursor.objects(_DECODER, instance_info):
+                yield each if each.app else msgspec.structs.replace(each, app=name)
         else:
             cursor.value()
-
-
-def _parts(value: object) -> dict[int, object]:
-    """Each object in these tuples and dictionaries, by its address."""
-    parts = [value]
-    for part in parts:
-        if type(part) is str:  # Most are, and this test is the quickest.
-            continue
-        if isinstance(part, tuple):
-            parts += part
-        elif isinstance(part, dict):
-            parts += (*part, *part.values())
-    return dict(zip(map(id, parts), parts, strict=True))

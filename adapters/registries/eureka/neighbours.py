@@ -56,9 +56,9 @@ class NeighbourReader:
 
     def neighbour(self, stored: InstanceInfo) -> Neighbour | None:
         """None for a record of ours."""
-        content = Registration.of(stored)
-        if self._mark.source_of(content.metadata):
+        if self._mark.source_of(stored.metadata):
             return None
+        content = Registration.of(stored)
         origin, status = Origin.of(content.metadata), sys.intern(stored.status)
         # Spring's callers find an instance by its virtual address, not by its application.
         is_found = content.app.upper() in map(str.strip, content.vip.upper().split(","))

@@ -2,14 +2,16 @@
 
 import contextlib
 import re
-from collections.abc import Container, Iterable
-from typing import Any
+from collections.abc import Callable, Container, Iterable
+from typing import Any, TypeVar
 
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import path_segment, printable
 from adapters.core.write_fence import WriteFence
 from adapters.http import HttpClient, Reply, SecretFile, ServerUrl, Tls, basic_auth
+
+T = TypeVar("T")
 
 _SPRING_BASE, _NETFLIX_BASE = "/eureka", "/eureka/v2"
 # A small answer that only Eureka gives: the empty list of an address that nobody has.
@@ -20,7 +22,7 @@ _NO_SUCH_PATH = (404, 405)
 _LISTING_READ_TIMEOUT, _LISTING_DEADLINE = 30.0, 120.0
 # As unpacked. An instance takes 1 to 2 KB.
 _MIB = 1024 * 1024
-_MAX_BYTES = {"/apps": 128 * _MIB, "/apps/delta": 32 * _MIB}
+_MAX_BYTES = {"/apps": 512 * _MIB, "/apps/delta": 32 * _MIB}
 _MAX_APPLICATION_BYTES = 32 * _MIB
 _MAX_OTHER_BYTES = _MIB
 _UPTIME = re.compile(rb"<server-uptime>(?:(\d{1,5}) days? )?(\d\d):(\d\d)<")
@@ -63,10 +65,18 @@ class EurekaNode:
             return reply
         raise self._explain(reply)
 
-    def listing(self) -> Reply:
-        return self.request(
-            "GET", "/apps", (200,), timeout=_LISTING_READ_TIMEOUT, deadline=_LISTING_DEADLINE
+    def listing(self, parse: Callable[[Reply], list[T]]) -> list[T]:
+        """What `parse` makes of /apps, which it reads as it arrives."""
+        found: list[T] = []
+        self.request(
+            "GET",
+            "/apps",
+            (200,),
+            timeout=_LISTING_READ_TIMEOUT,
+            deadline=_LISTING_DEADLINE,
+            consume=lambda reply: found.extend(() if _is_page(reply) else parse(reply)),
         )
+        return found
 
     def application(self, app: str) -> Reply:
         """404 if it has no instances."""

@@ -16,7 +16,6 @@ from typing import NamedTuple
 from adapters.core.conventions import main_protocol, with_grpc_port
 from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignInstance, ForeignPort, ForeignService
-from adapters.registries.decoding import strings_only
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.listing import parse_listing
 from adapters.registries.eureka.node import EurekaNode
@@ -41,6 +40,7 @@ class _ListedInstance(NamedTuple):
     registered_at: int
     instance: ForeignInstance
     vips: tuple[str, ...]
+    fingerprint: int  # Of all that it was made from, except the metadata.
 
 
 class EurekaReader(PollingReader):
@@ -53,6 +53,7 @@ class EurekaReader(PollingReader):
         self._client = client
         self._apps: dict[str, dict[str, _ListedInstance]] = {}
         self._grouping = VipGrouping()
+        self._published: list[_ListedInstance] = []
         self._applied_delta: bytes | None = None
         self._polled_at = -math.inf
 
@@ -76,10 +77,19 @@ class EurekaReader(PollingReader):
 
     def _read_everything(self) -> None:
         self.check_running()
-        entries = self._client.instances(_entry)
+        entries = self._client.instances(self._listed_entry, _metadata_of)
         self._apps, self._applied_delta = {}, None
-        self._apply(entry._replace(deleted=False) for entry in entries)
+        self._apply(entries)
         self._publish()
+
+    def _listed_entry(self, stored: InstanceInfo) -> _ListedInstance:
+        """Reuses the entry of an instance that has only been renewed."""
+        known = self._apps.get(stored.app.lower(), {}).get(stored.id)
+        if known and known.fingerprint == _fingerprint(stored):
+            metadata = known.instance.metadata
+            if metadata == stored.metadata or metadata == stored.text_metadata():
+                return known
+        return _entry(stored)._replace(deleted=False)
 
     def _registrations(self) -> dict[tuple[str, str], int]:
         """When each instance was registered, by its app and id."""
@@ -100,7 +110,7 @@ class EurekaReader(PollingReader):
             digest = hashlib.sha256(_VERSION.sub(b"", reply.body, count=1)).digest()
             if digest == self._applied_delta:
                 return True
-            entries = parse_listing(reply, _entry)
+            entries = parse_listing(reply, _entry, _metadata_of)
         except Unavailable:
             self.deregistered, self._applied_delta = (), None
             return False
@@ -127,6 +137,10 @@ class EurekaReader(PollingReader):
         return "".join(f"{status}_{count}_" for status, count in sorted(counts.items()))
 
     def _publish(self) -> None:
+        entries = [entry for app in self._apps.values() for entry in app.values()]
+        if entries == self._published and not self.is_full_read_due:  # The grouping has timers.
+            return
+        self._published = entries
         self._grouping.regroup(
             {
                 name: [AppInstance(entry.instance, entry.vips) for entry in app.values()]
@@ -150,7 +164,6 @@ def _entry(stored: InstanceInfo) -> _ListedInstance:
         raise Unavailable("Eureka's listing holds an entry with no instance id or no status")
     metadata = stored.text_metadata()
     host, ip = stored.host_name.strip("[]"), stored.ip_addr.strip("[]")
-    cloud_zone = strings_only(stored.amazon_metadata).get("availability-zone", "")
     instance = ForeignInstance(
         id=stored.id,
         # Callers dial the host name. One without a domain means nothing outside its own network.
@@ -160,7 +173,7 @@ def _entry(stored: InstanceInfo) -> _ListedInstance:
         version=metadata.get("version", ""),
         metadata=metadata,
         region=metadata.get("region", ""),
-        zone=metadata.get("zone") or cloud_zone,
+        zone=metadata.get("zone") or stored.cloud_zone,
         machine=host,
         ip=ip,
         status=sys.intern(stored.status),
@@ -173,7 +186,18 @@ def _entry(stored: InstanceInfo) -> _ListedInstance:
         registered_at=stored.lease_info.registration_timestamp,
         instance=instance,
         vips=parse_vips(stored.vip_address),
+        fingerprint=_fingerprint(stored),
     )
+
+
+def _fingerprint(stored: InstanceInfo) -> int:
+    is_server, lease = stored.is_coordinating_discovery_server, stored.lease_info
+    ports = (stored.port, stored.secure_port)
+    return hash((stored.texts, ports, lease.registration_timestamp, is_server))
+
+
+def _metadata_of(entry: _ListedInstance) -> Mapping[str, str]:
+    return entry.instance.metadata
 
 
 def _ports(stored: InstanceInfo, metadata: Mapping[str, str]) -> tuple[ForeignPort, ...]:

@@ -1,5 +1,6 @@
 """The content of a Eureka record: made from an InstanceInfo, and written as JSON."""
 
+import functools
 import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -30,6 +31,9 @@ class Lease(NamedTuple):
     duration: int = 90
 
 
+_port, _lease = functools.lru_cache(Port), functools.lru_cache(Lease)  # Few are different.
+
+
 class Registration(NamedTuple):
     """The fields of an instance that svcmirror writes, so a stored one equals the one sent."""
 
@@ -49,24 +53,25 @@ class Registration(NamedTuple):
     lapsed: bool = False  # Stored as not serving, and not because an operator said so.
 
     @classmethod
-    def of(cls, stored: InstanceInfo) -> "Registration":
+    def of(cls, stored: InstanceInfo, metadata: Mapping[str, str] | None = None) -> "Registration":
+        """`metadata` is an equal copy of the stored one, if the caller has one to share."""
         override = stored.overridden_status or stored.overriddenstatus or "UNKNOWN"
-        lease = stored.lease_info
-        return cls(
-            app=sys.intern(stored.app),
-            host=stored.host_name,
-            ip=stored.ip_addr,
-            port=Port(stored.port.number, stored.port.enabled),
-            secure_port=Port(stored.secure_port.number, stored.secure_port.enabled),
-            metadata=stored.text_metadata(),
-            lease=Lease(lease.renewal_interval_in_secs, lease.duration_in_secs),
-            vip=sys.intern(stored.vip_address),
-            secure_vip=sys.intern(stored.secure_vip_address),
-            home_url=stored.home_page_url,
-            status_url=stored.status_page_url,
-            health_url=stored.health_check_url,
-            secure_health_url=stored.secure_health_check_url,
-            lapsed=stored.status in _NOT_SERVING and override == "UNKNOWN",
+        host, home_url, lease = stored.host_name, stored.home_page_url, stored.lease_info
+        return cls(  # By position: a listing makes one for each record, and names cost a third.
+            sys.intern(stored.app),
+            host,
+            host if stored.ip_addr == host else stored.ip_addr,
+            _port(stored.port.number, stored.port.enabled),
+            _port(stored.secure_port.number, stored.secure_port.enabled),
+            metadata or stored.text_metadata(),
+            _lease(lease.renewal_interval_in_secs, lease.duration_in_secs),
+            sys.intern(stored.vip_address),
+            sys.intern(stored.secure_vip_address),
+            home_url,
+            home_url if stored.status_page_url == home_url else stored.status_page_url,
+            stored.health_check_url,
+            stored.secure_health_check_url,
+            stored.status in _NOT_SERVING and override == "UNKNOWN",
         )
 
     def to_json(self, instance_id: str, stamp: int) -> dict[str, Any]:

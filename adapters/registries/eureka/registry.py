@@ -28,6 +28,8 @@ class EurekaRegistry(Registry[Registration]):
     it. So a write over an id that may be stored is read back. A new id takes one request.
     """
 
+    all_leased = True
+
     def __init__(
         self,
         client: EurekaClient,
@@ -92,6 +94,9 @@ class EurekaRegistry(Registry[Registration]):
 
         self._client.on_any_node(on)
         self._forget(record.id)
+
+    def reuse_records(self, known: Callable[[str], Record[Registration] | None]) -> None:
+        self._stored.known = known
 
     def records(self) -> Sequence[Record[Registration]]:
         return self._stored.records()

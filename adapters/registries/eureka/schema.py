@@ -70,6 +70,29 @@ class InstanceInfo(EurekaStruct, frozen=True):
     def amazon_metadata(self) -> dict[str, Any]:
         return (self.data_center_info.metadata if self.data_center_info else None) or {}
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """Its strings that may be of any length, except the metadata's."""
+        return (
+            self.id,
+            self.app,
+            self.host_name,
+            self.ip_addr,
+            self.status,
+            self.vip_address,
+            self.secure_vip_address,
+            self.home_page_url,
+            self.status_page_url,
+            self.health_check_url,
+            self.secure_health_check_url,
+            self.cloud_zone,
+        )
+
+    @property
+    def cloud_zone(self) -> str:
+        zone = self.amazon_metadata.get("availability-zone")
+        return zone if isinstance(zone, str) else ""
+
     def text_metadata(self) -> dict[str, str]:
         """The metadata as strings, without the Java class that Eureka names in an empty map."""
         return {

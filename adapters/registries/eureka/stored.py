@@ -2,12 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 
 from adapters.core.model import OwnerMark, Record
 from adapters.core.neighbours import Neighbour, NeighbourInformer
+from adapters.registries.budget import MemoryBudget
 from adapters.registries.eureka.client import EurekaClient
-from adapters.registries.eureka.listing import MemoryBudget, parse_listing
+from adapters.registries.eureka.listing import parse_listing
 from adapters.registries.eureka.neighbours import ListedNeighbours, NeighbourReader
 from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.registration import Registration
@@ -40,6 +42,7 @@ class StoredRecords:
         self._written: set[str] = set()
         self._others = NeighbourReader(client, mark, time.time)
         self.neighbours = NeighbourInformer(self._others.look_up, None, str.upper)
+        self.known: Callable[[str], EurekaRecord | None] = lambda _: None
         self.unlisted: dict[EurekaNode, str] = {}  # Why the last listing left a node out.
 
     def may_be_stored(self, key: str) -> bool:
@@ -56,44 +59,18 @@ class StoredRecords:
 
     def records(self) -> Sequence[EurekaRecord]:
         """Our records on any node. Where nodes differ, the node that gets our calls wins."""
-        merged: dict[str, EurekaRecord] = {}
-        listed: set[int] = set()
-        budget = MemoryBudget()
-        others: list[ListedNeighbours] = []
-
-        def read(node: EurekaNode) -> set[str]:
-            """The ids that this node has as `merged` does."""
-            ids: set[int] = set()
-            agreed: set[str] = set()
-            theirs = ListedNeighbours(self._others, self.neighbours.wants)
-
-            def if_new(stored: InstanceInfo) -> EurekaRecord | Neighbour | None:
-                ids.add(hash(stored.id))
-                if (record := self._if_ours(stored)) is None:
-                    return None if others else theirs.add(stored)  # Returned for the budget.
-                if (known := merged.get(record.id)) is None:
-                    return record
-                if self._matches(known, record):
-                    agreed.add(known.id)
-                return None
-
-            kept = parse_listing(node.listing(), if_new, budget)
-            new = {each.id: each for each in kept if not isinstance(each, Neighbour)}
-            merged.update(new)
-            others.append(theirs)
-            if not listed:  # The node that takes our calls.
-                listed.update(ids)
-            return agreed | new.keys()
-
-        agreed, failures = self._client.on_each_node(read)
-        for node, ids in agreed.items():
-            self._out_of_sync(node, merged.keys() - ids)
+        merged = _MergedListing(self._mark, self.known, self._matches)
+        theirs = partial(ListedNeighbours, self._others, self.neighbours.wants)
+        _, failures = self._client.on_each_node(lambda node: merged.read(node, theirs()))
+        for node, ids in merged.out_of_sync.items():
+            self._out_of_sync(node, ids)
         for node in failures.keys() - self.unlisted.keys():
             fields = {"url": node.origin, "error": failures[node]}
             log.warning("eureka node not listed", extra=fields)
-        self._listed, self.unlisted = listed | set(map(hash, merged)), failures
-        self.neighbours.take_listing(others[0].by_app, others[0].duplicated_apps(merged.values()))
-        return list(merged.values())
+        self._listed, self.unlisted = merged.id_hashes, failures
+        ours, others = list(merged.records.values()), merged.neighbours
+        self.neighbours.take_listing(others.by_app, others.duplicated_apps(ours))
+        return ours
 
     def deregistered(self, missing: Sequence[EurekaRecord]) -> Set[str] | None:
         """From the deltas, which show a cancel or an eviction for three minutes by default."""
@@ -110,9 +87,70 @@ class StoredRecords:
         deltas = self._client.on_each_node(read)[0].values()
         return None if None in deltas else {key for delta in deltas for key in delta or ()}
 
-    def _if_ours(self, stored: InstanceInfo) -> EurekaRecord | None:
-        if not (source := self._mark.source_of(stored.metadata)):
+
+class _MergedListing:
+    """The listings of several nodes as one. A node whose listing fails adds nothing."""
+
+    neighbours: ListedNeighbours  # As the first node has them.
+    id_hashes: set[int]  # Of our records, and of all that the first node has.
+
+    def __init__(
+        self,
+        mark: OwnerMark,
+        known: Callable[[str], EurekaRecord | None],
+        matches: Callable[[EurekaRecord, EurekaRecord], bool],
+    ) -> None:
+        self.records: dict[str, EurekaRecord] = {}
+        self.out_of_sync: dict[EurekaNode, set[str]] = {}  # For each node that has been read.
+        self._mark = mark
+        self._known = known
+        self._matches = matches
+        self._budget = MemoryBudget()
+        self._previous: EurekaRecord | None = None
+
+    def read(self, node: EurekaNode, theirs: ListedNeighbours) -> None:
+        is_first, hashes = not self.out_of_sync, set[int]()
+        differing = set(self.records)
+
+        def if_new(stored: InstanceInfo) -> EurekaRecord | Neighbour | None:
+            key = stored.id
+            if is_first:
+                hashes.add(hash(key))
+            if (record := self._if_ours(key, stored)) is None:
+                return theirs.add(stored) if is_first else None  # Returned for the budget.
+            if (earlier := self.records.get(key)) is None:
+                return record
+            if earlier is record or self._matches(earlier, record):
+                differing.discard(key)
             return None
-        content = Registration.of(stored)
+
+        kept = node.listing(lambda reply: parse_listing(reply, if_new, _metadata_of, self._budget))
+        new = {each.id: each for each in kept if not isinstance(each, Neighbour)}
+        if is_first:
+            self.records, self.neighbours, self.id_hashes = new, theirs, hashes
+        else:
+            self.records.update(new)
+            self.id_hashes.update(map(hash, new))
+        for lacking in self.out_of_sync.values():
+            lacking.update(new)
+        self.out_of_sync[node] = differing
+
+    def _if_ours(self, key: str, stored: InstanceInfo) -> EurekaRecord | None:
+        known = self._known(key)
+        # Equal metadata holds an equal mark, and is kept once.
+        for like in (known, self._previous):
+            if like and like.content.metadata == stored.metadata:
+                source, content = like.source, Registration.of(stored, like.content.metadata)
+                break
+        else:
+            if not (marked := self._mark.source_of(stored.metadata)):
+                return None
+            source, content = marked, Registration.of(stored)
         status = "" if stored.status == "UP" or content.lapsed else stored.status
-        return Record(stored.id, source, content, content.ip, status)
+        record = Record(key, source, content, content.ip, status)
+        self._previous = known if known == record else record
+        return self._previous
+
+
+def _metadata_of(kept: EurekaRecord | Neighbour) -> Mapping[str, str]:
+    return {} if isinstance(kept, Neighbour) else kept.content.metadata

@@ -9,7 +9,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from adapters.core.error_log import ErrorLog
@@ -94,6 +94,7 @@ class NeighbourInformer(Informer[Neighbours]):
         self._needs_lookup: set[str] = set()  # Names on which a listing and the cache differ.
         self._failing: dict[str, str] = {}  # With why.
         self._after_outage: set[str] = set()  # Not read since any name's lookups began to fail.
+        self._witnesses: dict[str, Set[Hashable]] = {}
         # The instances of a counted name that an outage took, and until when they count.
         self._awaited: dict[str, tuple[Neighbours, float]] = {}
         self._error_log = ErrorLog(log, "neighbours not read")
@@ -156,6 +157,19 @@ class NeighbourInformer(Informer[Neighbours]):
         with self._guard:
             return self._is_counted(self._fold(name))
 
+    def witness(self, name: str, found: Iterable[Hashable]) -> None:
+        """For a lookup to call, so that a restart between two lookups counts as an outage.
+
+        `found` are things that only a loss of data replaces all at once, such as the name's
+        registrations with their times, ours included.
+        """
+        key = self._fold(name)
+        with self._guard:
+            if self._is_counted(key):
+                before, self._witnesses[key] = self._witnesses.get(key), frozenset(found)
+                if before and before.isdisjoint(self._witnesses[key]):
+                    self._after_outage.add(key)
+
     def take_listing(self, found: Mapping[str, Iterable[Neighbour]], ambiguous: Set[str]) -> None:
         """Takes the neighbours from a whole listing, by key.
 
@@ -205,6 +219,7 @@ class NeighbourInformer(Informer[Neighbours]):
         self._needs_lookup.discard(key)
         self._failing.pop(key, None)
         self._after_outage.discard(key)
+        self._witnesses.pop(key, None)
         self._awaited.pop(key, None)
         self.put(key, None)
 
@@ -248,6 +263,8 @@ class NeighbourInformer(Informer[Neighbours]):
 
     def _take_lookup(self, key: str, found: Neighbours, failure: str | None) -> None:
         was_failing, is_counted = key in self._failing, self._is_counted(key)
+        if not is_counted:
+            self._witnesses.pop(key, None)
         if failure:
             if not was_failing:  # The outage may be over before the other names have their turn.
                 self._failing[key] = failure

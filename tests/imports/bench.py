@@ -85,7 +85,7 @@ class Bench:
             poll_interval=POLL,
             exports={registry: each.guard for registry, each in self.exports.items()},
         )
-        self._outages = dict.fromkeys(REGISTRIES, 0)
+        self.outages = dict.fromkeys(REGISTRIES, 0)
         self.informers = {registry: Informer(registry) for registry in REGISTRIES}
         self.answers, self.writes = {}, []
         self._subscriptions = {
@@ -100,7 +100,7 @@ class Bench:
         self._ask(refs)
 
     def fails(self, registry):
-        self._outages[registry] += 1
+        self.outages[registry] += 1
         self.informers[registry].error_log.failed("connection refused")
         return self
 
@@ -108,7 +108,7 @@ class Bench:
         informer = self.informers[registry]
         first = not informer.synced.is_set()
         items = {ServiceKey(found.app, found.name): found for found in services}
-        evidence = ListingMetadata(self._outages[registry], tuple(deregistered), Hidden(*hidden))
+        evidence = ListingMetadata(self.outages[registry], tuple(deregistered), Hidden(*hidden))
         informer.replace(items | {ListingMetadata: evidence})
         changes, _ = informer.drain(self._subscriptions[registry])
         refs = {ref for change in changes for ref in self.view.apply(change, self.now)}

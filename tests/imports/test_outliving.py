@@ -186,6 +186,13 @@ def test_a_registry_that_comes_back_empty_does_not_raise_the_share():
     assert move.fails("eureka").settle().lists("eureka").addresses() == before
 
 
+def test_nor_does_one_that_restarts_between_two_reads():
+    move = beside(*VMS, say={"traffic": "10%"})
+    before = move.addresses()
+    move.outages["eureka"] += 1
+    assert move.lists("eureka").addresses() == before
+
+
 def test_a_restart_keeps_the_share_while_the_registry_is_down():
     move = beside(*VMS, say={"traffic": "25%"})
     move.restart()

@@ -27,7 +27,7 @@ from adapters.core.informer import Informer
 from adapters.core.interfaces import RecordFormat, Source
 from adapters.core.model import ABSENT, Desired, ObjectRef
 from adapters.core.name_memory import HolderMemory
-from adapters.core.neighbours import LookUp, NeighbourInformer
+from adapters.core.neighbours import Neighbour, NeighbourInformer, Neighbours
 from adapters.core.scope import Shard
 from adapters.kube.objects import Pod
 from adapters.kube.resource import Resource, Watches
@@ -72,7 +72,12 @@ class Export:
 class _ListedNeighbours(NeighbourInformer):
     """Neighbours from the import's cache. A lookup costs no request, so each is always due."""
 
-    def __init__(self, look_up: LookUp) -> None:
+    def __init__(self, listed: Callable[[str], tuple[list[Neighbour], int]]) -> None:
+        def look_up(name: str, _known: Neighbours) -> list[Neighbour]:
+            found, outages = listed(name)
+            self.witness(name, [outages])
+            return found
+
         super().__init__(look_up, max_age=sys.float_info.min)
 
     def watch(self, ref: ObjectRef, name: str | None, max_age: float = math.inf) -> None:
@@ -98,7 +103,7 @@ class ExportsInformer(Informer[ExportedService | Unread]):
         super().__init__(exports_kind(export.registry))
         self._imported = imported
         self._neighbours = _ListedNeighbours(
-            lambda name, _: imported.neighbours(ServiceKey(*export.listed_as(name)), owner)
+            lambda name: imported.neighbours(ServiceKey(*export.listed_as(name)), owner)
         )
         self._source = new_source(self._neighbours)
         self._woken = threading.Event()

@@ -29,7 +29,7 @@ from adapters.registries.consul import acl, meta, neighbours, transaction
 from adapters.registries.consul.client import ConsulClient
 from adapters.registries.consul.health import FailingChecks
 from adapters.registries.consul.rejections import check_identity, check_name, dns_problems
-from adapters.registries.consul.schema import HealthCheck, NodeService, NodeServiceList
+from adapters.registries.consul.schema import CatalogNode, HealthCheck, NodeService, NodeServiceList
 from adapters.registries.consul.transaction import Operation, Write
 from adapters.registries.decoding import decode, strings_only
 
@@ -161,7 +161,7 @@ class ConsulCatalog(Registry[CatalogService]):
         return records
 
     def ping(self) -> None:
-        self._has_node()
+        self._read_node()
 
     def deregistered(self, missing: Sequence[CatalogRecord]) -> Set[str]:
         """The ids of those that somebody deregistered.
@@ -169,7 +169,7 @@ class ConsulCatalog(Registry[CatalogService]):
         Our node outlives its services, so if it is gone too, Consul has lost its data. A record
         that an ACL only hides does not count.
         """
-        if not self._has_node():
+        if not self._read_node():
             return set()
         keys = {acl.InstanceKey(self.node, record.id) for record in missing}
         return {key.id for key in keys - acl.still_registered(self._client, keys)}
@@ -186,7 +186,11 @@ class ConsulCatalog(Registry[CatalogService]):
 
     def _look_up(self, name: str, _known: Neighbours) -> list[Neighbour]:
         is_counted = self.neighbours.is_counted(name)
-        return neighbours.look_up(self._client, self._mark, self.node, name, is_counted=is_counted)
+        found = neighbours.look_up(self._client, self._mark, self.node, name, is_counted=is_counted)
+        if is_counted:
+            node = self._read_node()
+            self.neighbours.witness(name, [node.create_index] if node else [])
+        return found
 
     def _commit(
         self,
@@ -264,17 +268,17 @@ class ConsulCatalog(Registry[CatalogService]):
         """A token that may not read the node or its services is shown an empty list."""
         self._client.require_visible_services()
         if not node_seen:
-            self._has_node()  # Raises if it is only hidden.
+            self._read_node()  # Raises if it is only hidden.
 
-    def _has_node(self) -> bool:
+    def _read_node(self) -> CatalogNode | None:
         """Only a transaction tells a missing node (409) from a hidden one (200 and no result)."""
         probe = [{"Node": {"Verb": "get", "Node": {"Node": self.node}}}]
         reply = self._client.request("PUT", "/txn", json=probe, access=Access.READ)
-        if transaction.decode_response(reply).results:
-            return True
+        if results := transaction.decode_response(reply).results:
+            return results[0].node
         if b"doesn't exist" not in reply.body:
             raise self._client.acl_error(f"the node {self.node}", "write on that node")
-        return False
+        return None
 
 
 def _digest(reply: Reply | None) -> bytes:

@@ -99,6 +99,7 @@ class TxnResult(ConsulStruct, frozen=True):
     """What one operation of a transaction read or wrote."""
 
     service: NodeService | None = None
+    node: CatalogNode | None = None
 
 
 class TxnError(ConsulStruct, frozen=True):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from adapters.core.model import OwnerMark, Record
-from adapters.core.neighbours import Neighbour, Neighbours, Origin
+from adapters.core.neighbours import Neighbour, NeighbourInformer, Neighbours, Origin
 from adapters.core.text import path_segment
 from adapters.core.traffic import marked_percent
 from adapters.registries.eureka.client import EurekaClient
@@ -34,8 +34,9 @@ class NeighbourReader:
         self._client = client
         self._mark = mark
         self._wall_clock = wall_clock
+        self.informer = NeighbourInformer(self._look_up, None, str.upper)
 
-    def look_up(self, app: str, known: Neighbours) -> Iterable[Neighbour]:
+    def _look_up(self, app: str, known: Neighbours) -> Iterable[Neighbour]:
         listed = {each.id: each for each in self._client.on_any_node(lambda n: self._list(n, app))}
         before = {each.id: each for each in known}
         changed = [
@@ -80,8 +81,16 @@ class NeighbourReader:
         )
 
     def _list(self, node: EurekaNode, app: str) -> list[Neighbour]:
+        registrations = []
+
+        def convert(stored: InstanceInfo) -> Neighbour | None:
+            registrations.append((stored.id, stored.lease_info.registration_timestamp))
+            return self.neighbour(stored)
+
         reply = node.application(app)
-        return parse_application(reply, self.neighbour) if reply.status == 200 else []
+        found = parse_application(reply, convert) if reply.status == 200 else []
+        self.informer.witness(app, registrations)
+        return found
 
     def _read(self, app: str, ids: list[str]) -> dict[str, Neighbour | None]:
         """Reads these instances from every node.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 
 from adapters.core.model import OwnerMark, Record
-from adapters.core.neighbours import Neighbour, NeighbourInformer
+from adapters.core.neighbours import Neighbour
 from adapters.registries.budget import MemoryBudget
 from adapters.registries.eureka.client import EurekaClient
 from adapters.registries.eureka.listing import parse_listing
@@ -41,8 +41,8 @@ class StoredRecords:
         self._listed: set[int] | None = None
         self._written: set[str] = set()
         self._others = NeighbourReader(client, mark, time.time)
-        self.neighbours = NeighbourInformer(self._others.look_up, None, str.upper)
         self.known: Callable[[str], EurekaRecord | None] = lambda _: None
+        self.neighbours = self._others.informer
         self.unlisted: dict[EurekaNode, str] = {}  # Why the last listing left a node out.
 
     def may_be_stored(self, key: str) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from adapters.core.errors import Rejected
 from adapters.core.interfaces import Registry
 from adapters.core.model import Instance, OwnerMark, Record, record_id
-from adapters.core.neighbours import NeighbourInformer
+from adapters.core.neighbours import Neighbour, NeighbourInformer, Neighbours
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
@@ -94,12 +94,8 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
         # Of all apps and environments, to find what we wrote under earlier settings.
         self._cache = InstanceCache(client, self._ours)
         self._listing = threading.Lock()
-        others = InstanceCache(
-            client, lambda _key, _versions, stored: neighbours_among(mark, stored)
-        )
-        self.neighbours = NeighbourInformer(
-            lambda name, _: others.read_one(MicroServiceKey(environment, app, name)) or (), resync
-        )
+        self._instances = InstanceCache(client, lambda _key, _versions, stored: stored)
+        self.neighbours = NeighbourInformer(self._look_up, resync)
 
     def shape(self, instance: Instance) -> Record[ServiceCombRegistration]:
         if not NAME.fullmatch(instance.name):
@@ -190,6 +186,11 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
     def close(self) -> None:
         super().close()
         self._client.close()
+
+    def _look_up(self, name: str, _known: Neighbours) -> list[Neighbour]:
+        stored = self._instances.read_one(MicroServiceKey(self._environment, self._app, name)) or []
+        self.neighbours.witness(name, ((each.instance_id, str(each.timestamp)) for each in stored))
+        return neighbours_among(self._mark, stored)
 
     def _call(
         self,

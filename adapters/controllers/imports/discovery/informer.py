@@ -48,12 +48,16 @@ class RegistryInformer(Informer[ForeignService | ListingMetadata]):
         )
         self.replace({**services, ListingMetadata: metadata})
 
-    def neighbours(self, key: ServiceKey, owner: str) -> list[Neighbour]:
-        """A service's instances that are not this cluster's, as last listed. Raises Unavailable."""
+    def neighbours(self, key: ServiceKey, owner: str) -> tuple[list[Neighbour], int]:
+        """A service's instances that are not this cluster's, and `outages`, from one listing.
+
+        Raises Unavailable.
+        """
         if self.error:
             raise Unavailable(self.error)
-        service = self.get(key)
-        return [
+        with self._lock:
+            service, metadata = self.get(key), self.get(ListingMetadata)
+        found = [
             Neighbour(
                 each.id,
                 each.address,
@@ -66,6 +70,7 @@ class RegistryInformer(Informer[ForeignService | ListingMetadata]):
             for each in (service.instances if isinstance(service, ForeignService) else ())
             if each.ports and not each.is_own_pod and each.metadata.get(OWNER_KEY) != owner
         ]
+        return found, metadata.outages if isinstance(metadata, ListingMetadata) else 0
 
     def refresh(self) -> None:
         self._reader.refresh()

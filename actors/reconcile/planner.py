@@ -21,6 +21,7 @@ from actors.reconcile.object_records import ObjectRecords
 from actors.reconcile.work_queue import Update
 from adapters.core.deletion_guard import Absence, DeletionGuard
 from adapters.core.model import WAITING, Desired, ObjectRef, Problem, Record, Severity
+from adapters.core.traffic import choose_addresses
 
 
 class Changes(NamedTuple):
@@ -212,11 +213,12 @@ class Planner:
         records, is_current = self.objects[ref], self._is_current(ref)
         desired = records.desired
         serving, has_records = _serving(desired, wanted), bool(wanted)
+        surplus = _beyond_share(desired, records.kept)
         for key, record in list(records.kept.items()):
             is_orphan = key in self._orphans
             if is_orphan and not is_current:
                 continue  # Another replica may have written it for a Pod that we have yet to see.
-            if record.address in desired.dead or desired.is_drained:
+            if record.address in desired.dead or record.address in surplus or desired.is_drained:
                 absence = Absence.CONFIRMED
             elif desired.waiting:
                 self.guard.forget(key)
@@ -275,6 +277,13 @@ class Planner:
 
 def _serving(desired: Desired, wanted: Records) -> set[str]:
     return {record.address for record in wanted.values()}.union(desired.serving) - {""}
+
+
+def _beyond_share(desired: Desired, kept: Records) -> Set[str]:
+    if desired.max_kept is None:
+        return frozenset()
+    addresses = {record.address for record in kept.values() if record.address in desired.serving}
+    return addresses - choose_addresses(addresses, desired.max_kept)
 
 
 def _id_conflict(key: str, other: ObjectRef) -> Problem:

@@ -231,6 +231,9 @@ class Desired:
     share: TrafficShare | None = None
     """For an object that asks for a share of traffic. `records` then has only the chosen ones."""
 
+    max_kept: int | None = None
+    """How many serving addresses its share lets it keep while it is `incomplete` or `waiting`."""
+
     names: tuple[RegistryName, ...] = field(default=(), compare=False)
     """The name that it asks for, or those that it is imported from. Only `status` reads this."""
 

@@ -1,7 +1,8 @@
 """A Service's share of the calls to its name: as asked, as marked on records, and as reached."""
 
+import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 FULL = 100
@@ -25,6 +26,19 @@ def marked_percent(metadata: Mapping[str, str]) -> int | None:
         return parse_percent(metadata.get(TRAFFIC_KEY, ""))
     except ValueError:
         return None
+
+
+def choose_addresses(ready: Iterable[str], count: int, prefer: Set[str] = frozenset()) -> set[str]:
+    """The first `count` in an order that depends on nothing but the addresses.
+
+    So every replica chooses the same, a larger share only adds to the choice, and the loss of one
+    address moves no other. The order is by hash, since neighbouring addresses share a Node.
+    """
+
+    def rank(address: str) -> tuple[bool, bytes]:
+        return address not in prefer, hashlib.sha256(address.encode()).digest()
+
+    return set(sorted(ready, key=rank)[:count])
 
 
 class TrafficShare(NamedTuple):

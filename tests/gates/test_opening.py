@@ -206,3 +206,34 @@ def test_another_shard_opens_the_gate_only_when_the_services_shard_never_does():
     rollout.gated_pod()
     assert [rollout.reason(after=TIMEOUT), rollout.reason(after=30)] == [None, "TimedOut"]
     assert f"shard {theirs}" in rollout.written["web-1"].warning.cause
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_rollout_waits_while_pod_records_stand_in_for_a_pending_address(restart):
+    def balanced(rollout, **status):
+        rollout.service(say={"address-mode": "load-balancer"}, type="LoadBalancer", **status)
+        rollout.slice(endpoint("10.0.0.9", "old"), endpoint("10.0.0.1", "web-1", ready=False))
+
+    rollout = Rollout()
+    rollout.service()
+    rollout.slice(endpoint("10.0.0.9", "old"))
+    stored = rollout.desired().records
+    rollout.observe(stored)
+    if restart:
+        rollout = Rollout()
+        rollout.observe(stored)
+    balanced(rollout)
+    rollout.gated_pod()
+    assert rollout.reason(after=2 * DELAY) is None
+    balanced(rollout, ingress=[{"ip": "10.8.0.1"}])
+    assert rollout.reason() == "NotMirrored"
+
+
+def test_a_pending_address_holds_no_gate_where_no_pod_has_a_record():
+    rollout = Rollout()
+    rollout.service(say={"address-mode": "load-balancer"}, type="LoadBalancer")
+    rollout.slice(endpoint("10.0.0.9", "old"), endpoint("10.0.0.1", "web-1", ready=False))
+    rollout.gated_pod()
+    assert rollout.reason() is None
+    rollout.observe({})
+    assert rollout.reason() == "NotMirrored"

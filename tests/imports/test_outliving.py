@@ -4,9 +4,9 @@ import pytest
 
 from adapters.controllers.names.index import NamePolicy
 from adapters.controllers.names.owners import NameOwners, OwnerRule
-from adapters.controllers.services.traffic_rules import choose_addresses
 from adapters.core.model import Instance, ObjectRef
 from adapters.core.scope import Shard, shard_of
+from adapters.core.traffic import choose_addresses
 from tests.imports.bench import HOLD, MARK, RETAIN, Bench, instance, service
 from tests.imports.moving import Move
 from tests.services.scene import HTTP, PlainFormat, endpoint, port

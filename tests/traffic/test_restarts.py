@@ -141,3 +141,26 @@ def test_the_share_is_never_among_what_a_crowded_record_leaves_out():
     crowded = instance._replace(metadata=labels | instance.metadata)
     assert marked_percent(properties_of(crowded, MARK)) == 25
     assert marked_percent(fitted(crowded.metadata, {}, crowded.source)) == 25
+
+
+@pytest.mark.parametrize("mode", ["load-balancer", "node-port"])
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_cap_is_lowered_while_a_new_address_mode_is_pending(mode, restart):
+    move = moving("100%")
+    ports = [{"name": "http", "port": 80, "targetPort": 3000, "nodePort": 30080}]
+
+    def ask(traffic):
+        say = {"traffic": traffic, "address-mode": mode}
+        move.service(say=say, ports=ports, type="LoadBalancer")
+
+    ask("100%")
+    if restart:
+        stored, move = move.stored(), Move(vms(9))
+        ask("100%")
+        move.ready(pods(5))
+        move.adopt(stored)
+        move.read()
+    assert len(move.registered()) == 5
+    for traffic in ("25%", "10%"):
+        ask(traffic)
+        assert move.registered() == moving(traffic).registered()

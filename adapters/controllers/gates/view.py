@@ -1,13 +1,15 @@
 """An export's view that also says which records each Pod at its gate needs."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from adapters.controllers.gates.pods import GATE
 from adapters.controllers.gates.progress import Needs, Progress
+from adapters.controllers.services.config import ServiceConfig
 from adapters.controllers.services.view import ExportView
-from adapters.core.model import Desired, ObjectRef, Problem, Severity
+from adapters.core.model import Desired, ObjectRef, Problem, Record, Severity
 from adapters.kube.objects import Endpoint
 
 _MAX_PODS_NAMED = 5
@@ -26,20 +28,52 @@ class GatedView(ExportView):
         super().__init__(*arguments, **options)
         self._progress = progress
         progress.needs = {}  # What a crashed view has left may be out of date.
+        # For a Service whose mode is not per Pod: the addresses at which it may still have records.
+        self._earlier: dict[ObjectRef, set[str]] = {}
+
+    def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
+        before, self._earlier = self._earlier, {}
+        for record in stored.values():
+            if not self._is_per_pod(record.source):
+                self._earlier.setdefault(record.source, set()).add(record.address)
+        changed = before.keys() ^ self._earlier.keys()
+        if not self._has_listing:
+            changed = {ref for ref in self._services if not self._is_per_pod(ref)}
+        return [*super().observe(stored), *self._ours(changed)]
 
     def refresh(self, ref: ObjectRef, now: float) -> None:
         super().refresh(ref, now)
         mirrored = self._services.get(ref)
         if mirrored is None or mirrored.service is None:
             self._progress.needs.pop(ref, None)
+        elif self._registers_pods(ref):
+            self._progress.needs[ref] = self._needs(ref, now)
         else:
-            self._progress.needs[ref] = self._needs(ref, now) if self._registers_pods(ref) else None
+            self._progress.needs[ref] = {} if self._relies_on_pod_records(ref, now) else None
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
         desired = super().desired(ref, now)
         if names := sorted({endpoint.pod_name for endpoint in self._at_gate(ref)}):
             return replace(desired, problems=(*desired.problems, _waiting_note(names)))
         return desired
+
+    def _set_config(self, ref: ObjectRef, config: ServiceConfig) -> None:
+        records = self._services[ref].pod_records if not _has_pod_mode(config) else ()
+        if records and config.template:
+            self._earlier[ref] = {record.address for record in records}
+        super()._set_config(ref, config)
+
+    def _is_per_pod(self, ref: ObjectRef) -> bool:
+        return ref in self._services and _has_pod_mode(self._services[ref].config)
+
+    def _relies_on_pod_records(self, ref: ObjectRef, now: float) -> bool:
+        """Until a new mode has an address, a rollout would end the only records that it has."""
+        mirrored = self._services[ref]
+        if mirrored.has_records or mirrored.config.traffic == 0 or not mirrored.config.template:
+            return False
+        earlier = self._earlier.get(ref, ())
+        may_have_some = not self._has_listing or any(map(mirrored.has_endpoint_at, earlier))
+        return may_have_some and self._own_desired(ref, now).incomplete
 
     def _registers_pods(self, ref: ObjectRef) -> bool:
         """A faulty Service may be meant to. A shared address leads only to Pods that are Ready."""
@@ -73,6 +107,10 @@ class GatedView(ExportView):
         is_share_unknown = any(each.reason in _SHARE_UNKNOWN for each in desired.problems)
         may_lack_records = desired.waiting or desired.incomplete or is_share_unknown
         return {uid: ids for uid, ids in needs.items() if ids or not may_lack_records}
+
+
+def _has_pod_mode(config: ServiceConfig) -> bool:
+    return config.template is not None and config.template.mode.is_per_pod
 
 
 def _waiting_note(names: list[str]) -> Problem:

@@ -13,13 +13,13 @@ from adapters.controllers.services.backends import Backend
 from adapters.controllers.services.mirrored_service import MirroredService
 from adapters.controllers.services.protocol import protocol_of
 from adapters.controllers.services.template import InstanceTemplate
-from adapters.controllers.services.traffic_rules import choose_addresses, instances_within_share
+from adapters.controllers.services.traffic_rules import instances_within_share
 from adapters.controllers.services.view import ExportView
 from adapters.core.exported import MESH_LABELS, ExportedPod, ExportedService
 from adapters.core.foreign import ForeignPort
 from adapters.core.informer import Change
 from adapters.core.model import Desired, ObjectRef, Record
-from adapters.core.traffic import FULL, TrafficShare
+from adapters.core.traffic import FULL, TrafficShare, choose_addresses
 
 LISTING = "ExportListing"  # The kind of the informer that has the export's latest listing.
 

@@ -1,7 +1,7 @@
 """Keeps each Service that sets `svcmirror/traffic` within its share of its name's instances.
 
 The view passes in what a Service would have with no cap. The name's other instances are counted
-here, traffic_rules.py chooses, and the chosen records go back with the share that they reach.
+here, traffic_rules.py says how many fit, and those go back with the share that they reach.
 """
 
 from collections import Counter, defaultdict
@@ -11,16 +11,12 @@ from typing import Any, NamedTuple, cast
 
 from adapters.controllers.services.other_writers import is_at
 from adapters.controllers.services.traffic_problems import traffic_problems
-from adapters.controllers.services.traffic_rules import (
-    choose_addresses,
-    instances_within_share,
-    why_share_differs,
-)
+from adapters.controllers.services.traffic_rules import instances_within_share, why_share_differs
 from adapters.core.indexer import Indexer
 from adapters.core.interfaces import RecordFormat
 from adapters.core.model import Desired, ObjectRef, Record
 from adapters.core.neighbours import NeighbourInformer
-from adapters.core.traffic import FULL, TrafficShare, marked_percent
+from adapters.core.traffic import FULL, TrafficShare, choose_addresses, marked_percent
 
 # Seconds between reads of a name: below 100%, and at 100%, where the result is only reported.
 _CAPPED_MAX_AGE, _FULL_MAX_AGE = 2.0, 60.0
@@ -135,7 +131,9 @@ class TrafficCaps:
         desired = replace(desired, requeue_at=min(filter(None, times), default=None))
         if cap.name and self._can_count(cap.name, siblings.values()):
             census = self._census_with_siblings(ref, cap.name, desired, siblings)
-            chosen = choose_addresses(addresses, _room(cap.percent, desired, census))
+            chosen = choose_addresses(addresses, _room(cap.percent, addresses, census))
+            if not addresses and (desired.incomplete or desired.waiting):
+                desired = replace(desired, max_kept=_room(cap.percent, desired.serving, census))
             own = census.self_registered
             total = census.others.total()
             share = TrafficShare(cap.percent, len(addresses) + own, len(chosen) + own, total)
@@ -197,7 +195,7 @@ class TrafficCaps:
 
         for member in sorted(members, key=self._percent_of, reverse=True):
             percent = self._percent_of(member)
-            ours[member] = percent, _room(percent, members[member], census_of(member))
+            ours[member] = percent, _room(percent, _addresses(members[member]), census_of(member))
         return census_of(ref)
 
     def _percent_of(self, ref: ObjectRef) -> int:
@@ -220,10 +218,10 @@ def _keep(held: _Held, desired: Desired) -> set[str]:
     return choose_addresses(_addresses(desired), count, prefer=held.addresses)
 
 
-def _room(percent: int, desired: Desired, census: _Census) -> int:
+def _room(percent: int, addresses: Set[str], census: _Census) -> int:
     """How many of its addresses we may register. Pods that register themselves use up the share."""
     own = census.self_registered
-    allowed = instances_within_share(percent, len(_addresses(desired)) + own, census.others)
+    allowed = instances_within_share(percent, len(addresses) + own, census.others)
     return max(0, allowed - own)
 
 

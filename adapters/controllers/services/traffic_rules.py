@@ -1,4 +1,4 @@
-"""How many of a Service's addresses fit its share of traffic, and which. No state, no I/O.
+"""How many of a Service's addresses fit its share of traffic. No state, no I/O.
 
 | Asked | Other healthy instances | Ready Pods | Registered | Reached |
 |-------|-------------------------|------------|------------|---------|
@@ -10,8 +10,7 @@
 | 100%  | 9                       | 5          | 5          | 35.7%   |
 """
 
-import hashlib
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping
 
 from adapters.core.traffic import FULL, TrafficShare
 
@@ -28,19 +27,6 @@ def instances_within_share(percent: int, ready: int, others: Mapping[int, int]) 
     if not larger:
         return ready
     return min(ready, max(1, percent * larger // (FULL - percent)))
-
-
-def choose_addresses(ready: Iterable[str], count: int, prefer: Set[str] = frozenset()) -> set[str]:
-    """The first `count` in an order that depends on nothing but the addresses.
-
-    So every replica chooses the same, a larger share only adds to the choice, and the loss of one
-    address moves no other. The order is by hash, since neighbouring addresses share a Node.
-    """
-
-    def rank(address: str) -> tuple[bool, bytes]:
-        return address not in prefer, hashlib.sha256(address.encode()).digest()
-
-    return set(sorted(ready, key=rank)[:count])
 
 
 def why_share_differs(share: TrafficShare, others: Mapping[int, int], self_registered: int) -> str:

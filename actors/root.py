@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from actors.context import Context
 from actors.messages import Lead, Shutdown, Signal
 from actors.mirror import MirrorActor
-from actors.runtime.snapshot import write_snapshot
+from actors.runtime.snapshot import SnapshotWriter
 from actors.runtime.supervision import ROOT_PATH, Supervisor
 
 # How long a stop waits for deregistrations: those under way, or those that it starts.
@@ -44,7 +44,7 @@ class RootActor(Supervisor):
         self._leading = leading
         self._standing_in: frozenset[str] = frozenset()
         self._snapshot_interval = snapshot_interval
-        self._snapshots = 0
+        self._snapshots = SnapshotWriter(self)
         self._stopped = stopped
         self._shutdown: Shutdown | None = None
 
@@ -60,13 +60,13 @@ class RootActor(Supervisor):
         if self._shutdown:
             self.terminate(None)
         else:
-            self._write_snapshot()
+            self._snapshots.request()
             self.set_timer(self.now() + self._snapshot_interval)
 
     def receive(self, message: Any) -> None:
         match message:
             case Signal.WRITE_SNAPSHOT:
-                self._write_snapshot()
+                self._snapshots.request()
             case Signal.RELEASE_HOLDS:
                 self.tell_children(message)
             case TargetChanged(flow) if flow in self.children:
@@ -101,7 +101,3 @@ class RootActor(Supervisor):
     def _assign_leads(self) -> None:
         for name in self.children:
             self.tell_child(name, Lead(self._drives(name)))
-
-    def _write_snapshot(self) -> None:
-        self._snapshots += 1
-        write_snapshot(self, self._snapshots)

@@ -6,60 +6,13 @@ from collections.abc import Sequence
 
 import click
 
-from actors import VERSION
-from actors.app.daemon import Daemon
-from actors.app.settings import Settings
-from actors.cli import replaced_tools
-from actors.cli.completion import COMPLETE_VARIABLE, complete, completion
-from actors.cli.explain import explain
-from actors.cli.grpc_filter import grpc_filter
+from actors import PROGRAM
+from actors.cli.completion import COMPLETE_VARIABLE, complete
 from actors.cli.output import say
-from actors.cli.plan import plan
-from actors.cli.purge import purge
-from actors.cli.sectioned import SectionedCommand
-from actors.cli.status import status
 from actors.cli.tree import tree
 from adapters.core.errors import BadSetting, MirrorError
 
-PROGRAM = "svcmirror"
 FAILED, BAD_SETTINGS, INTERRUPTED = 1, 2, 130
-
-SUBCOMMANDS = {
-    str(command.name): command
-    for command in (status, tree, plan, explain, purge, grpc_filter, completion)
-}
-
-
-class _Main(SectionedCommand):
-    lists_every_option = True
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return ["[COMMAND]", "[OPTIONS]"]
-
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(n, c.get_short_help_str(80)) for n, c in SUBCOMMANDS.items()])
-        super().format_options(ctx, formatter)
-
-
-@click.command(cls=_Main)
-@click.version_option(VERSION, prog_name=PROGRAM)
-def daemon(settings: Settings) -> None:
-    """Keeps Kubernetes, service registries and Istio in step.
-
-    With no command it runs the flows that its options name, any number at once:
-
-    \b
-      svcmirror --to-eureka http://eureka:8761/eureka --namespace shop
-      svcmirror --to-consul http://consul:8500 --from-eureka http://eureka:8761
-      svcmirror plan --to-eureka http://eureka:8761      # writes nothing
-
-    Each option is also SVCMIRROR_<NAME> in the environment. Durations read 500ms, 30s or 5m. The
-    command lines of eurekamirror, kube2consul, ServiceComb's Istio bridge and transflect work too.
-    """
-    code = Daemon(settings).run()
-    # A thread that is stuck in a call must not hold up the exit.
-    os._exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -80,13 +33,18 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] == tree.name:
+        return _invoke(tree, arguments[0], arguments[1:])
+    # Not at the top: this takes most of a second, and `tree` needs none of it.
+    from actors.cli import commands
+
     if instruction := os.environ.get(COMPLETE_VARIABLE):
-        return complete(instruction, daemon, SUBCOMMANDS)
-    name, rest = _split_off_subcommand(arguments, daemon.valued)
-    command, line = SUBCOMMANDS[name] if name else daemon, None
-    if isinstance(command, SectionedCommand):
-        line = replaced_tools.expand(rest, os.environ, command.valued)
-        rest = line.arguments
+        return complete(instruction, commands.daemon, commands.SUBCOMMANDS)
+    name, command, rest, line = commands.choose(arguments)
+    return _invoke(command, name, rest, line)
+
+
+def _invoke(command: click.Command, name: str, rest: Sequence[str], line: object = None) -> int:
     if name:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -99,18 +57,6 @@ def _dispatch(arguments: Sequence[str]) -> int:
         max_content_width=100,
     )
     return code if isinstance(code, int) else 0
-
-
-def _split_off_subcommand(
-    arguments: Sequence[str], valued: dict[str, bool]
-) -> tuple[str, list[str]]:
-    """It may follow options, so that `plan` can be added to the daemon's own command line."""
-    for index, word in enumerate(arguments):
-        if word in SUBCOMMANDS and not (
-            index and replaced_tools.takes_value(arguments[index - 1], valued)
-        ):
-            return word, [*arguments[:index], *arguments[index + 1 :]]
-    return "", list(arguments)
 
 
 def _fail(message: str, code: int) -> int:

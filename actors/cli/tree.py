@@ -49,7 +49,7 @@ def tree(
     def changes() -> Iterator[bool]:
         try:
             for lines in batches(log, follow=follow, timeout=REFRESH_INTERVAL / 2):
-                yield sum(map(replay.read, lines)) > 0
+                yield replay.read(lines)
         except OSError as error:
             raise BadSetting(f"{origin} cannot be read: {error.strerror}") from None
 

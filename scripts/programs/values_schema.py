@@ -7,7 +7,7 @@ those to the API server.
 
 import yaml
 
-from actors.cli import entry
+from actors.cli import commands
 
 _NOT_FOR_VALUES = {"version", "kubeconfig", "context", "lease-identity"}
 _SET_BY_THE_CHART = {"admin-listen", "leader-elect", "listen", "shard", "shards"}
@@ -117,6 +117,6 @@ def _options():
         # Never a map, which is what an option becomes when the next one is indented too far.
         return {"type": "boolean"} if option.is_flag else {"not": {"type": "object"}}
 
-    options = {max(o.opts, key=len).removeprefix("--"): o for o in entry.daemon.params}
+    options = {max(o.opts, key=len).removeprefix("--"): o for o in commands.daemon.params}
     hidden = _NOT_FOR_VALUES | _SET_BY_THE_CHART
     return {name: of_option(option) for name, option in options.items() if name not in hidden}

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from actors.cli import entry
+from actors.cli import commands, entry
 
 EUREKA = ["--to-eureka", "http://127.0.0.1:1/eureka"]
 NO_CLUSTER = ["--kube-server", "http://127.0.0.1:1"]
@@ -104,7 +104,7 @@ def test_a_misspelled_variable_gets_the_right_spelling(capsys, monkeypatch, writ
 
 
 def test_no_option_keeps_only_the_last_of_two_values(capsys):
-    for option in entry.daemon.params:
+    for option in commands.daemon.params:
         if not option.multiple and (name := option.opts[0]) != "--version":
             assert f"{name} is given twice" in complaint(capsys, f"{name}=1", f"{name}=0")
 

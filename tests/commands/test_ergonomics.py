@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from actors.cli import entry
+from actors.cli import commands
 from tests.harness.servers.tools import tool
 from tests.harness.support.terminal import Terminal
 from tests.harness.support.waiting import eventually, eventually_equal
@@ -23,7 +23,7 @@ def terminal(tmp_path):
         )
 
 
-@pytest.mark.parametrize("name", entry.SUBCOMMANDS)
+@pytest.mark.parametrize("name", commands.SUBCOMMANDS)
 def test_a_subcommands_help_is_short_and_has_an_example_before_its_options(svcmirror, name):
     text = svcmirror.run(name, "--help").stdout
     assert re.search(rf"^    .*svcmirror {name} ", text.partition("\nOptions:")[0], re.MULTILINE)
@@ -33,7 +33,7 @@ def test_a_subcommands_help_is_short_and_has_an_example_before_its_options(svcmi
 
 def test_the_daemons_help_has_every_option(svcmirror):
     text = svcmirror.run("--help").stdout
-    assert [name for each in entry.daemon.params for name in each.opts if name not in text] == []
+    assert [name for each in commands.daemon.params for name in each.opts if name not in text] == []
 
 
 @pytest.mark.parametrize("line", ["plan -n tree", "-n tree plan", "plan -n=tree"])

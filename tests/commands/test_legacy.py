@@ -6,13 +6,13 @@ from unittest import mock
 
 import pytest
 
-from actors.cli import entry, replaced_tools
+from actors.cli import commands, replaced_tools
 
 
 def parsed(line, **environment):
     with mock.patch.dict(os.environ, environment, clear=True):
-        expanded = replaced_tools.expand(shlex.split(line), environment, entry.daemon.valued)
-        return entry.daemon.make_context("svcmirror", expanded.arguments, obj=expanded).params
+        expanded = replaced_tools.expand(shlex.split(line), environment, commands.daemon.valued)
+        return commands.daemon.make_context("svcmirror", expanded.arguments, obj=expanded).params
 
 
 def assert_gives(settings, **expected):

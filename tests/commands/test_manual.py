@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from actors.cli import entry
+from actors.cli import commands
 from tests.harness.servers.tools import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,7 +17,7 @@ def anchors(page):
 
 def test_every_option_has_help_and_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
-    assert [p.name for p in entry.daemon.params if not p.help or p.opts[0] not in manual] == []
+    assert [p.name for p in commands.daemon.params if not p.help or p.opts[0] not in manual] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

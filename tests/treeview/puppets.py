@@ -3,7 +3,7 @@
 import io
 
 from actors.runtime.dispatcher import Dispatcher
-from actors.runtime.snapshot import write_snapshot
+from actors.runtime.snapshot import SnapshotWriter
 from actors.runtime.supervision import ROOT_PATH, Supervisor, System
 from actors.telemetry.log_writer import LogWriter, json_line
 
@@ -25,12 +25,13 @@ class Puppets:
 
     def __init__(self, formatter=json_line):
         self.now = 0.0
-        self._stream, self._snapshots = io.BytesIO(), 0
+        self._stream = io.BytesIO()
         self._dispatcher = Dispatcher(lambda: self.now)
         self.log_writer = LogWriter(self._stream, formatter=formatter)
         self.log_writer.run = "c0ffee00"  # Hypothesis needs lines of the same length each time.
         self.root = Puppet(ROOT_PATH, 0)
         self.root.launch(System(self._dispatcher, self.log_writer))
+        self._snapshots = SnapshotWriter(self.root)
 
     def grow(self, *names):
         actor = self.root
@@ -43,15 +44,19 @@ class Puppets:
     def crash(self, *names, error="boom"):
         self.now += 61  # Within every budget of restarts.
         self.grow(*names).terminate(RuntimeError(error))
-        while self._dispatcher.turn():
-            pass
+        self.wait(0)
 
     def stop(self, *names):
         self.grow(*names).parent.stop_child(names[-1])
 
     def snapshot(self):
-        self._snapshots += 1
-        write_snapshot(self.root, self._snapshots)
+        """Starts one. That of a large tree goes on as time passes."""
+        self._snapshots.request()
+
+    def wait(self, seconds):
+        self.now += seconds
+        while self._dispatcher.turn():
+            pass
 
     def lines(self):
         self.log_writer.flush()

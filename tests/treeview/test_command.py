@@ -99,6 +99,14 @@ def test_output_that_takes_only_ascii_still_shows_the_branches(log):
     assert "    |   `-- ... 12 instances registered" in result.output.splitlines()
 
 
+def test_json_is_indented_whatever_text_it_holds(log):
+    for error in ("é", r"\udc80"):
+        fields = f'path=eureka role=mirror state=active error="{error}" run=c0ffee00'
+        log.write_text(f"2026-01-01T00:00:00.000Z WARNING state changed  {fields}\n")
+        output = CliRunner().invoke(tree, [str(log), "-o", "json"]).output
+        assert output == json.dumps(json.loads(output), indent=2) + "\n"
+
+
 @pytest.mark.server
 class TestAsAProcess:
     def test_bad_input_is_one_line(self, svcmirror):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.cli.treeview.render import as_json, as_text
+from actors.cli.treeview.render import as_json, as_text, plain
 from actors.cli.treeview.replay import Replay
 from actors.telemetry import log_writer
 from tests.harness.support.properties import AWKWARD, repeatable
@@ -68,8 +68,7 @@ def play(formatter, history):
 
 def runs_of(lines):
     replay = Replay()
-    for line in lines:
-        replay.read(line)
+    replay.read(list(lines))
     return replay.current_runs()
 
 
@@ -120,7 +119,7 @@ def test_no_value_in_any_field_breaks_the_reader_or_reaches_the_terminal(line, f
     assert runs
     for run in runs:
         rows = as_text(run, run.root, run.last_at, fold=True)
-        assert all(row.plain.isprintable() for row in rows)
+        assert all(plain(row).isprintable() for row in rows)
         assert json.dumps(as_json(run, run.root, run.last_at))
 
 
@@ -156,6 +155,14 @@ def test_a_snapshot_gives_ages_and_keeps_the_last_error():
     assert mirror["age"] >= 3600
 
 
+def test_an_error_that_looks_like_a_line_of_the_text_format_is_only_an_error():
+    puppets = Puppets(log_writer.text_line)
+    forged = "2026-01-01T00:00:00.000Z INFO    actor stopped  path=eureka role=mirror"
+    puppets.grow("eureka", "shop/cart").set_state("faulty", forged)
+    [run] = runs_of(puppets.lines())
+    assert facts(run.root) == facts(puppets.root)
+
+
 def event(run, second, message=log_writer.STARTED, path="/"):
     fields = {"ts": f"2026-01-01T00:00:{second:02}.000Z", "msg": message, "path": path}
     return json.dumps(fields | {"state": "running", "run": run * 8})
@@ -175,3 +182,12 @@ def event(run, second, message=log_writer.STARTED, path="/"):
 )
 def test_each_process_that_may_be_running_has_its_own_tree(lines, shown):
     assert "".join(run.id[0] for run in runs_of(lines)) == shown
+
+
+def test_a_process_that_is_killed_again_and_again_does_not_fill_the_memory(monkeypatch):
+    monkeypatch.setattr("actors.cli.treeview.replay._MAX_REPLACED_INSTANCES", 2)
+    replay = Replay()
+    for second, run in enumerate("abcdef"):
+        replay.read([event(run, second), event(run, second, path="eureka/shop/cart/1")])
+    replay.read([event(run, 9, path="consul") for run in "fedcba"])
+    assert [run.id[0] for run in replay.current_runs() if run.complete] == list("cdef")

@@ -2,70 +2,104 @@
 
 import json
 import re
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import orjson
+import msgspec
 
 _TIMESTAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)"
-_TEXT_HEAD = re.compile(rf"({_TIMESTAMP}) (DEBUG|INFO|WARNING|ERROR|CRITICAL) +(\S.*?)  (?=\w+=)")
+_LEVEL = "(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)"
+_TEXT_HEAD = re.compile(rf"({_TIMESTAMP}) {_LEVEL} +(\S.*?)  (?=\w+=)")
 _TEXT_KEY = re.compile(r"(\w+)=([A-Za-z/]\S*)?")
-_NOT_THE_SOURCE = re.compile(rf"{_TIMESTAMP}|\x1b\[[0-9;]*m|\ufeff")
+# Most lines of a text log, after their time. One match reads them several times as fast.
+_PLAIN_TEXT_EVENT = re.compile(
+    r"Z (?:INFO    |DEBUG   )([a-z][^ ]*+ ?[^ ]*+)  path=([a-z/][^ ]*+) role=[^ ]*+ "
+    r'(?:state=([a-z][^ ]*+) |)run="?([^"]{8})(?:"|(?<=run=.{8}))\r?$'
+)
+_TIME_LENGTH = len("2026-12-25T09:01:52.070Z")
+# What is left of a cut line, a time, a colour, or a byte order mark.
+_NOT_THE_SOURCE = re.compile(rf"(?:{{|{_TIMESTAMP} {_LEVEL}).*|{_TIMESTAMP}|\x1b\[[0-9;]*m|\ufeff")
 _PYTHON_ESCAPE = re.compile(r"\\(?:\\|x([0-9a-f]{2})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))")
-_RUN = re.compile(r"[0-9a-f]{8}")
 _JSON = json.JSONDecoder(strict=False)
 
 
-class Line(NamedTuple):
-    """One of svcmirror's log events, parsed."""
+class Event(msgspec.Struct, gc=False):
+    """The fields of a log event that tell of the tree. Those of type Any are not checked yet."""
 
-    source: str  # What kubectl or the like put before it: the name of a Pod, say.
-    run: str
-    at: float
-    message: str
-    fields: dict[str, Any]
+    ts: str
+    msg: str
+    run: str  # It comes last in a line, so a whole one shows that the line is whole.
+    prefix: str = msgspec.field(default="", name="")  # What kubectl or the like put before it.
+    path: Any = None
+    state: Any = None
+    error: Any = None
+    restarts: Any = 0
+    snapshot: Any = None
+    age: Any = None
+    parent: Any = None
+    children: Any = None
+    actors: Any = None
+
+    @property
+    def source(self) -> str:
+        """What the prefix names: a Pod, say."""
+        return _NOT_THE_SOURCE.sub("", self.prefix).strip(" \t[]|")
 
 
-def parse_line(text: str) -> Line | None:
-    """None for a line that is not ours, or is cut short. Never raises."""
+_decode = msgspec.json.Decoder(Event).decode
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+def events_in(lines: Sequence[str]) -> Iterable[Event]:
+    """Passes over the lines that are not ours, or are cut short. Never raises."""
     try:
-        prefix, fields = _json_event(text) or _text_event(text)
-        run, message, at = fields["run"], fields["msg"], datetime.fromisoformat(fields["ts"])
-        # `run` comes last, so a whole one shows that the line is whole.
-        if not (_RUN.fullmatch(run) and isinstance(message, str)):
-            return None
-        seconds = at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC).timestamp()
-    except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
-        return None
-    source = _NOT_THE_SOURCE.sub("", prefix.partition("{")[0]).strip(" \t[]|") if prefix else ""
-    return Line(source, run, seconds, message, fields)
+        return list(map(_decode, lines))  # Nothing but our JSON, as it was written.
+    except _UNREADABLE:
+        return filter(None, map(_event, lines))
 
 
-def _json_event(text: str) -> tuple[str, dict[str, Any]] | None:
-    # A process that was killed in mid-line leaves its successor's first line on the same one.
-    for start in (text.find('{"'), text.rfind('{"ts"')):
-        if start >= 0:
-            try:
-                return text[:start], orjson.loads(text[start:])
-            except orjson.JSONDecodeError:
-                continue
-    return None
+def _event(text: str) -> Event | None:
+    start = text.find('{"')
+    if start < 0:
+        return _text_event(text)
+    while True:
+        try:
+            event = _decode(text[start:])
+        except _UNREADABLE:
+            # A process that was killed in mid-line leaves its successor's first on the same one.
+            if (last := text.rfind('{"ts"')) <= start:
+                return _any_text_event(text)
+            start = last
+        else:
+            event.prefix = text[:start]
+            return event
 
 
-def _text_event(text: str) -> tuple[str, dict[str, Any]]:
+def _text_event(text: str) -> Event | None:
+    if plain := _PLAIN_TEXT_EVENT.search(text):
+        end = plain.start() + 1
+        start = end - _TIME_LENGTH
+        # After a field, it would be a user's text that looks like an event.
+        if start >= 0 and "=" not in (prefix := text[:start]):
+            message, path, state, run = plain.groups()
+            return Event(text[start:end], message, run, prefix, path, state)
+    return _any_text_event(text)
+
+
+def _any_text_event(text: str) -> Event | None:
     head = _TEXT_HEAD.search(text)
     if head is None or '{"' in text[: head.start()]:
-        raise ValueError(text)
-    fields = {"ts": head[1], "level": head[2].lower(), "msg": head[3]}
+        return None
+    fields = {"ts": head[1], "msg": head[2], "": text[: head.start()]}
     pairs = _PYTHON_ESCAPE.sub(_unescape, text[head.end() :].rstrip())
     position = 0
-    while position < len(pairs):
-        pair = _TEXT_KEY.match(pairs, position)
-        if pair is None:
-            raise ValueError(text)
-        value, end = (pair[2], pair.end()) if pair[2] else _JSON.raw_decode(pairs, pair.end())
-        fields[pair[1]], position = value, end + 1
-    return text[: head.start()], fields
+    try:
+        while pair := _TEXT_KEY.match(pairs, position):
+            value, end = (pair[2], pair.end()) if pair[2] else _JSON.raw_decode(pairs, pair.end())
+            fields[pair[1]], position = value, end + 1
+        return msgspec.convert(fields, Event) if position >= len(pairs) else None
+    except _UNREADABLE:
+        return None
 
 
 def _unescape(escape: re.Match[str]) -> str:

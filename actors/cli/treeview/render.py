@@ -1,20 +1,23 @@
 """A tree as rows of text, or as JSON data."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from rich.text import Text
+from msgspec.structs import replace
 
-from actors.cli.treeview.replay import STOPPED, UNKNOWN, Actor, Run
+from actors.cli.treeview.run import STOPPED, UNKNOWN, Actor, Run
 from adapters.core.text import counted, printable, short_duration, utc_time
 
 FOLD_ABOVE = 10
 
 _MAX_NAME_WIDTH = 80
 _PARTIAL = "Part of the log is missing, so actors may be too. SIGUSR1 makes svcmirror log them all."
+
+_duration = functools.lru_cache(maxsize=1024)(short_duration)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ class Filter:
         if children or (on_path and not (self.unhealthy and actor.is_healthy)):
             return replace(actor, children=children)
         return None
+
+
+Line = list[tuple[str, str]]  # Each piece of text, with its style in the words of rich.
+
+
+def plain(line: Line) -> str:
+    return "".join([text for text, _ in line])
 
 
 class _Row(NamedTuple):
@@ -72,27 +82,27 @@ def as_json(run: Run, root: Actor, now: float) -> dict[str, Any]:
     }
 
 
-def as_text(run: Run, root: Actor, now: float, *, fold: bool) -> Iterator[Text]:
+def as_text(run: Run, root: Actor, now: float, *, fold: bool) -> Iterator[Line]:
     title = " ".join(filter(None, ("svcmirror", printable(run.source), f"run {run.id}")))
-    yield Text.assemble((title, "bold"), (f", as of {utc_time(now)}", "dim"))
+    yield [(title, "bold"), (f", as of {utc_time(now)}", "dim")]
     if not run.complete:
-        yield Text(_PARTIAL, "yellow")
+        yield [(_PARTIAL, "yellow")]
     rows = [_Row("", root.name, root), *_rows_below(root, "", fold=fold)]
     actors = [row for row in rows if row.actor]
     name_width = min(_MAX_NAME_WIDTH, max(len(row.guide + row.label) for row in actors))
     state_width = max(len(printable(row.actor.state)) for row in rows if row.actor)
     for guide, label, actor in rows:
-        line = Text.assemble((guide, "dim"), (label, "" if actor else "dim"))
+        line = [(guide, "dim"), (label, "" if actor else "dim")]
         if actor:
-            line.append(" " * max(0, name_width - len(guide + label)))
-            line.append(f"  {printable(actor.state):{state_width}}", _colour(actor))
-            line.append(f"  {_age(actor, now):>6}", "dim")
+            line.append((" " * (name_width - len(guide + label)), ""))
+            line.append((f"  {printable(actor.state):{state_width}}", _colour(actor)))
+            line.append((f"  {_age(actor, now):>6}", "dim"))
             if actor.restarts:
-                line.append(f"  {counted(actor.restarts, 'restart')}", "yellow")
+                line.append((f"  {counted(actor.restarts, 'restart')}", "yellow"))
             if actor.error:
-                line.append(f"  {printable(actor.error)}", "red")
+                line.append((f"  {printable(actor.error)}", "red"))
             elif actor.last_error:
-                line.append(f"  last error: {printable(actor.last_error)}", "dim")
+                line.append((f"  last error: {printable(actor.last_error)}", "dim"))
         yield line
 
 
@@ -104,7 +114,8 @@ def _rows_below(parent: Actor, indent: str, *, fold: bool) -> Iterator[_Row]:
     for child in shown:
         last = child is shown[-1] and not folded
         yield _Row(indent + ("└── " if last else "├── "), printable(child.name), child)
-        yield from _rows_below(child, indent + ("    " if last else "│   "), fold=fold)
+        if child.children:
+            yield from _rows_below(child, indent + ("    " if last else "│   "), fold=fold)
     if folded:
         actors = (each for child in folded.values() for each in (child, *child.descendants()))
         counts = Counter((actor.role, actor.state) for actor in actors)
@@ -113,7 +124,9 @@ def _rows_below(parent: Actor, indent: str, *, fold: bool) -> Iterator[_Row]:
 
 
 def _is_quiet(actor: Actor) -> bool:
-    return actor.is_healthy and not actor.restarts and all(map(_is_quiet, actor.children.values()))
+    if actor.restarts or not actor.is_healthy:
+        return False
+    return not actor.children or all(map(_is_quiet, actor.children.values()))
 
 
 def _colour(actor: Actor) -> str:
@@ -125,4 +138,4 @@ def _colour(actor: Actor) -> str:
 
 
 def _age(actor: Actor, now: float) -> str:
-    return "?" if actor.started_at is None else short_duration(now - actor.started_at)
+    return "?" if actor.started_at is None else _duration(int(now - actor.started_at))

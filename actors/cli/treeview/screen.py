@@ -6,12 +6,14 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import msgspec
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from actors.cli.treeview.render import Filter, as_json, as_text
-from actors.cli.treeview.replay import Actor, Replay, Run
+from actors.cli.treeview.render import Filter, Line, as_json, as_text, plain
+from actors.cli.treeview.replay import Replay
+from actors.cli.treeview.run import Actor, Run
 
 REFRESH_INTERVAL = 0.5
 
@@ -30,9 +32,9 @@ class Screen:
     def show(self) -> None:
         console = Console()
         if self.json:
-            self._write(console, self._document(indent=2))
+            self._write(console, _indented(self._document()))
         elif console.is_terminal and not console.options.ascii_only:
-            console.print(Text("\n").join(self._lines()), soft_wrap=True)
+            console.print(Text("\n").join(map(_styled, self._lines())), soft_wrap=True)
         else:
             self._write(console, self._plain())
 
@@ -51,8 +53,8 @@ class Screen:
             with Live(console=console, auto_refresh=False, transient=True) as live:
                 for _ in ticks:
                     # One line more than fits, so that the display marks the cut.
-                    lines = list(itertools.islice(self._lines(time.time()), console.height + 1))
-                    page = Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
+                    lines = itertools.islice(self._lines(time.time()), console.height + 1)
+                    page = Text("\n", no_wrap=True, overflow="ellipsis").join(map(_styled, lines))
                     live.update(page or "Waiting for svcmirror's log.", refresh=True)
         finally:
             self.show()
@@ -62,23 +64,34 @@ class Screen:
             as_of = run.last_at if now is None or run.has_ended else max(now, run.last_at)
             yield run, self.filter.apply(run.root), as_of
 
-    def _lines(self, now: float | None = None) -> Iterator[Text]:
+    def _lines(self, now: float | None = None) -> Iterator[Line]:
         for number, tree in enumerate(self._trees(now)):
             if number:
-                yield Text()
+                yield []
             yield from as_text(*tree, fold=self.fold)
 
     def _plain(self) -> str:
-        return "\n".join(line.plain for line in self._lines())
+        return "\n".join(map(plain, self._lines()))
 
-    def _document(self, indent: int | None = None) -> str:
-        return json.dumps({"runs": [as_json(*tree) for tree in self._trees()]}, indent=indent)
+    def _document(self) -> str:
+        return json.dumps({"runs": [as_json(*tree) for tree in self._trees()]})
 
     def _write(self, console: Console, text: str) -> None:
         if console.options.ascii_only:
             text = text.translate(_ASCII_GUIDES)
         shown = text.encode(console.encoding, "replace").decode(console.encoding)
         print(shown, file=console.file, flush=True)
+
+
+def _styled(line: Line) -> Text:
+    return Text.assemble(*line)
+
+
+def _indented(document: str) -> str:
+    try:
+        return msgspec.json.format(document, indent=2)  # Many times as fast as Python's encoder.
+    except msgspec.DecodeError:  # A lone surrogate.
+        return json.dumps(json.loads(document), indent=2)
 
 
 def _paced(changes: Iterable[bool]) -> Iterator[bool]:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
 _MAX_LINE = 1 << 22
 
 

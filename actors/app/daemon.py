@@ -5,7 +5,6 @@ that owner's Tree (tree.py), and returns an exit status to the command line.
 """
 
 import contextlib
-import gc
 import logging
 import queue
 import signal
@@ -19,6 +18,7 @@ from actors import VERSION
 from actors.app.flows import assembly
 from actors.app.flows.catalog import flow_builders
 from actors.app.flows.namespaces import missing_namespaces
+from actors.app.garbage import FullPasses
 from actors.app.owner import OwnerSearch
 from actors.app.settings import OutputSettings, Settings
 from actors.app.tree import Tree
@@ -87,6 +87,7 @@ class Daemon:
         return status
 
     def _serve(self) -> int:
+        full_passes = FullPasses(time.monotonic())
         search = OwnerSearch(self._settings, self._kube)
         search.start()
         self._handle_signals()
@@ -97,6 +98,7 @@ class Daemon:
                 self._connect(search.found.result())
             if self._tree:
                 self._tree.stand_in()
+            full_passes.tick(time.monotonic())
             with contextlib.suppress(queue.Empty):
                 self._stop_requests.get(timeout=_TICK)
                 break
@@ -198,6 +200,4 @@ def _take_over_logging(log_writer: LogWriter) -> None:
 def _tune_interpreter() -> None:
     # A worker back from the network waits this long for a busy dispatcher; the default is 5 ms.
     sys.setswitchinterval(0.001)
-    # The tree is large, long-lived and almost free of cycles, so collections find little.
-    gc.freeze()
-    gc.set_threshold(5000, 10, 10)
+    FullPasses.take_over()

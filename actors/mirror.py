@@ -30,6 +30,7 @@ from adapters.core.model import ObjectRef
 _TICK_INTERVAL = 1.0
 _RECORDS_PER_TURN = 100  # A withdrawal waits for about three turns of a cold sync.
 # A target whose listing fails, or hangs, is written to after this long: leases are running out.
+_CHANGES_PER_TURN = 100  # Of each informer's first listing.
 _FAILED_LISTING_TIMEOUT, _SLOW_LISTING_TIMEOUT = 10.0, 30.0
 _MAX_GUARD_DELAY = 3.0
 _STANDBY_WITHDRAWAL_TTL = 120.0  # Longer than any takeover.
@@ -160,7 +161,7 @@ class MirrorActor(Supervisor):
         """The events that mean the same in the three states above."""
         match event:
             case Signal.SOURCE_CHANGED:
-                self._queue.read(now)
+                self._queue.read(now, _CHANGES_PER_TURN)
             case Signal.TARGET_CHANGED:
                 self._resync.target_changed(now)
             case Signal.CONTINUE:

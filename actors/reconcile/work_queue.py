@@ -92,12 +92,18 @@ class WorkQueue:
             self._requeue_at.get(ref, until) <= until for ref in self._unannounced
         )
 
-    def read(self, now: float) -> None:
-        """Applies the informers' unread changes to the view, and queues the objects affected."""
+    def read(self, now: float, limit: int | None = None) -> None:
+        """Applies the informers' unread changes to the view, and queues the objects affected.
+
+        `limit` is for each first listing, whose objects wait for all of it anyway.
+        """
         count, synced_before = 0, len(self._synced)
         for subscription in self._subscriptions:
             informer = subscription.informer
-            changes, has_synced = informer.drain(subscription)
+            if informer in self._synced and not (subscription.unread or subscription.woken):
+                continue
+            at_most = limit if informer in self._unsynced else None
+            changes, has_synced = informer.drain(subscription, at_most)
             is_urgent = informer in self._source.urgent_informers and informer in self._synced
             count += 0 if is_urgent else len(changes)
             for change in changes:

@@ -8,6 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Hashable, Mapping
+from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import tenacity
@@ -81,11 +82,18 @@ class Informer(Generic[ItemT]):
 
     def replace(self, items: Mapping[Any, ItemT]) -> None:
         """Stores a complete listing. A failed or partial one must never get here."""
+        # Compared before taking the lock: a reader may be the dispatcher, which must not wait.
+        known = self.items()
+        changes = {key: Change(self.kind, key, None, False) for key in known if key not in items}
+        gone = list(changes)
+        new = {key: item for key, item in items.items() if known.get(key) != item}
+        changes |= {key: Change(self.kind, key, item, False) for key, item in new.items()}
         with self._lock:
-            for key in self._items.keys() - items.keys():
-                self._store(key, None, announced=False)
-            for key, item in items.items():
-                self._store(key, item, announced=False)
+            for key in gone:
+                self._items.pop(key, None)
+            self._items.update(new)
+            for subscription in self._subscriptions:
+                subscription.unread.update(changes)
             first = not self.synced.is_set()
             self.synced.set()
             self._wake_readers(always=first)
@@ -148,10 +156,20 @@ class Informer(Generic[ItemT]):
         with self._lock:
             self._subscriptions.remove(subscription)
 
-    def drain(self, subscription: Subscription) -> tuple[list[Change], bool]:
-        """The unread changes, and whether they complete a listing, now or earlier."""
+    def drain(
+        self, subscription: Subscription, limit: int | None = None
+    ) -> tuple[list[Change], bool]:
+        """The unread changes, and whether they complete a listing, now or earlier.
+
+        If there are more than `limit`, the reader is woken again for the rest.
+        """
         with self._lock:
-            unread, subscription.unread, subscription.woken = subscription.unread, {}, False
+            unread = subscription.unread
+            if limit and len(unread) > limit:
+                subscription.woken = True
+                subscription.wake()
+                return [unread.pop(key) for key in list(islice(unread, limit))], False
+            subscription.unread, subscription.woken = {}, False
             return list(unread.values()), self.synced.is_set()
 
     def get(self, key: Hashable) -> ItemT | None:

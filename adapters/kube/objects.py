@@ -4,17 +4,15 @@ A change to any other field decodes to an equal value, so it triggers no work. V
 across objects are shared: treat every mapping here as read-only.
 """
 
-import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 from adapters.core import limits
 from adapters.core.model import ObjectRef, Subject
 from adapters.core.scope import Scope
+from adapters.core.sharing import shared, shared_mapping
 from adapters.kube.resource import Json, Resource
-
-ValueT = TypeVar("ValueT", bound=Hashable)
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 _MAX_PORT = 65535
@@ -145,21 +143,21 @@ def decode_service(raw: Json) -> Service:
     ingress = (entry.get("ip") or entry.get("hostname") for entry in balancer.get("ingress") or ())
     cluster_ip = spec.get("clusterIP") or ""
     return Service(
-        namespace=_shared(metadata["namespace"]),
+        namespace=shared(metadata["namespace"]),
         name=metadata["name"],
         uid=metadata.get("uid") or "",
-        labels=_shared_labels(metadata.get("labels")),
+        labels=shared_mapping(metadata.get("labels") or {}),
         annotations={
             key: value
             for key, value in (metadata.get("annotations") or {}).items()
             if key.startswith(_USED_ANNOTATIONS)
         },
-        type=_shared(spec.get("type") or "ClusterIP"),
-        selector=_shared_labels(spec.get("selector")),
-        ports=_shared(tuple(map(_decode_service_port, spec.get("ports") or ()))),
+        type=shared(spec.get("type") or "ClusterIP"),
+        selector=shared_mapping(spec.get("selector") or {}),
+        ports=shared(tuple(map(_decode_service_port, spec.get("ports") or ()))),
         cluster_ip="" if cluster_ip == "None" else cluster_ip,
         headless=cluster_ip == "None",
-        families=_shared(tuple(spec.get("ipFamilies") or ())),
+        families=shared(tuple(spec.get("ipFamilies") or ())),
         external_ips=tuple(spec.get("externalIPs") or ()),
         ingress=tuple(filter(None, ingress)),
         second_cluster_ip=next(iter((spec.get("clusterIPs") or ())[1:]), ""),
@@ -201,9 +199,7 @@ class _SliceDecoder:
             for endpoint in raw.get("endpoints") or ()
             if endpoint.get("addresses")
         )
-        return EndpointSlice(
-            _shared(service), _shared(raw["addressType"]), _shared(ports), endpoints
-        )
+        return EndpointSlice(shared(service), shared(raw["addressType"]), shared(ports), endpoints)
 
 
 def _decode_endpoint(raw: Json, namespace: str) -> Endpoint:
@@ -211,16 +207,16 @@ def _decode_endpoint(raw: Json, namespace: str) -> Endpoint:
     target = raw.get("targetRef") or {}
     if target.get("kind") != "Pod" or (target.get("namespace") or namespace) != namespace:
         target = {}
-    return Endpoint(
-        address=raw["addresses"][0],  # Kubernetes gives the others no meaning.
-        # publishNotReadyAddresses forces `ready`, so it does not suffice.
-        ready=conditions.get("ready") is not False
+    # publishNotReadyAddresses forces `ready`, so it does not suffice.
+    is_ready = (
+        conditions.get("ready") is not False
         and conditions.get("serving") is not False
-        and not conditions.get("terminating"),
-        pod_name=target.get("name") or "",
-        pod_uid=target.get("uid") or "",
-        node=_shared(raw.get("nodeName") or ""),
-        zone=_shared(raw.get("zone") or ""),
+        and not conditions.get("terminating")
+    )
+    address = raw["addresses"][0]  # Kubernetes gives the others no meaning.
+    node, zone = shared(raw.get("nodeName") or ""), shared(raw.get("zone") or "")
+    return Endpoint(
+        address, is_ready, target.get("name") or "", target.get("uid") or "", node, zone
     )
 
 
@@ -230,7 +226,7 @@ def decode_pod(raw: Json) -> Pod:
     kept = limits.shortest_that_fit(labels)
     return Pod(
         uid=metadata.get("uid") or "",
-        labels=_shared_labels(kept),
+        labels=shared_mapping(kept),
         terminating=bool(metadata.get("deletionTimestamp")),
         lacks_labels=len(kept) < len(labels),
     )
@@ -243,40 +239,26 @@ def decode_node(raw: Json) -> Node:
         name=metadata["name"],
         ready=conditions["Ready"] == "True" if "Ready" in conditions else None,
         addresses=tuple(
-            NodeAddress(_shared(entry["type"]), entry["address"])
+            NodeAddress(shared(entry["type"]), entry["address"])
             for entry in status.get("addresses") or ()
         ),
-        zone=_shared((metadata.get("labels") or {}).get(_ZONE_LABEL, "")),
+        zone=shared((metadata.get("labels") or {}).get(_ZONE_LABEL, "")),
     )
 
 
-SERVICES = Resource("v1", "Service", "services", decode_service)
+_METADATA = ("metadata.uid", "metadata.labels", "metadata.deletionTimestamp")
+_SERVICE_FIELDS = (*_METADATA, "metadata.annotations", "spec", "status.loadBalancer")
+_SLICE_FIELDS = ("metadata.labels", "addressType", "ports", "endpoints")
+_NODE_FIELDS = ("metadata.labels", "status.addresses", "status.conditions")
+
+SERVICES = Resource("v1", "Service", "services", decode_service, _SERVICE_FIELDS)
 ENDPOINT_SLICES = Resource(
-    "discovery.k8s.io/v1", "EndpointSlice", "endpointslices", _SliceDecoder()
+    "discovery.k8s.io/v1", "EndpointSlice", "endpointslices", _SliceDecoder(), _SLICE_FIELDS
 )
-PODS = Resource("v1", "Pod", "pods", decode_pod, metadata_only=True)
-NODES = Resource("v1", "Node", "nodes", decode_node, namespaced=False)
+PODS = Resource("v1", "Pod", "pods", decode_pod, _METADATA, metadata_only=True)
+NODES = Resource("v1", "Node", "nodes", decode_node, _NODE_FIELDS, namespaced=False)
 
 
 def slices_within(scope: Scope) -> Resource[EndpointSlice]:
     """The API cannot select by shard, so the slices of others are dropped as they are read."""
     return replace(ENDPOINT_SLICES, decode=_SliceDecoder(scope))
-
-
-def _shared(value: ValueT) -> ValueT:
-    return cast(ValueT, _first_seen(value))
-
-
-def _shared_labels(labels: Mapping[str, str] | None) -> Mapping[str, str]:
-    return _label_set(tuple(labels.items()) if labels else ())
-
-
-# Bounded caches, not sys.intern: it takes only strings, and Python 3.12 never frees them.
-@functools.lru_cache(maxsize=16384, typed=True)
-def _first_seen(value: Hashable) -> Hashable:
-    return value
-
-
-@functools.lru_cache(maxsize=4096)
-def _label_set(pairs: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
-    return {_shared(key): _shared(value) for key, value in pairs}

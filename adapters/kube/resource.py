@@ -23,6 +23,10 @@ class Resource(Generic[ItemT]):
     decode: Callable[[Json], ItemT | None]
     """Keeps only the fields that are used; None drops the object. Listed objects have no `kind`."""
 
+    fields: tuple[str, ...] = ()
+    """All that `decode` reads besides the name and namespace, as paths like `spec.ports.name`.
+    The rest is not parsed. With none, it gets the whole object."""
+
     namespaced: bool = True
     label_selector: str = ""
     metadata_only: bool = False

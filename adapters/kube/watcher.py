@@ -8,7 +8,6 @@ import contextlib
 import logging
 import math
 import random
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from http import HTTPStatus
@@ -16,9 +15,11 @@ from typing import Any
 
 from adapters.core.errors import Unavailable, describe
 from adapters.core.informer import Informer, ItemT
+from adapters.core.sharing import shared
 from adapters.http.errors import ReplyTooLarge
 from adapters.http.reply import StreamedReply
 from adapters.kube.client import JSON, ApiError, KubeClient, Query
+from adapters.kube.projection import Projection
 from adapters.kube.resource import Json, Resource
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,8 @@ _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}
 
 # A parsed page takes over ten times its size, and one EndpointSlice may equal a hundred Pods.
 _PAGE_BYTES = 1_000_000
+# Little of the metadata is parsed, and each page costs the server a pass over the remaining keys.
+_METADATA_PAGE_BYTES = 4_000_000
 _FIRST_PAGE = 40
 _MAX_PAGE = 2000
 _PAGE_TIMEOUT = 65.0  # The server gives up after 60 s, and says why.
@@ -72,6 +75,7 @@ class WatchInformer(Informer[ItemT]):
         super().__init__(resource.alias or resource.kind, namespace)
         self._client = client
         self._resource = resource
+        self._projection = Projection(resource.fields)
         self._path = self._widest_path = resource.path(None if resource.widens else namespace)
         self._selector = (
             {"labelSelector": resource.label_selector} if resource.label_selector else {}
@@ -89,6 +93,7 @@ class WatchInformer(Informer[ItemT]):
     def extend_to(self, resource: Resource[ItemT]) -> None:
         """Keeps the fields of a resource that extends this informer's. Call it before `start`."""
         self._resource = resource
+        self._projection = Projection(resource.fields)
 
     def read(self) -> None:
         try:
@@ -153,6 +158,8 @@ class WatchInformer(Informer[ItemT]):
 
     def _list(self) -> None:
         accept = _METADATA_LIST if self._resource.metadata_only else JSON
+        is_skimmed = self._resource.metadata_only and self._resource.fields
+        page_bytes = _METADATA_PAGE_BYTES if is_skimmed else _PAGE_BYTES
         items: dict[Key, ItemT] = {}
         undecodable, query = set(), dict[str, str | int](self._selector, limit=_FIRST_PAGE)
         while True:
@@ -175,7 +182,7 @@ class WatchInformer(Informer[ItemT]):
                 break
             query["continue"] = page["metadata"]["continue"]
             if objects:
-                query["limit"] = min(_MAX_PAGE, 1 + len(objects) * _PAGE_BYTES // size)
+                query["limit"] = min(_MAX_PAGE, 1 + len(objects) * page_bytes // size)
             objects.clear()  # Or two pages would be in memory at once.
         self._version, self._undecodable = page["metadata"]["resourceVersion"], undecodable
         self._relist_at = time.monotonic() + random.uniform(*_RELIST_SECONDS)
@@ -185,7 +192,7 @@ class WatchInformer(Informer[ItemT]):
     def _page(self, query: Query, accept: str, timeout: float) -> tuple[Json, int]:
         with self._get(query, accept, timeout, compressed=True) as reply:
             data = reply.read().body
-        page = self._client.parse(data)
+        page = self._parse(data)
         if "items" not in page or not page.get("metadata", {}).get("resourceVersion"):
             raise Unavailable(f"{self._client.server} did not answer {self._path} with a list")
         return page, len(data)
@@ -243,7 +250,7 @@ class WatchInformer(Informer[ItemT]):
         if not line.strip():
             return
         try:
-            event = self._client.parse(line)
+            event = self._parse(line)
             change, raw = event["type"], event["object"]
             if change == "ERROR":
                 raise ApiError(raw.get("code", HTTPStatus.INTERNAL_SERVER_ERROR), raw, self._path)
@@ -261,6 +268,9 @@ class WatchInformer(Informer[ItemT]):
             self.put(key, self._decode(key, raw))
         self._version = version
         self._note_contact()
+
+    def _parse(self, data: bytes) -> Json:
+        return self._projection.parse(data) or self._client.parse(data)
 
     def _decode(self, key: Key, raw: Json) -> ItemT | None:
         """An object that cannot be read is not a deleted one: it keeps its last readable state."""
@@ -291,4 +301,4 @@ class WatchInformer(Informer[ItemT]):
 
 def _key_of(raw: Json) -> Key:
     metadata = raw["metadata"]
-    return sys.intern(metadata.get("namespace", "")), metadata["name"]
+    return shared(metadata.get("namespace", "")), metadata["name"]

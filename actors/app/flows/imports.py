@@ -18,7 +18,7 @@ from adapters.controllers.imports.discovery.converter import Selection
 from adapters.controllers.imports.discovery.informer import RegistryInformer
 from adapters.controllers.imports.discovery.labels import label_value
 from adapters.controllers.imports.discovery.model import ProtocolPort
-from adapters.controllers.imports.discovery.own_pods import LOCATED_PODS, OwnPods
+from adapters.controllers.imports.discovery.own_pods import LOCATED_PODS, POD_PLACES, OwnPods
 from adapters.controllers.imports.merging.retention import Retention
 from adapters.controllers.imports.naming.address_pool import (
     DEFAULT_RANGES,
@@ -179,7 +179,9 @@ class ImportSettings(FlowSection):
 
     def _flow(self, readers: list[Reader], wiring: Wiring) -> Flow:
         located = wiring.settings[GateSettings].pods(LOCATED_PODS)
-        pods = wiring.watches.informers(located, wiring.settings.scope.namespaces)
+        is_exporting = any(each.export_url for each in wiring.settings.registries)
+        resource = located if is_exporting else POD_PLACES
+        pods = wiring.watches.informers(resource, wiring.settings.scope.namespaces)
         informers = [RegistryInformer(reader, OwnPods(pods)) for reader in readers]
         config = self._config(wiring).with_aliases(by_service(self.import_alias))
         objects = AppliedObjects(

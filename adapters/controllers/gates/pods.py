@@ -11,6 +11,7 @@ from adapters.kube.resource import Json, Resource
 
 GATE = "svcmirror/registered"
 _SHARD_CONDITION = "svcmirror/shard-"
+_FIELDS = ("metadata.labels", "spec.readinessGates", "status.conditions")
 
 KUBELET_TIMEOUT = 30.0
 """Seconds after a gate opens for the kubelet to make the Pod Ready, and its slices to follow.
@@ -60,7 +61,8 @@ def decode_gate(raw: Json, wall_time: float) -> ReadinessGate | None:
 
 def with_gates(pods: Resource[Pod]) -> Resource[Pod]:
     """The same Pods, with `gate` set. It is not in their metadata, so they are watched whole."""
-    return replace(pods, decode=_Decoder(pods.decode), metadata_only=False, extends=PODS)
+    decode, fields = _Decoder(pods.decode), (*pods.fields, *_FIELDS)
+    return replace(pods, decode=decode, fields=fields, metadata_only=False, extends=PODS)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,13 @@ def decode_pod(raw: Json) -> DeclaringPod | None:
     )
 
 
-DECLARING_PODS = Resource("v1", "Pod", "pods", decode_pod)
+_FIELDS = (
+    *(f"metadata.{name}" for name in ("uid", "annotations", "deletionTimestamp")),
+    *(f"spec.containers.{name}" for name in ("name", "env", "ports")),
+    *(f"status.{name}" for name in ("phase", "podIP", "conditions")),
+    *(f"status.containerStatuses.{name}" for name in ("name", "containerID")),
+)
+DECLARING_PODS = Resource("v1", "Pod", "pods", decode_pod, _FIELDS)
 
 
 def pod_names(pod: DeclaringPod) -> Iterator[str]:

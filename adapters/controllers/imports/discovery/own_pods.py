@@ -9,14 +9,24 @@ from adapters.core.errors import Unavailable
 from adapters.core.foreign import ForeignInstance, ForeignService
 from adapters.core.informer import Informer
 from adapters.kube.objects import PODS, Pod, decode_pod
-from adapters.kube.resource import Json
+from adapters.kube.resource import Json, Resource
 
 _PodKey = tuple[str, str]
 _POLL = 0.05
+_NO_LABELS: Mapping[str, str] = {}
+_PLACE_FIELDS = (
+    *(f"spec.{name}" for name in ("hostNetwork", "containers.ports", "initContainers.ports")),
+    *(f"status.{name}" for name in ("phase", "podIP", "podIPs", "hostIP", "hostIPs")),
+)
 
 
 def _decode(raw: Json) -> Pod:
     return decode_pod(raw)._replace(places=_places(raw))
+
+
+def _decode_places(raw: Json) -> Pod | None:
+    places = _places(raw)
+    return Pod("", _NO_LABELS, places=places) if places else None
 
 
 def _places(raw: Json) -> tuple[str, ...]:
@@ -43,8 +53,13 @@ def _addresses(status: Json, field: str) -> list[str]:
     return [address for address in listed or [status.get(field)] if address]
 
 
-LOCATED_PODS = replace(PODS, decode=_decode, metadata_only=False, extends=PODS)
+LOCATED_PODS = replace(
+    PODS, decode=_decode, fields=PODS.fields + _PLACE_FIELDS, metadata_only=False, extends=PODS
+)
 """Pods with their addresses, which are not in the metadata that exports watch."""
+
+POD_PLACES = Resource("v1", "Pod", "pods", _decode_places, _PLACE_FIELDS)
+"""Only the addresses, for a process that exports nothing."""
 
 
 class OwnPods:

@@ -30,6 +30,7 @@ from adapters.core.model import ObjectRef
 from adapters.core.name_memory import HolderMemory, Holders
 
 _UNREAD_TIMEOUT = 15.0  # Longer than an informer's longest wait between two attempts.
+_ADMITTED = NameDecision(admitted=True)
 _FREE = Allocation()
 _NO_RECORDS = Recorded()
 
@@ -184,6 +185,8 @@ class NameIndex:
             return NameDecision(admitted=False, pending=True, requeue_at=self._waits_until)
         allocation = self._allocations.get(name, _FREE)
         owners, refused = self._policy.owners.of(name), self._refused.get(name, ())
+        if not refused and allocation.is_only_for(ref.namespace):
+            return _ADMITTED
         status = NameStatus(name, allocation, owners, refused, self._rename)
         if ref.namespace in allocation.admitted:
             return status.admission(ref.namespace)

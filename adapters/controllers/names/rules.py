@@ -56,6 +56,11 @@ class Allocation(NamedTuple):
         """When to decide again, though nothing has changed."""
         return min((each.expires_at for each in self.holders.values()), default=math.inf)
 
+    def is_only_for(self, namespace: str) -> bool:
+        """Whether it is admitted and the one holder, with no end in sight. Most names are so."""
+        holder = self.holders.get(namespace) if len(self.holders) == 1 else None
+        return holder is not None and holder.expires_at == math.inf and namespace in self.admitted
+
     def host_of(self, namespace: str) -> str:
         """A holder by whose consent it may register. Empty unless it is a guest."""
         hosts = (host for host, holder in self.holders.items() if namespace in holder.allows)

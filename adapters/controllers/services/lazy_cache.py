@@ -28,6 +28,10 @@ class LazyCache:
         self._objects: dict[tuple[str, str], dict[str, Any]] = {}
         self._index: Indexer[tuple[str, ...], Change] = Indexer(_index_keys)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._objects
+
     def put(self, change: Change) -> None:
         namespace, name = change.key
         self._index.put((change.kind, change.key), change if _index_keys(change) else None)

@@ -4,7 +4,7 @@ The view sets the Service, its config and its slices. `refresh` updates the reco
 returns them to the view, with the addresses that are known to serve or to be dead.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from adapters.controllers.services.address_modes.base import (
@@ -13,14 +13,15 @@ from adapters.controllers.services.address_modes.base import (
     ServiceContext,
     SharedAddress,
 )
-from adapters.controllers.services.backends import GRACE, Backend, Backends, PodIndex
+from adapters.controllers.services.backends import GRACE, Backends, PodIndex
 from adapters.controllers.services.config import ServiceConfig
 from adapters.controllers.services.lazy_cache import LazyCache
+from adapters.controllers.services.pod_instances import PodInstances
 from adapters.controllers.services.record_index import RecordIndex
 from adapters.controllers.services.template import InstanceTemplate
 from adapters.core import limits
 from adapters.core.interfaces import RecordFormat
-from adapters.core.model import Desired, Instance, Problem, Record, Severity
+from adapters.core.model import Desired, Problem, Record, Severity
 from adapters.kube.objects import Service
 
 _SYNC_POLL = 1.0  # A failing informer sends no change, so we check it this often.
@@ -100,8 +101,9 @@ class MirroredService:
         self.backends.changed.update(
             address for address, deadline in self._port_deadlines.items() if deadline <= now
         )
+        instances = PodInstances(template) if template else None
         for address in self.backends.changed:
-            self._update_endpoint(address, template, family, now)
+            self._update_endpoint(address, instances, family, now)
         self.backends.changed = set()
         if not self._cache.has_synced(config.kinds, service.namespace):
             self._cache.start(config.kinds, service.namespace)
@@ -179,15 +181,15 @@ class MirroredService:
         self.backends.changed.update(self.backends.addresses)
 
     def _update_endpoint(
-        self, address: str, template: InstanceTemplate | None, family: str, now: float
+        self, address: str, instances: PodInstances | None, family: str, now: float
     ) -> None:
         """Sort one endpoint address into usable, portless or dead, and update its records."""
         alive = [
             each for each in self.backends.alive_at(address) if each.family in (family, "FQDN")
         ]
-        if template and not template.mode.is_per_pod:  # No proxy sends to a Pod at its gate.
+        if instances and not instances.are_registered:  # No proxy sends to a Pod at its gate.
             alive = [each for each in alive if each.endpoint.ready]
-        usable = [each for each in alive if not template or template.pod_numbers(each.ports)]
+        usable = [each for each in alive if not instances or instances.numbers(each)]
         # A Service and its slices do not learn of a changed port at the same moment.
         lost_port = alive and not usable and address in self._usable
         if lost_port and now < self._port_deadlines.setdefault(address, now + GRACE):
@@ -202,8 +204,8 @@ class MirroredService:
             self._portless.add(address)
         elif (listed := self.backends.at(address)) and not any(each.is_alive for each in listed):
             self._dead.add(address)
-        if template and template.mode.is_per_pod:
-            self._index.put(address, _pod_instances(template, usable))
+        if instances and instances.are_registered:
+            self._index.put(address, instances.of(usable))
             if any(each.pod and each.pod.lacks_labels for each in usable):
                 self._lacking_labels.add(address)
             else:
@@ -237,20 +239,24 @@ class MirroredService:
         awaits_address = template and not (template.mode.is_per_pod or self._shared)
         return bool(self._index.rejections or (awaits_address and self._usable))
 
+    def _modes_in_reach(self) -> Sequence[AddressMode]:
+        """A mode that reads other objects knows no address while there are none."""
+        return [mode for mode in self.modes if not (mode.kinds and self._cache.is_empty)]
+
     def _serving(self, context: ServiceContext) -> set[str]:
         """In any address mode, since the records in place may have been written in another."""
         serving = (self._usable.keys() - self._index.by_address.keys()) | self._portless
         # If the last good annotations no longer fit, the Service has lost a port or an address.
         has_shrunk = self.config.unresolved and self.config.last_known_good is not None
         if self._usable and not has_shrunk:
-            for mode in self.modes:
+            for mode in self._modes_in_reach():
                 serving.update(mode.serving(context))
         return serving
 
     def _known_dead(self, context: ServiceContext, serving: set[str]) -> set[str]:
         dead = set(self._dead)
         dead_on = {each.endpoint.node for address in dead for each in self.backends.at(address)}
-        for mode in self.modes:
+        for mode in self._modes_in_reach():
             dead.update(mode.dead(context, dead_on))
         # Even a dead Pod's address serves if it is that of a Node with other Pods on it.
         return {each for each in dead - serving if each not in self._index.by_address}
@@ -277,14 +283,3 @@ class MirroredService:
             return [Problem("FamilyMismatch", cause, mend)]
         mend = "start Pods that match its selector" if service.selector else _ADD_ENDPOINTS
         return [Problem("NoEndpoints", f"it has no endpoints, {nothing}", mend, Severity.NORMAL)]
-
-
-def _pod_instances(template: InstanceTemplate, backends: Sequence[Backend]) -> Iterator[Instance]:
-    # Pods on the host's network may share an address and a port. Every replica picks the same.
-    for backend in sorted(backends, key=lambda each: each.endpoint):
-        yield from template.instances(
-            backend.endpoint.address,
-            template.pod_numbers(backend.ports),
-            backend.pod.labels if backend.pod else {},
-            backend.endpoint.zone,
-        )

@@ -78,7 +78,9 @@ class ExportView(View):
 
     def apply(self, change: Change, now: float) -> Iterable[ObjectRef]:
         affected = list(self._put(change, now))
-        names = dict.fromkeys(map(self._name_of, affected)) if self._traffic else ()
+        if not self._traffic:
+            return affected
+        names = dict.fromkeys(map(self._name_of, affected))
         sharing = [ref for name in names for ref in self._traffic.sharing(name)]
         return affected + [ref for ref in sharing if ref not in affected]
 

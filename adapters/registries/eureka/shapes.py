@@ -1,8 +1,10 @@
 """Turns an Instance into a Eureka record, in either of two shapes, and back."""
 
+import functools
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 from urllib.parse import quote
 
 from adapters.core.errors import Rejected
@@ -17,6 +19,7 @@ from adapters.core.model import (
     record_id,
     unmarked,
 )
+from adapters.core.sharing import shared, shared_mapping
 from adapters.registries.eureka.registration import Lease, Port, Registration
 
 Shape = Callable[[Instance, OwnerMark, Lease], Record[Registration]]
@@ -32,23 +35,34 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _NOT_A_KEY = re.compile(r"^$|^@class$|:")
 
 
+class _Common(NamedTuple):
+    """The part of a standard record that does not depend on its address."""
+
+    app: str
+    metadata: Mapping[str, str]
+    scheme: str
+    port: Port
+    secure_port: Port
+    health_scheme: str
+    health_port: str
+    health_path: str
+
+
 def standard(instance: Instance, mark: OwnerMark, lease: Lease) -> Record[Registration]:
     """What a Spring Cloud application at that address would register."""
-    metadata = _metadata(instance, mark)
+    common = _common(instance, mark)
     # Spring puts the host name into a URL as it is.
     host = f"[{instance.address}]" if ":" in instance.address else instance.address
-    scheme = "https" if instance.secure else "http"
-    home_url = f"{scheme}://{host}:{instance.port}/"
-    health_url = _health_url(instance, metadata, scheme, host)
-    is_health_secure = health_url.startswith("https:")
+    home_url = f"{common.scheme}://{host}:{instance.port}/"
+    health_url = f"{common.health_scheme}://{host}:{common.health_port}/{common.health_path}"
+    is_health_secure = common.health_scheme == "https"
     content = Registration(
-        app=_app(instance),
+        app=common.app,
         host=host,
         ip=instance.address,
-        # Prometheus reads this number even when the port is disabled.
-        port=Port(instance.port, enabled=not instance.secure),
-        secure_port=Port(instance.port, enabled=True) if instance.secure else _UNUSED_PORT,
-        metadata=metadata,
+        port=common.port,
+        secure_port=common.secure_port,
+        metadata=common.metadata,
         lease=lease,
         vip=instance.name,
         secure_vip=instance.name,
@@ -70,9 +84,9 @@ def eurekamirror(instance: Instance, mark: OwnerMark, lease: Lease) -> Record[Re
         app=_app(instance),
         host=sys.intern(f"{source.name}.{source.namespace}.svc.cluster.local"),
         ip=instance.address,
-        port=Port(instance.port, enabled=True),
+        port=shared(Port(instance.port, enabled=True)),
         secure_port=_UNUSED_PORT,
-        metadata={PROTOCOL_KEY: "tcp", **_metadata(instance, mark)},
+        metadata=shared_mapping({PROTOCOL_KEY: "tcp", **_metadata(instance, mark)}),
         lease=lease,
     )
     instance_id = f"{instance.name}-{instance.address}-{instance.port}"
@@ -97,15 +111,33 @@ def instance_of(record: Record[Registration]) -> Instance:
     return instance.with_flat_metadata(unmarked(content.metadata))
 
 
-def _health_url(instance: Instance, metadata: Mapping[str, str], scheme: str, host: str) -> str:
-    """The health URL, under the actuator that Spring Boot Admin derives from the metadata."""
-    if (own_scheme := metadata.get(MANAGEMENT_SCHEME_KEY, "").lower()) in ("http", "https"):
-        scheme = own_scheme
+def _common(instance: Instance, mark: OwnerMark) -> _Common:
+    anywhere = instance._replace(address="", metadata=None)  # type: ignore[arg-type]
+    return _common_to(anywhere, tuple(instance.metadata.items()), mark)
+
+
+@functools.lru_cache(maxsize=256)  # The Pods of one Service come in a row.
+def _common_to(instance: Instance, entries: Iterable[tuple[str, str]], mark: OwnerMark) -> _Common:
+    """The metadata comes apart, as `entries`, since a mapping cannot be a cache's key."""
+    instance = instance._replace(metadata=dict(entries))
+    metadata = shared_mapping(_metadata(instance, mark))
+    scheme = "https" if instance.secure else "http"
+    # The health URL is under the actuator that Spring Boot Admin derives from the metadata.
+    own_scheme = metadata.get(MANAGEMENT_SCHEME_KEY, "").lower()
     own_port = metadata.get(MANAGEMENT_PORT_KEY, "")
-    port = own_port if _PORT_NUMBER.fullmatch(own_port) else instance.port
     actuator = quote(metadata.get(MANAGEMENT_PATH_KEY) or _DEFAULT_MANAGEMENT_PATH, safe="/%")
     path = _checked(instance.health_path or f"{actuator.rstrip('/')}/health", "the health path")
-    return f"{scheme}://{host}:{port}/{path.removeprefix('/')}"
+    return _Common(
+        app=_app(instance),
+        metadata=metadata,
+        scheme=scheme,
+        # Prometheus reads this number even when the port is disabled.
+        port=shared(Port(instance.port, enabled=not instance.secure)),
+        secure_port=shared(Port(instance.port, enabled=True)) if instance.secure else _UNUSED_PORT,
+        health_scheme=own_scheme if own_scheme in ("http", "https") else scheme,
+        health_port=own_port if _PORT_NUMBER.fullmatch(own_port) else str(instance.port),
+        health_path=path.removeprefix("/"),
+    )
 
 
 def _app(instance: Instance) -> str:

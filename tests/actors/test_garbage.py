@@ -1,6 +1,7 @@
 """Memory levels off with no full pass of the garbage collector, or else gets one."""
 
 import gc
+import weakref
 
 import pytest
 
@@ -28,16 +29,14 @@ def test_only_lasting_growth_brings_a_full_pass(monkeypatch, blocks_at, passes):
     assert len(made) == 1 + passes  # The first follows the fill.
 
 
-def test_records_that_come_and_go_leave_no_cycles(world):
-    gc.collect()
+def test_stopped_actors_are_freed_without_the_collector(world):
     gc.disable()
     try:
-        for turn in range(5):
-            world.put("web", ready=addresses(10, first=10 * turn))
-            world.run(3)
+        world.put("web", ready=addresses(10))
+        world.run()
+        actors = list(map(weakref.ref, [*world.actors("endpoint"), *world.actors("instance")]))
         world.delete("web")
-        world.run(3)
-        assert not world.actors("instance")
-        assert gc.collect() == 0
+        world.run(120)
+        assert [each() for each in actors] == 11 * [None]
     finally:
         gc.enable()

@@ -197,10 +197,11 @@ class EndpointActor(Supervisor):
     def _resync(self, resync: Resync) -> None:
         matches = self._context.flow.target.matches
         for key, record in self._desired.wanted.items():
-            if key in self._registered:
-                stored = resync.stored.get(key)
-                if stored is None or not matches(record, stored):
-                    self.tell_child(key, Drifted(stored is None, resync.as_of))
+            stored = resync.stored.get(key)
+            if stored is record or key not in self._registered:
+                continue
+            if stored is None or not matches(record, stored):
+                self.tell_child(key, Drifted(stored is None, resync.as_of))
         self._pass_on_statuses(resync.stored)
         for problem in self._reported:  # Events expire, and the problem has not.
             self._publish(problem)

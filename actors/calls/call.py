@@ -11,6 +11,7 @@ import pykka
 
 from adapters.core.errors import Fenced, MirrorError, Rejected, Unavailable, describe
 from adapters.core.interfaces import Target
+from adapters.core.listing import ListedRecords
 from adapters.core.model import Record
 from adapters.core.write_fence import exempt_until
 
@@ -106,7 +107,7 @@ def perform(target: Target[Any], batch: Sequence[Call]) -> None:
 
 def take_listing(target: Target[Any], expected: Sequence[Record[Any]], now: float) -> Listing:
     try:
-        stored = {record.id: record for record in target.records()}
+        stored = ListedRecords(target.records())
         missing = [record for record in expected if record.id not in stored]
         deregistered = target.deregistered(missing) if missing else frozenset()
         return Listing(now, stored, None, expected, deregistered)

@@ -11,9 +11,11 @@ It does no I/O and knows no actor, so `svcmirror plan` shows exactly what the da
 | Never since the start      | Yes: an orphan    | The same, once the source has been read    |
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from actors.messages import Records, Withdrawal
@@ -63,6 +65,12 @@ class Planner:
         # removal is measured, or they would make a mass removal look small.
         self._added_count = 0
 
+    def record(self, key: str) -> Record[Any] | None:
+        """The wanted or kept record with this id. Safe on any thread."""
+        ref = self._object_of.get(key)
+        records = ref and self.objects.get(ref)
+        return (records.wanted.get(key) or records.kept.get(key)) if records else None
+
     def wanted_records(self) -> Iterator[Record[Any]]:
         return (record for each in self.objects.values() for record in each.wanted.values())
 
@@ -80,15 +88,17 @@ class Planner:
         `adopt` is for a new leader, whose instances start from what is stored.
         """
         self.forget_withdrawals(before=as_of)
+        self._orphans = self._orphans or set()  # A restart may have left it empty, but large.
         if adopt:
             self._added_count = sum(record.id not in stored for record in self.wanted_records())
-        with_orphans = set()
-        for key, record in stored.items():
-            if key in self._object_of:
-                if adopt:
-                    self.objects[self._object_of[key]].found[key] = record
-            elif key not in self._withdrawn_at and covers(record.source):
-                records = self.objects.setdefault(record.source, ObjectRecords())
+            for key, ref in self._object_of.items():
+                if record := stored.get(key):
+                    self.objects[ref].found[key] = record
+        with_orphans, is_covered = set(), functools.cache(covers)
+        for key in filterfalse(self._object_of.__contains__, stored):
+            record = stored[key]
+            if is_covered(record.source) and key not in self._withdrawn_at:
+                records = self._records_of(record.source)
                 records.kept[key] = records.found[key] = record
                 self._object_of[key] = record.source
                 self._orphans.add(key)
@@ -98,7 +108,7 @@ class Planner:
     def reconcile(self, update: Update, now: float) -> Changes:
         """Takes in what the source now wants of one object."""
         ref, desired = update.ref, update.desired
-        records = self.objects.setdefault(ref, ObjectRecords())
+        records = self._records_of(ref)
         before, was_deleted = records.wanted, records.desired.present and not desired.present
         records.set_desired(desired, announced=update.announced)
         records.problems = tuple(p for p in desired.problems if p.severity is not Severity.NOTE)
@@ -116,7 +126,8 @@ class Planner:
             if withdrawal.replaced and withdrawal.record.address in desired.dead:
                 records.leaving[key] = withdrawal._replace(replaced=False)
         self.wanted_count += len(wanted) - len(before)
-        records.wanted = wanted
+        records.wanted = desired.records if wanted == desired.records else wanted  # One copy.
+        records.kept = records.kept or {}  # An emptied dict keeps its size.
 
         changed = self._prune([*lost_an_id, ref])
         freed = (key for key in dropped if key not in wanted)
@@ -180,6 +191,11 @@ class Planner:
             records.desired, records.problems = WAITING, ()
         return self._prune(self.objects)
 
+    def _records_of(self, ref: ObjectRef) -> ObjectRecords:
+        if ref not in self.objects:
+            self.objects[ref] = ObjectRecords()
+        return self.objects[ref]
+
     def _claim_ids(self, update: Update) -> tuple[dict[str, Record[Any]], list[ObjectRef]]:
         """The desired records that no other object wants, and the objects that gave one up."""
         ref, records = update.ref, self.objects[update.ref]
@@ -198,6 +214,7 @@ class Planner:
                 if other != ref:
                     self.objects[other].found.pop(key, None)
                     lost_an_id.append(other)
+                del self._object_of[key]  # Or it would keep a listing's copy of the id.
             self._object_of[key] = ref
         records.problems += tuple(conflicts[:1])
         return wanted, lost_an_id

@@ -104,15 +104,15 @@ class NameIndex:
         """Take in the name, namespace and host of every record of ours, other shards' included."""
         holders: dict[str, set[str]] = defaultdict(set)
         guests: dict[str, dict[str, str]] = defaultdict(dict)
-        for name, namespace, host in records:
-            if host:
-                guests[name.lower()][namespace] = host
-            else:
-                holders[name.lower()].add(namespace)
+        shown = [(name.lower(), namespace, host) for name, namespace, host in records]
+        news = {name for name, each, host in shown if host or not self._is_known(name, each)}
+        for name, namespace, host in shown:
+            if name in news and host:
+                guests[name][namespace] = host
+            elif name in news:
+                holders[name].add(namespace)
         self._recorded = {
-            name: Recorded(holders.get(name, NOBODY), guests.get(name, {}))
-            for name in holders.keys() | guests.keys()
-            if name in guests or self._differs_from_known(name, holders[name])
+            name: Recorded(holders.get(name, NOBODY), guests.get(name, {})) for name in news
         }
         with self._table.lock:
             for name, allocation in self._allocations.items():
@@ -280,12 +280,10 @@ class NameIndex:
         self._stale.update(remembered)
         return self._claimants_of(remembered)
 
-    def _differs_from_known(self, name: str, found: set[str]) -> bool:
-        """False where a listing only shows what is known, which is nearly always."""
-        holders = self._allocations.get(name, _FREE).holders
-        return name in self._reserved or any(
-            each not in holders or holders[each].presumed for each in found
-        )
+    def _is_known(self, name: str, namespace: str) -> bool:
+        """Whether a listing of its records under that name shows nothing new, as nearly always."""
+        holder = self._allocations.get(name, _FREE).holders.get(namespace)
+        return holder is not None and not holder.presumed and name not in self._reserved
 
     def _is_beyond_named_rivals(self, ref: ObjectRef, name: str) -> bool:
         """Events name only the first few, so the thousandth `web` need not wake the other 999."""

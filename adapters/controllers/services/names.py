@@ -4,7 +4,7 @@ The view puts in each Service's config and each listing of the registry. The cla
 NameIndex in controllers/names, and its decisions are applied to the Service's `Desired`.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -33,6 +33,9 @@ class _Request(NamedTuple):
     guesses: frozenset[str] = NOBODY  # What its name may have been, if that is None.
 
 
+_Listed = tuple[ObjectRef, str, str]  # A Service, a name that it has records under, and its host.
+
+
 class ServiceNames:
     """The names of the Services of every shard. Methods return the Services to look at again."""
 
@@ -47,6 +50,7 @@ class ServiceNames:
         self._format = record_format
         self._requests: dict[ObjectRef, _Request] = {}
         self._registered_as: dict[ObjectRef, str] = {}  # Claimed too, until a rename is allowed.
+        self._sampled: dict[str, tuple[Record[Any], _Listed]] = {}  # By id, as last listed.
         self._to_requeue: set[ObjectRef] = set()  # Affected by `refresh`; `observe` returns them.
 
     def put(
@@ -71,17 +75,22 @@ class ServiceNames:
             affected += self.index.claimants(previous.name.lower())
         return affected
 
-    def observe(self, stored: Mapping[str, Record[Any]]) -> list[ObjectRef]:
-        found = set(self._names_in(stored.values()))
+    def observe(self, samples: Iterable[Record[Any]]) -> list[ObjectRef]:
+        """Takes in a listing of the target, as `ListedRecords.samples`."""
+        found = self._names_in(samples)
         affected, self._to_requeue = list(self._to_requeue), set()
         affected += self.index.observe((name, ref.namespace, host) for ref, name, host in found)
-        ours = self._requests.keys() & self._registered_as.keys()
-        earlier = self._registered_as
-        self._registered_as = {ref: name for ref, name, _ in sorted(found)} | {
-            ref: earlier[ref] for ref in ours if self._outranks_listing(ref)
-        }
-        for ref in self._requests:
-            if earlier.get(ref) != self._registered_as.get(ref):
+        listed: dict[ObjectRef, str] = {}
+        for ref, name, _ in found:
+            listed[ref] = max(name, listed.get(ref, name))
+        for ref in sorted({ref for ref, _ in listed.items() ^ self._registered_as.items()}):
+            if ref in self._requests and ref in self._registered_as and self._outranks_listing(ref):
+                continue
+            if ref in listed:
+                self._registered_as[ref] = listed[ref]
+            else:
+                del self._registered_as[ref]
+            if ref in self._requests:
                 affected += self._claim(ref, None)
         return affected
 
@@ -209,14 +218,16 @@ class ServiceNames:
             and (self._requests[other].name or "").lower() == name
         ]
 
-    def _names_in(self, records: Iterable[Record[Any]]) -> Iterable[tuple[ObjectRef, str, str]]:
-        """Each Service's names and hosts. An id starts with the name, so few records are read."""
-        samples = {
-            (each.source, each.id.rpartition(f"-{each.address}-")[0] or each.id): each
-            for each in records
-        }
-        instances = map(self._format.instance_of, samples.values())
-        return ((each.source, each.name, each.metadata.get(GUEST_KEY, "")) for each in instances)
+    def _names_in(self, samples: Iterable[Record[Any]]) -> list[_Listed]:
+        """Only the records that are new since the last listing are read."""
+        earlier, self._sampled = self._sampled, {}
+        for record in samples:
+            sampled = earlier.get(record.id)
+            if sampled is None or sampled[0] is not record:
+                each = self._format.instance_of(record)
+                sampled = record, (each.source, each.name, each.metadata.get(GUEST_KEY, ""))
+            self._sampled[record.id] = sampled
+        return [listed for _, listed in self._sampled.values()]
 
 
 def _shared(name: str, sibling: ObjectRef) -> Problem:

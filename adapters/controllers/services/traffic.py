@@ -4,7 +4,7 @@ The view passes in what a Service would have with no cap. The name's other insta
 here, traffic_rules.py says how many fit, and those go back with the share that they reach.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -80,17 +80,14 @@ class TrafficCaps:
             self._hold_stored(ref, listed)
 
     def observe(
-        self, stored: Mapping[str, Record[Any]], is_read: Callable[[ObjectRef], bool]
+        self, stored: Mapping[ObjectRef, list[Record[Any]]], is_read: Callable[[ObjectRef], bool]
     ) -> list[ObjectRef]:
-        """Takes in a listing of our records. Returns the Services to look at again."""
-        found = defaultdict(list)
-        for record in stored.values():
-            if record.source in self._caps.items or not is_read(record.source):
-                found[record.source].append(record)
+        """Takes in a listing of our records, by Service. Returns the Services to look at again."""
         capped = cast("list[ObjectRef]", list(self._caps.items))
         for ref in capped:
-            self._hold_stored(ref, found.pop(ref, []))
-        self._listed = dict(found)
+            self._hold_stored(ref, stored.get(ref, []))
+        unread = (ref for ref in stored if not is_read(ref) and ref not in self._caps.items)
+        self._listed = {ref: stored[ref] for ref in unread}
         return capped
 
     def sharing(self, name: str | None) -> list[ObjectRef]:

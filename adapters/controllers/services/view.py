@@ -11,7 +11,6 @@ Changes of Services, EndpointSlices and Pods come in from the work queue, and ea
 6. traffic.py leaves out those beyond the share of traffic that the Service asks for.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -31,6 +30,7 @@ from adapters.controllers.services.traffic import TrafficCaps
 from adapters.core.indexer import Indexer
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import RecordFormat, Unapplied, View
+from adapters.core.listing import ListedRecords
 from adapters.core.model import ABSENT, Desired, ObjectRef, Record, RegistryName
 from adapters.core.name_memory import HolderMemory
 from adapters.core.neighbours import NeighbourInformer
@@ -110,13 +110,8 @@ class ExportView(View):
         return list(self._readers_of_kind(informer.kind))
 
     def observe(self, stored: Mapping[str, Record[Any]]) -> Iterable[ObjectRef]:
-        found = defaultdict(list)
-        for record in stored.values():
-            mirrored = self._services.get(record.source)
-            if not self._is_read(record.source) or (
-                mirrored and mirrored.config.unresolved and not mirrored.config.last_known_good
-            ):
-                found[record.source].append(record)
+        listed = ListedRecords.of(stored)
+        found = {ref: each for ref, each in listed.by_source.items() if self._needs_stored(ref)}
         # Keep records that went with their Pods: they show how to register the next Pods.
         earlier = {ref: each for ref, each in self._stored.items() if self._is_unresolved(ref)}
         self._stored = earlier | found
@@ -124,8 +119,8 @@ class ExportView(View):
         self._has_listing = True
         return [
             *filter(self._is_unresolved, concerned),
-            *self._ours(self._names.observe(stored)),
-            *self._traffic.observe(stored, self._is_read),
+            *self._ours(self._names.observe(listed.samples)),
+            *self._traffic.observe(listed.by_source, self._is_read),
         ]
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:
@@ -222,6 +217,13 @@ class ExportView(View):
 
     def _is_read(self, ref: ObjectRef) -> bool:
         return ref in self._services and self._services[ref].service is not None
+
+    def _needs_stored(self, ref: ObjectRef) -> bool:
+        """Whether only its stored records may be able to tell how a Service is mirrored."""
+        mirrored = self._services.get(ref)
+        if mirrored is None or mirrored.service is None:
+            return True
+        return mirrored.config.unresolved and not mirrored.config.last_known_good
 
     def _is_unresolved(self, ref: ObjectRef) -> bool:
         return ref in self._services and self._services[ref].config.unresolved

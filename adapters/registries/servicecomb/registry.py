@@ -73,6 +73,8 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
     max_workers = MAX_WORKERS
     listing_lag = 3.0  # The server's cache holds each removal back for up to two seconds.
 
+    all_leased = True
+
     def __init__(
         self,
         client: ServiceCombClient,

@@ -23,7 +23,7 @@ OWNER_KEY = "svcmirror-owner"
 INSTALLATION_KEY = "svcmirror-installation"
 FLOW_KEY = "svcmirror-flow"
 SOURCE_KEY = "svcmirror-source"
-_MARK_KEYS = (OWNER_KEY, INSTALLATION_KEY, FLOW_KEY, SOURCE_KEY)
+MARK_KEYS = (OWNER_KEY, INSTALLATION_KEY, FLOW_KEY, SOURCE_KEY)
 GUEST_KEY = "svcmirror-guest-of"  # The namespace that holds the name, if that is not the source's.
 
 PROTOCOL_KEY = "istio.protocol"
@@ -95,7 +95,7 @@ class OwnerMark(NamedTuple):
 
 
 def unmarked(metadata: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in metadata.items() if key not in _MARK_KEYS}
+    return {key: value for key, value in metadata.items() if key not in MARK_KEYS}
 
 
 class Instance(NamedTuple):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapters.core.model import Severity
 from tests.services.scene import HTTP, MAX_VALUE, endpoint, port, serving
 
 GOOD = {"name": "front", "port": "http", "weight": "5"}
@@ -112,3 +113,16 @@ def test_a_pod_that_the_registry_refuses_harms_no_other():
     assert "10.0.0.1" in desired.serving  # So the record that it had stays.
     scene.pod("web-1")
     assert (len(scene.instances()), scene.reasons()) == (2, [])
+
+
+@pytest.mark.parametrize("prefix", ["svcmirror/meta.", "consul.hashicorp.com/service-meta-"])
+@pytest.mark.parametrize("word", ["traffic", "via", "guest-of", "owner", "source"])
+def test_a_meta_key_that_svcmirror_writes_itself_is_reported(prefix, word):
+    say = {f"{prefix}svcmirror-{word}": "10", "meta.svcmirror-team": "pay"}
+    scene = serving(say=say, policy={"consul_annotations": True})
+    [problem] = scene.desired().problems
+    assert (problem.reason, problem.severity) == ("ReservedMetadata", Severity.WARNING)
+    assert f"{prefix}svcmirror-{word}" in problem.cause
+    assert ("svcmirror/traffic" in problem.mend) == (word == "traffic")
+    assert f"svcmirror-{word}" not in scene.only().metadata
+    assert scene.only().metadata["svcmirror-team"] == "pay"

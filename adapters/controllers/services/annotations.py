@@ -14,12 +14,13 @@ from adapters.controllers.names.owners import parse_namespaces
 from adapters.controllers.services.address_modes.base import AddressMode
 from adapters.controllers.services.address_modes.catalog import ADDRESS_MODES, parse_address_mode
 from adapters.controllers.services.address_modes.stated import StatedAddressMode
+from adapters.controllers.services.metadata import RESERVED_KEYS
 from adapters.core import limits
 from adapters.core.annotations import PREFIX, AnnotationSpec, closest_name, parse_annotations
 from adapters.core.model import Problem
 from adapters.core.redaction import redacted
 from adapters.core.text import parse_bool, unquoted
-from adapters.core.traffic import parse_percent
+from adapters.core.traffic import TRAFFIC_KEY, parse_percent
 from adapters.registries.descriptor import exporting_registries
 
 CONSUL_PREFIX = "consul.hashicorp.com/service-"
@@ -198,6 +199,8 @@ def read_annotations(
                 faults.setdefault(meant, problem)
 
     meta = (_with_prefix(raw, _CONSUL_META) if consul else {}) | _with_prefix(raw, _OUR_META)
+    for key in sorted(RESERVED_KEYS.intersection(meta)):
+        ignored.append(_reserved(_OUR_META if _OUR_META + key in raw else _CONSUL_META, key))
     if not limits.fits(meta):
         faults["meta"] = _too_much_meta(meta)
     return Annotations(**values, meta=meta, faults=faults, ignored=tuple(ignored[:_MAX_IGNORED]))
@@ -210,6 +213,12 @@ def texts_meant_for(name: str, raw: Mapping[str, str]) -> list[str]:
         for key, text in raw.items()
         if key.startswith("svcmirror") and closest_name(key, [name])
     ]
+
+
+def _reserved(prefix: str, key: str) -> Problem:
+    cause = f"{prefix}{key} is ignored, since svcmirror writes that entry itself"
+    mend = f"use {PREFIX}traffic" if key == TRAFFIC_KEY else "remove it, or choose another key"
+    return Problem("ReservedMetadata", cause, mend)
 
 
 def _too_much_meta(meta: Mapping[str, str]) -> Problem:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from adapters.controllers.services.address_modes.base import MODE_KEY
 from adapters.core.credential_keys import is_likely_credential
-from adapters.core.model import GUEST_KEY
+from adapters.core.model import GUEST_KEY, MARK_KEYS
 from adapters.core.text import unquoted
 from adapters.core.traffic import TRAFFIC_KEY
 
@@ -15,7 +15,8 @@ ZONE_KEY = "zone"
 
 # Load balancers act on these keys, so a Pod's label must not set them by accident.
 _NOT_FROM_LABELS = frozenset({ZONE_KEY, "weight"})
-_OURS = frozenset({GUEST_KEY, MODE_KEY, TRAFFIC_KEY})  # We read these back, so only we write them.
+# We read these back, so only we write them.
+RESERVED_KEYS = frozenset({*MARK_KEYS, GUEST_KEY, MODE_KEY, TRAFFIC_KEY})
 _PATTERN = re.compile(r"[A-Za-z0-9_./*?!\[\]-]+")
 
 
@@ -44,11 +45,11 @@ class MetadataFilter:
         }
 
     def meta(self, entries: Mapping[str, str]) -> Mapping[str, str]:
-        if not self.patterns and _OURS.isdisjoint(entries):
+        if not self.patterns and RESERVED_KEYS.isdisjoint(entries):
             return entries
         return {key: value for key, value in entries.items() if not self._excludes(key)}
 
     def _excludes(self, key: str) -> bool:
-        if key in _OURS:
+        if key in RESERVED_KEYS:
             return True
         return any(fnmatchcase(key.lower(), pattern.lower()) for pattern in self.patterns)

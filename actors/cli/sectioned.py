@@ -47,7 +47,7 @@ class SectionedCommand(StrictCommand):
         ctx.default_map = line.defaults
         rest = super().parse_args(ctx, args)
         ctx.params.update(dict.fromkeys(line.switched_off, False))
-        variables.refuse_misspelled(os.environ, [str(option.envvar) for option in self._shared])
+        variables.refuse_unknown(os.environ, [str(option.envvar) for option in self._shared])
         for option in self._shared:
             if flag := line.flags.get(name := str(option.name)):
                 asked = option.type_cast_value(ctx, line.defaults.get(name))

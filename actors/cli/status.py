@@ -53,8 +53,9 @@ def status(settings: Settings, name: str | None, output: str, watch: bool, unfol
     """
     fence = WriteFence(read_only=True)
     command = _Status(name, as_json=output == "json", fold=not unfold)
+    builders = flow_builders(settings, fence, also_obeyed=["--import-interval"])
     with (
-        session(flow_builders(settings, fence), settings, fence) as opened,
+        session(builders, settings, fence) as opened,
         contextlib.closing(StatusReader(settings, fence, opened)) as reader,
     ):
         if watch:

@@ -94,3 +94,11 @@ class Section:
             )
             for field in dataclasses.fields(cls)
         ]
+
+    def changed(self) -> list[str]:
+        """The flags of the options that differ from their defaults."""
+        return [
+            f"--{field.name.replace('_', '-')}"
+            for field in dataclasses.fields(self)
+            if getattr(self, field.name) != field.default
+        ]

@@ -8,6 +8,7 @@ import pytest
 from actors.cli import commands, entry
 
 EUREKA = ["--to-eureka", "http://127.0.0.1:1/eureka"]
+FROM_EUREKA = ["--from-eureka", "http://127.0.0.1:1/eureka"]
 NO_CLUSTER = ["--kube-server", "http://127.0.0.1:1"]
 
 
@@ -44,6 +45,11 @@ def complaint(capsys, *arguments):
         ([*EUREKA, "--lease-name", "mirror"], "--lease-name needs --leader-elect"),
         (["--consul-agent", "http://127.0.0.1:1", "--opt-in"], "--opt-in would limit none"),
         (["--consul-agent", "http://127.0.0.1:1", "--metadata-exclude", "a"], "would limit none"),
+        ([*EUREKA, "--import-retain", "1h"], "--import-retain needs --from-eureka, --from-consul"),
+        (["plan", *EUREKA, "--import-include", "a"], "--import-include needs --from-eureka"),
+        ([*FROM_EUREKA, "--address-mode", "node-port"], "--address-mode needs --to-eureka"),
+        ([*FROM_EUREKA, "--name-template", "x-{name}"], "--name-template needs --to-eureka"),
+        ([*EUREKA, "--servicecomb-app", "shop"], "needs --to-servicecomb or --from-servicecomb"),
         ([*EUREKA, "--metadata-exclude", "team,tier"], "can match no key"),
         ([*EUREKA, "--listen", "8080"], "HOST:PORT"),
         ([*EUREKA, "--leader-elect=perhaps"], "neither true nor false"),
@@ -101,6 +107,29 @@ def test_a_bad_variable_is_named_by_its_option(capsys, monkeypatch, option):
 def test_a_misspelled_variable_gets_the_right_spelling(capsys, monkeypatch, written, meant):
     monkeypatch.setenv(written, "true")
     assert f"{written} is not a setting: write {meant}," in complaint(capsys, *EUREKA)
+
+
+@pytest.mark.parametrize("name", ["SVCMIRROR_NS", "SVCMIRROR_DRY_RUN", "SVCMIRROR_PORT"])
+def test_a_variable_of_ours_that_means_nothing_is_refused(capsys, monkeypatch, name):
+    monkeypatch.setenv(name, "8080")
+    assert f"{name} is not a setting" in complaint(capsys, *EUREKA)
+
+
+def test_service_links_and_the_variables_of_scripts_and_of_other_logins_pass(capsys, monkeypatch):
+    for name, value in {
+        "SERVICE_HOST": "10.96.0.7",
+        "SERVICE_PORT_HTTP": "8080",
+        "PORT": "tcp://10.96.0.7:8080",
+        "IMPORT_PORT": "tcp://10.96.0.8:8080",
+        "PORT_8080_TCP_ADDR": "10.96.0.7",
+        "VERSION": "1.0",
+        "OPTS": "--opt-in",
+        "TEST_CACHE": "cache",
+        "CONSUL_TOKEN_FILE": "token",
+        "IMPORT_RETAIN": "24h",
+    }.items():
+        monkeypatch.setenv(f"SVCMIRROR_{name}", value)
+    assert "absent.yaml" in complaint(capsys, *EUREKA, "--kubeconfig", "absent.yaml")
 
 
 def test_no_option_keeps_only_the_last_of_two_values(capsys):

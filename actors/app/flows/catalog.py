@@ -1,5 +1,7 @@
 """Every section of options, and the checks that involve several of them."""
 
+from collections.abc import Collection, Iterable
+
 from actors.app.flows.export import ExportSettings
 from actors.app.flows.gates import GateSettings
 from actors.app.flows.imports import ImportSettings
@@ -32,14 +34,23 @@ SECTIONS: tuple[type[Section], ...] = (
 # In the order in which logs and `plan` list the flows.
 _FLOW_SECTIONS = (ExportSettings, ConsulAgentSettings, ImportSettings, TranscodingSettings)
 
+# These describe a server, and not what to do with it. One shell may hold those of every registry.
+_CONNECTION_OPTIONS = ("-file", "-user", "-timeout", "-workers", "-cache-lag")
 
-def flow_builders(settings: Settings, fence: WriteFence) -> list[FlowBuilder]:
-    """Checks every setting without the cluster, and raises BadSetting. The list may be empty."""
+
+def flow_builders(
+    settings: Settings, fence: WriteFence, *, also_obeyed: Collection[str] = ()
+) -> list[FlowBuilder]:
+    """Checks every setting without the cluster, and raises BadSetting. The list may be empty.
+
+    `also_obeyed` names the options that the command itself uses, with or without their flow.
+    """
     builders = [
         builder for kind in _FLOW_SECTIONS for builder in settings[kind].builders(settings, fence)
     ]
     if builders:
         _refuse_options_without_effect(settings, builders)
+        _refuse_options_of_absent_flows(settings, also_obeyed)
     return builders
 
 
@@ -76,5 +87,22 @@ def _refuse_options_without_effect(settings: Settings, builders: list[FlowBuilde
         )
 
 
-def _listed(words: list[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}"
+def _refuse_options_of_absent_flows(settings: Settings, also_obeyed: Collection[str]) -> None:
+    registries = settings.registries
+    given = {flag for registry in registries for flag in registry.changed()}
+
+    def refuse(options: list[str], flows: Iterable[str | None]) -> None:
+        flags = list(filter(None, flows))
+        unused = [option for option in options if option not in also_obeyed]
+        if unused and given.isdisjoint(flags):
+            raise BadSetting(f"{unused[0]} needs {_listed(flags, 'or')}: add one, or drop it")
+
+    refuse(settings[ImportSettings].changed(), (each.import_flag() for each in registries))
+    refuse(settings[ExportSettings].changed(), (each.export_flag() for each in registries))
+    for each in registries:
+        options = [flag for flag in each.changed() if not flag.endswith(_CONNECTION_OPTIONS)]
+        refuse(options, (each.export_flag(), each.import_flag()))
+
+
+def _listed(words: list[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, (", ".join(words[:-1]), words[-1])))

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import click
 from prometheus_client import Metric
@@ -88,11 +88,8 @@ class TranscodingSettings(FlowSection):
     )
 
     def __post_init__(self) -> None:
-        changed = [
-            field.name for field in fields(self) if getattr(self, field.name) != field.default
-        ]
-        if changed and not self.transcode_grpc:
-            raise BadSetting(f"--{changed[0].replace('_', '-')} needs --transcode-grpc too")
+        if not self.transcode_grpc and (changed := self.changed()):
+            raise BadSetting(f"{changed[0]} needs --transcode-grpc too")
         if self.address and not self.use_ingress:
             raise BadSetting("--address needs --use-ingress too: add that, or drop the address")
 

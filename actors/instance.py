@@ -258,9 +258,7 @@ class InstanceActor(SupervisedActor):
         if isinstance(call.error, Fenced):
             max_delay = min(max_delay, _MAX_FENCED_RETRY_DELAY)
         elif call.priority is Priority.CHANGE:
-            self._write_priority = (
-                Priority.REFILL
-            )  # Retries are paced, and give way to fresh changes.
+            self._write_priority = Priority.REFILL  # Paced, and gives way to fresh changes.
         self._write.back_off(self.now(), max_delay)
         if self._intent is Intent.KEEP and self._write.due_at >= self._refill_until:
             self._write.cancel()
@@ -294,6 +292,7 @@ class InstanceActor(SupervisedActor):
 
     def _note_renewed(self) -> None:
         self.log(logging.DEBUG, "heartbeat")
+        self._stored.renewed_at = self.now()
         self._schedule_heartbeat()
 
     def _postpone_first_heartbeat(self) -> None:
@@ -318,19 +317,21 @@ class InstanceActor(SupervisedActor):
             self.set_timer(due_at)
         # A due write goes first, unless it is a retry and the heartbeat was due earlier.
         elif write.due_at <= now and (write.due_at == due_at or not write.failures):
-            self._submit(self._write_priority, self._record, due_at, write.failures)
+            self._submit(self._write_priority, self._record, write, renewed_at=0)
             self.set_timer(heartbeat.due_at + (self._heartbeat_interval() or 0) / 2)
         else:
             self._send_heartbeat()
 
     def _send_heartbeat(self) -> None:
-        record = self._stored.record or self._record
-        self._submit(Priority.RENEW, record, self._heartbeat.due_at, self._heartbeat.failures)
+        stored, due = self._stored, self._heartbeat
+        self._submit(Priority.RENEW, stored.record or self._record, due, stored.renewed_at)
 
-    def _submit(self, priority: Priority, record: Record[Any], due: float, failures: int) -> None:
-        interval = self._heartbeat_interval() or NEVER
+    def _submit(
+        self, kind: Priority, record: Record[Any], due: Schedule, renewed_at: float
+    ) -> None:
+        interval, until = self._heartbeat_interval() or NEVER, self._refill_until
         self._call = Call(
-            priority, record, self.actor_ref, due, not failures, self._refill_until, interval
+            kind, record, self.actor_ref, due.due_at, not due.failures, until, interval, renewed_at
         )
         self._context.calls.submit(self._call)
 

@@ -18,7 +18,7 @@ from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings
 from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.concurrency import ConcurrencyLimit
-from actors.calls.workers import Workers
+from actors.calls.workers import CallLoop, ThreadPerCall, Workers
 from actors.context import Context, Flow
 from actors.messages import Lead
 from actors.reconcile.timing import TimingSettings
@@ -28,8 +28,10 @@ from actors.runtime.pooled import tell
 from actors.runtime.supervision import System
 from actors.telemetry.log_writer import LogWriter
 from actors.telemetry.stats import FlowStats
+from adapters.core.interfaces import AsyncTarget
 from adapters.core.threads import MonitoredThread
 from adapters.core.write_fence import WriteFence
+from adapters.http.multiplexer import CurlMultiplexer
 from adapters.kube.client import KubeClient
 from adapters.kube.events import EventWriter
 
@@ -169,14 +171,20 @@ class Tree:
 
     def _context_for(self, flow: Flow) -> Context:
         timing, stats = self._settings[TimingSettings], FlowStats()
+        name, target, dispatcher = flow.name, flow.target, self._system.dispatcher
         calls = CallQueue(
-            CircuitBreaker(flow.name, timing.retry_interval),
-            ConcurrencyLimit(flow.target.workers, flow.target.max_workers),
+            CircuitBreaker(name, timing.retry_interval),
+            ConcurrencyLimit(target.workers, target.max_workers),
             stats,
-            batch_size=flow.target.batch_size,
+            batch_size=target.batch_size,
             refill_rate=timing.refill_rate,
+            renewal_batch_size=target.renewal_batch_size,
         )
-        workers = Workers(flow.name, flow.target, calls, self._system.dispatcher.backlog)
+        workers: Workers
+        if isinstance(target, AsyncTarget):
+            workers = CallLoop(name, target, calls, CurlMultiplexer(), dispatcher)
+        else:
+            workers = ThreadPerCall(name, target, calls, dispatcher.backlog)
         self._queues.append(calls)
         self._workers.append(workers)
         return Context(flow, timing, workers, stats, self._fence, self._events.publish)

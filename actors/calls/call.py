@@ -10,12 +10,15 @@ from typing import Any, NamedTuple, Protocol
 import pykka
 
 from adapters.core.errors import Fenced, MirrorError, Rejected, Unavailable, describe
-from adapters.core.interfaces import Target
+from adapters.core.interfaces import AsyncTarget, Target
 from adapters.core.listing import ListedRecords
 from adapters.core.model import Record
 from adapters.core.write_fence import exempt_until
 
 log = logging.getLogger(__name__)
+
+
+VERBS = ("deregister", "register", "register", "renew")  # By priority.
 
 
 class Priority(enum.IntEnum):
@@ -28,7 +31,7 @@ class Priority(enum.IntEnum):
 
     @property
     def verb(self) -> str:
-        return ("deregister", "register", "register", "renew")[self]
+        return VERBS[self]
 
 
 class NotFound(MirrorError):
@@ -46,7 +49,9 @@ class Call:
     first_try: bool = True
     exempt_until: float = -math.inf  # Until then it passes the fence: see `RefillPolicy`.
     interval: float = math.inf  # Between the record's heartbeats.
+    renewed_at: float = 0.0  # For a heartbeat: when the record's lease last began.
 
+    goes_alone: bool = False  # A heartbeat that a batch did not renew.
     error: MirrorError | None = None
     in_outage: bool = False
 
@@ -103,6 +108,29 @@ def perform(target: Target[Any], batch: Sequence[Call]) -> None:
         failure = _as_mirror_error(error, log_it=batch[0].first_try)
         for call in batch:
             call.error = failure
+
+
+async def aperform(target: AsyncTarget[Any], batch: Sequence[Call]) -> None:
+    """As `perform`. Only heartbeats come in batches."""
+    call = batch[0]
+    try:
+        if len(batch) > 1:
+            for each in batch:
+                each.goes_alone = True
+            renewed = await target.arenew_all([each.record for each in batch])
+            for each in batch:
+                each.goes_alone = each.record.id not in renewed
+        elif call.priority is Priority.RENEW:
+            call.error = None if await target.arenew(call.record) else NotFound()
+        elif call.priority is Priority.WITHDRAW:
+            await target.aderegister(call.record)
+        elif call.exempt_until == -math.inf:
+            await target.aregister(call.record)
+        else:
+            with exempt_until(call.exempt_until):
+                await target.aregister(call.record)
+    except Exception as error:
+        call.error = _as_mirror_error(error, log_it=call.first_try)
 
 
 def take_listing(target: Target[Any], expected: Sequence[Record[Any]], now: float) -> Listing:

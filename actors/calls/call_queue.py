@@ -6,12 +6,12 @@ those of a source object whose calls keep failing.
 """
 
 import itertools
-from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from actors.calls.call import Call, Priority, outcome
+from actors.calls.call import VERBS, Call, Priority, outcome
 from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.concurrency import ConcurrencyLimit
+from actors.calls.line import Line
 from actors.calls.overload import OverloadMonitor
 from actors.calls.quarantine import Key, Quarantine, key_of
 from actors.runtime.dispatcher import NEVER
@@ -19,7 +19,9 @@ from actors.telemetry.stats import FlowStats
 
 # A call that has waited this long shares the workers with more urgent ones.
 _MAX_PRIORITY_WAIT = 1.0
+_LATE_RENEWALS_SHARE = 3  # Against 1 for each kind of write, so that new Pods still get in.
 _REFILL_BURST_SECONDS = 0.1
+_PRIORITIES = tuple(Priority)
 
 
 class CallQueue:
@@ -36,6 +38,7 @@ class CallQueue:
         *,
         batch_size: int,
         refill_rate: float,
+        renewal_batch_size: int = 1,
     ) -> None:
         self.concurrency = concurrency
         self._overload = OverloadMonitor(breaker.flow, stats)
@@ -43,15 +46,13 @@ class CallQueue:
         self.in_flight: dict[str, float] = {}  # When each was taken, by record id.
         self._quarantine = Quarantine(breaker)
         self._stats = stats
-        self._batch_size = batch_size
+        self._batch_sizes = [batch_size] * Priority.RENEW + [renewal_batch_size]
         self._refill_rate = refill_rate
         self._refill_at = 0.0
         self._ping_started_at: float | None = None
         self._queued: dict[str, Call] = {}
-        self._by_priority: dict[Priority, OrderedDict[str, Call]] = {
-            priority: OrderedDict() for priority in Priority
-        }
-        self._busy_workers = dict.fromkeys(Priority, 0)
+        self._lines = [Line() for _ in Priority]
+        self._busy = 0  # Batches in flight.
         self._turns = itertools.count()
 
     @property
@@ -64,14 +65,14 @@ class CallQueue:
             self.cancel(replaced)
         self._queued[record_id] = call
         if record_id not in self.in_flight:
-            self._enqueue([call])
+            self._enqueue(call)
         self._stats.queued_calls = len(self._queued)
 
     def cancel(self, call: Call) -> bool:
         if self._queued.get(call.record.id) is not call:
             return False
         del self._queued[call.record.id]
-        self._by_priority[call.priority].pop(call.record.id, None)
+        self._lines[call.priority].discard(call)
         self._quarantine.discard(call)
         self._stats.queued_calls = len(self._queued)
         return True
@@ -97,50 +98,80 @@ class CallQueue:
 
     def take(self, now: float) -> list[Call]:
         """Calls of one priority, to be performed together and then given to `finish`."""
-        # In an outage, a call that has not failed yet is the better probe.
-        batch = [] if self.breaker.reachable else self._take_from_priorities(now)
-        if not batch and now >= self._probe_at():
-            batch = [self._quarantine.take_probe()]
-        batch = batch or self._take_from_priorities(now)
+        if not self._queued:
+            return []
+        if self._quarantine.is_empty:
+            batch = self._take_from_priorities(now)
+        else:
+            # In an outage, a call that has not failed yet is the better probe.
+            batch = [] if self.breaker.reachable else self._take_from_priorities(now)
+            if not batch and now >= self._probe_at():
+                batch = [self._quarantine.take_probe()]
+            batch = batch or self._take_from_priorities(now)
         if batch:
             for call in batch:
                 del self._queued[call.record.id]
                 self.in_flight[call.record.id] = now
-            self._busy_workers[batch[0].priority] += 1
+            self._lines[batch[0].priority].busy += 1
+            self._busy += 1
             self._stats.queued_calls = len(self._queued)
         return batch
 
-    def finish(self, batch: Sequence[Call], now: float) -> None:
-        started_at = self.in_flight[batch[0].record.id]
-        outcomes = {outcome(call.error) for call in batch}
-        if "fenced" not in outcomes:
-            in_flight, failed = sum(self._busy_workers.values()), "unavailable" in outcomes
-            self.concurrency.observe(started_at, now, in_flight=in_flight, failed=failed)
-        self._busy_workers[batch[0].priority] -= 1
-        self._quarantine.finished(batch[0])
-        if outcomes == {"unavailable"}:
-            self._note_failure(batch, started_at, now)
-        elif "fenced" not in outcomes:
-            was_open = self.breaker.is_open
-            self.breaker.answered(now)
-            for key in _keys(batch):
-                self._enqueue(self._quarantine.answered(key))
-            self._note_answer(started_at, now, was_open=was_open)
+    def finish(self, batch: Sequence[Call], now: float) -> Sequence[Call]:
+        """Returns the calls to answer: not the heartbeats that must be sent again, alone."""
+        first, started_at = batch[0], self.in_flight[batch[0].record.id]
+        if len(batch) > 1 and any(call.goes_alone for call in batch):
+            batch = self._send_again(batch)
+        if batch:
+            self._judge(batch, started_at, now)
+        self._lines[first.priority].busy -= 1
+        self._busy -= 1
+        is_down = self.breaker.is_open
         for call in batch:
-            call.in_outage = self.breaker.is_open
-            self._stats.calls[call.priority.verb, outcome(call.error)] += 1
-            del self.in_flight[call.record.id]
-            if successor := self._queued.get(call.record.id):
-                self._enqueue([successor])
-        heartbeats = self._by_priority[Priority.RENEW].values()
-        self._overload.check(heartbeats, now, is_down=self.breaker.is_open)
+            call.in_outage = is_down
+            self._stats.calls[VERBS[call.priority], outcome(call.error)] += 1
+            self._land(call)
+        self._overload.check(self._lines[Priority.RENEW], now, is_down=is_down)
         self._stats.call_limit = self.concurrency.limit
+        return batch
+
+    def _send_again(self, batch: Sequence[Call]) -> list[Call]:
+        """Returns the others."""
+        for call in batch:
+            if call.goes_alone:
+                call.error = None
+                self._queued.setdefault(call.record.id, call)
+                self._land(call)
+        return [call for call in batch if not call.goes_alone]
+
+    def _land(self, call: Call) -> None:
+        del self.in_flight[call.record.id]
+        if successor := self._queued.get(call.record.id):
+            self._enqueue(successor)
+
+    def _judge(self, batch: Sequence[Call], started_at: float, now: float) -> None:
+        """Tells the concurrency limit, the breaker and the quarantine what the batch has shown."""
+        outcomes = {outcome(call.error) for call in batch}
+        self._quarantine.finished(batch[0])
+        if "fenced" in outcomes:
+            return
+        failed = "unavailable" in outcomes
+        self.concurrency.observe(started_at, now, in_flight=self._busy, failed=failed)
+        if failed and len(outcomes) == 1:
+            self._note_failure(batch, started_at, now)
+            return
+        was_open = self.breaker.is_open
+        self.breaker.answered(now)
+        if self._quarantine.has_failures:
+            for key in _keys(batch):
+                self._enqueue(*self._quarantine.answered(key))
+            self._note_answer(started_at, now, was_open=was_open)
 
     def _note_answer(self, started_at: float, now: float, *, was_open: bool) -> None:
         self._quarantine.target_answered(started_at, now)
         if was_open and not self.breaker.is_open:
             self._quarantine.target_recovered(now)
-            self._enqueue(self._quarantine.release())
+            self._enqueue(*self._quarantine.release())
 
     def _note_failure(self, batch: Sequence[Call], started_at: float, now: float) -> None:
         keys = _keys(batch)
@@ -154,12 +185,12 @@ class CallQueue:
         # Count one failing object for a batch, since one is enough to make it fail.
         self.breaker.failed(str(batch[0].error), batch[0].record.source, now)
 
-    def _enqueue(self, calls: Iterable[Call]) -> None:
+    def _enqueue(self, *calls: Call) -> None:
         for call in calls:
-            if self._quarantine.holds(key_of(call)):
+            if self._quarantine.has_failures and self._quarantine.holds(key_of(call)):
                 self._quarantine.park(call)
             else:
-                self._by_priority[call.priority][call.record.id] = call
+                self._lines[call.priority].add(call)
 
     def _ping_at(self) -> float:
         if self._ping_started_at is not None:
@@ -181,7 +212,7 @@ class CallQueue:
         return NEVER if self._quarantine.is_empty else self._breaker_probe_at()
 
     def _priorities_ready_at(self) -> float:
-        waiting = [priority for priority, calls in self._by_priority.items() if calls]
+        waiting = [priority for priority in _PRIORITIES if self._lines[priority].calls]
         if not waiting:
             return NEVER
         paced = self._refill_at if waiting == [Priority.REFILL] else 0.0
@@ -203,48 +234,57 @@ class CallQueue:
 
     def _next_batch(self, priority: Priority, now: float) -> list[Call]:
         """Empty if every call of this priority was moved to the quarantine."""
-        calls = self._by_priority[priority]
-        size = self._batch_size if priority is not Priority.RENEW and self.breaker.reachable else 1
+        line, quarantine = self._lines[priority], self._quarantine
+        size = self._batch_sizes[priority] if self.breaker.reachable else 1
         batch: list[Call] = []
-        while calls and len(batch) < size:
-            call = next(iter(calls.values()))
-            if self._quarantine.holds(key_of(call)):
-                self._quarantine.park(call)
-            elif not batch or self._may_share_batch(batch[0], call, now):
-                batch.append(call)
+        while line.calls and len(batch) < size:
+            if quarantine.has_failures and quarantine.holds(key_of(line.first())):
+                quarantine.park(line.pop())
+            elif not batch or self._may_share_batch(batch[0], line.first(), now):
+                batch.append(line.pop())
             else:
                 break
-            del calls[call.record.id]
         return batch
 
     def _may_share_batch(self, first: Call, other: Call, now: float) -> bool:
         """A batch fails or is fenced as a whole, so calls at risk must not join the others."""
+        if first.goes_alone or other.goes_alone:
+            return False
         if (first.exempt_until > now) != (other.exempt_until > now):
             return False
         keys = _keys([first, other])
         return len(keys) == 1 or not any(map(self._quarantine.is_failing, keys))
 
     def _next_priority(self, now: float) -> Priority | None:
+        lines = self._lines
         priorities = [
             priority
-            for priority, calls in self._by_priority.items()
-            if calls and (priority is not Priority.REFILL or now >= self._refill_at)
+            for priority in _PRIORITIES
+            if lines[priority].calls and (priority is not Priority.REFILL or now >= self._refill_at)
         ]
         if len(priorities) <= 1:
             return priorities[0] if priorities else None
         # Probes try every priority: a server that refuses writes may still take renewals.
         if self.breaker.reachable:
             priorities[1:] = [
-                priority for priority in priorities[1:] if self._is_overdue(priority, now)
+                each
+                for each in priorities[1:]
+                if now >= lines[each].first().due + _MAX_PRIORITY_WAIT
             ]
         # Pick the priority with the fewest busy workers. With plain round robin, slow writes would
         # soon occupy every worker and delay the renewals.
-        fewest = min(self._busy_workers[priority] for priority in priorities)
-        priorities = [priority for priority in priorities if self._busy_workers[priority] == fewest]
+        loads = {priority: self._load(priority, now) for priority in priorities}
+        least = min(loads.values())
+        priorities = [priority for priority in priorities if loads[priority] == least]
         return priorities[next(self._turns) % len(priorities)]
 
-    def _is_overdue(self, priority: Priority, now: float) -> bool:
-        return now - next(iter(self._by_priority[priority].values())).due >= _MAX_PRIORITY_WAIT
+    def _load(self, priority: Priority, now: float) -> float:
+        line = self._lines[priority]
+        if priority is Priority.RENEW:
+            oldest = line.first()
+            if now >= oldest.renewed_at + 1.25 * oldest.interval:
+                return line.busy / _LATE_RENEWALS_SHARE
+        return line.busy
 
 
 def _keys(batch: Sequence[Call]) -> list[Key]:

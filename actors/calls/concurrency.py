@@ -9,8 +9,8 @@ _MIN_SAMPLE_SECONDS = 0.25
 _GROWTH, _SLOW_DOWN, _ERROR_CUT = 1.5, 0.75, 0.5
 _MAX_ERROR_SHARE = 0.2
 _MAX_SLOWDOWN = 2.0  # Of the latency, against the lowest seen since the limit began to grow.
-# Beyond this the interpreter is the bottleneck, and more threads only slow the others down.
-_MAX_CALLS_PER_SECOND = 2000
+# Beyond this the interpreter is the bottleneck, and more calls would only wait in our process.
+_MAX_CALLS_PER_SECOND = 20_000
 
 
 @dataclass(slots=True)

@@ -1,10 +1,8 @@
 """Tells operators when a target answers, but too slowly for the heartbeats that are due."""
 
 import logging
-from collections.abc import Collection
-from itertools import takewhile
 
-from actors.calls.call import Call
+from actors.calls.line import Line
 from actors.telemetry.stats import FlowStats
 
 log = logging.getLogger(__name__)
@@ -22,24 +20,25 @@ class OverloadMonitor:
         self._check_at = 0.0
         self._down_at = self._late_at = 0.0
 
-    def check(self, heartbeats: Collection[Call], now: float, *, is_down: bool) -> None:
-        """`heartbeats` are the queued ones, oldest first. Time in an outage does not count."""
+    def check(self, heartbeats: Line, now: float, *, is_down: bool) -> None:
+        """Time in an outage does not count."""
         if is_down:
             self._down_at = now
-        if now < self._check_at and heartbeats:
+        stats = self._stats
+        if now < self._check_at and (heartbeats.calls or not stats.lapsed):
             return
-        self._check_at, stats = now + _CHECK_INTERVAL, self._stats
+        self._check_at, intervals_late = now + _CHECK_INTERVAL, 0.0
+        if heartbeats.calls:
+            oldest = heartbeats.first()
+            intervals_late = (now - max(oldest.due, self._down_at)) / oldest.interval
         # A lease lasts three intervals, and its heartbeat was due after the first.
-        lapsed = takewhile(lambda call: now >= call.due + 2 * call.interval, heartbeats)
-        stats.lapsed = sum(1 for _ in lapsed)
-        lateness = ((now - max(call.due, self._down_at)) / call.interval for call in heartbeats)
-        intervals_late = next(lateness, 0)
+        stats.lapsed = sum(now >= call.due + 2 * call.interval for call in heartbeats)
         if intervals_late >= 1 / 2:
             self._late_at = now
         if intervals_late >= 1 and not stats.overloaded:
             stats.overloaded = True
             mend = "speed up the registry, or lengthen --heartbeat-interval"
-            fields = {"flow": self._flow, "queued": len(heartbeats), "mend": mend}
+            fields = {"flow": self._flow, "queued": len(heartbeats.calls), "mend": mend}
             log.warning("target cannot keep up", extra=fields)
         elif stats.overloaded and now >= self._late_at + _RECOVERY_TIME:
             stats.overloaded = False

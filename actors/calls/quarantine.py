@@ -65,6 +65,10 @@ class Quarantine:
     def is_empty(self) -> bool:
         return not self._parked
 
+    @property
+    def has_failures(self) -> bool:
+        return bool(self._failures)
+
     def is_failing(self, key: Key) -> bool:
         return key in self._failures
 

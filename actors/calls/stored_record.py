@@ -14,6 +14,7 @@ class StoredRecord:
     record: Record[Any] | None = None  # The one whose lease the heartbeats renew.
     is_up_to_date: bool = False  # It matches the desired record.
     written_at: float = -math.inf
+    renewed_at: float = -math.inf  # When its lease last began.
     missed_by_listing: bool = False  # A listing has lacked it since it was written.
     out_of_service: str = ""  # The registry's status, if that keeps callers away.
 
@@ -28,4 +29,5 @@ class StoredRecord:
 
     def written(self, record: Record[Any], now: float) -> None:
         self.record, self.is_up_to_date = record, True
-        self.written_at, self.missed_by_listing = now, False
+        self.written_at = self.renewed_at = now
+        self.missed_by_listing = False

@@ -10,6 +10,7 @@ import click
 from actors.app.flows.catalog import flow_builders
 from actors.app.flows.wiring import FlowBuilder
 from actors.app.settings import ClusterSettings, Settings
+from actors.cli.bulk import deregister_all
 from actors.cli.dry_run import read_target, session
 from actors.cli.output import say
 from actors.cli.progress import progress
@@ -20,7 +21,6 @@ from adapters.controllers.transcoding.temporary import TemporaryObjects
 from adapters.core.errors import MirrorError
 from adapters.core.interfaces import Target
 from adapters.core.model import Record
-from adapters.core.threads import thread_pool
 from adapters.core.write_fence import WriteFence
 from adapters.kube.offline.manifests import ManifestWatches
 
@@ -106,23 +106,13 @@ def _confirmed(count: int) -> bool:
 
 
 def _remove(target: Target[Any], records: Sequence[Record[Any]]) -> list[str]:
-    def remove(batch: Sequence[Record[Any]]) -> Sequence[MirrorError | None]:
-        try:
-            return target.deregister_all(batch)
-        except MirrorError as error:
-            return [error] * len(batch)
-
-    size = target.batch_size
-    batches = [records[start : start + size] for start in range(0, len(records), size)]
-    errors: list[MirrorError | None] = []
-    with (
-        progress("Removing", len(records)) as advance,
-        thread_pool("purge", target.workers) as pool,
-    ):
-        for results in pool.map(remove, batches):
-            errors += results
-            advance(len(results))
-    return [f"! {r.id} is still there: {e}" for r, e in zip(records, errors, strict=True) if e]
+    failures = []
+    with progress("Removing", len(records)) as advance:
+        for record, error in deregister_all(target, records):
+            advance(1)
+            if error:
+                failures.append(f"! {record.id} is still there: {error}")
+    return failures
 
 
 def _show(lines: Sequence[str]) -> None:

@@ -1,16 +1,16 @@
 """Runs every actor's messages, and owns every timer."""
 
-import contextlib
 import heapq
-import itertools
 import queue
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 NEVER = float("inf")
 
 _MAX_SLEEP = 1.0
+_TIMERS_PER_TURN = 128  # A withdrawal does not wait for thousands of heartbeats.
 
 Handler = Callable[[Any], None]
 
@@ -26,8 +26,10 @@ class Dispatcher:
         self.clock = clock
         self.last_turn = clock()
         self._messages: queue.SimpleQueue[tuple[Handler, Any]] = queue.SimpleQueue()
-        self._timers: list[tuple[float, int, Handler, Any]] = []
-        self._sequence = itertools.count()
+        # Heartbeats share a few hundred moments, so the heap stays small.
+        self._times: list[float] = []
+        self._timers: dict[float, list[tuple[Handler, Any]]] = {}
+        self._due: deque[tuple[Handler, Any]] = deque()
         self._running = True
 
     def post(self, handler: Handler, message: Any) -> None:
@@ -36,7 +38,10 @@ class Dispatcher:
 
     def post_at(self, when: float, handler: Handler, message: Any) -> None:
         """Only for the dispatcher's own thread."""
-        heapq.heappush(self._timers, (when, next(self._sequence), handler, message))
+        if (timers := self._timers.get(when)) is None:
+            timers = self._timers[when] = []
+            heapq.heappush(self._times, when)
+        timers.append((handler, message))
 
     def backlog(self) -> int:
         """Messages that wait. Safe on any thread."""
@@ -44,18 +49,24 @@ class Dispatcher:
 
     @property
     def next_timer(self) -> float:
-        return self._timers[0][0] if self._timers else NEVER
+        return self._times[0] if self._times else NEVER
 
     def turn(self, patience: float = 0.0) -> bool:
         """Handle one message. False if none came within `patience` or before the next timer."""
         now = self.last_turn = self.clock()
-        while self._timers and self._timers[0][0] <= now:
-            self._messages.put(heapq.heappop(self._timers)[2:])
-        with contextlib.suppress(queue.Empty):
-            handler, message = self._messages.get(timeout=min(patience, self.next_timer - now))
-            handler(message)
-            return True
-        return False
+        times = self._times
+        while times and times[0] <= now:
+            if not self._due:
+                self.post(self._fire_timers, None)
+            self._due += self._timers.pop(heapq.heappop(times))
+        if times and times[0] - now < patience:
+            patience = times[0] - now
+        try:
+            handler, message = self._messages.get(True, patience)
+        except queue.Empty:
+            return False
+        handler(message)
+        return True
 
     def run(self) -> None:
         while self._running:
@@ -63,3 +74,10 @@ class Dispatcher:
 
     def halt(self) -> None:
         self._running = False
+
+    def _fire_timers(self, _: None) -> None:
+        for _number in range(min(len(self._due), _TIMERS_PER_TURN)):
+            handler, message = self._due.popleft()
+            handler(message)
+        if self._due:
+            self.post(self._fire_timers, None)

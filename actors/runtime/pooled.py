@@ -5,7 +5,7 @@ from typing import Any
 import pykka
 from pykka._envelope import Envelope
 
-from actors.runtime.dispatcher import Dispatcher
+from actors.runtime.dispatcher import NEVER, Dispatcher
 
 
 class Mailbox:
@@ -28,6 +28,15 @@ class Mailbox:
             error = pykka.ActorDeadError("it stopped before handling the message")
             envelope.reply_to.set_exception((type(error), error, None))
 
+    def ring(self) -> None:
+        """A timer has run out, though perhaps one that the actor has replaced since."""
+        if (actor := self.actor) is not None and actor._timer_at <= self.dispatcher.last_turn:
+            actor._timer_at = NEVER
+            try:
+                actor.on_timer()
+            except Exception as error:
+                actor.terminate(error)
+
     def is_set(self) -> bool:
         return self.actor is None
 
@@ -38,8 +47,10 @@ class PooledActor(pykka.Actor):
     It is kept out of `ActorRegistry`, a list that makes each stop cost as much as there are actors.
     """
 
+    actor_urn = "urn:actor:pooled"  # Only the registry would need a unique one.
+
     def __init__(self) -> None:
-        self.actor_urn = f"urn:actor:{id(self):x}"
+        self._timer_at = NEVER
         self._mailbox = self.actor_inbox = self.actor_stopped = self._create_actor_inbox()
         self._actor_ref = pykka.ActorRef(self)
 
@@ -77,8 +88,15 @@ class PooledActor(pykka.Actor):
         self._mailbox.dispatcher = dispatcher
         self._start_actor_loop()
 
-    def send_at(self, when: float, message: object) -> None:
-        self._mailbox.dispatcher.post_at(when, self._mailbox.deliver, Envelope(message))
+    def set_timer(self, when: float) -> None:
+        """An actor has one timer, which this replaces."""
+        if when != self._timer_at:
+            self._timer_at = when
+            if when != NEVER:
+                self._mailbox.dispatcher.post_at(when, Mailbox.ring, self._mailbox)
+
+    def on_timer(self) -> None:
+        raise NotImplementedError
 
     def close_mailbox(self) -> None:
         self._mailbox.actor = None

@@ -1,4 +1,4 @@
-"""Parent links, restarts and timers: what Pykka leaves to its users."""
+"""Parent links and restarts: what Pykka leaves to its users."""
 
 import logging
 import traceback
@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
-from actors.runtime.dispatcher import NEVER, Dispatcher
+from actors.runtime.dispatcher import Dispatcher
 from actors.runtime.pooled import PooledActor, tell
 from actors.telemetry import log_writer
 from adapters.core.errors import describe
@@ -27,10 +27,6 @@ class TooManyRestarts(Exception):
     """A child has used up its budget, so its parent fails in turn."""
 
 
-class _Tick:
-    __slots__ = ()
-
-
 class _Exited(NamedTuple):
     child: "SupervisedActor"
     error: Exception | None
@@ -49,7 +45,6 @@ class SupervisedActor(PooledActor):
     system: System
     parent: "Supervisor | None"
     key: Any  # What its parent knows it by.
-    path: str
     started_at: float
 
     def __init__(self, name: str, state: str) -> None:
@@ -59,21 +54,17 @@ class SupervisedActor(PooledActor):
         self.error: str | None = None
         self.restarts = 0
         self._recent_crashes: tuple[float, ...] = ()
-        self._tick: _Tick | None = None
-        self._tick_at = NEVER
+
+    @property
+    def path(self) -> str:
+        parent = self.parent
+        return f"{parent.path}/{self.name}" if parent and parent.parent else self.name
 
     def receive(self, message: Any) -> None:
         raise NotImplementedError
 
-    def on_timer(self) -> None:
-        raise NotImplementedError
-
     def on_receive(self, message: Any) -> None:
-        if type(message) is not _Tick:
-            self.receive(message)
-        elif message is self._tick:
-            self._tick, self._tick_at = None, NEVER
-            self.on_timer()
+        self.receive(message)
 
     def running_children(self) -> list["SupervisedActor"]:
         """Safe on any thread, unlike the rest: `list` copies under the interpreter lock."""
@@ -81,14 +72,6 @@ class SupervisedActor(PooledActor):
 
     def now(self) -> float:
         return self.system.dispatcher.clock()
-
-    def set_timer(self, when: float) -> None:
-        """An actor has one timer. The tick of the one that this replaces is dropped."""
-        if when == self._tick_at:
-            return
-        self._tick, self._tick_at = None if when == NEVER else _Tick(), when
-        if self._tick is not None:
-            self.send_at(when, self._tick)
 
     def tell_parent(self, message: object) -> None:
         if self.parent is not None:
@@ -110,7 +93,6 @@ class SupervisedActor(PooledActor):
 
     def launch(self, system: System, parent: "Supervisor | None" = None, key: Any = None) -> None:
         self.system, self.parent, self.key = system, parent, key
-        self.path = self.name if not parent or not parent.parent else f"{parent.path}/{self.name}"
         self.started_at = self.now()
         if self.restarts:
             self.log(
@@ -178,7 +160,7 @@ class Supervisor(SupervisedActor):
 
     def on_receive(self, message: Any) -> None:
         if type(message) is not _Exited:
-            super().on_receive(message)
+            self.receive(message)
         elif self.children.get(message.child.key) is message.child:
             del self.children[message.child.key]
             if message.error is None:

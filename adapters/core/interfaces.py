@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
 from adapters.core.contents import Difference, differences, digest, plain
+from adapters.core.coroutines import run_sync
 from adapters.core.deletion_guard import DeletionGuard
 from adapters.core.errors import MirrorError, Rejected
 from adapters.core.informer import Change, Informer
@@ -125,8 +126,10 @@ class Target(abc.ABC, Generic[ContentT]):
     """
 
     workers = 4
-    max_workers = 0  # If higher, workers are added up to this many while calls wait.
     batch_size = 1
+    # Only an AsyncTarget may raise these two.
+    max_workers = 0  # The calls in flight follow the load, from `workers` up to this many.
+    renewal_batch_size = 1
     listing_lag = 0.0  # Seconds by which `records` may trail a write.
     all_leased = False  # `renewal_interval` is never None.
 
@@ -201,6 +204,38 @@ class Target(abc.ABC, Generic[ContentT]):
 
     def close(self) -> None:
         return
+
+
+class AsyncTarget(Target[ContentT]):
+    """A target whose verbs are conversations (coroutines.py), so that one thread can run many."""
+
+    @abc.abstractmethod
+    async def aregister(self, record: Record[ContentT]) -> None: ...
+
+    @abc.abstractmethod
+    async def aderegister(self, record: Record[ContentT]) -> None: ...
+
+    @abc.abstractmethod
+    async def arenew(self, record: Record[ContentT]) -> bool: ...
+
+    @abc.abstractmethod
+    async def aping(self) -> None: ...
+
+    async def arenew_all(self, records: Sequence[Record[ContentT]]) -> Set[str]:
+        """The ids that one request has renewed. The others are then renewed one by one."""
+        return frozenset()
+
+    def register(self, record: Record[ContentT]) -> None:
+        run_sync(self.aregister(record))
+
+    def deregister(self, record: Record[ContentT]) -> None:
+        run_sync(self.aderegister(record))
+
+    def renew(self, record: Record[ContentT]) -> bool:
+        return run_sync(self.arenew(record))
+
+    def ping(self) -> None:
+        run_sync(self.aping())
 
 
 class RecordObserver(abc.ABC):

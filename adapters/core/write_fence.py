@@ -5,6 +5,7 @@ Every client asks before each request, retries and fail-overs included.
 
 import contextlib
 import enum
+import functools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -69,10 +70,20 @@ class WriteFence:
         """Seconds since it last opened; 0 while it is closed."""
         return self._clock() - self._opened_at if self.is_open else 0.0
 
+    def check_for(self, access: Access) -> Callable[[], None] | None:
+        """What to call right before sending a request. None if it always passes."""
+        if access is Access.READ or (access is Access.RENEW and not self.read_only):
+            return None
+        # The exemption is read now: a multiplexer sends outside the caller's context.
+        return functools.partial(self._require, access, _exempt_until.get())
+
     def require(self, access: Access) -> None:
+        self._require(access, _exempt_until.get())
+
+    def _require(self, access: Access, exempt_until: float) -> None:
         if access is Access.READ:
             return
         if self.read_only:
             raise Fenced("this command only reads")
-        if access is Access.CHANGE and self._clock() >= max(self._open_until, _exempt_until.get()):
+        if access is Access.CHANGE and self._clock() >= max(self._open_until, exempt_until):
             raise Fenced("this replica does not hold the Lease")

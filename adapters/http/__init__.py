@@ -3,8 +3,18 @@
 from adapters.http.body import MIB
 from adapters.http.client import HttpClient
 from adapters.http.reply import Reply
+from adapters.http.request import HttpRequest
 from adapters.http.secret import SecretFile, basic_auth
 from adapters.http.tls import Tls
 from adapters.http.url import ServerUrl
 
-__all__ = ["MIB", "HttpClient", "Reply", "SecretFile", "ServerUrl", "Tls", "basic_auth"]
+__all__ = [
+    "MIB",
+    "HttpClient",
+    "HttpRequest",
+    "Reply",
+    "SecretFile",
+    "ServerUrl",
+    "Tls",
+    "basic_auth",
+]

@@ -43,7 +43,7 @@ def read_body(response: BaseHTTPResponse, limits: Limits, call: str) -> bytes:
     elif length <= limits.max_bytes:
         body = response.read(decode_content=False)
     else:
-        raise _too_long(call, limits.max_bytes)
+        raise too_long(call, limits.max_bytes)
     if body and response.headers.get("Content-Encoding", "").lower() == "gzip":
         body = _gunzip(body, limits.max_bytes, call)
     if _has_more_values(body, limits.max_values):
@@ -57,6 +57,11 @@ def read_pieces(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterat
     return _at_most(limits.max_bytes, response.stream(_PIECE_BYTES, decode_content=True), call)
 
 
+def check_values(body: bytes, limits: Limits, call: str) -> None:
+    if _has_more_values(body, limits.max_values):
+        raise _too_many(call, limits.max_values)
+
+
 def read_lines(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterator[bytes]:
     """Each line as soon as it is whole. The limits apply to each line, not to their sum."""
     line = bytearray()
@@ -66,7 +71,7 @@ def read_lines(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterato
         for number, piece in enumerate(pieces, 1):
             line += piece
             if len(line) > limits.max_bytes:
-                raise _too_long(call, limits.max_bytes, "a line of ")
+                raise too_long(call, limits.max_bytes, "a line of ")
             if number < len(pieces):
                 whole = bytes(line)
                 line.clear()
@@ -75,7 +80,7 @@ def read_lines(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterato
                 yield whole
 
 
-def _too_long(call: str, limit: int, what: str = "") -> ReplyTooLarge:
+def too_long(call: str, limit: int, what: str = "") -> ReplyTooLarge:
     return ReplyTooLarge(f"{call} answered with {what}more than {limit:,} bytes")
 
 
@@ -99,7 +104,7 @@ def _at_most(limit: int, chunks: Iterable[bytes], call: str) -> Iterator[bytes]:
     for chunk in chunks:
         size += len(chunk)
         if size > limit:
-            raise _too_long(call, limit)
+            raise too_long(call, limit)
         yield chunk
 
 

@@ -1,28 +1,27 @@
 """Calls to one registry, or to another server that an option names.
 
-A method and a path come in. The client adds credentials, limits and the write fence, and hands an
-HttpRequest to a transport. A Reply goes back.
+A method and a path come in. The client adds credentials, limits and the write fence, and makes an
+HttpRequest for one of two transports: requests (transports.py) or libcurl (curl.py).
 """
 
-import time
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
-from urllib.parse import urlencode, urljoin
+from urllib.parse import urlencode
 
 import orjson
 
 from adapters.core.write_fence import Access, WriteFence
 from adapters.http.body import MIB, Limits
 from adapters.http.connections import pool_manager
+from adapters.http.curl import CurlTransport
 from adapters.http.reply import Reply
+from adapters.http.request import HttpRequest
 from adapters.http.route import HttpRoute
 from adapters.http.tls import Tls
-from adapters.http.transports import HttpRequest, RequestsTransport, Transport, Urllib3Transport
+from adapters.http.transports import RequestsTransport
 from adapters.http.url import ServerUrl
 
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "svcmirror"}
-_REDIRECTS = frozenset({301, 302, 307, 308})
 
 
 class HttpClient:
@@ -30,8 +29,8 @@ class HttpClient:
 
     Making one sends nothing, and raises BadSetting naming `option`.
     `timeout` bounds connecting and each silence, `deadline` a whole call: by default, three
-    timeouts. Calls beyond `connections` wait for a free one. `max_reply_bytes` caps every call's
-    `max_bytes`.
+    timeouts. Blocking calls beyond `connections` on one transport wait for a free one.
+    `max_reply_bytes` caps every call's `max_bytes`.
     """
 
     def __init__(
@@ -56,12 +55,15 @@ class HttpClient:
         if self.url.authorization:
             self._headers["Authorization"] = self.url.authorization
         route = HttpRoute.from_environment(self.url, tls or Tls(), option)
-        # The transports share one pool, since a server may limit a client's connections.
         self._pool = pool_manager(route, connections, timeout).connection_from_url(route.origin)
-        self._general: Transport = RequestsTransport(route, self._pool)
-        self._per_record: Transport = Urllib3Transport(route, self._pool)
+        self._general = RequestsTransport(route, self._pool)
+        self._per_record = CurlTransport(route, connections, timeout)
 
-    def request(
+    def request(self, method: str, path: str, **options: Any) -> Reply:
+        """Sends what `prepare` makes, and blocks."""
+        return self.prepare(method, path, **options).send()
+
+    def prepare(
         self,
         method: str,
         path: str,
@@ -72,20 +74,19 @@ class HttpClient:
         access: Access | None = None,
         timeout: float | None = None,
         deadline: float | None = None,
-        redirects: int = 0,
         max_bytes: int = MIB,
         per_record: bool = False,
         consume: Callable[[Reply], None] | None = None,
-    ) -> Reply:
+    ) -> HttpRequest:
         """Any status is a Reply; no answer raises Unavailable, and a closed write fence Fenced.
 
         `path` follows the URL's own, starts with a slash and is already percent-encoded. A longer
-        `timeout` extends the deadline with it. Up to `redirects` are followed, on this server
-        only. The call may be sent twice, so it must be safe to repeat. A reply of more than
-        `max_bytes`, or of more JSON values than that allows, raises Unavailable.
+        `timeout` extends the deadline with it. The call may be sent twice, so it must be safe to
+        repeat. A reply of more than `max_bytes`, or of more JSON values than that allows, raises
+        Unavailable.
 
         Set `per_record` on a read that is made once for each record. Like every write, it then
-        takes the transport that costs the least CPU.
+        goes through libcurl.
 
         Give `consume` to a read whose reply is too large to hold: see `StreamedReply.feed`.
         """
@@ -99,35 +100,25 @@ class HttpClient:
             body = orjson.dumps(json)
             headers = {"Content-Type": "application/json", **headers}
         access = access or Access.of(method)
-        timeout = timeout or self._timeout
-        deadline = deadline or self._deadline + max(0, timeout - self._timeout)
-        request = HttpRequest(
+        connect_timeout = read_timeout = self._timeout
+        if timeout:
+            connect_timeout, read_timeout = min(timeout, connect_timeout), timeout
+        return HttpRequest(
+            self._per_record if per_record or access is not Access.READ else self._general,
             method,
             target,
             headers,
             body,
             call,
             Limits.of(min(max_bytes, self._max_reply_bytes)),
-            connect_timeout=min(timeout, self._timeout),
-            read_timeout=timeout,
-            deadline=time.monotonic() + deadline,
-            before_sending=partial(self._fence.require, access),
+            connect_timeout,
+            read_timeout,
+            deadline or self._deadline + read_timeout - connect_timeout,
+            self._fence.check_for(access),
             may_repeat=True,
             consume=consume,
         )
-        transport = self._per_record if per_record or access is not Access.READ else self._general
-        while True:
-            reply = transport.send(request)
-            if not redirects or not (moved := self._redirected(reply, request.target)):
-                return reply
-            request, redirects = request._replace(target=moved), redirects - 1
 
     def close(self) -> None:
         self._pool.close()
-
-    def _redirected(self, reply: Reply, target: str) -> str | None:
-        if reply.status not in _REDIRECTS or "Location" not in reply.headers:
-            return None
-        origin = self.url.origin
-        location = urljoin(origin + target, reply.headers["Location"])
-        return location.removeprefix(origin) if location.startswith(f"{origin}/") else None
+        self._per_record.close()

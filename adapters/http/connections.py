@@ -1,6 +1,6 @@
-"""The connection pools under every HTTP call, whichever library makes it.
+"""The connection pools under requests and the Kubernetes client.
 
-An HttpRoute goes in; a urllib3 PoolManager comes out, for `transports` and the Kubernetes client.
+An HttpRoute goes in; a urllib3 PoolManager comes out, with connections of our own.
 Only this module subclasses urllib3, which has no public hook for a check right before sending, for
 a deadline, or for new certificates on each connection. setup.cfg bounds its version.
 """
@@ -21,8 +21,6 @@ from adapters.http.route import HttpRoute
 from adapters.http.secret import basic_auth
 
 NO_RETRIES = Retry(total=False)
-_ALWAYS_KEPT = 4
-_MAX_IDLE = 5.0
 
 # The libraries pass nothing of the caller's on to a connection, so this goes around them.
 _call = threading.local()
@@ -84,22 +82,9 @@ class _Socks(_Direct, SOCKSProxyManager):
 
 
 class _Pool(HTTPConnectionPool):
-    """Closes the connections that only a burst of calls needed."""
+    """Bounds the wait for a free connection."""
 
     max_wait: float | None
-    _trim_at = 0.0
-
-    def _put_conn(self, conn: Any) -> None:
-        now = time.monotonic()
-        if conn is not None:
-            conn.idle_since = now
-        super()._put_conn(conn)
-        if now >= self._trim_at and (pool := self.pool) is not None:
-            self._trim_at = now + _MAX_IDLE / 5
-            with pool.mutex:  # The pool is a stack. A closed connection opens again when used.
-                for idle in filter(None, pool.queue[:-_ALWAYS_KEPT]):
-                    if now >= idle.idle_since + _MAX_IDLE:
-                        idle.close()
 
     def _get_conn(self, timeout: float | None = None) -> Any:
         return super()._get_conn(self.max_wait)  # requests gives no timeout, and would never stop.

@@ -12,6 +12,13 @@ from adapters.core.text import printable
 
 NETWORK_ERRORS = (exceptions.HTTPError, OSError)  # Every error of requests is an OSError.
 
+# The same words for the same fault, whichever transport met it.
+ALL_BUSY = "every connection is busy"
+BAD_HEADER = "a header holds a forbidden character"  # Not quoted: it may be a token.
+BROKEN_GZIP = "the reply is broken gzip"
+CUT_SHORT = "the reply was cut short (IncompleteRead)"
+TIMED_OUT = "timed out"
+
 
 class ReplyTooLarge(Unavailable):
     """A reply was over its limit. Asking for the same again will not help; asking for less may."""
@@ -35,17 +42,20 @@ def explain(error: BaseException) -> str:
     return ("the proxy: " if through_proxy else "") + printable(redacted(known or said)[:200])
 
 
+def untrusted(reason: object) -> str:
+    return f"its certificate is not trusted ({reason}): check the CA and the host"
+
+
 def _wording(error: BaseException) -> str | None:
     match error:
         case exceptions.EmptyPoolError():
-            return "every connection is busy"
+            return ALL_BUSY
         case exceptions.DecodeError():
-            return "the reply is broken gzip"
+            return BROKEN_GZIP
         case http.client.IncompleteRead():
-            return "the reply was cut short (IncompleteRead)"
+            return CUT_SHORT
         case TimeoutError():
-            return "timed out"
+            return TIMED_OUT
         case ssl.SSLCertVerificationError():
-            reason = getattr(error, "verify_message", error)
-            return f"its certificate is not trusted ({reason}): check the CA and the host"
+            return untrusted(getattr(error, "verify_message", error))
     return None

@@ -34,6 +34,10 @@ class Proxy(NamedTuple):
         return cls(bare, unquote(username), unquote(password))
 
     @property
+    def port(self) -> int:
+        return self.url.port or {"http": 80, "https": 443}.get(str(self.url.scheme), 1080)
+
+    @property
     def is_socks(self) -> bool:
         return str(self.url.scheme).startswith("socks")
 

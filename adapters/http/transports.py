@@ -1,70 +1,42 @@
-"""The two ways to send an HttpRequest and get a Reply.
+"""The transport for listings, polls and logins. Only this module subclasses requests."""
 
-Listings, polls and logins go through requests. Calls that are made once for each record go straight
-to urllib3, which takes much less CPU. Only this module subclasses requests.
-"""
-
-import abc
-import functools
 import ssl
-from collections.abc import Callable, Mapping
+import time
 from http.cookiejar import DefaultCookiePolicy
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, cast
 
 import requests
 from requests.adapters import HTTPAdapter
-from urllib3 import BaseHTTPResponse, HTTPConnectionPool, Timeout
+from urllib3 import BaseHTTPResponse, HTTPConnectionPool
 
-from adapters.core.errors import Unavailable
-from adapters.http.body import Limits
 from adapters.http.connections import NO_RETRIES, begin_call
-from adapters.http.errors import NETWORK_ERRORS, causes, explain
+from adapters.http.errors import BAD_HEADER, NETWORK_ERRORS, causes, explain
 from adapters.http.reply import Reply, StreamedReply
+from adapters.http.request import HttpRequest
 from adapters.http.route import HttpRoute
 
 _CLOSED_WHILE_IDLE = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError)
 
-_timeout = functools.lru_cache(Timeout)  # urllib3 copies it for each request.
 
+class RequestsTransport:
+    """A Transport over a requests Session."""
 
-class HttpRequest(NamedTuple):
-    """One request, with every rule that a transport must keep for it."""
-
-    method: str
-    target: str  # The path and the query, percent-encoded. It is sent as it is.
-    headers: Mapping[str, str]  # Credentials included.
-    body: bytes | None
-    call: str  # Names the request in errors, so it holds no secret.
-    limits: Limits
-    connect_timeout: float
-    read_timeout: float  # For each silence.
-    deadline: float  # The `time.monotonic()` by which the whole reply must have arrived.
-    before_sending: Callable[[], None] = lambda: None  # The write fence. It may raise.
-    may_repeat: bool = False  # Once, if the server closes the connection without an answer.
-    consume: Callable[[Reply], None] | None = None  # As in `StreamedReply.feed`.
-
-
-class Transport(Protocol):
-    """Sends requests along one HttpRoute. Safe on any thread."""
+    def __init__(self, route: HttpRoute, pool: HTTPConnectionPool) -> None:
+        self.route = route
+        self._session = _Session()
+        self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        self._session.mount(route.origin, _Adapter(route, pool))
 
     def send(self, request: HttpRequest) -> Reply:
-        """Any status is a Reply, a redirect too. No usable reply raises Unavailable."""
-
-
-class _PooledTransport(abc.ABC):
-    def send(self, request: HttpRequest) -> Reply:
-        begin_call(request.before_sending, request.deadline)
+        begin_call(request.before_sending or (lambda: None), time.monotonic() + request.deadline)
         try:
             with StreamedReply(self._response(request), request.limits, request.call) as reply:
                 return reply.feed(request.consume) if request.consume else reply.read()
         except (*NETWORK_ERRORS, ValueError) as error:
-            # A ValueError's text would quote the header, which may be a token.
             is_header = isinstance(error, ValueError)
-            cause = "a header holds a forbidden character" if is_header else explain(error)
-            raise Unavailable(f"{request.call} failed: {cause}") from None
+            raise request.failure(BAD_HEADER if is_header else explain(error)) from None
 
     def _response(self, request: HttpRequest) -> BaseHTTPResponse:
-        request.before_sending()  # A call that is fenced already need not wait or connect.
         try:
             return self._open(request)
         except NETWORK_ERRORS as error:
@@ -72,49 +44,16 @@ class _PooledTransport(abc.ABC):
             was_closed = any(isinstance(cause, _CLOSED_WHILE_IDLE) for cause in causes(error))
             if not (was_closed and request.may_repeat):
                 raise
-        return self._response(request._replace(may_repeat=False))
+        return self._open(request)
 
-    @abc.abstractmethod
     def _open(self, request: HttpRequest) -> BaseHTTPResponse:
         """Makes one attempt, and leaves the body unread."""
-
-
-class Urllib3Transport(_PooledTransport):
-    """The transport for calls that are made once for each record."""
-
-    def __init__(self, route: HttpRoute, pool: HTTPConnectionPool) -> None:
-        self._prefix = route.target_prefix
-        self._pool = pool
-
-    def _open(self, request: HttpRequest) -> BaseHTTPResponse:
-        return self._pool.urlopen(
-            request.method,
-            self._prefix + request.target,
-            request.body,
-            request.headers,
-            retries=NO_RETRIES,
-            redirect=False,
-            assert_same_host=False,
-            timeout=_timeout(connect=request.connect_timeout, read=request.read_timeout),
-            preload_content=False,
-            decode_content=False,
-        )
-
-
-class RequestsTransport(_PooledTransport):
-    """The transport for all other calls: a requests Session."""
-
-    def __init__(self, route: HttpRoute, pool: HTTPConnectionPool) -> None:
-        self._origin = route.origin
-        self._session = _Session()
-        self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
-        self._session.mount(route.origin, _Adapter(route, pool))
-
-    def _open(self, request: HttpRequest) -> BaseHTTPResponse:
+        if request.before_sending:
+            request.before_sending()  # A call that is fenced already need not wait or connect.
         prepared = requests.PreparedRequest()
         prepared.prepare_method(request.method)
         # `prepare_url` would drop `..` and undo escapes, and so name another service.
-        prepared.url = self._origin + request.target
+        prepared.url = self.route.origin + request.target
         prepared.prepare_headers(request.headers)
         prepared.prepare_body(request.body, None)
         response = self._session.send(

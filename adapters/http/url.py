@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
+from requests.utils import requote_uri
 from urllib3.util import parse_url
 
 from adapters.core.errors import BadSetting
@@ -47,7 +48,7 @@ class ServerUrl:
         authorization = None
         if parts.username is not None:
             authorization = basic_auth(unquote(parts.username), unquote(parts.password or ""))
-        return cls(server.url, parts.path.rstrip("/"), authorization)
+        return cls(server.url, requote_uri(parts.path.rstrip("/")), authorization)
 
     def __str__(self) -> str:
         return self.origin + self.path

@@ -67,7 +67,7 @@ def test_the_limit_stays_near_what_the_server_can_bear():
 
 
 def test_it_does_not_grow_for_a_fast_server():
-    assert set(limits(ConcurrencyLimit(8, 128), 2000, lambda _: 0.001)) == {8}
+    assert set(limits(ConcurrencyLimit(8, 128), 5000, lambda _: 0.0003)) == {8}
 
 
 @pytest.mark.parametrize("then", [{"failing": True}, {"demand": 2}], ids=["errors", "idle"])

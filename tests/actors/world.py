@@ -69,8 +69,7 @@ class VirtualWorkers:
     def _finish(self, batch):
         perform(self._target, batch)
         self._busy -= 1
-        self._queue.finish(batch, self._world.now)
-        for call in batch:
+        for call in self._queue.finish(batch, self._world.now):
             self._world.on_result(call)
             tell(call.reply_to, call)
 

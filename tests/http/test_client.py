@@ -1,12 +1,9 @@
 import contextlib
 import gzip
-import itertools
 import socket
 import ssl
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -14,7 +11,6 @@ import trustme
 from adapters.core.errors import BadSetting, Fenced, Unavailable
 from adapters.core.write_fence import Access, WriteFence
 from adapters.http import HttpClient, SecretFile, Tls
-from tests.harness.support.waiting import TIMEOUT
 from tests.http.scripted import ScriptedServer, answer
 
 pytestmark = pytest.mark.usefixtures("each_transport")
@@ -37,34 +33,19 @@ def hang_up(connection):
 
 
 def test_a_call_carries_path_query_json_and_the_credentials_of_the_url(serve):
-    server = serve(answer(200, b'{"a": 1}', X_Index=7))
+    server = serve(answer(200, b'{"a": 1}', Content_Type="a/b"))
     http = client(server.url.replace("//", "//me:p%40ss@") + "/base/")
 
     reply = http.request("PUT", "/a%2Fb", query={"q": "x&y"}, json=["é"], headers={"X-Token": "t"})
 
-    assert (reply.status, reply.json(), reply.headers["x-index"]) == (200, {"a": 1}, "7")
+    assert (reply.status, reply.json(), reply.headers["content-type"]) == (200, {"a": 1}, "a/b")
     [sent] = server.requests
     assert (sent.target, sent.body) == ("/base/a%2Fb?q=x%26y", '["é"]'.encode())
     assert (sent.headers["Authorization"], sent.headers["X-Token"]) == ("Basic bWU6cEBzcw==", "t")
     assert reply.call == f"PUT {server.url}/base/a%2Fb"
 
 
-def test_the_connections_of_a_burst_are_closed_once_they_are_idle(serve, monkeypatch):
-    together = threading.Barrier(12)
-    server = serve(answer())
-    http = client(server.url, connections=12)
-
-    def burst():
-        with monkeypatch.context() as patch, ThreadPoolExecutor(12) as threads:
-            patch.setattr(WriteFence, "require", lambda *_: together.wait(TIMEOUT))
-            list(threads.map(lambda _: http.request("GET", "/"), range(12)))
-        return len({request.client_port for request in server.requests})
-
-    monkeypatch.setattr("adapters.http.connections._MAX_IDLE", 0)
-    assert burst() == 12
-    assert burst() == 12 + 8
-
-
+@pytest.mark.usefixtures("each_blocking_transport")
 def test_many_threads_share_a_bounded_number_of_connections(serve):
     server = serve(answer())
     http = client(server.url, connections=2)
@@ -130,11 +111,12 @@ def test_a_connection_closed_under_a_call_is_retried_once(serve):
 
 def test_the_fence_is_asked_again_before_the_retry(serve):
     fence = WriteFence()
-    server = serve(lambda _: fence.close(), answer())
+    server = serve(answer(), lambda _: fence.close(), answer())
     http = client(server.url, fence=fence)
+    http.request("PUT", "/")
     with pytest.raises(Fenced):
         http.request("PUT", "/")
-    assert len(server.requests) == 1
+    assert len(server.requests) == 2
     assert http.request("PUT", "/", access=Access.RENEW).status == 200
     assert http.request("GET", "/").status == 200
 
@@ -145,13 +127,9 @@ def test_a_silent_server_times_out(serve):
         http.request("GET", "/", timeout=0.05)
 
 
-def test_a_long_timeout_is_not_cut_short_by_the_default_deadline(serve, monkeypatch):
-    clock = itertools.chain([0], itertools.repeat(590))
-    fake_time = SimpleNamespace(monotonic=lambda: next(clock))
-    for module in ("client", "connections"):
-        monkeypatch.setattr(f"adapters.http.{module}.time", fake_time)
-    http = HttpClient(serve(answer()).url, option="--to-x", fence=WriteFence(), timeout=600)
-    assert http.request("GET", "/").status == 200
+def test_a_long_timeout_is_not_cut_short_by_the_default_deadline():
+    http = HttpClient("http://127.0.0.1", option="--to-x", fence=WriteFence(), timeout=5)
+    assert http.prepare("GET", "/", timeout=600).deadline > 600
 
 
 @pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\n\r\n"])
@@ -174,7 +152,7 @@ def test_a_dripping_server_meets_the_deadline(serve, start):
         (answer(200, b"plain", Content_Encoding="gzip"), "broken gzip"),
         (answer(200, b"<html>\n\x1b[2J"), r"not JSON: <html> \\x1b\[2J$"),
         (lambda connection: connection.sendall(answer(200, b"[1, 2]")[:-2]), "IncompleteRead"),
-        (lambda connection: connection.sendall(b"SSH-2.0\r\n"), "SSH-2.0"),
+        (lambda connection: connection.sendall(b"SSH-2.0\r\n"), "SSH-2.0|not HTTP"),
     ],
     ids=["long", "long unpacked", "not gzip", "not JSON", "cut", "not HTTP"],
 )
@@ -186,14 +164,10 @@ def test_a_bad_reply_is_an_outage_that_costs_no_connection(serve, bad, complaint
     assert http.request("GET", "/").json() == [1]
 
 
-def test_redirects_are_followed_only_on_request_and_never_to_another_server(serve):
+def test_a_redirect_is_not_followed(serve):
     elsewhere = serve(answer())
-    moved = answer(307, Location="/new")
-    server = serve(moved, moved, answer(302, Location=f"{elsewhere.url}/"))
-    http = client(server.url)
-    assert http.request("GET", "/old").status == 307
-    assert http.request("GET", "/old", redirects=5).status == 302
-    assert [request.target for request in server.requests] == ["/old", "/old", "/new"]
+    reply = client(serve(answer(307, Location=f"{elsewhere.url}/new")).url).request("GET", "/old")
+    assert (reply.status, reply.headers["location"]) == (307, f"{elsewhere.url}/new")
     assert elsewhere.requests == []
 
 
@@ -219,6 +193,12 @@ def pem(tmp_path_factory):
     for name, blob in blobs.items():
         blob.write_to_path(folder / name)
     return {name: str(folder / name) for name in [*blobs, "missing"]}
+
+
+def test_a_base_path_that_is_not_ascii_is_percent_encoded(serve):
+    server = serve(answer())
+    client(f"{server.url}/é%2F").request("PUT", "/x")
+    assert server.requests[0].target == "/%C3%A9%2F/x"
 
 
 def test_a_private_ca_and_a_client_certificate(serve, pem):

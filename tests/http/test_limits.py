@@ -7,13 +7,13 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from urllib3.connection import HTTPConnection
 
 from adapters.core.errors import Fenced, Unavailable
-from adapters.core.write_fence import WriteFence
-from adapters.http import MIB, HttpClient
+from adapters.core.write_fence import Access, WriteFence
+from adapters.http import MIB, HttpClient, Tls
 from adapters.registries.consul.client import ConsulClient
 from adapters.registries.servicecomb.client import ServiceCombClient
+from tests.harness.support.old_authority import old_authority
 from tests.harness.support.waiting import TIMEOUT, eventually
 from tests.http.scripted import ScriptedServer, answer
 
@@ -24,7 +24,7 @@ def packed(body):
     return answer(200, body, Content_Encoding="gzip")
 
 
-BOMB = packed(gzip.compress(b" " * MIB) * 1400)
+BOMB = packed(gzip.compress(b" " * 64 * MIB) * 22)
 
 
 def refusal(call):
@@ -55,8 +55,9 @@ def refusal(call):
 )
 def test_gzip_that_unpacks_hugely_is_refused_without_being_kept(kind, method, path, limit):
     with ScriptedServer(BOMB) as server:
+        access = Access.READ if path == "/instances/action" else None
         client = kind(server.url, fence=WriteFence(), **OPTIONS)
-        text, peak = refusal(lambda: client.request(method, path))
+        text, peak = refusal(lambda: client.request(method, path, access=access))
     assert text.endswith(f"answered with more than {limit * MIB:,} bytes")
     assert peak < 8 * MIB
 
@@ -97,12 +98,12 @@ class WatchedFence(WriteFence):
         super().__init__()
         self.passed = []
 
-    def require(self, access):
-        super().require(access)
+    def _require(self, *arguments):
+        super()._require(*arguments)
         self.passed.append(threading.current_thread())
 
 
-@pytest.mark.usefixtures("each_transport")
+@pytest.mark.usefixtures("each_blocking_transport")
 def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_meanwhile():
     fence, released = WatchedFence(), threading.Event()
 
@@ -115,7 +116,7 @@ def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_mea
         threads.submit(http.request, "GET", "/")
         eventually(lambda: server.requests)
         write = threads.submit(http.request, "DELETE", "/")
-        eventually(lambda: len(set(fence.passed)) == 2)
+        eventually(lambda: fence.passed)
         fence.close()
         released.set()
         with pytest.raises(Fenced):
@@ -125,13 +126,12 @@ def test_a_write_that_waited_for_a_connection_is_fenced_if_the_lease_ran_out_mea
 
 
 @pytest.mark.usefixtures("each_transport")
-def test_a_write_is_fenced_if_the_lease_ran_out_while_it_connected(monkeypatch):
-    fence, connect = WatchedFence(), HTTPConnection.connect
-    monkeypatch.setattr(HTTPConnection, "connect", lambda self: (connect(self), fence.close()))
-    with ScriptedServer(answer()) as server:
-        http = HttpClient(server.url, fence=fence, **OPTIONS)
+def test_a_write_is_fenced_if_the_lease_ran_out_while_it_connected(tmp_path):
+    fence, (ca_file, tls) = WriteFence(), old_authority(tmp_path / "ca")
+    tls.sni_callback = lambda *_: fence.close()
+    with ScriptedServer(answer(), tls=tls) as server:
+        http = HttpClient(server.url, fence=fence, tls=Tls(ca_file=str(ca_file)), **OPTIONS)
         with pytest.raises(Fenced):
             http.request("DELETE", "/")
         assert http.request("GET", "/").status == 200
     assert [request.method for request in server.requests] == ["GET"]
-    assert set(fence.passed) == {threading.current_thread()}

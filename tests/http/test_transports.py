@@ -1,4 +1,4 @@
-"""What we rely on in requests and urllib3. Run these before allowing a newer version of either."""
+"""What we rely on in requests, urllib3 and libcurl. Run these before allowing a newer version."""
 
 import gzip
 import ssl
@@ -23,7 +23,14 @@ def client(url, **options):
     return HttpClient(url, **{"option": "--x", "fence": WriteFence(), "timeout": TIMEOUT} | options)
 
 
-def test_requests_carries_all_but_the_calls_for_each_record_over_one_pool(monkeypatch):
+def failure(http):
+    try:
+        http.request("GET", "/")
+    except Unavailable as error:
+        return str(error)
+
+
+def test_requests_carries_all_but_the_calls_for_each_record(monkeypatch):
     carried, send = [], requests.Session.send
 
     def spy(session, request, **options):
@@ -39,7 +46,7 @@ def test_requests_carries_all_but_the_calls_for_each_record_over_one_pool(monkey
         http.request("PUT", "/heartbeat", access=Access.RENEW)
         http.request("DELETE", "/record")
     assert carried == ["/listing", "/login"]
-    assert [sent.client_port for sent in server.requests] == [server.requests[0].client_port] * 5
+    assert len({sent.client_port for sent in server.requests}) == 2
 
 
 @on_each_transport
@@ -75,7 +82,7 @@ def test_gzip_is_unpacked_whole_whether_or_not_it_is_measured_first(size):
         assert client(server.url).request("GET", "/", max_bytes=size).body == bytes(size)
 
 
-@on_each_transport
+@pytest.mark.usefixtures("each_blocking_transport")
 def test_the_wait_for_a_free_connection_ends():
     released = threading.Event()
     with ScriptedServer(lambda _: released.wait(TIMEOUT), answer()) as server:
@@ -95,8 +102,7 @@ def test_a_ca_that_was_rotated_out_is_no_longer_trusted(tmp_path):
         http = client(server.url, tls=Tls(ca_file=str(ca_file)))
         assert http.request("GET", "/").status == 200
         other.replace(ca_file)
-        with pytest.raises(Unavailable, match="not trusted"):
-            http.request("GET", "/")
+        assert "not trusted" in eventually(lambda: failure(http))
 
 
 @on_each_transport

@@ -26,7 +26,8 @@ from adapters.core.redaction import redacted, register_secret
 from adapters.http import basic_auth
 from adapters.http.body import MIB, Limits
 from adapters.http.connections import pool_manager
-from adapters.http.transports import HttpRequest, RequestsTransport
+from adapters.http.request import HttpRequest
+from adapters.http.transports import RequestsTransport
 from adapters.kube.auth import kubeconfig_file
 from adapters.kube.auth.kubeconfig import Cluster
 from adapters.kube.auth.kubeconfig_file import Fields
@@ -174,20 +175,20 @@ def _call(
         headers["Content-Type"] = "application/x-www-form-urlencoded"
     address, route = _address(url), route_to(Cluster(url, authority))
     method = "POST" if form else "GET"
-    request = HttpRequest(
-        method,
-        address.request_uri,
-        headers,
-        urlencode(form).encode() if form else None,
-        f"{method} {route.origin}{address.path or ''}",
-        Limits.of(MIB),
-        connect_timeout=_CONNECT_TIMEOUT,
-        read_timeout=_TIMEOUT,
-        deadline=time.monotonic() + 3 * _TIMEOUT,
-    )
     try:
         with pool_manager(route, 1).connection_from_url(route.origin) as pool:
-            reply = RequestsTransport(route, pool).send(request)
+            reply = HttpRequest(
+                RequestsTransport(route, pool),
+                method,
+                address.request_uri,
+                headers,
+                urlencode(form).encode() if form else None,
+                f"{method} {route.origin}{address.path or ''}",
+                Limits.of(MIB),
+                connect_timeout=_CONNECT_TIMEOUT,
+                read_timeout=_TIMEOUT,
+                deadline=3 * _TIMEOUT,
+            ).send()
     except Unavailable as error:
         raise BadSetting(f"its identity provider cannot be used: {error}") from None
     location = reply.headers.get("Location", "") if reply.status in REDIRECT_STATI else ""

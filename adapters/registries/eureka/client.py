@@ -2,11 +2,12 @@
 
 import logging
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping
 from concurrent import futures
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
+from adapters.core.coroutines import run_sync
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.text import unquoted
 from adapters.core.threads import thread_pool
@@ -17,6 +18,7 @@ from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.schema import InstanceInfo
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 log = logging.getLogger(__name__)
 
@@ -72,19 +74,30 @@ class EurekaClient:
         return self.on_any_node(lambda node: node.listing(parse))
 
     def ping(self) -> None:
-        self.on_any_node(EurekaNode.ping)
+        run_sync(self.fail_over(EurekaNode.aping))
 
     def on_any_node(self, call: Callable[[EurekaNode], T]) -> T:
+        """As `fail_over`, for a call that blocks."""
+
+        async def on(node: EurekaNode) -> T:
+            return call(node)
+
+        return run_sync(self.fail_over(on))[1]
+
+    async def fail_over(
+        self, call: Callable[[EurekaNode, *Arguments], Awaitable[T]], *arguments: *Arguments
+    ) -> tuple[EurekaNode, T]:
+        """The first node that answers, and its result."""
         failures: list[str] = []
         for node in self._in_order():
             try:
-                result = call(node)
+                result = await call(node, *arguments)
             except Unavailable as failure:
                 failures.append(str(failure))
                 continue
             if failures:
                 self._change_to(node, failures[0])
-            return result
+            return node, result
         raise Unavailable("; ".join(failures))
 
     def on_each_node(

@@ -18,6 +18,7 @@ from adapters.registries.eureka.registration import Lease
 from adapters.registries.eureka.registry import EurekaRegistry
 
 _SHAPES = {"standard": shapes.standard, "eurekamirror": shapes.eurekamirror}
+_READERS = 16  # Threads that may read at one time. Writes have connections of their own.
 _MAX_LEASE = 24 * 3600
 
 
@@ -82,7 +83,7 @@ class EurekaDescriptor(RegistryDescriptor[EurekaClient]):
             fence=fence,
             tls=Tls("--eureka", self.eureka_ca_file, self.eureka_cert_file, self.eureka_key_file),
             credentials=self._credentials(),
-            connections=2 * self.eureka_workers + 1,  # Workers, the replicator and the listing.
+            connections=_READERS,
             timeout=self.eureka_timeout,
         )
 

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Container, Iterable
 from typing import Any, TypeVar
 
+from adapters.core.coroutines import run_sync
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import path_segment, printable
 from adapters.core.write_fence import WriteFence
-from adapters.http import HttpClient, Reply, SecretFile, ServerUrl, Tls, basic_auth
+from adapters.http import HttpClient, HttpRequest, Reply, SecretFile, ServerUrl, Tls, basic_auth
 
 T = TypeVar("T")
 
@@ -24,7 +25,6 @@ _LISTING_READ_TIMEOUT, _LISTING_DEADLINE = 30.0, 120.0
 _MIB = 1024 * 1024
 _MAX_BYTES = {"/apps": 512 * _MIB, "/apps/delta": 32 * _MIB}
 _MAX_APPLICATION_BYTES = 32 * _MIB
-_MAX_OTHER_BYTES = _MIB
 _UPTIME = re.compile(rb"<server-uptime>(?:(\d{1,5}) days? )?(\d\d):(\d\d)<")
 
 
@@ -56,14 +56,22 @@ class EurekaNode:
         )
 
     def request(self, method: str, path: str, expect: Container[int], **options: Any) -> Reply:
+        return run_sync(self.arequest(method, path, expect, **options))
+
+    async def arequest(
+        self, method: str, path: str, expect: Container[int], **options: Any
+    ) -> Reply:
         if self._base is None:
-            self._base = self._discover()
-        max_bytes = options.pop("max_bytes", _MAX_BYTES.get(path, _MAX_OTHER_BYTES))
-        reply = self._send(method, self._base + path, max_bytes, **options)
+            self._base = await self._discover()
+        if path in _MAX_BYTES:
+            options["max_bytes"] = _MAX_BYTES[path]
+        reply = await self._http.prepare(
+            method, self._base + path, headers=self._login(), **options
+        )
         # An error page may come from Eureka's own container, but a success is never a web page.
         if reply.status in expect and not (reply.status == 200 and _is_page(reply)):
             return reply
-        raise self._explain(reply)
+        raise await self._explain(reply)
 
     def listing(self, parse: Callable[[Reply], list[T]]) -> list[T]:
         """What `parse` makes of /apps, which it reads as it arrives."""
@@ -85,12 +93,12 @@ class EurekaNode:
 
     def contact(self) -> None:
         """Checks that the server answers at all: a gateway may allow /apps and refuse the ping."""
-        self._send("GET", (self._base or "") + _PROBE)
+        self._probe(self._base or "").send()
 
-    def ping(self) -> None:
-        reply = self.request("GET", _PROBE, (200,))
+    async def aping(self) -> None:
+        reply = await self.arequest("GET", _PROBE, (200,))
         if not _is_listing(reply):
-            raise self._explain(reply)
+            raise await self._explain(reply)
 
     def uptime(self) -> float:
         """In seconds, rounded down to the minute. Zero if it does not say."""
@@ -98,7 +106,7 @@ class EurekaNode:
         headers = {**(self._login() or {}), "Accept": "application/xml"}
         path = f"{self._base or ''}/status"
         try:
-            reply = self._http.request("GET", path, headers=headers, max_bytes=_MAX_OTHER_BYTES)
+            reply = self._http.request("GET", path, headers=headers)
         except Unavailable:
             return 0
         if not (found := _UPTIME.search(reply.body)):
@@ -109,12 +117,8 @@ class EurekaNode:
     def close(self) -> None:
         self._http.close()
 
-    def _send(
-        self, method: str, path: str, max_bytes: int = _MAX_OTHER_BYTES, **options: Any
-    ) -> Reply:
-        return self._http.request(
-            method, path, headers=self._login(), max_bytes=max_bytes, **options
-        )
+    def _probe(self, base: str) -> HttpRequest:
+        return self._http.prepare("GET", base + _PROBE, headers=self._login())
 
     def _login(self) -> dict[str, str] | None:
         if self._url.authorization:
@@ -124,8 +128,8 @@ class EurekaNode:
             return {"Authorization": basic_auth(user, password)}
         return None
 
-    def _discover(self) -> str:
-        base = self._search([_SPRING_BASE, _NETFLIX_BASE, ""])
+    async def _discover(self) -> str:
+        base = await self._search([_SPRING_BASE, _NETFLIX_BASE, ""])
         if base is None:
             raise Unavailable(
                 f"{self.origin} has no Eureka API at {_SPRING_BASE} or {_NETFLIX_BASE}: give "
@@ -133,20 +137,20 @@ class EurekaNode:
             )
         return base
 
-    def _search(self, bases: Iterable[str]) -> str | None:
+    async def _search(self, bases: Iterable[str]) -> str | None:
         """The first base path at which Eureka answers. Raises if one refused the call instead."""
         refusal = None
         for base in dict.fromkeys(bases):
-            reply = self._send("GET", base + _PROBE)
+            reply = await self._probe(base)
             if _is_listing(reply):
                 return base
             if not _is_wrong_path(reply):
                 refusal = refusal or reply
         if refusal:
-            raise self._explain(refusal)
+            raise await self._explain(refusal)
         return None
 
-    def _explain(self, reply: Reply) -> Unavailable:
+    async def _explain(self, reply: Reply) -> Unavailable:
         answered = f"{reply.call} answered {reply.status}"
         if reply.status in _DENIED:
             return Unavailable(
@@ -162,16 +166,15 @@ class EurekaNode:
             )
         if _is_wrong_path(reply):
             page = " with a web page" if _is_page(reply) else ""
-            return Unavailable(
-                f"{answered}{page}, which is not Eureka's API: {self._likely_base()}"
-            )
+            hint = await self._likely_base()
+            return Unavailable(f"{answered}{page}, which is not Eureka's API: {hint}")
         return reply.unexpected()
 
-    def _likely_base(self) -> str:
+    async def _likely_base(self) -> str:
         given = self._url.path
         nearby = [root + base for root in (given, "") for base in (_SPRING_BASE, _NETFLIX_BASE)]
         with contextlib.suppress(Unavailable):
-            if (base := self._search(nearby)) and base != self._base:
+            if (base := await self._search(nearby)) and base != self._base:
                 return f"give {self._option} {self.origin}{base}"
         return (
             f"the base path in {self._option} is usually {_SPRING_BASE} on Spring Cloud and "

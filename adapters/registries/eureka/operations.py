@@ -1,4 +1,4 @@
-"""Reads, writes, renews or cancels one record on one node. Each is a single request."""
+"""Reads, writes, renews or cancels one record on one node."""
 
 import time
 
@@ -12,42 +12,50 @@ from adapters.registries.eureka.registration import Registration
 from adapters.registries.eureka.schema import InstanceInfo, instance_info
 
 _REFUSED = (400, 413, 414)
+_ANSWERS = (200, 404, *_REFUSED)
 _MAX_TIMESTAMP = 2**63 - 1
 
 
-def read(node: EurekaNode, record: Record[Registration]) -> InstanceInfo:
+async def read(node: EurekaNode, record: Record[Registration]) -> InstanceInfo:
     """Empty if the node has none. Unlike the listing, this is never served from a cache."""
-    reply = _call(node, "GET", record, Access.READ)
+    reply = await _call(node, "GET", record, Access.READ)
     match reply.json() if reply.status == 200 else None:
         case {"instance": dict(stored)}:
             return instance_info(stored)
     return InstanceInfo()
 
 
-def write(node: EurekaNode, record: Record[Registration], *, after: int = 0) -> int:
+async def write(node: EurekaNode, record: Record[Registration], *, after: int = 0) -> int:
     """Returns the `lastDirtyTimestamp` that it sent: the time now, but later than `after`."""
     stamp = min(max(time.time_ns() // 1_000_000, after + 1), _MAX_TIMESTAMP)
     body = {"instance": record.content.to_json(record.id, stamp)}
     path = f"/apps/{path_segment(record.content.app)}"
-    _accepted(node.request("POST", path, (204, *_REFUSED), json=body))
+    _accepted(await node.arequest("POST", path, (204, *_REFUSED), json=body))
     return stamp
 
 
-def renew(node: EurekaNode, record: Record[Registration]) -> bool:
+async def overwrite(node: EurekaNode, record: Record[Registration]) -> int:
+    """A write that is read back, and repeated if the node had a later timestamp."""
+    stamp = await write(node, record)
+    stored = (await read(node, record)).last_dirty_timestamp
+    return await write(node, record, after=stored) if stored > stamp else stamp
+
+
+async def renew(node: EurekaNode, record: Record[Registration]) -> bool:
     """False if the node has none."""
-    return _call(node, "PUT", record, Access.RENEW).status == 200
+    return (await _call(node, "PUT", record, Access.RENEW)).status == 200
 
 
-def cancel(node: EurekaNode, record: Record[Registration]) -> bool:
+async def cancel(node: EurekaNode, record: Record[Registration]) -> bool:
     """False if the node had none. Then it tells its peers nothing."""
-    return _call(node, "DELETE", record, Access.CHANGE).status == 200
+    return (await _call(node, "DELETE", record, Access.CHANGE)).status == 200
 
 
-def _call(node: EurekaNode, method: str, record: Record[Registration], access: Access) -> Reply:
+async def _call(
+    node: EurekaNode, method: str, record: Record[Registration], access: Access
+) -> Reply:
     path = f"/apps/{path_segment(record.content.app)}/{path_segment(record.id)}"
-    return _accepted(
-        node.request(method, path, (200, 404, *_REFUSED), access=access, per_record=True)
-    )
+    return _accepted(await node.arequest(method, path, _ANSWERS, access=access, per_record=True))
 
 
 def _accepted(reply: Reply) -> Reply:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence, Set
 
-from adapters.core.interfaces import Registry
+from adapters.core.interfaces import AsyncTarget, Registry
 from adapters.core.model import Instance, OwnerMark, Record
 from adapters.registries.eureka import operations, shapes
 from adapters.registries.eureka.client import EurekaClient
@@ -21,7 +21,7 @@ _USUAL_WORKERS = 8
 _DEFAULT_LEASE = Lease()
 
 
-class EurekaRegistry(Registry[Registration]):
+class EurekaRegistry(AsyncTarget[Registration], Registry[Registration]):
     """The Registry for a Eureka cluster.
 
     Eureka answers 204 to a write whose `lastDirtyTimestamp` is older than the stored one, and drops
@@ -46,7 +46,8 @@ class EurekaRegistry(Registry[Registration]):
         self._mark = mark
         self._shape = shape
         self._lease = lease
-        self._replicators = {node: Replicator(node, self.workers) for node in client.nodes}
+        peers = client.nodes if len(client.nodes) > 1 else ()
+        self._replicators = {node: Replicator(node, self.workers, max_workers) for node in peers}
         self._canary = _Canary(lease)
         self._stored = StoredRecords(client, mark, self.matches, self._out_of_sync)
         self.neighbours = self._stored.neighbours
@@ -57,42 +58,28 @@ class EurekaRegistry(Registry[Registration]):
     def instance_of(self, record: Record[Registration]) -> Instance:
         return shapes.instance_of(record)
 
-    def register(self, record: Record[Registration]) -> None:
+    async def aregister(self, record: Record[Registration]) -> None:
         may_be_stored = self._stored.may_be_stored(record.id)
         self._stored.remember(record)
-
-        def on(node: EurekaNode) -> None:
-            stamp = operations.write(node, record)
-            stored_stamp = (
-                operations.read(node, record).last_dirty_timestamp if may_be_stored else 0
-            )
-            if stored_stamp > stamp:
-                operations.write(node, record, after=stored_stamp)
-            self._replicate(Step.STORE, record, node)
-
-        self._client.on_any_node(on)
+        write = operations.overwrite if may_be_stored else operations.write
+        node, _ = await self._client.fail_over(write, record)
+        self._replicate(Step.STORE, record, node)
 
     def renewal_interval(self, record: Record[Registration], heartbeat: float) -> float:
         return heartbeat
 
-    def renew(self, record: Record[Registration]) -> bool:
-        def on(node: EurekaNode) -> bool:
-            if not operations.renew(node, record):
-                self._forget(record.id)
-                return False
-            self._replicate(
-                Step.CHECK if self._canary.claim(record.id) else Step.RENEW, record, node
-            )
-            return True
+    async def arenew(self, record: Record[Registration]) -> bool:
+        node, is_stored = await self._client.fail_over(operations.renew, record)
+        if not is_stored:
+            self._forget(record.id)
+        elif self._replicators:
+            step = Step.CHECK if self._canary.claim(record.id) else Step.RENEW
+            self._replicate(step, record, node)
+        return is_stored
 
-        return self._client.on_any_node(on)
-
-    def deregister(self, record: Record[Registration]) -> None:
-        def on(node: EurekaNode) -> None:
-            operations.cancel(node, record)
-            self._replicate(Step.CANCEL, record, node)
-
-        self._client.on_any_node(on)
+    async def aderegister(self, record: Record[Registration]) -> None:
+        node, _ = await self._client.fail_over(operations.cancel, record)
+        self._replicate(Step.CANCEL, record, node)
         self._forget(record.id)
 
     def reuse_records(self, known: Callable[[str], Record[Registration] | None]) -> None:
@@ -101,8 +88,8 @@ class EurekaRegistry(Registry[Registration]):
     def records(self) -> Sequence[Record[Registration]]:
         return self._stored.records()
 
-    def ping(self) -> None:
-        self._client.ping()
+    async def aping(self) -> None:
+        await self._client.fail_over(EurekaNode.aping)
 
     def deregistered(self, missing: Sequence[Record[Registration]]) -> Set[str] | None:
         return self._stored.deregistered(missing)
@@ -129,7 +116,8 @@ class EurekaRegistry(Registry[Registration]):
         self._client.close()
 
     def _out_of_sync(self, node: EurekaNode, ids: set[str]) -> None:
-        self._replicators[node].mark_out_of_sync(ids)
+        if self._replicators:
+            self._replicators[node].mark_out_of_sync(ids)
 
     def _replicate(self, step: Step, record: Record[Registration], via: EurekaNode) -> None:
         for replicator in self._replicators.values():

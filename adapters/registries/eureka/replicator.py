@@ -14,6 +14,7 @@ repeats on this node the calls that did not arrive. No caller waits for that thr
 Renewals that do arrive are not repeated: Eureka's self-preservation would count both.
 """
 
+import contextlib
 import enum
 import logging
 import threading
@@ -23,10 +24,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from adapters.core import backoff
+from adapters.core.coroutines import gather, run_sync
 from adapters.core.error_log import ErrorLog
 from adapters.core.errors import Fenced, MirrorError, Unavailable, describe
 from adapters.core.model import Record
-from adapters.core.threads import MonitoredThread, thread_pool
+from adapters.core.threads import MonitoredThread
+from adapters.http.multiplexer import CurlMultiplexer
 from adapters.registries.eureka import operations
 from adapters.registries.eureka.node import EurekaNode
 from adapters.registries.eureka.registration import Registration
@@ -34,6 +37,7 @@ from adapters.registries.eureka.registration import Registration
 log = logging.getLogger(__name__)
 
 _FORWARDING_TIME = 2.0  # Eureka gathers half a second's writes before it forwards them.
+_MAX_LATENESS = 1.0
 _MAX_RETRY_WAIT = 10.0
 # One canary check can mislead: a peer may be slow, or a third node may forward what we repeated.
 _REQUIRED_CHECKS = 2
@@ -65,11 +69,12 @@ class Replicator:
     Calls that the node misses while it is down are dropped. The next resync finds those records.
     """
 
-    def __init__(self, node: EurekaNode, workers: int) -> None:
+    def __init__(self, node: EurekaNode, workers: int, max_workers: int) -> None:
         self.error: str | None = None  # Of the latest task that failed.
         self.recovered: Callable[[], None] = lambda: None
         self._node = node
-        self._workers = workers
+        self._workers = self._min_workers = workers
+        self._max_workers = max_workers
         self._changed = threading.Condition()
         self._thread: MonitoredThread | None = None
         self._changes: OrderedDict[str, _Replay] = OrderedDict()
@@ -147,9 +152,10 @@ class Replicator:
             self._changed.notify_all()
 
     def _run(self) -> None:
-        with thread_pool("eureka-replicator", self._workers) as pool:
+        with contextlib.closing(CurlMultiplexer()) as multiplexer:
             while tasks := self._next_tasks():
-                errors = list(pool.map(self._attempt, tasks))
+                errors = gather(multiplexer, map(self._attempt, tasks))
+                self._follow_load(tasks, errors)
                 is_down = all(isinstance(error, Unavailable) for error in errors)
                 is_down = is_down and (self._closed or not self._answers_ping())
                 with self._changed:
@@ -159,6 +165,12 @@ class Replicator:
                         self._note_recovery()
                     self._in_flight.clear()
                     self._changed.notify_all()
+
+    def _follow_load(self, tasks: list[_Replay], errors: list[MirrorError | None]) -> None:
+        """Twice as many at one time while tasks are late and succeed, or else half as many."""
+        is_late = time.monotonic() > min(task.due for task in tasks) + _MAX_LATENESS
+        workers = 2 * self._workers if is_late and not any(errors) else self._workers // 2
+        self._workers = max(self._min_workers, min(self._max_workers, workers))
 
     def _next_tasks(self) -> list[_Replay]:
         """Changes and renewals share the workers, so that neither can starve the other."""
@@ -184,18 +196,18 @@ class Replicator:
             tasks.append(queue.popitem(last=False)[1])
         return tasks
 
-    def _attempt(self, task: _Replay) -> MirrorError | None:
+    async def _attempt(self, task: _Replay) -> MirrorError | None:
         try:
             match task.step:
                 case Step.STORE:
-                    self._store(task.record)
+                    await self._store(task.record)
                 case Step.CANCEL:
-                    if operations.cancel(self._node, task.record):
+                    if await operations.cancel(self._node, task.record):
                         self._arrived = 0
                 case Step.RENEW:
-                    self._renew(task.record)
+                    await self._renew(task.record)
                 case Step.CHECK:
-                    self._check(task.record)
+                    await self._check(task.record)
         except Fenced as fenced:
             return fenced
         except Exception as error:
@@ -203,26 +215,26 @@ class Replicator:
             return Unavailable(self.error)
         return None
 
-    def _store(self, record: Record[Registration]) -> None:
-        stored = operations.read(self._node, record)
+    async def _store(self, record: Record[Registration]) -> None:
+        stored = await operations.read(self._node, record)
         if Registration.of(stored) != record.content:
             self._arrived = 0
-            operations.write(self._node, record, after=stored.last_dirty_timestamp)
+            await operations.write(self._node, record, after=stored.last_dirty_timestamp)
         elif not self._peers_replicate:  # It may have taken the place of a renewal.
-            self._renew(record)
+            await self._renew(record)
 
-    def _renew(self, record: Record[Registration]) -> None:
-        if not operations.renew(self._node, record):
-            operations.write(self._node, record)
+    async def _renew(self, record: Record[Registration]) -> None:
+        if not await operations.renew(self._node, record):
+            await operations.write(self._node, record)
 
-    def _check(self, record: Record[Registration]) -> None:
+    async def _check(self, record: Record[Registration]) -> None:
         """Only the node's own times are compared, so its clock may be wrong."""
         known_id, before = self._canary
-        stored = operations.read(self._node, record)
+        stored = await operations.read(self._node, record)
         arrived = known_id == record.id and stored.lease_info.last_renewal_timestamp > before
         if not arrived:
-            self._renew(record)
-            stored = operations.read(self._node, record)
+            await self._renew(record)
+            stored = await operations.read(self._node, record)
         self._canary = record.id, stored.lease_info.last_renewal_timestamp
         if known_id == record.id:
             self._note_check(arrived=arrived)
@@ -244,7 +256,7 @@ class Replicator:
 
     def _answers_ping(self) -> bool:
         try:
-            self._node.ping()
+            run_sync(self._node.aping())
         except MirrorError:
             return False
         return True

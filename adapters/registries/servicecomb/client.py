@@ -6,11 +6,12 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from adapters.core.coroutines import run_sync
 from adapters.core.errors import Unavailable
 from adapters.core.redaction import register_secret
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access, WriteFence
-from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls
+from adapters.http import MIB, HttpClient, HttpRequest, Reply, SecretFile, Tls
 from adapters.registries.decoding import decode
 from adapters.registries.servicecomb.errors import ErrorCode, error_code
 from adapters.registries.servicecomb.schema import TokenResponse
@@ -58,7 +59,10 @@ class ServiceCombClient:
         self._root = f"/v4/{path_segment(project)}/registry"
         self._login = _Login(self._http, account) if account else None
 
-    def request(
+    def request(self, method: str, path: str, **options: Any) -> Reply:
+        return run_sync(self.arequest(method, path, **options))
+
+    async def arequest(
         self,
         method: str,
         path: str,
@@ -70,9 +74,9 @@ class ServiceCombClient:
     ) -> Reply:
         """`path` follows /v4/<project>/registry. Failing to authenticate raises Unavailable."""
 
-        def send(token: str | None) -> Reply:
+        def prepare(token: str | None) -> HttpRequest:
             headers = {"Authorization": f"Bearer {token}"} if token else None
-            return self._http.request(
+            return self._http.prepare(
                 method,
                 self._root + path,
                 query=query,
@@ -84,9 +88,9 @@ class ServiceCombClient:
             )
 
         token = self._login.token() if self._login else None
-        reply = send(token)
+        reply = await prepare(token)
         if self._login and _is_unauthenticated(reply):
-            reply = send(self._login.token(expired=token))
+            reply = await prepare(self._login.token(expired=token))
         if _is_unauthenticated(reply):
             raise reply.unexpected("check --servicecomb-user and --servicecomb-password-file")
         if reply.status == 404:
@@ -98,7 +102,10 @@ class ServiceCombClient:
 
 
 class _Login:
-    """One token for all threads, kept until the server refuses it."""
+    """One token for all callers, kept until the server refuses it.
+
+    Logging in blocks, even in a conversation: several wrong passwords at once would lock us out.
+    """
 
     def __init__(self, http: HttpClient, account: Account) -> None:
         self._http = http

@@ -10,8 +10,9 @@ import threading
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
+from adapters.core.coroutines import run_sync
 from adapters.core.errors import Rejected
-from adapters.core.interfaces import Registry
+from adapters.core.interfaces import AsyncTarget, Registry
 from adapters.core.model import Instance, OwnerMark, Record, record_id
 from adapters.core.neighbours import Neighbour, NeighbourInformer, Neighbours
 from adapters.core.text import path_segment
@@ -31,6 +32,7 @@ from adapters.registries.servicecomb.neighbours import neighbours_among
 from adapters.registries.servicecomb.properties import metadata_in, properties_of
 from adapters.registries.servicecomb.schema import (
     HeartbeatSettings,
+    HeartbeatsResponse,
     InstanceIdResponse,
     InstanceResponse,
     MicroServiceInstance,
@@ -64,13 +66,14 @@ class ServiceCombRegistration(NamedTuple):
     withdrawing: bool = False  # Its removal was begun, and perhaps never finished.
 
 
-class ServiceCombRegistry(Registry[ServiceCombRegistration]):
+class ServiceCombRegistry(AsyncTarget[ServiceCombRegistration], Registry[ServiceCombRegistration]):
     """The Registry for a service-center.
 
     It creates service definitions as needed and never deletes them: others may register under them.
     """
 
     max_workers = MAX_WORKERS
+    renewal_batch_size = 100  # The server renews them all at once, each with a call to its store.
     listing_lag = 3.0  # The server's cache holds each removal back for up to two seconds.
 
     all_leased = True
@@ -135,50 +138,71 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
     def renewal_interval(self, record: Record[ServiceCombRegistration], heartbeat: float) -> float:
         return min(heartbeat, record.content.interval)
 
-    def register(self, record: Record[ServiceCombRegistration]) -> None:
+    async def aregister(self, record: Record[ServiceCombRegistration]) -> None:
         content = record.content
         service_id = self._service_ids.get((content.service, content.version))
-        reply = self._create_instance(service_id, record) if service_id else None
+        reply = await self._create_instance(service_id, record) if service_id else None
         if not service_id or not reply or error_code(reply) == ErrorCode.NO_SERVICE:
-            service_id = self._define_service(content)
-            reply = self._create_instance(service_id, record)
+            service_id = await self._define_service(content)
+            reply = await self._create_instance(service_id, record)
         decode(accepted(reply), InstanceIdResponse, "a registered instance")
         # For an id that it knows, the server has only renewed the lease, and does not say so.
         path = _instance_path(service_id, record)
-        reply = self._client.request("GET", path, query=_UNCACHED, per_record=True)
+        reply = await self._client.arequest("GET", path, query=_UNCACHED, per_record=True)
         stored = decode(accepted(reply), InstanceResponse, "an instance").instance
         if not content.properties.items() <= strings_only(stored.properties).items():
             change = {"properties": dict(content.properties)}
             accepted(
-                self._client.request("PUT", f"{path}/properties", query=_UNCACHED, json=change)
+                await self._client.arequest(
+                    "PUT", f"{path}/properties", query=_UNCACHED, json=change
+                )
             )
         if stored.status == _WITHDRAWING:
-            accepted(self._client.request("PUT", f"{path}/status", query=_SET_UP))
+            accepted(await self._client.arequest("PUT", f"{path}/status", query=_SET_UP))
 
-    def renew(self, record: Record[ServiceCombRegistration]) -> bool:
-        return self._call(record, "PUT", "/heartbeat", {}, Access.RENEW)
+    async def arenew(self, record: Record[ServiceCombRegistration]) -> bool:
+        return await self._call(record, "PUT", "/heartbeat", {}, Access.RENEW)
 
-    def deregister(self, record: Record[ServiceCombRegistration]) -> None:
+    async def arenew_all(self, records: Sequence[Record[ServiceCombRegistration]]) -> Set[str]:
+        """A failure here proves nothing: a store's error reads like a missing instance."""
+        instances = [
+            {"serviceId": service_id, "instanceId": record.id}
+            for record in records
+            if (
+                service_id := self._service_ids.get(
+                    (record.content.service, record.content.version)
+                )
+            )
+        ]
+        if not instances:
+            return frozenset()
+        reply = await self._client.arequest(
+            "PUT", "/heartbeats", json={"instances": instances}, access=Access.RENEW
+        )
+        results = decode(reply, HeartbeatsResponse, "the results of heartbeats").instances
+        return {result.instance_id for result in results if not result.err_message}
+
+    async def aderegister(self, record: Record[ServiceCombRegistration]) -> None:
         # When most of its instances go at once, the server keeps them listed for a whole lease.
         # A change of status reaches callers even then.
-        if self._call(record, "PUT", "/status", _SET_WITHDRAWING):
-            self._call(record, "DELETE", "", _UNCACHED)
+        if await self._call(record, "PUT", "/status", _SET_WITHDRAWING):
+            await self._call(record, "DELETE", "", _UNCACHED)
 
     def records(self) -> Sequence[Record[ServiceCombRegistration]]:
         with self._listing:
             return [record for ours in self._cache.read().values() for record in ours]
 
-    def ping(self) -> None:
+    async def aping(self) -> None:
         # The server may deny the role this name, which also proves that it is up.
         with contextlib.suppress(Rejected):
-            self._find_service(
+            await self._find_service(
                 MicroServiceKey(self._environment, self._app, "svcmirror"), self._version
             )
 
     def deregistered(self, missing: Sequence[Record[ServiceCombRegistration]]) -> Set[str]:
         """Those whose service is still defined: only a loss of data removes a definition too."""
         services = {(record.content.service, record.content.version) for record in missing}
-        defined = {service for service in services if self._find_service(*service)}
+        defined = {service for service in services if run_sync(self._find_service(*service))}
         return {
             record.id
             for record in missing
@@ -194,7 +218,7 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
         self.neighbours.witness(name, ((each.instance_id, str(each.timestamp)) for each in stored))
         return neighbours_among(self._mark, stored)
 
-    def _call(
+    async def _call(
         self,
         record: Record[ServiceCombRegistration],
         method: str,
@@ -204,9 +228,9 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
     ) -> bool:
         """False if there is no such instance."""
 
-        def reaches(service_id: str) -> bool:
+        async def reaches(service_id: str) -> bool:
             path = _instance_path(service_id, record) + action
-            reply = self._client.request(method, path, query=query, access=access)
+            reply = await self._client.arequest(method, path, query=query, access=access)
             if error_code(reply) in _ABSENT:
                 return False
             if accepted(reply).body.strip() not in (b"", b"{}"):
@@ -214,13 +238,15 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
             return True
 
         known = self._service_ids.get((record.content.service, record.content.version))
-        if known and reaches(known):
+        if known and await reaches(known):
             return True
         # A service that was deleted and defined again may have another id.
-        current = self._find_service(record.content.service, record.content.version)
-        return current is not None and current != known and reaches(current)
+        current = await self._find_service(record.content.service, record.content.version)
+        return current is not None and current != known and await reaches(current)
 
-    def _create_instance(self, service_id: str, record: Record[ServiceCombRegistration]) -> Reply:
+    async def _create_instance(
+        self, service_id: str, record: Record[ServiceCombRegistration]
+    ) -> Reply:
         content = record.content
         instance = {
             "instanceId": record.id,
@@ -235,9 +261,11 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
             },
         }
         path = f"/microservices/{path_segment(service_id)}/instances"
-        return self._client.request("POST", path, query=_UNCACHED, json={"instance": instance})
+        return await self._client.arequest(
+            "POST", path, query=_UNCACHED, json={"instance": instance}
+        )
 
-    def _define_service(self, content: ServiceCombRegistration) -> str:
+    async def _define_service(self, content: ServiceCombRegistration) -> str:
         """For a service that exists, the server changes nothing and gives its id."""
         service = {
             "environment": content.service.environment,
@@ -247,10 +275,10 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
             "registerBy": "PLATFORM",
             "properties": dict([CREATED_BY]),
         }
-        reply = self._client.request("POST", "/microservices", json={"service": service})
+        reply = await self._client.arequest("POST", "/microservices", json={"service": service})
         return self._note_service_id(content.service, content.version, reply)
 
-    def _find_service(self, service: MicroServiceKey, version: str) -> str | None:
+    async def _find_service(self, service: MicroServiceKey, version: str) -> str | None:
         query = {
             "type": "microservice",
             "env": service.environment,
@@ -258,7 +286,9 @@ class ServiceCombRegistry(Registry[ServiceCombRegistration]):
             "serviceName": service.name,
             "version": version,
         }
-        reply = self._client.request("GET", "/existence", query=query | _UNCACHED, per_record=True)
+        reply = await self._client.arequest(
+            "GET", "/existence", query=query | _UNCACHED, per_record=True
+        )
         if error_code(reply) in _ABSENT:
             self._service_ids.pop((service, version), None)
             return None

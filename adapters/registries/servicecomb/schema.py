@@ -75,6 +75,19 @@ class InstanceResponse(ServiceCombStruct, frozen=True):
     instance: MicroServiceInstance
 
 
+class HeartbeatResult(ServiceCombStruct, frozen=True):
+    """What became of one heartbeat of a batch."""
+
+    instance_id: str
+    err_message: str = ""
+
+
+class HeartbeatsResponse(ServiceCombStruct, frozen=True):
+    """The answer to a batch of heartbeats, in any order. It is a 200 even if all have failed."""
+
+    instances: list[HeartbeatResult]
+
+
 class ServicesResponse(ServiceCombStruct, frozen=True):
     """The answer of /microservices, unless there are none: then it is `{}`."""
 

@@ -218,9 +218,9 @@ class ReaderContract:
             follow().read()
 
     def test_a_server_that_never_answers_fails(self, follow, link, monkeypatch):
-        request = HttpClient.request
+        prepare = HttpClient.prepare
         hurried = {"deadline": 0.05}
-        monkeypatch.setattr(HttpClient, "request", lambda *a, **k: request(*a, **k | hurried))
+        monkeypatch.setattr(HttpClient, "prepare", lambda *a, **k: prepare(*a, **k | hurried))
         link.stall_replies()
         with pytest.raises(Unavailable, match="timed out"):
             follow(link.port).read()

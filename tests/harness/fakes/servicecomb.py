@@ -34,6 +34,7 @@ _ROUTES = [
     (f"GET {_INSTANCE}", "get_instance"),
     (f"DELETE {_INSTANCE}", "deregister"),
     (f"PUT {_INSTANCE}/heartbeat", "heartbeat"),
+    ("PUT /heartbeats", "heartbeats"),
     (f"PUT {_INSTANCE}/properties", "put_properties"),
     (f"PUT {_INSTANCE}/status", "put_status"),
 ]
@@ -157,6 +158,18 @@ class _Project:
     def heartbeat(self, body, query, *ids):
         self._instance(*ids)
 
+    def heartbeats(self, body, query):
+        if not body.get("instances"):
+            raise _Refusal(400001, "Request format invalid")
+        results = body["instances"][::-1]
+        if self._server.accounts and not all(self.has(each["serviceId"]) for each in results):
+            raise _Refusal(401201, "no valid resouce scope")
+        for each in results:
+            is_stored = each["instanceId"] in self._instances[each["serviceId"]]
+            if not is_stored or each["instanceId"] in self._server.failing_heartbeats:
+                each["errMessage"] = "Service instance does not exist."
+        return {"instances": results}
+
     def put_properties(self, body, query, *ids):
         _limit(body, 3)
         self._set_properties(ids, body)
@@ -201,6 +214,7 @@ class FakeServiceComb(ServiceCenter):
         self.accounts = {}  # Passwords by name. With any, every call needs a token. None is admin.
         self.added_properties = {}  # The server's `registry.instance.properties`.
         self.failing_queries = {}  # Error codes by service name, inside the batch query.
+        self.failing_heartbeats = set()  # Ids for which the store fails, inside a batch.
         self.quota = float("inf")
         self.self_preservation = False  # Removed instances stay listed.
         self.clock = time.time

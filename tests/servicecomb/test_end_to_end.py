@@ -52,11 +52,7 @@ def test_heartbeats_are_sent_and_what_the_server_loses_is_restored(
         *towards(servicecomb), "--servicecomb-user=mirror", f"--servicecomb-password-file={file}"
     )
 
-    def renewed():
-        calls = list(servicecomb.requests)
-        return {call for call, status in calls if call.endswith("/heartbeat") and status == 200}
-
-    eventually(lambda: len(renewed()) == len(pods))
+    eventually(lambda: len(servicecomb.renewed) == len(pods))
     servicecomb.expire_tokens()
     servicecomb.restart_empty()
     eventually_equal(lambda: servicecomb.endpoints("cart"), endpoints(*pods))
@@ -82,3 +78,23 @@ def test_changes_made_during_an_outage_arrive_after_it(cluster, mirror, servicec
     successors = cluster.roll("cart")
     servicecomb.heal()
     eventually_equal(lambda: servicecomb.endpoints("cart"), endpoints(*successors))
+
+
+def test_heartbeats_go_in_batches_and_a_failure_in_one_is_checked_before_it_is_believed(
+    cluster, mirror, servicecomb
+):
+    cluster.service("cart")
+    cluster.pods("cart", 60)
+    daemon = mirror(*towards(servicecomb))
+    eventually_equal(lambda: len(servicecomb.renewed), 60)
+    daemon.stop()
+    servicecomb.failing_heartbeats = set(sorted(servicecomb.renewed)[:30])
+    servicecomb.renewed.clear()
+    servicecomb.requests.clear()
+
+    mirror(*towards(servicecomb))  # A start has all heartbeats due at once.
+    eventually_equal(lambda: len(servicecomb.renewed), 60)
+
+    endings = [call.rpartition("/")[2] for call, _ in servicecomb.requests]
+    assert "heartbeats" in endings
+    assert "instances" not in endings  # None was registered again.

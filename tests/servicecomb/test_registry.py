@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapters.core.coroutines import run_sync
 from adapters.core.errors import Rejected, Unavailable
 from adapters.core.model import OWNER_KEY, Instance, ObjectRef, OwnerMark
 from adapters.http import SecretFile
@@ -179,3 +180,13 @@ def test_another_servers_answer_is_neither_success_nor_absence(servicecomb, stat
     for verb in (registry.register, registry.renew, registry.deregister):
         with pytest.raises(Unavailable):
             verb(record)
+
+
+def test_one_request_renews_many_and_names_only_those_that_it_renewed(service_center):
+    registry = registry_on(service_center)
+    records = [registered(registry, CART._replace(port=port)) for port in (1, 2, 3)]
+    registry.deregister(records[1])
+    undefined = registry.shape(CART._replace(name="other"))
+    renewed = run_sync(registry.arenew_all([*records, undefined]))
+    assert renewed == {records[0].id, records[2].id}
+    assert run_sync(registry.arenew_all([undefined])) == set()

@@ -157,6 +157,7 @@ class _Project:
 
     def heartbeat(self, body, query, *ids):
         self._instance(*ids)
+        self._server.renewed.add(ids[1])
 
     def heartbeats(self, body, query):
         if not body.get("instances"):
@@ -168,6 +169,8 @@ class _Project:
             is_stored = each["instanceId"] in self._instances[each["serviceId"]]
             if not is_stored or each["instanceId"] in self._server.failing_heartbeats:
                 each["errMessage"] = "Service instance does not exist."
+            else:
+                self._server.renewed.add(each["instanceId"])
         return {"instances": results}
 
     def put_properties(self, body, query, *ids):
@@ -215,6 +218,7 @@ class FakeServiceComb(ServiceCenter):
         self.added_properties = {}  # The server's `registry.instance.properties`.
         self.failing_queries = {}  # Error codes by service name, inside the batch query.
         self.failing_heartbeats = set()  # Ids for which the store fails, inside a batch.
+        self.renewed = set()  # Instance ids.
         self.quota = float("inf")
         self.self_preservation = False  # Removed instances stay listed.
         self.clock = time.time

@@ -132,13 +132,18 @@ class Target(abc.ABC, Generic[ContentT]):
     renewal_batch_size = 1
     listing_lag = 0.0  # Seconds by which `records` may trail a write.
     all_leased = False  # `renewal_interval` is never None.
+    _known_record: Callable[[str], Record[ContentT] | None] | None = None
 
     def reuse_records(self, known: Callable[[str], Record[ContentT] | None]) -> None:
         """Lets `records` return the caller's own object, found by id, in place of an equal one.
 
         A record is then in memory once, and is compared by identity. `known` is safe on any thread.
         """
-        return
+        self._known_record = known
+
+    def _reused(self, listed: Record[ContentT]) -> Record[ContentT]:
+        known = self._known_record and self._known_record(listed.id)
+        return known if known and known == listed else listed
 
     @abc.abstractmethod
     def register(self, record: Record[ContentT]) -> None:

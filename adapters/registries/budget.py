@@ -3,14 +3,16 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from adapters.http import MIB
 from adapters.registries.cursor import TooLarge
 
 MAX_KEPT_BYTES = 256 * MIB
-_BYTES_PER_INSTANCE = 600  # Its tuples, the headers of its strings, and its place in the indexes.
+_BYTES_PER_INSTANCE = 300  # Its tuples, and its place in the indexes.
+_BYTES_PER_TEXT = 30  # Half a header, since many are empty or shared.
 _BYTES_PER_STRING = 100  # A header, and a place among the interned strings.
+_MANY = 1000  # Entries. So many strings may not all be shared.
 
 
 class MemoryBudget:
@@ -30,15 +32,15 @@ class MemoryBudget:
             self._left, self._previous = left, {}
             raise
 
-    def charge(self, texts: Iterable[str], metadata: Mapping[str, str]) -> None:
+    def charge(self, texts: Collection[str], metadata: Mapping[str, str]) -> None:
         """Counts one instance. Raises TooLarge.
 
         Consecutive instances mostly belong to one service, and share their metadata or its interned
         strings. Those are counted once.
         """
-        cost = _BYTES_PER_INSTANCE + "".join(texts).__sizeof__()
+        cost = _BYTES_PER_INSTANCE + _BYTES_PER_TEXT * len(texts) + "".join(texts).__sizeof__()
         if metadata and metadata is not self._previous:
-            new = metadata.items() - self._previous.items()
+            new = metadata.items() - (self._previous.items() if len(metadata) < _MANY else ())
             cost += sys.getsizeof(metadata) + 2 * len(new) * _BYTES_PER_STRING
             cost += "".join(itertools.chain.from_iterable(new)).__sizeof__()
             self._previous = metadata

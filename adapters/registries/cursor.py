@@ -59,6 +59,10 @@ class JsonCursor:
             raise
         return value
 
+    def null(self) -> bool:
+        """Reads a null, if that comes next."""
+        return self._peek() == "n" and self.value() is None
+
     def members(self) -> Iterator[str]:
         """The keys of the object that comes next. Read the value of each before the next."""
         if not self._skip("{"):

@@ -188,7 +188,7 @@ def test_a_thousand_instances_take_few_calls_and_connections(consul, proxy, mark
     consul.put("catalog/deregister", {"Node": catalog.node})
 
 
-def test_an_unchanged_listing_is_not_parsed_again_and_a_changed_one_is(consul, mark, name):
+def test_a_listing_has_new_objects_only_for_the_records_that_changed(consul, mark, name):
     catalog = ConsulCatalog(client_of(consul.url), mark)
     kept, edited = shaped(catalog, name, 1), shaped(catalog, name, 2)
     catalog.register_all([kept, edited])

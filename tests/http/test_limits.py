@@ -41,7 +41,6 @@ def refusal(call):
 @pytest.mark.parametrize(
     ("kind", "method", "path", "limit"),
     [
-        (ConsulClient, "GET", "/catalog/node-services/svcmirror-a", 48),
         (ConsulClient, "GET", "/health/state/any", 48),
         (ConsulClient, "GET", "/health/service/cart", 24),
         (ConsulClient, "GET", "/agent/services", 24),

@@ -6,6 +6,7 @@ from adapters.core.coroutines import run_sync
 from adapters.core.errors import Rejected, Unavailable
 from adapters.core.model import OWNER_KEY, Instance, ObjectRef, OwnerMark
 from adapters.http import SecretFile
+from adapters.registries.servicecomb import client
 from adapters.registries.servicecomb.client import Account
 from adapters.registries.servicecomb.properties import OMITTED_KEY
 from adapters.registries.servicecomb.registry import ServiceCombRegistry
@@ -190,3 +191,15 @@ def test_one_request_renews_many_and_names_only_those_that_it_renewed(service_ce
     renewed = run_sync(registry.arenew_all([*records, undefined]))
     assert renewed == {records[0].id, records[2].id}
     assert run_sync(registry.arenew_all([undefined])) == set()
+
+
+def test_instances_that_do_not_fit_in_one_reply_are_listed_in_parts(servicecomb, monkeypatch):
+    registry = registry_on(servicecomb)
+    ours = [registered(registry, CART._replace(name=f"cart-{n}")) for n in range(7)]
+    monkeypatch.setitem(client._MAX_REPLY_BYTES, ("POST", "/instances/action"), 2000)
+    registry.reuse_records({record.id: record for record in ours}.get)
+    assert set(map(id, registry.records())) == set(map(id, ours))
+
+    monkeypatch.setitem(client._MAX_REPLY_BYTES, ("POST", "/instances/action"), 200)
+    with pytest.raises(Unavailable, match="more than"):
+        registry_on(servicecomb).records()

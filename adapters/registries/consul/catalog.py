@@ -6,7 +6,7 @@ No agent runs that node, so nothing erases or checks its services, and each coun
 routes by tags, and only to a service with a passing check, so a tagged service gets one.
 """
 
-import hashlib
+import operator
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
@@ -22,19 +22,20 @@ from adapters.core.model import (
     unmarked,
 )
 from adapters.core.neighbours import Neighbour, NeighbourInformer, Neighbours
+from adapters.core.sharing import shared_mapping
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access
 from adapters.http import Reply
-from adapters.registries.consul import acl, meta, neighbours, transaction
+from adapters.registries.budget import MemoryBudget
+from adapters.registries.consul import acl, meta, neighbours, node_listing, transaction
 from adapters.registries.consul.client import ConsulClient
 from adapters.registries.consul.health import FailingChecks
 from adapters.registries.consul.rejections import check_identity, check_name, dns_problems
-from adapters.registries.consul.schema import CatalogNode, HealthCheck, NodeService, NodeServiceList
+from adapters.registries.consul.schema import CatalogNode, HealthCheck, NodeService
 from adapters.registries.consul.transaction import Operation, Write
-from adapters.registries.decoding import decode, strings_only
+from adapters.registries.decoding import strings_only
 
 _MAX_WEIGHT = 65535
-_NO_SUCH_NODE = (b"null", b"{}")
 _CHECK_ID = "service:{}"  # As an agent would name it. Early versions of Fabio accept no other.
 
 
@@ -53,14 +54,6 @@ class CatalogService(NamedTuple):
 CatalogRecord = Record[CatalogService]
 
 
-class _CachedRecords(NamedTuple):
-    """Our records as last listed, with the digests of the replies that they were read from."""
-
-    records: Sequence[CatalogRecord] = ()
-    services_digest: bytes = b""
-    checks_digest: bytes = b""
-
-
 class ConsulCatalog(Registry[CatalogService]):
     """The Registry for Consul's catalog."""
 
@@ -70,7 +63,7 @@ class ConsulCatalog(Registry[CatalogService]):
         self.node = f"svcmirror-{mark.owner}"
         self._client = client
         self._mark = mark
-        self._listing = _CachedRecords()
+        self._listing: Sequence[CatalogRecord] = ()
         self._is_filtered = False
         # `records` reuses these objects for equal listed records, so that each is in memory once.
         self._known: dict[str, CatalogRecord] = {}
@@ -138,27 +131,15 @@ class ConsulCatalog(Registry[CatalogService]):
         return self._commit(records, self._deletion)
 
     def records(self) -> Sequence[CatalogRecord]:
-        reply = self._client.get(f"/catalog/node-services/{path_segment(self.node)}")
-        self._is_filtered = acl.is_filtered(reply)
-        # Compare digests: Consul's index moves with a change to any node, and not with an ACL.
-        last, digest = self._listing, _digest(reply)
-        checks = self._checks() if last.records else None
-        if (digest, _digest(checks)) == (last.services_digest, last.checks_digest):
-            return last.records
-        listing = NodeServiceList(node=None)
-        if reply.body.strip() not in _NO_SUCH_NODE:
-            listing = decode(reply, NodeServiceList, "a node's services")
-        if not (services := listing.services):
-            self._confirm_empty(node_seen=listing.node is not None)
-            return ()
-        checks = checks or self._checks()
-        listed_checks = decode(checks, list[HealthCheck], "a list of checks")
-        failing = FailingChecks(listed_checks)
-        passing = {each.id for each in listed_checks if each.status == "passing"}
-        records = tuple(filter(None, (self._record(each, passing, failing) for each in services)))
-        self._listing = _CachedRecords(records, digest, _digest(checks))
-        self._known = {record.id: record for record in records}
-        return records
+        budget = MemoryBudget()
+        listed = self._listed_services(budget)
+        if listed:
+            self._apply_checks(listed, budget)
+        records = tuple(listed.values())
+        if len(records) != len(self._listing) or not all(map(operator.is_, records, self._listing)):
+            self._listing = records
+        self._known = listed
+        return self._listing
 
     def ping(self) -> None:
         self._read_node()
@@ -240,29 +221,69 @@ class ConsulCatalog(Registry[CatalogService]):
         body = {"ID": record.id, "Service": record.content.name}
         return Write({"Verb": "delete", "Node": self.node, "Service": body})
 
-    def _checks(self) -> Reply:
-        return self._client.get(f"/health/node/{path_segment(self.node)}")
+    def _listed_services(self, budget: MemoryBudget) -> dict[str, CatalogRecord]:
+        """Our records by id, as if all their checks passed."""
+        listed: dict[str, CatalogRecord] = {}
+        has_services = has_node = False
 
-    def _record(
-        self, stored: NodeService, passing: Set[str], failing: FailingChecks
-    ) -> CatalogRecord | None:
-        source = self._mark.source_of(stored.meta or {})
-        if source is None:
+        def take(stored: NodeService) -> None:
+            nonlocal has_services
+            has_services = True
+            if record := self._record(stored):
+                listed[record.id], service = record, record.content
+                texts = (record.id, service.name, service.address, *service.tags)
+                budget.charge(texts, service.meta)
+
+        def consume(reply: Reply) -> None:
+            nonlocal has_node
+            has_node = node_listing.read_services(reply, take)
+
+        path = f"/catalog/node-services/{path_segment(self.node)}"
+        self._is_filtered = acl.is_filtered(self._client.get(path, consume=consume))
+        if not has_services:
+            self._confirm_empty(node_seen=has_node)
+        return listed
+
+    def _apply_checks(self, listed: dict[str, CatalogRecord], budget: MemoryBudget) -> None:
+        unchecked = {_CHECK_ID.format(key) for key, each in listed.items() if each.content.tags}
+        others: list[HealthCheck] = []
+
+        def take(check: HealthCheck) -> None:
+            if check.status == "passing":
+                unchecked.discard(check.id)
+            else:
+                others.append(check)
+                texts = (check.id, check.node, check.status, check.service_id, check.service_name)
+                budget.charge(texts, {})
+
+        path = f"/health/node/{path_segment(self.node)}"
+        self._client.get(path, consume=lambda reply: node_listing.read_checks(reply, take))
+        failing = FailingChecks(others)
+        for key, record in listed.items() if unchecked or others else ():
+            ours = _CHECK_ID.format(key)
+            status = failing.status(key, ours=(ours,) if record.content.tags else ())
+            if status or ours in unchecked:
+                content = record.content._replace(lacks_check=ours in unchecked)
+                listed[key] = record._replace(content=content, out_of_service=status)
+
+    def _record(self, stored: NodeService) -> CatalogRecord | None:
+        if (source := self._mark.source_of(stored.meta or {})) is None:
             return None
+        known = self._known.get(stored.id)
+        if known and known.content.meta == stored.meta:
+            pairs = known.content.meta
+        else:
+            pairs = shared_mapping(strings_only(stored.meta))
         service = CatalogService(
             name=stored.name,
             address=stored.address,
             port=stored.port,
             tags=stored.tags or (),
-            meta=strings_only(stored.meta),
+            meta=pairs,
             weight=stored.weights.passing if stored.weights else 1,
-            lacks_check=bool(stored.tags) and _CHECK_ID.format(stored.id) not in passing,
         )
-        ours = (_CHECK_ID.format(stored.id),) if stored.tags else ()
-        status = failing.status(stored.id, ours=ours)
-        record = Record(stored.id, source, service, service.address, status)
-        known = self._known.get(record.id)
-        return known if known == record else record
+        record = Record(stored.id, source, service, service.address)
+        return self._reused(known if known and known == record else record)
 
     def _confirm_empty(self, *, node_seen: bool) -> None:
         """A token that may not read the node or its services is shown an empty list."""
@@ -279,10 +300,6 @@ class ConsulCatalog(Registry[CatalogService]):
         if b"doesn't exist" not in reply.body:
             raise self._client.acl_error(f"the node {self.node}", "write on that node")
         return None
-
-
-def _digest(reply: Reply | None) -> bytes:
-    return hashlib.sha256(reply.body).digest() if reply else b""
 
 
 def _check_service(record: CatalogRecord) -> None:

@@ -1,7 +1,7 @@
 """Calls to Consul's HTTP API, with the credentials that its own command would use."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,8 +18,6 @@ _API_ROOT = re.compile(r"(?<!/)/v1/?$")
 _TOKEN_HINT = "--consul-token-file or CONSUL_HTTP_TOKEN"
 # By the first two segments of the path. The largest are read one at a time.
 _MAX_REPLY_BYTES = {
-    "catalog/node-services": 48 * MIB,
-    "health/node": 48 * MIB,
     "health/state": 48 * MIB,
     "agent/services": 24 * MIB,
     "agent/checks": 24 * MIB,
@@ -29,6 +27,7 @@ _MAX_REPLY_BYTES = {
     "catalog/nodes": 12 * MIB,
     "txn": 3 * MIB,
 }
+_MAX_STREAMED_BYTES = 512 * MIB
 
 
 @dataclass(frozen=True)
@@ -128,10 +127,12 @@ class ConsulClient:
         access: Access | None = None,
         timeout: float | None = None,
         per_record: bool = False,
+        consume: Callable[[Reply], None] | None = None,
     ) -> Reply:
         """`path` follows `/v1`. A token that Consul does not know raises Unavailable."""
         secret = self._access.token_file
         token = secret.read() if secret else self._access.token
+        max_bytes = _MAX_REPLY_BYTES.get("/".join(path.split("/")[1:3]), MIB)
         reply = self._http.request(
             method,
             f"/v1{path}",
@@ -141,7 +142,8 @@ class ConsulClient:
             access=access,
             per_record=per_record,
             timeout=max(timeout or 0, self._timeout),
-            max_bytes=_MAX_REPLY_BYTES.get("/".join(path.split("/")[1:3]), MIB),
+            max_bytes=_MAX_STREAMED_BYTES if consume else max_bytes,
+            consume=consume,
         )
         if reply.status == 403 and b"ACL not found" in reply.body:
             raise Unavailable(
@@ -150,10 +152,15 @@ class ConsulClient:
         return reply
 
     def get(
-        self, path: str, *, query: Mapping[str, Any] | None = None, timeout: float = LISTING_TIMEOUT
+        self,
+        path: str,
+        *,
+        query: Mapping[str, Any] | None = None,
+        timeout: float = LISTING_TIMEOUT,
+        consume: Callable[[Reply], None] | None = None,
     ) -> Reply:
-        """Anything but 200 raises Unavailable."""
-        reply = self.request("GET", path, query=query, timeout=timeout)
+        """Anything but 200 raises Unavailable. `consume` reads the reply as it arrives."""
+        reply = self.request("GET", path, query=query, timeout=timeout, consume=consume)
         if reply.status == 403:
             raise reply.unexpected(f"grant the right to the token in {_TOKEN_HINT}")
         if reply.status != 200:

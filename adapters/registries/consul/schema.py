@@ -88,13 +88,6 @@ class CatalogEntry(ConsulStruct, frozen=True):
     meta: dict[str, Any] | None = field(name="ServiceMeta", default=None)
 
 
-class NodeServiceList(ConsulStruct, frozen=True):
-    """The answer of /catalog/node-services/<node>. The node is None if missing or hidden."""
-
-    node: CatalogNode | None
-    services: list[NodeService] | None = None
-
-
 class TxnResult(ConsulStruct, frozen=True):
     """What one operation of a transaction read or wrote."""
 

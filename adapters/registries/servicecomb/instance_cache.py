@@ -9,7 +9,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
+from adapters.core.errors import Unavailable
 from adapters.core.write_fence import Access
+from adapters.http import MIB
+from adapters.http.errors import ReplyTooLarge
 from adapters.registries.decoding import decode, one_large_reply_at_a_time, strings_only
 from adapters.registries.servicecomb.client import ServiceCombClient
 from adapters.registries.servicecomb.errors import ErrorCode
@@ -27,6 +30,7 @@ CREATED_BY = ("svcmirror-created", "true")
 _OWN_SERVICES = frozenset({"SERVICECENTER", "SERVICE-CENTER", "servicecenter-watcher"})
 _EMPTY_OBJECT = re.compile(rb"\s*\{\s*\}\s*")
 _BATCH_SIZE = 2000  # With the longest names, this is half of the 2 MiB that a request may have.
+_MAX_BYTES = 512 * MIB  # For the instances of all services together.
 
 
 class MicroServiceKey(NamedTuple):
@@ -52,6 +56,7 @@ class _CachedService(NamedTuple, Generic[EntryT]):
     revision: str
     versions: Versions
     entry: EntryT
+    size: int  # Its share of the reply that it came in.
 
 
 class InstanceCache(Generic[EntryT]):
@@ -75,8 +80,12 @@ class InstanceCache(Generic[EntryT]):
         before, self._known = ({} if full else self._known), {}
         services = iter(self._services().items())
         found: dict[MicroServiceKey, _CachedService[EntryT]] = {}
+        size = 0
         while batch := list(itertools.islice(services, _BATCH_SIZE)):
-            found.update(self._query(batch, before))
+            for key, known in self._query_in_parts(batch, before):
+                found[key], size = known, size + known.size
+                if size > _MAX_BYTES:
+                    raise Unavailable(f"service-center lists more than {_MAX_BYTES:,} bytes")
         self._known = found
         return {key: known.entry for key, known in found.items()}
 
@@ -101,6 +110,20 @@ class InstanceCache(Generic[EntryT]):
                     services.setdefault(key, {})[service.service_id] = version
         self._listed = reply.body, services
         return services
+
+    def _query_in_parts(
+        self,
+        batch: list[tuple[MicroServiceKey, Versions]],
+        before: Mapping[MicroServiceKey, _CachedService[EntryT]],
+    ) -> Iterator[tuple[MicroServiceKey, _CachedService[EntryT]]]:
+        """Asks for half of the services at a time if their instances do not fit in one reply."""
+        try:
+            yield from self._query(batch, before)
+        except ReplyTooLarge:
+            if not (half := len(batch) // 2):
+                raise
+            yield from self._query_in_parts(batch[:half], before)
+            yield from self._query_in_parts(batch[half:], before)
 
     def _query(
         self,
@@ -131,14 +154,16 @@ class InstanceCache(Generic[EntryT]):
         expected = "an answer to the batch query"
         with one_large_reply_at_a_time(reply):
             answers = decode(reply, BatchFindResponse, expected).services
+            count = sum(len(update.instances or ()) for update in answers.updated or ())
+            share = len(reply.body) // max(count, 1)
             try:
                 for index in answers.not_modified or ():
                     key, _ = unanswered.pop(index)
                     yield key, current[key]
                 for update in answers.updated or ():
                     key, versions = unanswered.pop(update.index)
-                    entry = self._convert(key, versions, update.instances or [])
-                    yield key, _CachedService(update.rev, versions, entry)
+                    entry = self._convert(key, versions, instances := update.instances or [])
+                    yield key, _CachedService(update.rev, versions, entry, share * len(instances))
                 for failure in answers.failed or ():
                     if (code := failure.error.error_code) != ErrorCode.NO_SERVICE:
                         raise reply.unexpected(

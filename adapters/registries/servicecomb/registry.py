@@ -190,7 +190,10 @@ class ServiceCombRegistry(AsyncTarget[ServiceCombRegistration], Registry[Service
 
     def records(self) -> Sequence[Record[ServiceCombRegistration]]:
         with self._listing:
-            return [record for ours in self._cache.read().values() for record in ours]
+            by_service = self._cache.read().values()
+            for ours in by_service:
+                ours[:] = map(self._reused, ours)  # In place, or the cache would keep its copies.
+            return [record for ours in by_service for record in ours]
 
     async def aping(self) -> None:
         # The server may deny the role this name, which also proves that it is up.

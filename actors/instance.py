@@ -74,6 +74,7 @@ class InstanceActor(SupervisedActor):
     def on_start(self) -> None:
         if self.state is State.UNREGISTERED:
             if self._heartbeat_interval() is not None:
+                self._stored.renewed_at = self._context.flow.target.renewed_at(self._record)
                 self._heartbeat.start_at(self.now())  # A listing may be stale; a heartbeat is not.
             elif self._stored.is_up_to_date:
                 self._enter(State.REGISTERED)
@@ -123,7 +124,8 @@ class InstanceActor(SupervisedActor):
         match event:
             case Answer.HEARTBEAT_ACCEPTED:
                 self._note_renewed()
-                self._enter(State.REGISTERED, self._write_error)
+                if self.error:
+                    self._enter(State.REGISTERED, self._write_error)
             case Answer.WRITTEN:
                 self.log(logging.INFO, "record updated")
                 self._note_written()

@@ -228,7 +228,8 @@ class CallQueue:
                 start = max(self._refill_at, now - _REFILL_BURST_SECONDS)
                 self._refill_at = start + len(batch) / self._refill_rate
             elif priority is Priority.RENEW:
-                self._stats.heartbeat_lateness.observe(now - batch[0].due)
+                for call in batch:
+                    self._stats.heartbeat_lateness.observe(now - call.due)
             return batch
         return []
 

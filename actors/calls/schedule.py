@@ -8,7 +8,7 @@ from actors.runtime.dispatcher import NEVER
 from adapters.core import backoff
 
 # Heartbeats fall on this many moments of each interval: an even load, but few wake-ups.
-_SLOTS = 256
+_SLOTS = 64
 
 
 def next_heartbeat(record_id: str, now: float, interval: float) -> float:

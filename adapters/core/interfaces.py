@@ -1,6 +1,7 @@
 """What a source and a target must do to be plugged into the tree."""
 
 import abc
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
@@ -171,6 +172,10 @@ class Target(abc.ABC, Generic[ContentT]):
     def renewal_interval(self, record: Record[ContentT], heartbeat: float) -> float | None:
         """None for a record without a lease: `records` alone then shows its drift."""
         return None
+
+    def renewed_at(self, record: Record[ContentT]) -> float:
+        """When a former process last renewed it, if a listing has said. Only the order counts."""
+        return -math.inf
 
     def renew(self, record: Record[ContentT]) -> bool:
         """False if the target no longer knows the record. Needed only where there are leases."""

@@ -9,6 +9,7 @@ _FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(ns|us|µs|ms|s|m|h)")
+_UNRESERVED = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
 _SPACE_AROUND_UNIT = re.compile(r"(?<=[0-9]) (?=[a-zµ])|(?<=[a-z])\s+(?=[0-9])")
 
 
@@ -61,7 +62,7 @@ def utc_time(seconds: float) -> str:
 
 
 def path_segment(text: str) -> str:
-    return quote(text, safe="")
+    return text if _UNRESERVED(text) else quote(text, safe="")  # Most are, and `quote` is slow.
 
 
 def printable(text: str) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from actors.calls.concurrency import ConcurrencyLimit
+from tests.actors.toys import ToyTarget
 from tests.actors.world import World, addresses
 
 LEASE = 90
@@ -81,3 +82,13 @@ def test_it_grows_again_once_a_slower_server_is_the_new_normal():
     limit = ConcurrencyLimit(8, 128)
     limits(limit, 30, lambda _: 0.1)
     assert limits(limit, 40, lambda _: 1.0)[-1] == 128
+
+
+def test_after_a_restart_the_oldest_leases_are_renewed_first(monkeypatch):
+    world = slow_world(200, max_workers=0, latency=0.1).run(100)
+    renewed_at, before = dict(world.store.renewed_at), len(world.store.requests)
+    monkeypatch.setattr(ToyTarget, "renewed_at", lambda _, record: renewed_at[record.id])
+    world.start().run(4)
+    order = [renewed_at[each.id] for each in world.store.requests[before:] if each.verb == "renew"]
+    assert len(order) > 50
+    assert order == sorted(renewed_at.values())[: len(order)]

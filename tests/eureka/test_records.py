@@ -1,5 +1,6 @@
 """What is stored, and Eureka's rules for timestamps and status."""
 
+import time
 from xml.etree import ElementTree
 
 import pytest
@@ -181,3 +182,20 @@ def test_a_status_that_nobody_overrode_is_drift(any_eureka, target, store, insta
     eventually(lambda: not target.matches(record, target.records()[0]))
     target.register(record)
     assert any_eureka.instance(app, record.id)["status"] == "UP"
+
+
+def test_a_successor_learns_from_its_first_listing_whose_lease_is_oldest(
+    eureka, registry, instance
+):
+    former = registry(eureka.url)
+    records = [former.shape(instance._replace(port=port)) for port in (3, 1, 2)]
+
+    def stamp(record):
+        return eureka.instance(instance.name, record.id)["leaseInfo"]["lastRenewalTimestamp"]
+
+    for record in records:
+        former.register(record)
+        eventually(lambda record=record: time.time() * 1000 > stamp(record) + 1)
+    settles_on(successor := registry(eureka.url), *records)
+
+    assert sorted(reversed(records), key=successor.renewed_at) == records

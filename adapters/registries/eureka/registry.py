@@ -49,7 +49,7 @@ class EurekaRegistry(AsyncTarget[Registration], Registry[Registration]):
         peers = client.nodes if len(client.nodes) > 1 else ()
         self._replicators = {node: Replicator(node, self.workers, max_workers) for node in peers}
         self._canary = _Canary(lease)
-        self._stored = StoredRecords(client, mark, self.matches, self._out_of_sync)
+        self._stored = StoredRecords(client, mark, self.matches, self._out_of_sync, lease)
         self.neighbours = self._stored.neighbours
 
     def shape(self, instance: Instance) -> Record[Registration]:
@@ -68,7 +68,11 @@ class EurekaRegistry(AsyncTarget[Registration], Registry[Registration]):
     def renewal_interval(self, record: Record[Registration], heartbeat: float) -> float:
         return heartbeat
 
+    def renewed_at(self, record: Record[Registration]) -> float:
+        return self._stored.lease_starts.take(record.id)
+
     async def arenew(self, record: Record[Registration]) -> bool:
+        self._stored.lease_starts.note_renewal()
         node, is_stored = await self._client.fail_over(operations.renew, record)
         if not is_stored:
             self._forget(record.id)

@@ -9,10 +9,11 @@ from adapters.core.model import OwnerMark, Record
 from adapters.core.neighbours import Neighbour
 from adapters.registries.budget import MemoryBudget
 from adapters.registries.eureka.client import EurekaClient
+from adapters.registries.eureka.lease_starts import LeaseStarts
 from adapters.registries.eureka.listing import parse_listing
 from adapters.registries.eureka.neighbours import ListedNeighbours, NeighbourReader
 from adapters.registries.eureka.node import EurekaNode
-from adapters.registries.eureka.registration import Registration
+from adapters.registries.eureka.registration import Lease, Registration
 from adapters.registries.eureka.schema import InstanceInfo
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,9 @@ class StoredRecords:
         mark: OwnerMark,
         matches: Callable[[EurekaRecord, EurekaRecord], bool],
         out_of_sync: Callable[[EurekaNode, set[str]], None],
+        lease: Lease,
     ) -> None:
+        self.lease_starts = LeaseStarts(lease.renewal)
         self._client = client
         self._mark = mark
         self._matches = matches
@@ -60,6 +63,7 @@ class StoredRecords:
     def records(self) -> Sequence[EurekaRecord]:
         """Our records on any node. Where nodes differ, the node that gets our calls wins."""
         merged = _MergedListing(self._mark, self.known, self._matches)
+        merged.renewals = {} if self.lease_starts.is_wanted else None
         theirs = partial(ListedNeighbours, self._others, self.neighbours.wants)
         _, failures = self._client.on_each_node(lambda node: merged.read(node, theirs()))
         for node, ids in merged.out_of_sync.items():
@@ -67,6 +71,7 @@ class StoredRecords:
         for node in failures.keys() - self.unlisted.keys():
             fields = {"url": node.origin, "error": failures[node]}
             log.warning("eureka node not listed", extra=fields)
+        self.lease_starts.replace(merged.renewals or {})
         self._listed, self.unlisted = merged.id_hashes, failures
         ours, others = list(merged.records.values()), merged.neighbours
         self.neighbours.take_listing(others.by_app, others.duplicated_apps(ours))
@@ -93,6 +98,7 @@ class _MergedListing:
 
     neighbours: ListedNeighbours  # As the first node has them.
     id_hashes: set[int]  # Of our records, and of all that the first node has.
+    renewals: dict[int, int] | None  # For `LeaseStarts.replace`, if they are wanted.
 
     def __init__(
         self,
@@ -118,6 +124,8 @@ class _MergedListing:
                 hashes.add(hash(key))
             if (record := self._if_ours(key, stored)) is None:
                 return theirs.add(stored) if is_first else None  # Returned for the budget.
+            if is_first and self.renewals is not None:
+                self.renewals[hash(key)] = stored.lease_info.last_renewal_timestamp
             if (earlier := self.records.get(key)) is None:
                 return record
             if earlier is record or self._matches(earlier, record):

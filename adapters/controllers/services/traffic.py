@@ -80,14 +80,13 @@ class TrafficCaps:
             self._hold_stored(ref, listed)
 
     def observe(
-        self, stored: Mapping[ObjectRef, list[Record[Any]]], is_read: Callable[[ObjectRef], bool]
+        self, stored: Mapping[ObjectRef, list[Record[Any]]], unread: Iterable[ObjectRef]
     ) -> list[ObjectRef]:
         """Takes in a listing of our records, by Service. Returns the Services to look at again."""
         capped = cast("list[ObjectRef]", list(self._caps.items))
         for ref in capped:
             self._hold_stored(ref, stored.get(ref, []))
-        unread = (ref for ref in stored if not is_read(ref) and ref not in self._caps.items)
-        self._listed = {ref: stored[ref] for ref in unread}
+        self._listed = {ref: stored[ref] for ref in unread if ref not in self._caps.items}
         return capped
 
     def sharing(self, name: str | None) -> list[ObjectRef]:

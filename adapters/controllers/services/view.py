@@ -13,6 +13,7 @@ Changes of Services, EndpointSlices and Pods come in from the work queue, and ea
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any, cast
 
 from adapters.controllers.services.backends import PodIndex
@@ -120,7 +121,7 @@ class ExportView(View):
         return [
             *filter(self._is_unresolved, concerned),
             *self._ours(self._names.observe(listed.samples)),
-            *self._traffic.observe(listed.by_source, self._is_read),
+            *self._traffic.observe(listed.by_source, filterfalse(self._is_read, found)),
         ]
 
     def refused(self, ref: ObjectRef, leaving: Sequence[Record[Any]]) -> None:

@@ -100,6 +100,8 @@ class ReadinessGate(NamedTuple):
     other_gates: tuple[str, ...]  # Those that are closed.
     labels: Mapping[str, str]  # All of the Pod's, for selectors to match.
     shards_done: frozenset[str]
+    node: str = ""
+    is_node_lost: bool = False  # No Pod says so: see `LostNodes`.
 
 
 class Pod(NamedTuple):
@@ -118,7 +120,7 @@ class Pod(NamedTuple):
 
     @property
     def is_ready_but_for_gate(self) -> bool:
-        return self.gate is not None and not self.gate.other_gates
+        return self.gate is not None and not (self.gate.other_gates or self.gate.is_node_lost)
 
 
 class NodeAddress(NamedTuple):

@@ -69,7 +69,7 @@ def test_kustomize_builds_the_plain_manifests():
             EUREKA | {"address-mode": "gateway"},
             "services pods endpointslices httproutes grpcroutes gateways",
         ),
-        (EUREKA | {"readiness-gates": True}, "services pods pods/status endpointslices"),
+        (EUREKA | {"readiness-gates": True}, "services pods pods/status endpointslices nodes"),
         ({"consul-agent": "http://consul:8500"}, "services pods nodes"),
         ({"from-eureka": "http://eureka:8761"}, "serviceentries pods"),
         (

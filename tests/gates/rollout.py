@@ -15,8 +15,8 @@ from adapters.core.informer import Informer
 from adapters.core.neighbours import NeighbourInformer
 from adapters.core.scope import Scope
 from adapters.core.write_fence import WriteFence
-from adapters.kube.objects import PODS, SERVICES
-from tests.services.scene import Scene, endpoint
+from adapters.kube.objects import NODES, PODS, SERVICES
+from tests.services.scene import LazyInformer, Scene, endpoint
 from tests.traffic.scene import ALWAYS
 
 DELAY, TIMEOUT = 30.0, 600.0
@@ -39,8 +39,14 @@ class Rollout(Scene):
         for informer in self._informers.values():
             informer.replace({})
         self._pods = self._informers[PODS.kind].subscribe(lambda: None)
+        self.nodes = LazyInformer(NODES.kind)
         self._controller = GateController(
-            list(self._informers.values()), [self.progress], self, self.fence, policy.scope, TIMEOUT
+            [*self._informers.values(), self.nodes],
+            [self.progress],
+            self,
+            self.fence,
+            policy.scope,
+            TIMEOUT,
         )
 
     def want(self, pod, condition):
@@ -54,10 +60,20 @@ class Rollout(Scene):
         ]
         raw = {
             "metadata": {"uid": f"uid-{name}", "labels": {"app": "web"}, **more},
-            "spec": {"readinessGates": [{"conditionType": gate} for gate in gates]},
+            "spec": {
+                "nodeName": "n1",
+                "readinessGates": [{"conditionType": gate} for gate in gates],
+            },
             "status": {"conditions": conditions},
         }
         self._informers[PODS.kind].put(("shop", name), with_gates(PODS).decode(raw))
+        self.wait(0)
+
+    def set_node(self, ready):
+        """Of every gated Pod. None deletes it."""
+        conditions = [{"type": "Ready", "status": ready}]
+        raw = {"metadata": {"name": "n1"}, "status": {"conditions": conditions}}
+        self.nodes.put(("", "n1"), ready and NODES.decode(raw))
         self.wait(0)
 
     def list_pods(self, *numbers, ready=False, **options):

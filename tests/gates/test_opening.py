@@ -237,3 +237,41 @@ def test_a_pending_address_holds_no_gate_where_no_pod_has_a_record():
     assert rollout.reason() is None
     rollout.observe({})
     assert rollout.reason() == "NotMirrored"
+
+
+@pytest.mark.parametrize("lost", ["Unknown", "False", None], ids=["silent", "unready", "deleted"])
+@pytest.mark.parametrize("true", [("ContainersReady",), OPEN], ids=["closed", "just opened"])
+def test_a_pod_at_its_gate_is_withdrawn_with_its_node_and_returns_with_it(lost, true):
+    rollout = at_gate()
+    rollout.gated_pod(true=true)
+    rollout.set_node("True")
+    rollout.register()
+    rollout.set_node(lost)
+    assert rollout.dialled() == []
+    assert "10.0.0.1" in rollout.desired().dead
+    rollout.set_node("True")
+    assert rollout.dialled() == POD
+
+
+def test_no_gate_opens_on_a_lost_node():
+    rollout = at_gate()
+    rollout.register()
+    rollout.set_node("Unknown")
+    assert rollout.reason(after=2 * TIMEOUT) is None
+    rollout.set_node("True")
+    assert rollout.reason() == "Registered"
+
+
+def test_a_pod_that_is_about_to_be_evicted_from_a_lost_node_is_not_registered_again():
+    rollout = at_gate()
+    rollout.gated_pod(true=("ContainersReady", "DisruptionTarget"))
+    assert rollout.dialled() == []
+
+
+def test_nodes_are_watched_only_once_a_pod_is_at_its_gate():
+    rollout = Rollout()
+    rollout.service()
+    rollout.gated_pod(gates=())
+    assert not rollout.nodes.was_started
+    rollout.gated_pod()
+    assert rollout.nodes.was_started

@@ -49,6 +49,18 @@ def test_a_pod_is_registered_before_it_is_ready_and_stays_so(cluster, start, eur
     assert cluster.condition(pod)["status"] == "True"
 
 
+def test_a_pod_at_its_gate_goes_with_its_node(cluster, start, eureka_fake):
+    cluster.service("web")
+    start("--readiness-gate-delay", "9m")
+    node = cluster.node(f"lost-{cluster.namespace}")
+    pod = cluster.gated_pod(app="web", node=node)
+    eventually_equal(eureka_fake.addresses, [pod.ip])
+    cluster.node(node, ready=False)
+    eventually_equal(eureka_fake.addresses, [])
+    cluster.node(node)
+    eventually_equal(eureka_fake.addresses, [pod.ip])
+
+
 def test_the_gate_waits_for_every_registry_and_never_closes(
     cluster, start, eureka_fake, consul, servicecomb
 ):

@@ -75,7 +75,7 @@ def gate_workers(
     unattended = UnattendedGates(_finder(settings, exports[0], kube), fence, publish, cache_lag)
     if not (targets := [each.observer for each in exports if isinstance(each.observer, Progress)]):
         return [unattended]
-    informers, writer = exports[0].source.informers, ConditionWriter(kube, publish)
+    informers, writer = exports[0].informers, ConditionWriter(kube, publish)
     timeout = settings[GateSettings].timeout
     return [unattended, GateController(informers, targets, writer, fence, settings.scope, timeout)]
 

@@ -1,6 +1,6 @@
 """The loop that opens readiness gates.
 
-In: Pods and Services from the exports' own informers, and each export's Progress.
+In: Pods, Services and Nodes from the exports' own informers, and each export's Progress.
 Out: the condition that rules.py gives for each waiting Pod, to the ConditionWriter.
 """
 
@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from adapters.controllers.gates.nodes import LostNodes
 from adapters.controllers.gates.pods import GATE, KUBELET_TIMEOUT
 from adapters.controllers.gates.progress import Progress
 from adapters.controllers.gates.rules import WaitingPod, decide
@@ -21,7 +22,7 @@ from adapters.core.model import ObjectRef, Subject
 from adapters.core.scope import Scope, shard_of
 from adapters.core.threads import MonitoredThread
 from adapters.core.write_fence import WriteFence
-from adapters.kube.objects import PODS, SERVICES, Pod, Service
+from adapters.kube.objects import NODES, PODS, SERVICES, Pod, Service
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,7 @@ class GateController:
             if informer.kind in (SERVICES.kind, PODS.kind)
         ]
         self._unlisted = {each.informer for each in self._subscriptions}
+        self._lost_nodes = LostNodes(next(each for each in informers if each.kind == NODES.kind))
         self._selectors: dict[str, dict[str, Mapping[str, str]]] = defaultdict(dict)
         self._waiting: dict[PodKey, WaitingPod] = {}
         self._opened: dict[PodKey, tuple[Informer[Pod], Pod, float]] = {}  # With a deadline.
@@ -76,6 +78,8 @@ class GateController:
     def reconcile(self, now: float, wall_time: float) -> None:
         """One round. `wall_time` is the same moment as `now`, for the times that Pods state."""
         self._read(now, wall_time)
+        if self._lost_nodes.mark_pods():
+            self._read(now, wall_time)
         for key, (informer, pod, deadline) in list(self._opened.items()):
             if now >= deadline:  # No watch event marks this moment, so the views get one from us.
                 del self._opened[key]
@@ -88,7 +92,7 @@ class GateController:
         unlisted = {informer.namespace for informer in self._unlisted}
         for (namespace, _), waiting in self._waiting.items():
             condition = None
-            if not self._fence.is_open:  # Nor can it register the Pod.
+            if waiting.gate.is_node_lost or not self._fence.is_open:  # It is not being registered.
                 waiting.deadline = max(waiting.deadline, now + self._min_timeout)
             elif unlisted.isdisjoint((None, namespace)):
                 if waiting.services is None:
@@ -133,6 +137,7 @@ class GateController:
     def _put_pod(
         self, informer: Informer[Pod], key: PodKey, pod: Pod | None, now: float, wall_time: float
     ) -> None:
+        self._lost_nodes.put(informer, key, pod if self._scope.has_namespace(key[0]) else None)
         before = self._waiting.pop(key, None)
         self._opened.pop(key, None)
         self._out_of_scope.pop(key, None)

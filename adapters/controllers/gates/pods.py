@@ -11,7 +11,7 @@ from adapters.kube.resource import Json, Resource
 
 GATE = "svcmirror/registered"
 _SHARD_CONDITION = "svcmirror/shard-"
-_FIELDS = ("metadata.labels", "spec.readinessGates", "status.conditions")
+_FIELDS = ("metadata.labels", "spec.nodeName", "spec.readinessGates", "status.conditions")
 
 KUBELET_TIMEOUT = 30.0
 """Seconds after a gate opens for the kubelet to make the Pod Ready, and its slices to follow.
@@ -44,7 +44,8 @@ def decode_gate(raw: Json, wall_time: float) -> ReadinessGate | None:
     if not any(each["conditionType"] == GATE for each in listed):
         return None
     met = _true_conditions(raw)
-    if "ContainersReady" not in met:
+    # A lost Node's Pods get `DisruptionTarget` just before they are deleted.
+    if "ContainersReady" not in met or "DisruptionTarget" in met:
         return None
     is_open = GATE in met
     since = _transition_time(met[GATE if is_open else "ContainersReady"])
@@ -56,6 +57,7 @@ def decode_gate(raw: Json, wall_time: float) -> ReadinessGate | None:
         other_gates=tuple(name for name in closed_gates(raw) if name != GATE),
         labels=raw["metadata"].get("labels") or {},
         shards_done=frozenset(name for name in met if name.startswith(_SHARD_CONDITION)),
+        node=raw["spec"].get("nodeName") or "",
     )
 
 

@@ -52,7 +52,7 @@
 
 {{- define "svcmirror.clusterRules" }}
 {{- $options := .Values.options }}
-{{- if or .Values.rbac.nodes (index $options "consul-agent") (has (include "svcmirror.addressMode" .) (list "node-port" "by-type")) }}
+{{- if or .Values.rbac.nodes (index $options "consul-agent") (index $options "readiness-gates") (has (include "svcmirror.addressMode" .) (list "node-port" "by-type")) }}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- end }}
 {{- /* A route's Gateway is usually in another namespace. */}}

@@ -8,6 +8,7 @@ routes by tags, and only to a service with a passing check, so a tagged service 
 
 import operator
 from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 from typing import NamedTuple
 
 from adapters.core.errors import Rejected
@@ -29,6 +30,7 @@ from adapters.http import Reply
 from adapters.registries.budget import MemoryBudget
 from adapters.registries.consul import acl, meta, neighbours, node_listing, transaction
 from adapters.registries.consul.client import ConsulClient
+from adapters.registries.consul.data_loss import LostRecords
 from adapters.registries.consul.health import FailingChecks
 from adapters.registries.consul.rejections import check_identity, check_name, dns_problems
 from adapters.registries.consul.schema import CatalogNode, HealthCheck, NodeService
@@ -67,6 +69,7 @@ class ConsulCatalog(Registry[CatalogService]):
         self._is_filtered = False
         # `records` reuses these objects for equal listed records, so that each is in memory once.
         self._known: dict[str, CatalogRecord] = {}
+        self._lost = LostRecords()
         self.neighbours = NeighbourInformer(self._look_up, resync, str.lower)
 
     def shape(self, instance: Instance) -> CatalogRecord:
@@ -123,11 +126,13 @@ class ConsulCatalog(Registry[CatalogService]):
         node = {"Node": self.node, "Address": "127.0.0.1", "Meta": {"external-source": "svcmirror"}}
         outcomes = self._commit(records, self._setting, [{"Node": {"Verb": "set", "Node": node}}])
         self._known.update((record.id, record) for record in records)
+        self._lost.discard(record.id for record in records)
         return outcomes
 
     def deregister_all(self, records: Sequence[CatalogRecord]) -> Sequence[Rejected | None]:
         for record in records:
             self._known.pop(record.id, None)
+        self._lost.discard(record.id for record in records)
         return self._commit(records, self._deletion)
 
     def records(self) -> Sequence[CatalogRecord]:
@@ -139,20 +144,19 @@ class ConsulCatalog(Registry[CatalogService]):
         if len(records) != len(self._listing) or not all(map(operator.is_, records, self._listing)):
             self._listing = records
         self._known = listed
+        self._lost.discard(listed)
         return self._listing
 
     def ping(self) -> None:
         self._read_node()
 
     def deregistered(self, missing: Sequence[CatalogRecord]) -> Set[str]:
-        """The ids of those that somebody deregistered.
-
-        Our node outlives its services, so if it is gone too, Consul has lost its data. A record
-        that an ACL only hides does not count.
-        """
-        if not self._read_node():
+        """The ids of those that somebody deregistered, not those that are lost or only hidden."""
+        node = self._read_node()
+        self._lost.saw_node(node, self._known)
+        if node is None:
             return set()
-        keys = {acl.InstanceKey(self.node, record.id) for record in missing}
+        keys = {acl.InstanceKey(self.node, r.id) for r in missing if r.id not in self._lost}
         return {key.id for key in keys - acl.still_registered(self._client, keys)}
 
     def flush(self) -> Sequence[str]:
@@ -185,7 +189,8 @@ class ConsulCatalog(Registry[CatalogService]):
                 writes.append(write_for(record))
             except Rejected as rejection:
                 rejections[record.id] = rejection
-        rejections |= transaction.commit(self._client, writes, prelude)
+        saw_node = partial(self._lost.saw_node, stored=self._known)
+        rejections |= transaction.commit(self._client, writes, prelude, saw_node)
         return [rejections.get(record.id) for record in records]
 
     def _setting(self, record: CatalogRecord) -> Write:
@@ -224,7 +229,8 @@ class ConsulCatalog(Registry[CatalogService]):
     def _listed_services(self, budget: MemoryBudget) -> dict[str, CatalogRecord]:
         """Our records by id, as if all their checks passed."""
         listed: dict[str, CatalogRecord] = {}
-        has_services = has_node = False
+        has_services = False
+        node: CatalogNode | None = None
 
         def take(stored: NodeService) -> None:
             nonlocal has_services
@@ -235,13 +241,15 @@ class ConsulCatalog(Registry[CatalogService]):
                 budget.charge(texts, service.meta)
 
         def consume(reply: Reply) -> None:
-            nonlocal has_node
-            has_node = node_listing.read_services(reply, take)
+            nonlocal node
+            node = node_listing.read_services(reply, take)
 
         path = f"/catalog/node-services/{path_segment(self.node)}"
-        self._is_filtered = acl.is_filtered(self._client.get(path, consume=consume))
+        reply = self._client.get(path, consume=consume)
+        self._is_filtered = acl.is_filtered(reply)
         if not has_services:
-            self._confirm_empty(node_seen=has_node)
+            self._confirm_empty(node_seen=node is not None)
+        self._lost.saw_node(node, self._known, reply)
         return listed
 
     def _apply_checks(self, listed: dict[str, CatalogRecord], budget: MemoryBudget) -> None:

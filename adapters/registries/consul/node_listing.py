@@ -13,8 +13,8 @@ from adapters.registries.cursor import JsonCursor, walk
 T = TypeVar("T")
 
 
-def read_services(reply: Reply, take: Callable[[NodeService], None]) -> bool:
-    """Reads /catalog/node-services/<node>. False if the node is missing or hidden."""
+def read_services(reply: Reply, take: Callable[[NodeService], None]) -> CatalogNode | None:
+    """Reads /catalog/node-services/<node>. Returns the node, unless it is missing or hidden."""
     is_empty, names_node, node = True, False, None
     with walk(reply, "a node's services") as cursor:
         for key in () if cursor.null() else cursor.members():
@@ -28,7 +28,7 @@ def read_services(reply: Reply, take: Callable[[NodeService], None]) -> bool:
                 cursor.value()
         if not (is_empty or names_node):  # It is some other JSON.
             raise TypeError
-    return node is not None
+    return node
 
 
 def read_checks(reply: Reply, take: Callable[[HealthCheck], None]) -> None:

@@ -1,6 +1,6 @@
 """Applies many catalog writes in one call to /txn, and reports each write's outcome."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,7 +10,7 @@ from adapters.core.text import printable
 from adapters.http import Reply
 from adapters.registries.consul.client import ConsulClient
 from adapters.registries.consul.rejections import denial
-from adapters.registries.consul.schema import TxnResponse
+from adapters.registries.consul.schema import CatalogNode, TxnResponse, TxnResult
 from adapters.registries.decoding import decode
 
 MAX_OPERATIONS = 64
@@ -39,11 +39,15 @@ class Write(NamedTuple):
 
 
 def commit(
-    client: ConsulClient, writes: Sequence[Write], prelude: Sequence[Operation] = ()
+    client: ConsulClient,
+    writes: Sequence[Write],
+    prelude: Sequence[Operation] = (),
+    saw_node: Callable[[CatalogNode], None] = lambda _: None,
 ) -> dict[str, Rejected]:
     """Apply the writes, and return why any was not applied, by service id.
 
     `prelude` opens every transaction that this takes. If it fails, Unavailable is raised.
+    `saw_node` gets each node that it sets.
     """
     rejections: dict[str, Rejected] = {}
     batches = list(_batches(writes, MAX_OPERATIONS - len(prelude)))
@@ -56,7 +60,10 @@ def commit(
         body = [*prelude, *(operation for write in batch for operation in write.operations)]
         reply = client.request("PUT", "/txn", json=body)
         if reply.status == 200:
-            rejections |= _skipped(reply, batch)
+            results = decode_response(reply).results or ()
+            rejections |= _skipped(results, batch)
+            for node in filter(None, (result.node for result in results)):
+                saw_node(node)
         elif reply.status == 409:
             # One failure rolls back the whole transaction, so the other writes are sent again.
             rejections |= _refused(reply, batch, len(prelude))
@@ -91,9 +98,8 @@ def _batches(writes: Sequence[Write], most: int) -> Iterator[Sequence[Write]]:
         yield batch
 
 
-def _skipped(reply: Reply, batch: Sequence[Write]) -> dict[str, Rejected]:
+def _skipped(results: Sequence[TxnResult], batch: Sequence[Write]) -> dict[str, Rejected]:
     """Consul passes over a service that it finds invalid, and still answers 200."""
-    results = decode_response(reply).results or ()
     stored = {result.service.id for result in results if result.service}
     return {
         write.id: Rejected(

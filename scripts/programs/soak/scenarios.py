@@ -20,13 +20,11 @@ _LONG_HOLD = {"--removal-hold": "1h"}
 
 def catalog(soak) -> list[Fault]:
     tenants = {each.registry.name: each for each in soak.tenants}
-    # In Consul the bystanders bring our node back, which a cut-off mirror takes for a withdrawal.
-    leased = {name: each for name, each in tenants.items() if each.registry.has_leases}
     variants = {
         "leader cut off from {}": (_leader_cut_off, {name: name for name in tenants}),
         "one app refused with {}": (_one_app_refused, {403: 403, 500: 500}),
         "slow refill of {}": (_slow_refill, tenants),
-        "api outage, and {} restarts empty": (_emptied_in_api_outage, leased),
+        "api outage, and {} restarts empty": (_emptied_in_api_outage, tenants),
     }
     plain = {
         "api outage, and a restart": _restart_in_api_outage,

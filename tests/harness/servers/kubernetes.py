@@ -36,6 +36,7 @@ class Etcd(Server):
             f"--initial-advertise-peer-urls={self._peer_url}",
             f"--initial-cluster=default={self._peer_url}",
             "--unsafe-no-fsync",
+            f"--quota-backend-bytes={8 * 2**30}",  # The benchmark's Pods pass the default.
         ]
 
     def environment(self):

@@ -1,17 +1,45 @@
 """The benchmark still runs, and its arithmetic is right. No timing is asserted."""
 
-from scripts.programs.benchmark import filling
-from scripts.programs.benchmark.bench import Bench, Plan
+import pytest
+
+from scripts.programs.benchmark import bare, changing
+from scripts.programs.benchmark.bench import Bench, Plan, fake_eureka, to_fake
+from scripts.programs.benchmark.cluster import running_cluster
 from scripts.programs.benchmark.figures import Figure, percentile
-from tests.harness.servers.kubernetes import ControlPlane
+
+SIZE = 40
 
 
-def test_a_small_run_fills_the_fake(real_server, tmp_path):
-    with ControlPlane(controllers=()) as plane:
-        bench = Bench(plane, tmp_path, Plan(instances=200, repeats=1))
-        filled = {figure.what: figure for figure in filling.fake(bench)}
-    assert filled.keys() == {"svcmirror, 200 instances", "bare loop", "times the bare loop"}
-    assert all(len(figure.samples) == 1 for figure in filled.values())
+@pytest.fixture(scope="module")
+def bench(real_server, tmp_path_factory):
+    home = tmp_path_factory.mktemp("benchmark")
+    with running_cluster(home) as cluster:
+        yield Bench(cluster, home, Plan(instances=SIZE, repeats=1))
+
+
+def test_the_api_server_serves_the_pods_that_the_slices_name_at_a_real_size(bench):
+    [slice_] = bench.one_service()
+    pods = bench.cluster.plane.api.list("Pod", slice_.namespace, f"app={slice_.service}")
+    assert {(pod["metadata"]["uid"], pod["status"]["podIP"]) for pod in pods} == {
+        (each["targetRef"]["uid"], each["addresses"][0]) for each in slice_.endpoints
+    }
+    assert 7500 < bench.cluster.storage.pod_bytes < 9000
+
+
+def test_the_baselines_send_what_svcmirror_sends(bench):
+    slices = bench.slices(SIZE)
+    with fake_eureka(tls=True) as server, bench.mirror(slices, *to_fake(server)) as run:
+        run.until_stored(server, SIZE)
+        with fake_eureka() as baseline:
+            bare.send(baseline.port, bare.eureka_registrations(slices))
+            assert _content(baseline) == _content(server)
+        changed = changing.change_for(0.4, bench, server, slices)
+    assert (len(changed.ours), len(changed.bare), changed.writes) == (4, 4, 4)
+
+
+def _content(server):
+    timed = dict.fromkeys(("leaseInfo", "lastDirtyTimestamp", "lastUpdatedTimestamp"))
+    return {instance["instanceId"]: instance | timed for instance in server.instances()}
 
 
 def test_a_figure_is_judged_by_its_median_and_shows_its_spread():

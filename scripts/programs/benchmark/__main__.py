@@ -1,38 +1,41 @@
 """The program behind `scripts/benchmark`."""
 
+import itertools
 import os
 import platform
+import signal
 import sys
 import tempfile
 import time
 import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
 
-from scripts.programs.benchmark import changing, filling, growing, resting
+from scripts.programs.benchmark import changing, filling, growing, importing, reading, resting
 from scripts.programs.benchmark.bench import ENVIRONMENT, Bench, Plan
-from tests.harness.servers.kubernetes import ControlPlane
+from scripts.programs.benchmark.cluster import running_cluster
 from tests.harness.servers.tools import Unavailable
 
-# The largest come last: their Pods would burden the API server during the others.
-ROWS = {
-    row.__name__: row
-    for row in (
-        filling.fake,
-        filling.eureka,
-        filling.slow,
-        filling.consul,
-        changing.overtaking,
-        changing.changes,
-        changing.wide,
-        resting.rest,
-        growing.scale,
-        growing.leases,
-        growing.shards,
-    )
-}
-_SIZE_STEP = 200  # A tenth of it is one Service.
+# The rows of one stage mostly wait, and so run side by side.
+STAGES = (
+    [filling.fake],
+    [filling.tls],
+    [filling.eureka],
+    [filling.consul],
+    [changing.overtaking],
+    [changing.changes],
+    [changing.wide],
+    [resting.rest, resting.unused, importing.imports, filling.slow],
+    [reading.tree],
+    [growing.shards],
+    [growing.removal],
+    [growing.full],
+)
+ROWS = {row.__name__: row for stage in STAGES for row in stage}
+_SIZE_STEP = 40  # Half of it is one Service.
 
 
 @click.command(epilog="\b\nRows:\n" + "\n".join(f"  {n:11} {r.__doc__}" for n, r in ROWS.items()))
@@ -42,7 +45,7 @@ _SIZE_STEP = 200  # A tenth of it is one Service.
     type=click.IntRange(_SIZE_STEP),
     default=Plan.instances,
     show_default=True,
-    help="The usual size. The smallest is a tenth of it, the largest five times it.",
+    help="The usual size. The largest is 15 times it.",
 )
 @click.option("--repeats", type=click.IntRange(1), default=Plan.repeats, show_default=True)
 @click.option(
@@ -62,25 +65,42 @@ def main(rows: tuple[str, ...], instances: int, repeats: int, window: float) -> 
         raise click.BadParameter(f"use a multiple of {_SIZE_STEP}", param_hint="--instances")
     settings = " ".join(f"{name}={value}" for name, value in ENVIRONMENT.items())
     click.echo(f"{os.cpu_count()} cores, Python {platform.python_version()}, {settings}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that etcd's files go too.
+    began, measured = time.monotonic(), []
     try:
-        with ControlPlane(controllers=()) as plane, tempfile.TemporaryDirectory() as home:
-            bench = Bench(plane, Path(home), Plan(instances, repeats, window))
-            measured = [_report(name, bench) for name in ROWS if name in rows or not rows]
+        with tempfile.TemporaryDirectory() as home, running_cluster(Path(home)) as cluster:
+            click.echo(f"A Pod is {cluster.storage.pod_bytes:,} bytes of JSON")
+            bench = Bench(cluster, Path(home), Plan(instances, repeats, window))
+            for stage in STAGES:
+                names = [row.__name__ for row in stage if row.__name__ in rows or not rows]
+                measured += _run_stage(names, bench) if names else []
     except Unavailable as missing:
         raise click.ClickException(str(missing)) from None
+    click.echo(f"\nIn all it took {time.monotonic() - began:.0f} s")
     sys.exit(0 if all(measured) else 1)
 
 
-def _report(name: str, bench: Bench) -> bool:
-    click.echo(f"\n{name}: {ROWS[name].__doc__}")
+def _run_stage(names: list[str], bench: Bench) -> list[bool]:
+    """The first row prints as it goes, and the others after it."""
+    held = {name: [] for name in names[1:]}
+    with ThreadPoolExecutor() as threads:
+        others = [threads.submit(_report, name, bench, held[name].append) for name in held]
+        first = _report(names[0], bench, click.echo)
+    for line in itertools.chain(*held.values()):
+        click.echo(line)
+    return [first, *(other.result() for other in others)]
+
+
+def _report(name: str, bench: Bench, say: Callable[[object], None]) -> bool:
+    say(f"\n{name}: {ROWS[name].__doc__}")
     began = time.monotonic()
     try:
         for figure in ROWS[name](bench):
-            click.echo(figure)
-    except (AssertionError, OSError, RuntimeError, Unavailable):
-        traceback.print_exc()  # The other rows are still worth their time.
+            say(figure)
+    except Exception:
+        say(traceback.format_exc())  # The other rows are still worth their time.
         return False
-    click.echo(f"  (this row took {time.monotonic() - began:.0f} s)")
+    say(f"  (this row took {time.monotonic() - began:.0f} s)")
     return True
 
 

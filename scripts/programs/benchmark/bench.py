@@ -1,35 +1,56 @@
 """What every row works with: one cluster, and svcmirror as a process seen from outside."""
 
 import re
+import subprocess
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
-import orjson
+from prometheus_client.parser import text_string_to_metric_families
 
-from scripts.programs.benchmark import fleet
 from scripts.programs.benchmark.bare import OWNER
+from scripts.programs.benchmark.cluster import Cluster
+from scripts.programs.benchmark.fleet import REPLICAS, Slice
+from tests.harness.fakes.eureka import FakeEureka
+from tests.harness.servers.base import direct_session
 from tests.harness.support.daemon import Daemon, Svcmirror
+from tests.harness.support.ports import LOOPBACK, free_port
 from tests.harness.support.process import tail
+from tests.harness.support.waiting import TIMEOUT
 
 ENVIRONMENT = {"MALLOC_ARENA_MAX": "2"}  # As in the image.
 
-_MAX_SYNC = 600.0
-_REGISTERED = b'"role":"instance","state":"registered"'
+_MAX_WAIT = 300.0
+_NAMESPACES = ("shop", "bank", "mall", "port", "city")
+_WIDE, _TINY = "wide", "tiny"
 
 
 @dataclass(frozen=True)
 class Plan:
-    instances: int = 10_000  # The other sizes follow from it.
+    """How large and how long. Every size follows from `instances`."""
+
+    instances: int = 10_000
     repeats: int = 3
     window: float = 60.0  # One resync interval, so that each window holds a listing.
 
     @property
-    def sizes(self) -> tuple[int, int, int]:
-        return self.instances // 10, self.instances, self.instances * 5
+    def half(self) -> int:
+        return self.instances // 2
+
+    @property
+    def tenth_of_full(self) -> int:
+        return self.full // 10
+
+    @property
+    def large(self) -> int:
+        return self.instances * 5
+
+    @property
+    def full(self) -> int:
+        return self.instances * 15
 
     @property
     def heartbeat(self) -> float:
@@ -39,26 +60,40 @@ class Plan:
 class Run:
     """One svcmirror process."""
 
-    def __init__(self, daemon: Daemon, began: float) -> None:
-        self.daemon = daemon
-        self._began = began
+    def __init__(self, daemon: Daemon, port: int, began: float) -> None:
+        self.daemon, self.began = daemon, began
+        self._port = port
+
+    def until(self, condition: Callable[[], bool], what: str) -> float:
+        """Seconds from its start, to within a fiftieth: asking more often would slow it."""
+        while not condition():
+            waited = time.monotonic() - self.began
+            assert self.daemon.running, f"it exited before {what}\n{tail(self.daemon.log, 10)}"
+            assert waited < _MAX_WAIT, f"{waited:.0f} s without {what}\n{tail(self.daemon.log, 10)}"
+            time.sleep(max(0.03, waited / 50))
+        return time.monotonic() - self.began
+
+    def until_stored(self, server: FakeEureka, count: int) -> float:
+        """Seconds from its start to the fake's last write."""
+        self.until(lambda: server.counts()["instances"] == count, f"{count} were stored")
+        return server.writes(since=server.counts()["writes"] - 1)[0].at - self.began
 
     def until_registered(self, count: int) -> float:
-        """Seconds from its start, by its log: asking a server would slow both of them."""
-        seen, unfinished = 0, b""
-        with self.daemon.log.open("rb") as log:
-            while self.daemon.running and time.time() < self._began + _MAX_SYNC:
-                *lines, unfinished = (unfinished + log.read()).split(b"\n")
-                for line in lines:
-                    if _REGISTERED in line and (seen := seen + 1) == count:
-                        ended = datetime.fromisoformat(orjson.loads(line)["ts"])
-                        return ended.timestamp() - self._began
-                time.sleep(0.1)
-        raise AssertionError(f"it registered {seen} of {count}\n{tail(self.daemon.log)}")
+        """Seconds from its start, by its own count: listing a real server would slow it."""
+        return self.until(lambda: self.metric("records_registered") == count, f"{count} records")
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of these samples. Zero until it listens."""
+        with suppress(OSError), direct_session() as session:
+            text = session.get(f"http://{LOOPBACK}:{self._port}/metrics", timeout=TIMEOUT).text
+            lines = "\n".join(re.findall(rf"^svcmirror_{name}\b.*", text, re.MULTILINE))
+            samples = (s for f in text_string_to_metric_families(lines) for s in f.samples)
+            return sum(each.value for each in samples if labels.items() <= each.labels.items())
+        return 0
 
     def stop(self) -> float:
         began = time.monotonic()
-        assert self.daemon.stop() == 0, tail(self.daemon.log)
+        assert self.daemon.stop() == 0, tail(self.daemon.log, 10)
         return time.monotonic() - began
 
     @property
@@ -81,48 +116,65 @@ class Run:
 
 
 class Bench:
-    """Pods are made when a row first needs them, and serve all later rows."""
+    """Gives rows their Pods, and runs svcmirror on them."""
 
-    def __init__(self, plane, home: Path, plan: Plan) -> None:
-        self.plane, self.plan = plane, plan
-        self._svcmirror = Svcmirror(home)
-        self._kubeconfig = plane.kubeconfig()
-        self._namespaces: dict[str, list[fleet.Slice]] = {}
+    def __init__(self, cluster: Cluster, home: Path, plan: Plan) -> None:
+        self.cluster, self.home, self.plan = cluster, home, plan
 
-    def slices(self, instances: int) -> list[fleet.Slice]:
+    def slices(self, instances: int) -> list[Slice]:
         """For one of the plan's sizes. Each adds a namespace to the size before it."""
-        steps = [size for size in self.plan.sizes if size <= instances]
+        plan = self.plan
+        sizes = (0, plan.half, plan.instances, plan.tenth_of_full, plan.large, plan.full)
         return [
             slice_
-            for name, size, before in zip(("shop", "bank", "mall"), steps, [0, *steps])  # noqa: B905
-            for slice_ in self._populated(name, size - before, fleet.REPLICAS)
+            for n, namespace in enumerate(_NAMESPACES[: sizes.index(instances)])
+            for slice_ in self.cluster.slices(namespace, sizes[n + 1] - sizes[n])
         ]
 
-    def wide_service(self) -> list[fleet.Slice]:
-        return self._populated("wide", self.plan.instances // 2, self.plan.instances // 2)
+    def wide_service(self) -> list[Slice]:
+        return self.cluster.slices(_WIDE, self.plan.half, replicas=self.plan.half)
+
+    def one_service(self) -> list[Slice]:
+        return self.cluster.slices(_TINY, REPLICAS)
 
     @contextmanager
-    def mirror(self, slices: Sequence[fleet.Slice], *options: object) -> Iterator[Run]:
+    def mirror(
+        self, slices: Sequence[Slice], *options: object, user: str | None = None, **env: str
+    ) -> Iterator[Run]:
         """With the default log level and, unless the plan's window is changed, intervals."""
-        namespaces = dict.fromkeys(slice_.namespace for slice_ in slices)
-        began = time.time()
-        daemon = self._svcmirror.start(
-            *(f"--namespace={namespace}" for namespace in namespaces),
-            f"--kubeconfig={self._kubeconfig}",
-            f"--owner={OWNER}",
-            f"--heartbeat-interval={self.plan.heartbeat:g}s",
-            f"--resync-interval={self.plan.window:g}s",
-            f"--eureka-cache-lag={self.plan.heartbeat:g}s",
-            *options,
-            env=ENVIRONMENT,
-        )
-        try:
-            yield Run(daemon, began)
-        finally:
-            daemon.kill()
-            daemon.log.unlink()
+        scope = [f"--namespace={name}" for name in dict.fromkeys(s.namespace for s in slices)]
+        if len(scope) == len(_NAMESPACES):  # A full cluster is watched whole, as by default.
+            scope = [f"--exclude-namespace={name}" for name in (_WIDE, _TINY)]
+        port, kubeconfig = free_port(), self.cluster.kubeconfig(user)
+        with tempfile.TemporaryDirectory(dir=self.home) as home:
+            began = time.monotonic()
+            daemon = Svcmirror(Path(home)).start(
+                *scope,
+                f"--kubeconfig={kubeconfig}",
+                f"--owner={OWNER}",
+                f"--listen={LOOPBACK}:{port}",
+                f"--heartbeat-interval={self.plan.heartbeat:g}s",
+                f"--resync-interval={self.plan.window:g}s",
+                f"--eureka-cache-lag={self.plan.heartbeat:g}s",
+                *options,
+                env=ENVIRONMENT | env,
+                listen=False,
+            )
+            try:
+                yield Run(daemon, port, began)
+            finally:
+                daemon.kill()
 
-    def _populated(self, namespace: str, instances: int, replicas: int) -> list[fleet.Slice]:
-        if namespace not in self._namespaces:
-            self._namespaces[namespace] = fleet.populate(self.plane, namespace, instances, replicas)
-        return self._namespaces[namespace]
+    def command(self, *args: object, input: str = "") -> subprocess.CompletedProcess[str]:
+        """Runs a command that ends by itself."""
+        return Svcmirror(self.home).run(*args, env=ENVIRONMENT, input=input)
+
+
+def fake_eureka(*, tls: bool = False) -> FakeEureka:
+    return FakeEureka(tls=tls, log_renewals=False)
+
+
+def to_fake(server: FakeEureka) -> list[str]:
+    """The options that mirror into it."""
+    trust = [f"--eureka-ca-file={server.ca_file}"] if server.ca_file else []
+    return [f"--to-eureka={server.url}", *trust]

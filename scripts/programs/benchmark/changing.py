@@ -1,28 +1,47 @@
-"""From a slice being written to the registry being written."""
+"""From a slice being written to the registry being written, against a bare watch."""
 
+import math
 import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
 
-from scripts.programs.benchmark.bench import Bench
-from scripts.programs.benchmark.figures import Figure, percentile
-from scripts.programs.benchmark.fleet import Connection, Slice
+import orjson
+
+from scripts.programs.benchmark import bare
+from scripts.programs.benchmark.bench import Bench, fake_eureka, to_fake
+from scripts.programs.benchmark.cluster import Connection
+from scripts.programs.benchmark.figures import Figure, percentile, ratios
+from scripts.programs.benchmark.fleet import Slice
 from tests.harness.fakes.eureka import FakeEureka, Write
 from tests.harness.support.waiting import eventually
 
-_CHANGES_A_SECOND = 20
-_MAX_P99 = 100
+_CHANGES_A_SECOND = 10
+
+Place = tuple[Slice, int]  # Of an endpoint.
+Sent = dict[tuple[str, str], float]  # When each change began, by its verb and address.
+
+
+class Round(NamedTuple):
+    """A stretch of steady changes. Delays are in ms."""
+
+    ours: list[float]
+    bare: list[float]
+    writes: int
+    listings: int
 
 
 def changes(bench: Bench) -> Iterator[Figure]:
-    """Slice written to registry written, at 20 changes a second."""
-    yield from _steady_changes(bench, bench.slices(bench.plan.instances), bench.plan.window / 2)
+    """Slice written to registry written, at 10 changes a second, a listing included."""
+    rounds = _rounds(bench, bench.slices(bench.plan.instances), bench.plan.window)
+    yield from delay_figures(rounds, at_most=3)
 
 
 def wide(bench: Bench) -> Iterator[Figure]:
-    """The same in one Service that has half of the instances."""
-    yield from _steady_changes(bench, bench.wide_service(), bench.plan.window / 4)
+    """The same, briefly, in one Service that has half of the instances."""
+    yield from delay_figures(_rounds(bench, bench.wide_service(), bench.plan.window / 6))
 
 
 def overtaking(bench: Bench) -> Iterator[Figure]:
@@ -32,58 +51,76 @@ def overtaking(bench: Bench) -> Iterator[Figure]:
     yield Figure("registrations that it overtook", overtaken, at_least=1)
 
 
-def withdrawal_delay(bench: Bench, server: FakeEureka, slice_: Slice) -> float:
-    """In ms. The endpoint is registered again by the time this returns."""
-    since = server.counts()["writes"]
-    with closing(Connection(bench.plane)) as api:
-        began = api.set_ready(slice_, 0, False)
-        [withdrawal] = eventually(lambda: server.writes("deregister", since=since))
-        api.set_ready(slice_, 0, True)
-    eventually(lambda: server.writes("register", since=since))
-    return 1000 * (withdrawal.at - began)
+def change_for(seconds: float, bench: Bench, server: FakeEureka, slices: Sequence[Slice]) -> Round:
+    """Some endpoints go unready, then come back. A bare watch sends the same to another fake."""
+    places = [(slice_, n) for slice_ in slices for n in range(len(slice_.endpoints))]
+    count = min(len(places) // 4, int(seconds * _CHANGES_A_SECOND / 2))
+    places = random.sample(places, count)
+    with fake_eureka() as baseline, bare.process() as process:
+        watch = process.submit(bare.watch, bench.cluster.login, baseline.port, _writes(places))
+        eventually(lambda: watch.done() or baseline.counts()["instances"] == count)
+        before = server.counts()
+        sent = _flip(bench, places, pause=seconds / count / 2)
+        watch.result()
+        bare_delays = _delays(sent, baseline, since=count)
+    ours, after = _delays(sent, server, before["writes"]), server.counts()
+    return Round(ours, bare_delays, *(after[n] - before[n] for n in ("writes", "listings")))
 
 
-def _steady_changes(bench: Bench, slices: Sequence[Slice], seconds: float) -> Iterator[Figure]:
-    endpoints = [(slice_, n) for slice_ in slices for n in range(len(slice_.endpoints))]
-    count = min(len(endpoints) // 2, int(seconds * _CHANGES_A_SECOND / 2))
-    chance, rounds, writes_each = random.Random(0), [], []
-    with FakeEureka() as server, bench.mirror(slices, "--to-eureka", server.url) as run:
-        run.until_registered(len(endpoints))
-        cpu = run.cpu
-        for _ in range(bench.plan.repeats):
-            delays, writes = _round(bench, server, chance.sample(endpoints, count))
-            rounds.append(delays)
-            writes_each.append(writes / len(delays))
-        cpu, peak = run.cpu - cpu, run.peak_mib
-    yield Figure(f"median of {2 * count:,} changes", [percentile(r, 50) for r in rounds], "ms")
-    yield Figure("p99", [percentile(r, 99) for r in rounds], "ms", at_most=_MAX_P99)
-    yield Figure("slowest", [max(r) for r in rounds], "ms")
-    yield Figure("writes for each change", writes_each, at_most=1)
-    yield Figure("CPU, heartbeats included", [100 * cpu / seconds / len(rounds)], "%")
-    yield Figure(f"peak memory, holding {len(endpoints):,}", [peak], "MiB")
+def delay_figures(rounds: Sequence[Round], at_most: float = math.inf) -> Iterator[Figure]:
+    ours, bares = [each.ours for each in rounds], [each.bare for each in rounds]
+    p99, bare_p99 = ([percentile(delays, 99) for delays in whose] for whose in (ours, bares))
+    yield Figure(f"median of {len(ours[0]):,} changes", [percentile(d, 50) for d in ours], "ms")
+    yield Figure("median of a bare watch", [percentile(d, 50) for d in bares], "ms")
+    yield Figure("slowest", [max(delays) for delays in ours], "ms")
+    yield Figure("p99", p99, "ms")
+    yield Figure("p99 of a bare watch", bare_p99, "ms")
+    yield Figure("times the bare watch", ratios(p99, bare_p99), "x", at_most=at_most)
+    yield Figure("writes for each change", [r.writes / len(r.ours) for r in rounds], at_most=1)
+    yield Figure("listings meanwhile", [each.listings for each in rounds])
 
 
-def _round(bench: Bench, server: FakeEureka, endpoints) -> tuple[list[float], int]:
-    """Each goes unready, then each comes back. Returns delays in ms, and the number of writes."""
-    since, sent = server.counts()["writes"], {}
-    with closing(Connection(bench.plane)) as api:
-        due = time.monotonic()
+def _rounds(bench: Bench, slices: Sequence[Slice], seconds: float) -> list[Round]:
+    with fake_eureka() as server, bench.mirror(slices, *to_fake(server)) as run:
+        run.until_stored(server, sum(len(slice_.endpoints) for slice_ in slices))
+        return [change_for(seconds, bench, server, slices) for _ in range(bench.plan.repeats)]
+
+
+def _writes(places: Sequence[Place]) -> dict[tuple[str, bool], bare.Request]:
+    writes = {}
+    for slice_, position in places:
+        alone = [replace(slice_, endpoints=[slice_.endpoints[position]])]
+        [writes[slice_.addresses[position], True]] = bare.eureka_registrations(alone)
+        [writes[slice_.addresses[position], False]] = bare.eureka_calls("DELETE", alone)
+    return writes
+
+
+def _flip(bench: Bench, places: Sequence[Place], pause: float) -> Sent:
+    sent, due = {}, time.monotonic()
+    with closing(Connection(bench.cluster.login)) as api:
         for verb in ("deregister", "register"):
-            for slice_, position in endpoints:
-                time.sleep(max(0, due - time.monotonic()))
-                due += 1 / _CHANGES_A_SECOND
-                began = api.set_ready(slice_, position, verb == "register")
+            for slice_, position in places:
+                began = _set_ready(api, slice_, position, verb == "register")
                 sent[verb, slice_.addresses[position]] = began
+                due += pause
+                time.sleep(max(0, due - time.monotonic()))
+    return sent
 
-    def all_writes() -> list[Write]:
-        writes = [write for write in server.writes(since=since) if write.verb != "renew"]
-        assert sent.keys() <= {(write.verb, _address(write)) for write in writes}
-        return writes
 
-    time.sleep(0.5)  # The fake has one thread: reading its log would delay the last writes.
-    writes = eventually(all_writes)
-    arrived = {(write.verb, _address(write)): write.at for write in reversed(writes)}
-    return [1000 * (arrived[change] - began) for change, began in sent.items()], len(writes)
+def _set_ready(api: Connection, slice_: Slice, position: int, ready: bool) -> float:
+    """Returns when the write began, so a delay counted from then includes the server's."""
+    slice_.set_ready(position, ready)
+    body, began = orjson.dumps(slice_.manifest()), time.monotonic()
+    api.call("PUT", slice_.path, body).read()
+    return began
+
+
+def _delays(sent: Sent, server: FakeEureka, since: int) -> list[float]:
+    def delays() -> list[float]:
+        arrived = {(w.verb, _address(w)): w.at for w in reversed(server.writes(since=since))}
+        return [1000 * (arrived[change] - began) for change, began in sent.items()]
+
+    return eventually(delays, what="a write for each change")
 
 
 def _overtake(bench: Bench) -> tuple[float, int]:
@@ -91,16 +128,19 @@ def _overtake(bench: Bench) -> tuple[float, int]:
     slices = bench.slices(count)
     places = {address: (s, n) for s in slices for n, address in enumerate(s.addresses)}
     with (
-        FakeEureka() as server,
-        closing(Connection(bench.plane)) as api,
-        bench.mirror(slices, "--to-eureka", server.url),
+        fake_eureka() as server,
+        closing(Connection(bench.cluster.login)) as api,
+        bench.mirror(slices, *to_fake(server)) as run,
     ):
-        place = places[_address(eventually(server.writes)[0])]
-        began = api.set_ready(*place, False)
-        time.sleep(0.5)  # As above.
-        withdrawal = eventually(lambda: server.writes("deregister"))[0]
+        run.until(lambda: server.counts()["writes"] > 0, "a first write")
+        place = places[_address(server.writes()[0])]
+        began = _set_ready(api, *place, False)
+        try:
+            time.sleep(0.5)  # The fake has one thread: reading its log would delay the write.
+            withdrawal = eventually(lambda: server.writes("deregister"))[0]
+        finally:
+            _set_ready(api, *place, True)
         overtaken = count - sum(write.at < withdrawal.at for write in server.writes("register"))
-        api.set_ready(*place, True)
     return 1000 * (withdrawal.at - began), overtaken
 
 

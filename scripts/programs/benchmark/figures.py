@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 
 class Figure(NamedTuple):
+    """One line of the report: a median, its spread, and a goal if it has one."""
+
     what: str
     samples: Sequence[float]
     unit: str = ""
     at_most: float = math.inf
     at_least: float = -math.inf
+    note: str = ""
 
     @property
     def median(self) -> float:
@@ -21,7 +24,7 @@ class Figure(NamedTuple):
         low, high = _short(min(self.samples)), _short(max(self.samples))
         spread = f"({low} to {high})" if low != high else ""
         value = f"{_short(self.median)} {self.unit}"
-        return f"  {self.what:<58} {value:<12} {spread:<20} {self._verdict}".rstrip()
+        return f"  {self.what:<54} {value:<12} {spread:<20} {self.note or self._verdict}".rstrip()
 
     @property
     def _verdict(self) -> str:

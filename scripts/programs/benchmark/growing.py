@@ -1,114 +1,99 @@
-"""How time and memory grow with the cluster, and how shards divide them."""
+"""The large sizes: a full cluster in one process, removing every record, and shards."""
 
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 from adapters.core.scope import shard_of
 from scripts.programs.benchmark import bare
-from scripts.programs.benchmark.bench import Bench
-from scripts.programs.benchmark.changing import withdrawal_delay
+from scripts.programs.benchmark.bench import Bench, fake_eureka, to_fake
+from scripts.programs.benchmark.changing import change_for, delay_figures
 from scripts.programs.benchmark.figures import Figure
-from tests.harness.fakes.eureka import FakeEureka, Write
+from scripts.programs.benchmark.resting import Heartbeats, Shares, bare_heartbeats
+from tests.harness.fakes.eureka import FakeEureka
 
-_MEMORY_MIB = 700
-_LINEAR = 1.5  # The most that an instance may cost above the middle size, against below it.
+_MAX_MIB = 1024
 _SHARDS = 3
-_WITHDRAWALS = 5
-_GROWING = (("start to full", "s"), ("peak memory by then", "MiB"), ("stop", "s"))
 
 
-def scale(bench: Bench) -> Iterator[Figure]:
-    """A cold start and a stop that deregisters, at three sizes."""
-    small, middle, large = sizes = bench.plan.sizes
-    medians = defaultdict(dict)
-    for size in sizes:
-        times = 1 if size == large else bench.plan.repeats  # That one takes minutes.
-        repeats = [_start_and_stop(bench, size) for _ in range(times)]
-        *columns, left = zip(*repeats, strict=True)
-        for (what, unit), samples in zip(_GROWING, columns, strict=True):
-            yield (figure := Figure(f"{size:,}: {what}", samples, unit))
-            medians[what][size] = figure.median
-        yield Figure(f"{size:,}: left when the stop ran out of time", left, at_most=0)
-    for what, at in medians.items():
-        below = (at[middle] - at[small]) / (middle - small)
-        above = (at[large] - at[middle]) / (large - middle)
-        name = f"{what}: slope above {middle:,} to slope below"
-        yield Figure(name, [above / below if below else 0], "x", at_most=_LINEAR)
-
-
-def leases(bench: Bench) -> Iterator[Figure]:
-    """One process holds the largest size for a while, and is then restarted."""
-    plan, size = bench.plan, bench.plan.sizes[-1]
-    slices, lease = bench.slices(size), 3 * plan.heartbeat
-    with FakeEureka() as server:
-        options = ("--to-eureka", server.url, "--on-exit=keep")
-        with bench.mirror(slices, *options) as run:
-            run.until_registered(size)
-            cpu = run.cpu
-            time.sleep(plan.window)
-            percent = 100 * (run.cpu - cpu) / plan.window
-            delays = [withdrawal_delay(bench, server, slices[n]) for n in range(_WITHDRAWALS)]
-            peak, threads, held_until = run.peak_mib, run.threads, time.monotonic()
+def full(bench: Bench) -> Iterator[Figure]:
+    """One process fills 15 times the instances, holds them through changes, and is restarted."""
+    plan, slices = bench.plan, bench.slices(bench.plan.full)
+    name, max_gap = f"{plan.full:,}", 2 * plan.heartbeat
+    tenths = [_fill_a_tenth(bench) for _ in range(plan.repeats)]
+    yield Figure(f"{plan.tenth_of_full:,}: start to full", tenths, "s")
+    with fake_eureka() as server, bare_heartbeats(bench) as bare_call:
+        with bench.mirror(slices, *to_fake(server), "--on-exit=keep") as run:
+            fill = run.until_stored(server, plan.full)
+            yield Figure(f"{name}: start to full", [fill], "s")
+            yield Figure("times as long", [fill / tenth for tenth in tenths], "x", at_most=12)
+            yield Figure("peak memory by then", [run.peak_mib], "MiB")
+            # The changes share these windows, so a heartbeat is charged for them too.
+            heartbeats, shares, rounds = Heartbeats(run, server, bare_call), Shares({name: run}), []
+            for _ in range(plan.repeats):
+                with heartbeats.window(), shares.window():
+                    rounds.append(change_for(plan.window, bench, server, slices))
+            yield from heartbeats.figures(name, at_most=1)
+            yield from delay_figures(rounds, at_most=10)
+            yield from shares.figures()
+            yield Figure("peak memory before the restart", [run.peak_mib], "MiB", at_most=_MAX_MIB)
+            yield Figure("longest unrenewed by then", [server.gaps().longest], "s", at_most=max_gap)
             stop = run.stop()
-        with bench.mirror(slices, *options) as run:
-            adoption = run.until_registered(size)
-            adoption_peak = run.peak_mib
-        ended, writes = time.monotonic(), server.writes()
-    yield Figure(f"{size:,}: share of a core", [percent], "%")
-    yield Figure("peak memory", [peak], "MiB", at_most=_MEMORY_MIB)
-    yield Figure("threads", [threads])
-    yield Figure("slice written to registry written", delays, "ms")
-    yield Figure("longest time unrenewed", [_max_gap(writes, held_until)], "s", at_most=lease)
-    yield Figure("stop that keeps the records", [stop], "s")
-    yield Figure("restart to all adopted", [adoption], "s")
-    yield Figure("peak memory by then", [adoption_peak], "MiB", at_most=_MEMORY_MIB)
-    yield Figure("longest, with the restart", [_max_gap(writes, ended)], "s", at_most=lease)
-    rewrites = _rewrites(writes, size + 2 * _WITHDRAWALS)
-    yield Figure("writes that nothing called for", [rewrites], at_most=0)
+        yield from _restart(bench, server)
+        yield Figure("the stop before it, which kept the records", [stop], "s")
+        yield Figure("longest unrenewed of all", [server.gaps().longest], "s", at_most=max_gap)
+
+
+def removal(bench: Bench) -> Iterator[Figure]:
+    """`--on-exit deregister` and `purge`, of five times the instances."""
+    size, slices = bench.plan.large, bench.slices(bench.plan.large)
+    with fake_eureka() as server:
+        with bench.mirror(slices, *to_fake(server), "--on-exit=deregister") as run:
+            yield Figure(f"{size:,}: start to full", [run.until_stored(server, size)], "s")
+            yield Figure("peak memory by then", [run.peak_mib], "MiB")
+            yield Figure("stop", [run.stop()], "s")
+        yield Figure("left by the stop", [server.counts()["instances"]], at_most=0)
+        bare.send(server.port, bare.eureka_registrations(slices))
+        began = time.monotonic()
+        bench.command("purge", "--yes", f"--owner={bare.OWNER}", *to_fake(server))
+        yield Figure("purge", [time.monotonic() - began], "s")
+        yield Figure("left by the purge", [server.counts()["instances"]], at_most=0)
 
 
 def shards(bench: Bench) -> Iterator[Figure]:
-    """Three processes take over a registry that holds the largest size."""
-    size, shares = bench.plan.sizes[-1], Counter()
+    """Three processes take over from one that held one and a half times the instances."""
+    size, shares = bench.plan.tenth_of_full, Counter()
     slices = bench.slices(size)
     for slice_ in slices:
         shares[shard_of(f"{slice_.namespace}/{slice_.service}", _SHARDS)] += len(slice_.endpoints)
-    with FakeEureka() as server, ExitStack() as stack:
-        bare.send(server.port, bare.eureka_registrations(slices))
-        options = ("--to-eureka", server.url, f"--shards={_SHARDS}")
+    with fake_eureka() as server, ExitStack() as stack:
+        with bench.mirror(slices, *to_fake(server)) as run:
+            run.until_stored(server, size)
+        options = (*to_fake(server), f"--shards={_SHARDS}")
         runs = {
             shard: stack.enter_context(bench.mirror(slices, *options, f"--shard={shard}"))
             for shard in shares
         }
-        seconds = [run.until_registered(shares[shard]) for shard, run in runs.items()]
-        peaks, writes = [run.peak_mib for run in runs.values()], server.writes()
-    yield Figure(f"instances in a shard, of {size:,}", list(shares.values()))
-    yield Figure("start to all adopted", seconds, "s")
-    yield Figure("peak memory of a shard", peaks, "MiB")
-    yield Figure("writes that nothing called for", [_rewrites(writes, size)], at_most=0)
+        seconds = max(run.until_registered(shares[shard]) for shard, run in runs.items())
+        yield Figure(f"instances in a shard, of {size:,}", list(shares.values()))
+        yield Figure("start to all adopted", [seconds], "s")
+        yield Figure("peak memory of a shard", [run.peak_mib for run in runs.values()], "MiB")
+        yield Figure("records rewritten or removed", [server.counts()["writes"] - size], at_most=0)
 
 
-def _start_and_stop(bench: Bench, size: int) -> tuple[float, float, float, int]:
-    slices = bench.slices(size)
-    with (
-        FakeEureka() as server,
-        bench.mirror(slices, "--to-eureka", server.url, "--on-exit=deregister") as run,
-    ):
-        start, peak = run.until_registered(size), run.peak_mib
-        assert server.counts()["instances"] == size
-        return start, peak, run.stop(), server.counts()["instances"]
+def _fill_a_tenth(bench: Bench) -> float:
+    size = bench.plan.tenth_of_full
+    with fake_eureka() as server, bench.mirror(bench.slices(size), *to_fake(server)) as run:
+        return run.until_stored(server, size)
 
 
-def _max_gap(writes: Iterable[Write], until: float) -> float:
-    longest, latest = 0.0, {}
-    for write in writes:
-        if write.at <= until:
-            longest = max(longest, write.at - latest.get(write.id, write.at))
-            latest[write.id] = write.at
-    return max(longest, until - min(latest.values()))
-
-
-def _rewrites(writes: Iterable[Write], expected: int) -> int:
-    return sum(write.verb != "renew" for write in writes) - expected
+def _restart(bench: Bench, server: FakeEureka) -> Iterator[Figure]:
+    size, writes = bench.plan.full, server.counts()["writes"]
+    with bench.mirror(bench.slices(size), *to_fake(server)) as run:
+        renewed = run.until(lambda: server.gaps().all_renewed_since > run.began, "all renewals")
+        yield Figure("restart to all renewed", [renewed], "s")
+        run.until_registered(size)
+        time.sleep(bench.plan.window)  # Its peak may come with a listing beside every actor.
+        yield Figure("peak memory after the restart", [run.peak_mib], "MiB", at_most=_MAX_MIB)
+    yield Figure("records rewritten or removed", [server.counts()["writes"] - writes], at_most=0)

@@ -198,4 +198,5 @@ def test_a_successor_learns_from_its_first_listing_whose_lease_is_oldest(
         eventually(lambda record=record: time.time() * 1000 > stamp(record) + 1)
     settles_on(successor := registry(eureka.url), *records)
 
-    assert sorted(records[::-1], key=successor.renewed_at) == records
+    oldest, middle, newest = map(successor.renewed_at, records)
+    assert oldest < middle < newest

@@ -25,6 +25,7 @@ _FLAGS = (
     "--watch-cache-sizes=pods#0",
     "--etcd-compaction-interval=0",  # Without that cache, no bookmark keeps a watch of Pods valid.
     "--etcd-count-metric-poll-period=0",
+    "--feature-gates=SizeBasedListCostEstimate=false",
 )
 
 

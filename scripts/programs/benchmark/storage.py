@@ -15,7 +15,7 @@ import yaml
 
 from scripts.programs.benchmark.fleet import Slice, service_manifest, template_hash
 from tests.harness.servers.base import direct_session
-from tests.harness.support.waiting import TIMEOUT
+from tests.harness.support.waiting import TIMEOUT, eventually
 
 _TRANSACTION = 128  # The most operations that etcd takes in one.
 _MAX_SLICES = 32  # Of 100 endpoints each, in the bytes that it takes in one.
@@ -49,8 +49,13 @@ class Storage:
         manifests = (service_manifest(namespace, name) for name in services)
         self._put((_as_json("services/specs", each) for each in manifests), _TRANSACTION)
         self._put((_as_json("endpointslices", each.manifest()) for each in slices), _MAX_SLICES)
-        last = {"fieldSelector": f"metadata.name={slices[-1].name}"}
-        next(self._api.watch(self._api.kind("EndpointSlice").path(namespace), **last))
+        self._until_cached("Service", namespace, slices[-1].service)
+        self._until_cached("EndpointSlice", namespace, slices[-1].name)
+
+    def _until_cached(self, kind: str, namespace: str, name: str) -> None:
+        path = self._api.kind(kind).path(namespace)
+        query = {"resourceVersion": "0", "fieldSelector": f"metadata.name={name}"}
+        eventually(lambda: self._api.request("GET", path, params=query)["items"], what=name)
 
     def _add_namespace(self, name: str) -> None:
         self._api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})

@@ -137,6 +137,8 @@ class InServiceComb:
             return
         if re.fullmatch(r"POST /microservices/\w+/instances", request):
             yield Write(REGISTER, json.loads(body)["instance"]["instanceId"])
+        elif request == "PUT /heartbeats":
+            yield from (Write(RENEW, each["instanceId"]) for each in json.loads(body)["instances"])
         elif instance := re.match(r"/microservices/\w+/instances/([^/?]+)", path):
             withdraws = method == "DELETE" or ("/status?" in path and "value=UP" not in path)
             yield Write(DEREGISTER if withdraws else RENEW, instance[1])

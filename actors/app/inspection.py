@@ -6,7 +6,7 @@ dispatcher, and still works when that is stuck.
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ from actors.mirror import MirrorActor, State
 from actors.page.snapshot import ActorNode, Hold, Replica, Snapshot
 from actors.reconcile.planner import Planner
 from actors.status.build import SEE_DAEMON, build_report
+from actors.status.pacing import paced
 from actors.status.pods import ClusterPods
 from actors.status.report import NameRow, Report
 from actors.status.state import FlowState, RegistryState, exported_services
@@ -93,7 +94,7 @@ def _flow_state(mirror: MirrorActor, planner: Planner, context: Context) -> Flow
     state = FlowState.of(context.flow, planner, _stored(mirror, context))
     refused = {
         each.key: found._replace(problems=(*found.problems, *each.refusals))
-        for each in mirror.running_children()
+        for each in paced(mirror.running_children())
         if isinstance(each, EndpointActor) and each.refusals
         if (found := state.objects.get(each.key))
     }
@@ -106,7 +107,7 @@ def _stored(mirror: MirrorActor, context: Context) -> Records | None:
         return None
     return {
         record.id: record
-        for endpoint in mirror.running_children()
+        for endpoint in paced(mirror.running_children())
         for instance in endpoint.running_children()
         if isinstance(instance, InstanceActor) and (record := instance.stored_record)
     }
@@ -114,7 +115,7 @@ def _stored(mirror: MirrorActor, context: Context) -> Records | None:
 
 def _services(
     server: RegistryServer, states: Mapping[str, FlowState], us: Origin
-) -> list[ForeignService] | None:
+) -> Iterable[ForeignService] | None:
     """An import lists every name. An export alone knows only those that it writes."""
     if server.listing and server.listing.synced.is_set():
         listed = server.listing.items().values()

@@ -108,7 +108,8 @@ class StatusReader:
         services = None
         if server.listing is None:
             (export,) = (each for each in states if each.flow.name == server.registry.name)
-            services = exported_services(export, OwnerMark(*self._us, server.registry.name))
+            exported = exported_services(export, OwnerMark(*self._us, server.registry.name))
+            services = None if exported is None else list(exported)  # There may be two reports.
         elif not server.listing.error:
             listed = server.listing.items().values()
             services = [each for each in listed if isinstance(each, ForeignService)]

@@ -1,21 +1,27 @@
 """A snapshot as HTML or JSON. Every text is redacted first, and escaped after."""
 
+import contextlib
+import io
 import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import jinja2
 import msgspec
 from markupsafe import Markup
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from actors.page.selection import MAX_SEARCH_LENGTH, TABS, Query, select
 from actors.page.snapshot import ActorNode, Snapshot
+from actors.status.pacing import paced
 from actors.status.report import Report
 from adapters.core.redaction import redacted, without_secrets
 from adapters.core.text import counted, printable, short_duration, utc_time
 
 _REFRESH_SECONDS = 5
 _MAX_TEXT_LENGTH = 1000
+_UNESCAPED = bytes(range(ord(" "), ord("~") + 1)).replace(b"\\", b"")
 
 
 def _shown(value: object) -> object:
@@ -45,18 +51,15 @@ _templates.globals.update(
 
 def page_html(snapshot: Snapshot, query: Query) -> bytes:
     query = query._replace(q=redacted(query.q))  # Links repeat it, percent-encoded.
-    troubled = [row for row in snapshot.report.names if row.has_warning]
-    return (
-        _templates.get_template("page.html")
-        .render(
-            **snapshot._asdict(),
-            query=query,
-            selection=select(snapshot.report, snapshot.root, query),
-            down=sum(not row.healthy.total for row in troubled),
-            troubled=len(troubled),
-        )
-        .encode()
+    troubled = [row for row in paced(snapshot.report.names) if row.has_warning]
+    pieces = _templates.get_template("page.html").generate(
+        **snapshot._asdict(),
+        query=query,
+        selection=select(snapshot.report, snapshot.root, query),
+        down=sum(not row.healthy.total for row in paced(troubled)),
+        troubled=len(troubled),
     )
+    return "".join(paced(pieces)).encode()
 
 
 def status_json(snapshot: Snapshot, report: Report) -> bytes:
@@ -68,30 +71,50 @@ def status_json(snapshot: Snapshot, report: Report) -> bytes:
         "notes": snapshot.notes,
         **replace(report, names=()).to_json(),
     }
-    names = [_encoded(msgspec.to_builtins(row)) for row in report.names]
-    return msgspec.json.encode(_fields(document) | {"names": names})
+    del document["names"]
+    return _joined(_ending_in_list(document, "names", ([_encoded(row)] for row in report.names)))
 
 
 def tree_json(snapshot: Snapshot) -> bytes:
-    root = _encoded_actor(snapshot.root) if snapshot.root else None
-    return msgspec.json.encode({"as_of": utc_time(snapshot.taken_at), "root": root})
+    head = b'{"as_of":%b,"root":' % _encoded(utc_time(snapshot.taken_at))
+    return _joined(
+        chain([head], _actor_json(snapshot.root) if snapshot.root else [b"null"], [b"}"])
+    )
 
 
-def _encoded_actor(actor: ActorNode) -> msgspec.Raw:
-    own = actor._replace(children=())._asdict()
+def _actor_json(actor: ActorNode) -> Iterable[bytes]:
+    own = asdict(actor)
+    del own["troubled"]
     if not actor.children:
-        return _encoded(own)
-    children = [_encoded_actor(child) for child in actor.children]
-    return msgspec.Raw(msgspec.json.encode(_fields(own) | {"children": children}))
+        return [_encoded(own)]
+    del own["children"]
+    return _ending_in_list(own, "children", map(_actor_json, actor.children))
 
 
-def _fields(document: dict[str, Any]) -> dict[str, msgspec.Raw]:
-    return {key: _encoded(value) for key, value in document.items()}
+def _ending_in_list(
+    fields: dict[str, Any], key: str, items: Iterable[Iterable[bytes]]
+) -> Iterator[bytes]:
+    """An object in pieces, since an encoder holds the interpreter lock until it is done."""
+    yield _encoded(fields | {key: []}).removesuffix(b"]}")
+    for number, item in enumerate(items):
+        if number:
+            yield b","
+        yield from item
+    yield b"]}"
 
 
-def _encoded(part: Any) -> msgspec.Raw:
-    """Part by part, since an encoder holds the interpreter lock until it is done.
+def _joined(pieces: Iterable[bytes]) -> bytes:
+    """Unlike `join`, it never holds the whole twice."""
+    body = io.BytesIO()
+    body.writelines(paced(pieces))
+    return body.getvalue()
 
-    Python's own encoder also takes a text that is not valid Unicode.
-    """
-    return msgspec.Raw(json.dumps(without_secrets(part)))
+
+def _encoded(part: Any) -> bytes:
+    with contextlib.suppress(UnicodeEncodeError):
+        encoded = msgspec.json.encode(part)
+        # With nothing to escape, no secret is disguised, and one search covers all of its texts.
+        if not encoded.translate(None, _UNESCAPED) and redacted(text := encoded.decode()) == text:
+            return encoded
+    # Python's own encoder also takes a text that is not valid Unicode.
+    return json.dumps(without_secrets(msgspec.to_builtins(part))).encode()

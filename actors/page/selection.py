@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from actors.page.snapshot import ActorNode
+from actors.status.pacing import paced
 from actors.status.report import Finding, NameRow, Report
 from adapters.core.model import Severity
 from adapters.core.text import unquoted
@@ -84,8 +85,8 @@ def select(report: Report, root: ActorNode | None, query: Query) -> Selection:
     if words:  # What `svcmirror status` would show for it comes first.
         exact = report.about(query.q).names
         seen = set(map(id, exact))
-        found = [*exact, *(r for r in found if id(r) not in seen and _has(words, _texts(r)))]
-    rows = list(filter(TABS[query.show].matches, found))
+        found = [*exact, *(r for r in paced(found) if id(r) not in seen and _has(words, _texts(r)))]
+    rows = list(filter(TABS[query.show].matches, paced(found)))
     pages = max(1, math.ceil(len(rows) / NAMES_PER_PAGE))
     page = min(query.page, pages)  # The list may have shrunk since the last refresh.
     shown = rows[(page - 1) * NAMES_PER_PAGE : page * NAMES_PER_PAGE]
@@ -97,12 +98,12 @@ def select(report: Report, root: ActorNode | None, query: Query) -> Selection:
 
     return Selection(
         rows=shown,
-        counts={key: sum(map(tab.matches, found)) for key, tab in TABS.items()},
+        counts={key: sum(map(tab.matches, paced(found))) for key, tab in TABS.items()},
         page=page,
         pages=pages,
         problems=[
             each
-            for each in report.problems
+            for each in paced(report.problems)
             if (words or each.severity is Severity.WARNING)
             and _has(words, (each.source, each.reason, each.cause))
         ],
@@ -131,7 +132,7 @@ def _branch(actor: ActorNode, is_asked_for: Callable[[ActorNode], bool] | None) 
     """A search narrows each mirror's endpoints. The mirrors are always shown."""
     children = list(actor.children)
     if is_asked_for and actor.role == "mirror":
-        children = [c for c in children if any(map(is_asked_for, (c, *c.children)))]
+        children = [c for c in paced(children) if any(map(is_asked_for, (c, *c.children)))]
     children.sort(key=lambda child: not child.troubled)
     shown = [_branch(child, is_asked_for) for child in children[:_MAX_CHILDREN]]
     return Branch(actor, actor.troubled, shown, len(actor.children) - len(shown))

@@ -15,6 +15,7 @@ from actors.page import render
 from actors.page.budget import SHARE, CpuBudget
 from actors.page.selection import MAX_SEARCH_LENGTH, BadQuery, Query
 from actors.page.snapshot import Snapshot
+from actors.status.pacing import Pacer, paced
 from actors.telemetry.http_server import HttpServer, Limits, Request, Response
 from actors.telemetry.listen_address import ListenAddress
 from adapters.core.error_log import ErrorLog
@@ -61,6 +62,11 @@ class _Cached:
     def tree(self) -> bytes:
         return render.tree_json(self.snapshot)
 
+    def parts(self) -> list[object]:
+        """The many small things that most of its memory hangs from."""
+        mirrors = self.snapshot.root.children if self.snapshot.root else ()
+        return [*self.snapshot.report.names, *(each for m in mirrors for each in m.children)]
+
 
 class PageServer:
     """The server behind `--admin-listen`. It does no work while nobody asks.
@@ -72,9 +78,9 @@ class PageServer:
         self._host = address.host
         self._take_snapshot = take_snapshot
         self._cached: _Cached | None = None
-        self._budget = CpuBudget()
+        self._budget, self._pacer = CpuBudget(), Pacer()
         self._error_log = ErrorLog(log, "status page failed")
-        self._server = HttpServer(address, "--admin-listen", self._respond, LIMITS)
+        self._server = HttpServer(address, "--admin-listen", self._respond, LIMITS, self._expire)
 
     def start(self) -> None:
         self._server.start("status page")
@@ -82,7 +88,7 @@ class PageServer:
 
     def _respond(self, request: Request) -> Response:
         try:
-            with self._budget.spending():
+            with self._budget.spending(), self._pacer.pacing():
                 response = self._route(request)
         except BadQuery as error:
             response = Response.text(HTTPStatus.BAD_REQUEST, f"{error}\n")
@@ -120,10 +126,21 @@ class PageServer:
         return render.status_json(snapshot, snapshot.report.about(name))
 
     def _now(self) -> _Cached:
-        if self._cached is None or time.monotonic() >= self._cached.expires_at:
-            self._cached = None  # So that two are never held at once.
-            self._cached = _Cached(self._take_snapshot)
+        self._expire()  # First, so that two are never held at once.
+        self._cached = self._cached or _Cached(self._take_snapshot)
         return self._cached
+
+    def _expire(self) -> float | None:
+        """Frees the snapshot if it is too old. Otherwise, returns the seconds that it has left."""
+        if self._cached is None:
+            return None
+        if (left := self._cached.expires_at - time.monotonic()) > 0:
+            return left
+        parts, self._cached = self._cached.parts(), None
+        with self._pacer.pacing():  # Freed at once, they would hold the interpreter lock.
+            for _ in paced(range(len(parts))):
+                parts.pop()
+        return None
 
 
 def is_own_host(request: Request, listen_host: str) -> bool:

@@ -2,13 +2,16 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from actors.runtime.supervision import SupervisedActor
+from actors.status.pacing import paced
 from actors.status.report import Report
 from actors.telemetry.log_writer import HEALTHY_STATES
 
 
-class ActorNode(NamedTuple):
-    """One actor and those below it. The fields are those of `svcmirror tree -o json`."""
+class ActorNode(Struct, gc=False):
+    """One actor and those below it. Up to `children`, as in `svcmirror tree -o json`."""
 
     name: str
     path: str
@@ -19,12 +22,21 @@ class ActorNode(NamedTuple):
     restarts: int
     error: str | None
     children: tuple["ActorNode", ...]
+    troubled: int = 0  # How many need attention, of this actor and those below it.
+
+    def __post_init__(self) -> None:
+        self.troubled = 0 if self.healthy else 1
+        for child in self.children:
+            self.troubled += child.troubled
 
     @classmethod
     def of(cls, actor: SupervisedActor, now: float) -> "ActorNode":
         """Safe on any thread. Each actor is read on its own, so the whole may be a moment apart."""
         state, error = str(actor.state), actor.error
-        children = sorted(actor.running_children(), key=lambda child: child.name)
+        children: tuple[ActorNode, ...] = ()
+        if actor.children:
+            running = sorted(actor.running_children(), key=lambda child: child.name)
+            children = tuple(cls.of(child, now) for child in paced(running))
         return cls(
             name=actor.name,
             path=actor.path,
@@ -34,13 +46,8 @@ class ActorNode(NamedTuple):
             age=max(0, int(now - actor.started_at)),
             restarts=actor.restarts,
             error=error,
-            children=tuple(cls.of(child, now) for child in children),
+            children=children,
         )
-
-    @property
-    def troubled(self) -> int:
-        """How many need attention, of this actor and those below it."""
-        return (not self.healthy) + sum(child.troubled for child in self.children)
 
 
 class Hold(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from actors.status.instances import count_healthy, instance_findings, instance_rows
+from actors.status.pacing import paced
 from actors.status.pods import ClusterPods
 from actors.status.report import (
     Finding,
@@ -61,45 +62,46 @@ def build_report(
     for registry in registries:
         if registry.services is None:  # A failed read is not an empty one.
             continue
-        listed = {(each.app, each.name): each for each in registry.services}
-        claims = _claims(us, registry, [f for f in flows if f.flow.name in registry.flows])
-        shown.update((each.flow.flow.name, each.ref) for some in claims.values() for each in some)
-        for app, name in listed.keys() | claims.keys():
-            service = listed.get((app, name)) or ForeignService(name, (), app)
-            label = registry.label or registry.name
-            rows.append(_row(us, label, service, claims.get((app, name), []), pods))
+        label = registry.label or registry.name
+        own_flows = [each for each in flows if each.flow.name in registry.flows]
+        for service, claims in paced(_claimed(us, registry, own_flows)):
+            shown.update((each.flow.flow.name, each.ref) for each in claims)
+            rows.append(_row(us, label, service, claims, pods))
     others = (
         Finding.of(ref, problem)
         for each in flows
-        for ref, state in sorted(each.objects.items())
-        if (each.flow.name, ref) not in shown
-        for problem in state.problems
+        for ref in sorted(ref for ref in paced(each.objects) if (each.flow.name, ref) not in shown)
+        for problem in each.objects[ref].problems
     )
-    return Report(tuple(sorted(rows, key=_trouble_first)), worst_first(others), tuple(unread))
+    rows.sort(key=_trouble_first)
+    return Report(tuple(rows), worst_first(others), tuple(unread))
 
 
-def _claims(
+def _claimed(
     us: Origin, registry: RegistryState, flows: Sequence[FlowState]
-) -> dict[_Key, list[_Claim]]:
-    """By the name that an object asks for, and by that of its records: a rename may be refused."""
-    claims: dict[_Key, list[_Claim]] = defaultdict(list)
-    for flow in flows:
-        mark = OwnerMark(*us, flow.flow.name)
-        found = {
-            (ref, (each.app, each.name))
-            for ref, state in flow.objects.items()
-            for each in state.desired.names
-            if each.registry == registry.name
-        }
-        found.update(
-            (source, (service.app, service.name))
-            for service in registry.services or ()
+) -> Iterator[tuple[ForeignService, list[_Claim]]]:
+    """Each name, with the objects that ask for it and, as a rename may be refused, that have it."""
+    asking: dict[_Key, set[tuple[int, ObjectRef]]] = defaultdict(set)  # With their flows' numbers.
+    for number, flow in enumerate(flows):
+        for ref, state in paced(flow.objects.items()):
+            for each in state.desired.names:
+                if each.registry == registry.name:
+                    asking[each.app, each.name].add((number, ref))
+
+    def claims(found: Iterable[tuple[int, ObjectRef]]) -> list[_Claim]:
+        return [_Claim(flows[number], ref) for number, ref in sorted(found)]
+
+    marks = [OwnerMark(*us, flow.flow.name) for flow in flows]
+    for service in registry.services or ():
+        holding = {
+            (number, source)
+            for number, mark in enumerate(marks)
             for instance in service.instances
-            if (source := mark.source_of(instance.metadata)) and source in flow.objects
-        )
-        for ref, key in sorted(found):
-            claims[key].append(_Claim(flow, ref))
-    return claims
+            if (source := mark.source_of(instance.metadata)) and source in flows[number].objects
+        }
+        yield service, claims(holding.union(asking.pop((service.app, service.name), ())))
+    for (app, name), found in asking.items():
+        yield ForeignService(name, (), app), claims(found)
 
 
 def _row(

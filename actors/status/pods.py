@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 from actors.context import Flow
+from actors.status.pacing import paced
 from actors.status.report import MissingPod
 from actors.status.state import ObjectState, items_of
 from adapters.core.model import ObjectRef, Severity
@@ -29,18 +30,24 @@ class ClusterPods:
     ) -> None:
         self._services, self._pods = services, pods
         self._endpoints: dict[ObjectRef, list[Endpoint]] = defaultdict(list)
-        self._at: dict[tuple[str, int | ObjectRef], str] = {}
-        for each in slices:
+        # By a port or a Service, and then by address.
+        self._at: dict[int | ObjectRef, dict[str, str]] = defaultdict(dict)
+        for each in paced(slices):
             self._endpoints[each.service] += each.endpoints
-            for endpoint in each.endpoints:
-                if endpoint.pod_name:
-                    pod = f"{each.service.namespace}/{endpoint.pod_name}"
-                    self._at[endpoint.address, each.service] = pod
-                    self._at.update(((endpoint.address, port), pod) for _, port in each.ports)
-        self._labelled: dict[_Label, set[str]] = defaultdict(set)
-        for (namespace, name), found in pods.items():
+            namespace = each.service.namespace
+            at = {e.address: f"{namespace}/{e.pod_name}" for e in each.endpoints if e.pod_name}
+            self._at[each.service].update(at)
+            for _, port in each.ports:
+                self._at[port].update(at)
+        self._labelled: dict[_Label, set[str]] = {
+            (namespace, key, value): set()
+            for (namespace, _), service in paced(services.items())
+            for key, value in (service.selector or {}).items()
+        }
+        for (namespace, name), found in paced(pods.items()):
             for key, value in found.labels.items():
-                self._labelled[namespace, key, value].add(name)
+                if (names := self._labelled.get((namespace, key, value))) is not None:
+                    names.add(name)
 
     @classmethod
     def of(cls, flows: Sequence[Flow]) -> "ClusterPods":
@@ -54,7 +61,10 @@ class ClusterPods:
         Pods of these Services count.
         """
         keys: tuple[int | ObjectRef, ...] = (port, *services)
-        return next(filter(None, (self._at.get((address, key)) for key in keys)), "")
+        for key in keys:
+            if pod := self._at[key].get(address):
+                return pod
+        return ""
 
     def missing(self, ref: ObjectRef, state: ObjectState, listed: Set[str]) -> Iterator[MissingPod]:
         """The Service's Pods that callers do not get. `listed` are the name's addresses."""
@@ -95,8 +105,8 @@ class ClusterPods:
         service = self._services.get((ref.namespace, ref.name)) if is_service else None
         if not (service and service.selector):
             return set()
-        groups = (self._labelled.get((ref.namespace, *pair)) for pair in service.selector.items())
-        smallest, *others = sorted((each or set() for each in groups), key=len)
+        groups = (self._labelled[ref.namespace, *pair] for pair in service.selector.items())
+        smallest, *others = sorted(groups, key=len)
         return smallest.intersection(*others)
 
 

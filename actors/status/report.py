@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from actors.status.pacing import paced
 from adapters.core.model import Problem, Severity
 from adapters.core.text import unquoted
 
@@ -28,7 +29,7 @@ class Place(enum.StrEnum):
     OUTSIDE = "outside"
 
 
-class InstanceRow(Struct, frozen=True):
+class InstanceRow(Struct, frozen=True, gc=False):
     """One instance that a registry lists."""
 
     id: str
@@ -56,7 +57,7 @@ class InstanceRow(Struct, frozen=True):
         return f"self-registered (Pod {self.pod})" if self.pod else "self-registered"
 
 
-class MissingPod(Struct, frozen=True):
+class MissingPod(Struct, frozen=True, gc=False):
     """A Pod, or another endpoint of a Service, that callers of the name do not get."""
 
     source: str
@@ -159,7 +160,9 @@ class Report(Struct, frozen=True):
             return not wanted.isdisjoint(_spellings_of(source))
 
         # What callers use comes first: a Service of that name may be registered as another.
-        rows = self.listed_as(text) or [r for r in self.names if any(map(is_named, r.objects()))]
+        rows = self.listed_as(text) or [
+            row for row in paced(self.names) if any(map(is_named, row.objects()))
+        ]
         # Once the name's own object is found, it matters little why namesakes are not mirrored.
         objects = {source for row in rows for source in row.objects()}
         is_found = bool(objects) or any(row.imported for row in rows)
@@ -174,7 +177,7 @@ class Report(Struct, frozen=True):
     def listed_as(self, text: str) -> list[NameRow]:
         """Unlike `about`, without the rows that only have an object of that bare name."""
         wanted = _readings(text)
-        return [row for row in self.names if not wanted.isdisjoint(row.spellings())]
+        return [row for row in paced(self.names) if not wanted.isdisjoint(row.spellings())]
 
     @property
     def warnings(self) -> list[Finding]:

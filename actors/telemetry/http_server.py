@@ -5,7 +5,7 @@ import re
 import selectors
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import NamedTuple
@@ -73,7 +73,8 @@ class _Exchange:
 class HttpServer:
     """Answers all clients on one thread, and waits for none of them.
 
-    Making one binds the address, or raises a BadSetting that names `option`.
+    Making one binds the address, or raises a BadSetting that names `option`. Before each wait it
+    calls `tidy`, which returns the seconds until it wants to be called again, or None.
     """
 
     def __init__(
@@ -82,8 +83,9 @@ class HttpServer:
         option: str,
         respond: Callable[[Request], Response],
         limits: Limits,
+        tidy: Callable[[], float | None] = lambda: None,
     ) -> None:
-        self._respond, self._limits = respond, limits
+        self._respond, self._limits, self._tidy = respond, limits, tidy
         self._socket = _listen(address, option)
         self.port: int = self._socket.getsockname()[1]
         self._clients: dict[socket.socket, _Exchange] = {}  # The oldest is first.
@@ -95,14 +97,20 @@ class HttpServer:
 
     def _serve(self) -> None:
         while True:
-            ready = {key.fileobj for key, _ in self._selector.select(1 if self._clients else None)}
-            now = time.monotonic()
-            for client, exchange in list(self._clients.items()):
-                is_over = client in ready and self._advance(client, exchange)
-                if is_over or now > exchange.deadline:
-                    self._drop(client)
+            timeout = self._tidy()
+            ready = {
+                key.fileobj for key, _ in self._selector.select(1 if self._clients else timeout)
+            }
+            self._advance_all(ready)
             if self._socket in ready:  # Only one, so each is read before it can be evicted.
                 self._accept()
+
+    def _advance_all(self, ready: Container[object]) -> None:
+        now = time.monotonic()
+        for client, exchange in list(self._clients.items()):
+            is_over = client in ready and self._advance(client, exchange)
+            if is_over or now > exchange.deadline:
+                self._drop(client)
 
     def _accept(self) -> None:
         if len(self._clients) >= self._limits.clients:

@@ -1,5 +1,6 @@
 """Snapshots as pages and JSON, with no daemon."""
 
+import itertools
 import json
 import re
 
@@ -8,6 +9,7 @@ import pytest
 from actors.page import budget, render
 from actors.page.selection import Query, select
 from actors.page.server import is_own_host
+from actors.status.pacing import Pacer, paced
 from actors.status.report import Finding
 from actors.telemetry.http_server import Request
 from adapters.core.redaction import register_secret
@@ -107,3 +109,44 @@ def test_endless_requests_get_a_burst_and_then_a_share_of_the_cpu():
         assert clocks["cpu"] <= budget.BURST + budget.SHARE * elapsed + 0.25
         assert number > 8 or elapsed == clocks["cpu"]
     assert clocks["cpu"] >= budget.SHARE * elapsed
+
+
+@pytest.mark.parametrize("text", ["Plain-Secret-In-Json-77", "é\u202e\x7f"])
+def test_json_holds_neither_a_plain_secret_nor_what_steers_a_terminal(text):
+    register_secret("Plain-Secret-In-Json-77")
+    taken = with_text_everywhere(text)
+    for body in (render.status_json(taken, taken.report), render.tree_json(taken)):
+        assert text.encode() not in body
+        assert body.decode("ascii").isprintable()
+        assert json.loads(body)["as_of"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda taken: render.page_html(taken, Query("10.0")),
+        lambda taken: render.status_json(taken, taken.report),
+        render.tree_json,
+    ],
+)
+def test_a_large_answer_can_pause_at_each_name_and_is_the_same(answer):
+    rows = [row(f"app-{n}") for n in range(300)]
+    taken = snapshot(rows, *(actor(f"shop/{each.name}", "endpoint") for each in rows))
+    pauses = []
+    with Pacer(itertools.count().__next__, pauses.append).pacing():
+        body = answer(taken)
+    count = len(pauses)
+    assert count >= len(rows)
+    assert (answer(taken), len(pauses)) == (body, count)
+
+
+def test_paced_work_goes_on_however_long_its_pauses_turn_out():
+    now = [0.0]
+
+    def sleep(_):
+        now[0] += 0.05
+
+    with Pacer(lambda: now[0], sleep).pacing():
+        for _ in paced(range(10_000)):
+            now[0] += 0.0001
+    assert 4 < now[0] < 5.1

@@ -9,7 +9,7 @@ import gc
 import math
 import sys
 
-_YOUNG = 5000, 10
+_YOUNG = 2000, 10
 _NEVER = 2**31 - 1
 _SAMPLE_INTERVAL = 5.0
 _WINDOW = 120.0  # A fill or a listing is over by then.

@@ -100,8 +100,9 @@ class WorkQueue:
         count, synced_before = 0, len(self._synced)
         for subscription in self._subscriptions:
             informer = subscription.informer
-            if informer in self._synced and not (subscription.unread or subscription.woken):
-                continue
+            is_known = informer in self._synced or not informer.synced.is_set()
+            if is_known and not (subscription.unread or subscription.woken):
+                continue  # Most are of kinds that no Service uses.
             at_most = limit if informer in self._unsynced else None
             changes, has_synced = informer.drain(subscription, at_most)
             is_urgent = informer in self._source.urgent_informers and informer in self._synced

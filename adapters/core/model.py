@@ -112,6 +112,11 @@ class Instance(NamedTuple):
     weight: int | None = None
     health_path: str | None = None
 
+    def outline(self) -> "Outline":
+        source, name, _, port, secure, protocol, metadata, tags, weight, health_path = self
+        entries = tuple(metadata.items())
+        return Outline(source, name, port, secure, protocol, entries, tags, weight, health_path)
+
     def flat_metadata(self) -> dict[str, str]:
         """With the weight and the tags, for a registry that has no field for them."""
         metadata = dict(self.metadata)
@@ -128,6 +133,25 @@ class Instance(NamedTuple):
         weight = int(metadata.pop("weight")) if is_weight else None
         tags = (metadata.pop("tags"),) if metadata.get("tags") else ()
         return self._replace(metadata=metadata, tags=tags, weight=weight)
+
+
+class Outline(NamedTuple):
+    """An Instance without its address: what like Pods have in common. It can be a cache's key."""
+
+    source: ObjectRef
+    name: str
+    port: int
+    secure: bool
+    protocol: str
+    entries: tuple[tuple[str, str], ...]
+    tags: tuple[str, ...]
+    weight: int | None
+    health_path: str | None
+
+    def at(self, address: str) -> Instance:
+        source, name, port, secure, protocol, entries, tags, weight, path = self
+        metadata = dict(entries)
+        return Instance(source, name, address, port, secure, protocol, metadata, tags, weight, path)
 
 
 class Record(NamedTuple, Generic[ContentT]):

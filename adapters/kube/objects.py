@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from adapters.core import limits
 from adapters.core.model import ObjectRef, Subject
 from adapters.core.scope import Scope
@@ -68,8 +70,8 @@ class Service(NamedTuple):
         return self.type in ("NodePort", "LoadBalancer")
 
 
-class Endpoint(NamedTuple):
-    """One endpoint of an EndpointSlice."""
+class Endpoint(Struct, frozen=True, order=True, gc=False):
+    """One endpoint of an EndpointSlice. Each change of a slice makes them all anew."""
 
     address: str
     ready: bool  # Ready, serving and not terminating.

@@ -160,7 +160,8 @@ class WatchInformer(Informer[ItemT]):
         accept = _METADATA_LIST if self._resource.metadata_only else JSON
         is_skimmed = self._resource.metadata_only and self._resource.fields
         page_bytes = _METADATA_PAGE_BYTES if is_skimmed else _PAGE_BYTES
-        items: dict[Key, ItemT] = {}
+        # It starts with the keys that we hold, so that a relist makes no second copy of them.
+        items: dict[Key, Any] = dict.fromkeys(self.items())
         undecodable, query = set(), dict[str, str | int](self._selector, limit=_FIRST_PAGE)
         while True:
             try:
@@ -187,6 +188,8 @@ class WatchInformer(Informer[ItemT]):
         self._version, self._undecodable = page["metadata"]["resourceVersion"], undecodable
         self._relist_at = time.monotonic() + random.uniform(*_RELIST_SECONDS)
         self._catch_up_to, self.is_served = None, True
+        for key in [key for key, item in items.items() if item is None]:
+            del items[key]
         self.replace(items)
 
     def _page(self, query: Query, accept: str, timeout: float) -> tuple[Json, int]:

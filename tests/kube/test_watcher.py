@@ -84,7 +84,7 @@ def test_it_lists_in_pages_and_then_follows_changes(cluster, follow, monkeypatch
 
 def test_a_selector_and_metadata_only_hold_for_the_list_and_the_watch(cluster, follow):
     selector = f"test={cluster.namespace}"
-    resource = Resource("v1", "ConfigMap", "configmaps", set, True, selector, metadata_only=True)
+    resource = dataclasses.replace(NUMBERS, decode=set, label_selector=selector, metadata_only=True)
     store(cluster, "listed", test=cluster.namespace)
     store(cluster, "leaving", test=cluster.namespace)
     store(cluster, "unlabelled")

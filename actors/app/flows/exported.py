@@ -20,6 +20,7 @@ from adapters.controllers.imports.discovery.informer import RegistryInformer
 from adapters.controllers.imports.naming.names import ServiceKey
 from adapters.controllers.names.table import NameTable
 from adapters.controllers.services.exported_pods import LISTING, ExportedPodsView
+from adapters.controllers.services.outlines import OutlineFormat
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.source import services_source
 from adapters.core.exported import ExportedService, Unread, exports_kind
@@ -47,7 +48,7 @@ class Export:
         self.registry = policy.target
         self.listed_as = listed_as
         self._policy = policy
-        self._format = record_format
+        self._format = OutlineFormat(record_format)
         self._listings: Informer[Records] = Informer(LISTING)
 
     def take_listing(self, stored: Records) -> None:

@@ -4,8 +4,9 @@ An imported name and its Service may belong to different shards. So this is a vi
 the Services of every shard, which reaches the export's decisions with the export's code.
 """
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,9 @@ from adapters.core.exported import MESH_LABELS, ExportedPod, ExportedService
 from adapters.core.foreign import ForeignPort
 from adapters.core.informer import Change
 from adapters.core.model import Desired, ObjectRef, Record
+from adapters.core.sharing import shared_mapping
 from adapters.core.traffic import FULL, TrafficShare, choose_addresses
+from adapters.kube.objects import SlicePorts
 
 LISTING = "ExportListing"  # The kind of the informer that has the export's latest listing.
 
@@ -74,20 +77,24 @@ def _ready_pods(mirrored: MirroredService, template: InstanceTemplate) -> Iterat
             if backend.endpoint.pod_name and backend.family != "FQDN":
                 by_pod[backend.endpoint.pod_name].append(backend)
     families = mirrored.service.families if mirrored.service else ()
+    # Most Pods of a Service have the same ports and labels, so those are worked out and held once.
+    ports_of = functools.cache(functools.partial(_ports, template))
+    published: dict[int, Mapping[str, str]] = {}
     for name, backends in by_pod.items():
         backends.sort(key=lambda each: (each.family not in families[:1], each.endpoint))
         first = backends[0]
-        if ports := _ports(template, first):
-            labels = first.pod.labels if first.pod else {}
-            mesh_labels = {key: labels[key] for key in MESH_LABELS if key in labels}
-            yield ExportedPod(
-                name,
-                tuple(dict.fromkeys(each.endpoint.address for each in backends)),
-                ports,
-                template.metadata_filter.labels(labels) | dict(template.meta) | mesh_labels,
-                first.endpoint.zone,
-                template.weight,
-            )
+        if ports := ports_of(first.ports):
+            labels = first.pod.labels if first.pod else None
+            if id(labels) not in published:
+                published[id(labels)] = _labels(template, labels or {})
+            addresses = tuple(dict.fromkeys(each.endpoint.address for each in backends))
+            zone = first.endpoint.zone
+            yield ExportedPod(name, addresses, ports, published[id(labels)], zone, template.weight)
+
+
+def _labels(template: InstanceTemplate, labels: Mapping[str, str]) -> Mapping[str, str]:
+    mesh = {key: labels[key] for key in MESH_LABELS if key in labels}
+    return shared_mapping(template.metadata_filter.labels(labels) | dict(template.meta) | mesh)
 
 
 def _chosen(
@@ -102,8 +109,8 @@ def _chosen(
     return [pod._replace(is_chosen=True) for pod in pods if not chosen.isdisjoint(pod.addresses)]
 
 
-def _ports(template: InstanceTemplate, backend: Backend) -> tuple[ForeignPort, ...]:
-    numbers = template.pod_numbers(backend.ports)
+def _ports(template: InstanceTemplate, served: SlicePorts) -> tuple[ForeignPort, ...]:
+    numbers = template.pod_numbers(served)
     ports = [ForeignPort(numbers[p], protocol_of(p)) for p in template.chosen if p in numbers]
     if template.grpc_port and template.grpc_port in numbers:
         ports.append(ForeignPort(numbers[template.grpc_port], "grpc"))

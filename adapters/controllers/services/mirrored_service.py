@@ -21,7 +21,7 @@ from adapters.controllers.services.record_index import RecordIndex
 from adapters.controllers.services.template import InstanceTemplate
 from adapters.core import limits
 from adapters.core.interfaces import RecordFormat
-from adapters.core.model import Desired, Problem, Record, Severity
+from adapters.core.model import Desired, Problem, Record, RegistryName, Severity
 from adapters.kube.objects import Service
 
 _SYNC_POLL = 1.0  # A failing informer sends no change, so we check it this often.
@@ -110,7 +110,7 @@ class MirroredService:
         elif template and not template.mode.is_per_pod:
             self._update_shared(service, template, family)
 
-    def desired(self, now: float, *, has_stored: bool) -> Desired:
+    def desired(self, now: float, names: tuple[RegistryName, ...], *, has_stored: bool) -> Desired:
         service, config = self.service, self.config
         problems = list(config.report(has_records=has_stored))
         if service is None or not (config.template or config.unresolved):
@@ -132,14 +132,17 @@ class MirroredService:
             problems += [*template.problems, *self._format.name_problems(template.name)]
             if self._lacking_labels:
                 problems.append(_LABELS_LEFT_OUT)
-        problems += sorted(set(self._index.rejections.values()), key=lambda each: each.cause)[:1]
+        if self._index.rejections:
+            problems.append(min(self._index.rejections.values(), key=lambda each: each.cause))
 
         context = self._context(service)
-        serving = self._serving(context)
+        # A mode that reads other objects knows no address while there are none.
+        modes = [mode for mode in self.modes if not (mode.kinds and self._cache.is_empty)]
+        serving = self._serving(context, modes)
         return Desired(
             records=dict(self._index.records),
             serving=serving,
-            dead=self._known_dead(context, serving),
+            dead=self._known_dead(context, modes, serving),
             incomplete=config.unresolved or self._lacks_records(),
             pending=self._pending(context),
             waiting=waiting,
@@ -149,6 +152,7 @@ class MirroredService:
             requeue_at=min((time for time in deadlines if time is not None), default=None),
             problems=tuple(problems),
             subject=service.subject,
+            names=names,
         )
 
     def _family(self, service: Service, template: InstanceTemplate | None) -> str:
@@ -239,24 +243,22 @@ class MirroredService:
         awaits_address = template and not (template.mode.is_per_pod or self._shared)
         return bool(self._index.rejections or (awaits_address and self._usable))
 
-    def _modes_in_reach(self) -> Sequence[AddressMode]:
-        """A mode that reads other objects knows no address while there are none."""
-        return [mode for mode in self.modes if not (mode.kinds and self._cache.is_empty)]
-
-    def _serving(self, context: ServiceContext) -> set[str]:
+    def _serving(self, context: ServiceContext, modes: Sequence[AddressMode]) -> set[str]:
         """In any address mode, since the records in place may have been written in another."""
         serving = (self._usable.keys() - self._index.by_address.keys()) | self._portless
         # If the last good annotations no longer fit, the Service has lost a port or an address.
         has_shrunk = self.config.unresolved and self.config.last_known_good is not None
         if self._usable and not has_shrunk:
-            for mode in self._modes_in_reach():
+            for mode in modes:
                 serving.update(mode.serving(context))
         return serving
 
-    def _known_dead(self, context: ServiceContext, serving: set[str]) -> set[str]:
+    def _known_dead(
+        self, context: ServiceContext, modes: Sequence[AddressMode], serving: set[str]
+    ) -> set[str]:
         dead = set(self._dead)
         dead_on = {each.endpoint.node for address in dead for each in self.backends.at(address)}
-        for mode in self._modes_in_reach():
+        for mode in modes:
             dead.update(mode.dead(context, dead_on))
         # Even a dead Pod's address serves if it is that of a Node with other Pods on it.
         return {each for each in dead - serving if each not in self._index.by_address}

@@ -12,7 +12,6 @@ Changes of Services, EndpointSlices and Pods come in from the work queue, and ea
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import filterfalse
 from typing import Any, cast
 
@@ -134,8 +133,9 @@ class ExportView(View):
 
     def refresh(self, ref: ObjectRef, now: float) -> None:
         self._refresh_one(ref, now)
-        for sibling in self._ours(self._traffic.siblings(ref)):  # Its share depends on theirs.
-            self._refresh_one(sibling, now)
+        if self._traffic:  # Its share depends on its siblings'.
+            for sibling in self._ours(self._traffic.siblings(ref)):
+                self._refresh_one(sibling, now)
 
     def _refresh_one(self, ref: ObjectRef, now: float) -> None:
         if mirrored := self._services.get(ref):
@@ -154,11 +154,7 @@ class ExportView(View):
         self._traffic.refresh(ref, name, now)
 
     def desired(self, ref: ObjectRef, now: float) -> Desired:
-        desired = self._traffic.apply(ref, self._uncapped(ref, now), now)
-        if (name := self._name_of(ref)) is None:
-            return desired
-        listed_as = RegistryName(self._policy.target, *self._format.listed_as(name))
-        return replace(desired, names=(listed_as,))
+        return self._traffic.apply(ref, self._uncapped(ref, now), now)
 
     def _uncapped(self, ref: ObjectRef, now: float) -> Desired:
         return self._other_writers.apply(self._name_of(ref), self._own_desired(ref, now))
@@ -178,7 +174,9 @@ class ExportView(View):
         if mirrored is None:
             reason = self._policy.why_out_of_scope(ref)
             return Desired(problems=(reason,)) if reason else ABSENT
-        desired = mirrored.desired(now, has_stored=ref in self._stored)
+        name, target = self._name_of(ref), self._policy.target
+        names = () if name is None else (RegistryName(target, *self._format.listed_as(name)),)
+        desired = mirrored.desired(now, names, has_stored=ref in self._stored)
         desired = self._names.apply(ref, desired, now)
         if rename := self._renames.get(ref):
             desired = rename.apply(desired, self._format)

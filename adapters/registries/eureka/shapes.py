@@ -3,7 +3,7 @@
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -14,6 +14,7 @@ from adapters.core.model import (
     MANAGEMENT_SCHEME_KEY,
     PROTOCOL_KEY,
     Instance,
+    Outline,
     OwnerMark,
     Record,
     record_id,
@@ -50,7 +51,7 @@ class _Common(NamedTuple):
 
 def standard(instance: Instance, mark: OwnerMark, lease: Lease) -> Record[Registration]:
     """What a Spring Cloud application at that address would register."""
-    common = _common(instance, mark)
+    common = _common(instance.outline(), mark)
     # Spring puts the host name into a URL as it is.
     host = f"[{instance.address}]" if ":" in instance.address else instance.address
     home_url = f"{common.scheme}://{host}:{instance.port}/"
@@ -111,15 +112,9 @@ def instance_of(record: Record[Registration]) -> Instance:
     return instance.with_flat_metadata(unmarked(content.metadata))
 
 
-def _common(instance: Instance, mark: OwnerMark) -> _Common:
-    anywhere = instance._replace(address="", metadata=None)  # type: ignore[arg-type]
-    return _common_to(anywhere, tuple(instance.metadata.items()), mark)
-
-
 @functools.lru_cache(maxsize=256)  # The Pods of one Service come in a row.
-def _common_to(instance: Instance, entries: Iterable[tuple[str, str]], mark: OwnerMark) -> _Common:
-    """The metadata comes apart, as `entries`, since a mapping cannot be a cache's key."""
-    instance = instance._replace(metadata=dict(entries))
+def _common(outline: Outline, mark: OwnerMark) -> _Common:
+    instance = outline.at("")
     metadata = shared_mapping(_metadata(instance, mark))
     scheme = "https" if instance.secure else "http"
     # The health URL is under the actuator that Spring Boot Admin derives from the metadata.

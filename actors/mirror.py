@@ -31,7 +31,7 @@ _TICK_INTERVAL = 1.0
 _RECORDS_PER_TURN = 100  # A withdrawal waits for about three turns of a cold sync.
 _RESYNC_RECORDS_PER_TURN, _RECORDS_PER_MESSAGE = 1000, 10  # A message costs as much as 10 records.
 # A target whose listing fails, or hangs, is written to after this long: leases are running out.
-_CHANGES_PER_TURN = 100  # Of each informer's first listing.
+_CHANGES_PER_TURN = 50  # Of each informer's first listing.
 _FAILED_LISTING_TIMEOUT, _SLOW_LISTING_TIMEOUT = 10.0, 30.0
 _MAX_GUARD_DELAY = 3.0
 _STANDBY_WITHDRAWAL_TTL = 120.0  # Longer than any takeover.

@@ -26,6 +26,8 @@ def test_a_node_that_was_made_again_shows_no_removal_until_it_has_held_the_recor
     own_consul.restart_empty()
     other.register(its_record)
     assert (list(ours.records()), ours.deregistered([record])) == ([], set())
+    never_listed = ours.shape(ours.instance_of(record)._replace(address="10.0.0.2"))
+    assert ours.deregistered([record, never_listed]) == set()
 
     if lists_first:
         successor.register(record)

@@ -154,9 +154,10 @@ class ConsulCatalog(Registry[CatalogService]):
         """The ids of those that somebody deregistered, not those that are lost or only hidden."""
         node = self._read_node()
         self._lost.saw_node(node, self._known)
-        if node is None:
+        # One lost record speaks for all: a standby has not listed those that were written last.
+        if node is None or any(record.id in self._lost for record in missing):
             return set()
-        keys = {acl.InstanceKey(self.node, r.id) for r in missing if r.id not in self._lost}
+        keys = {acl.InstanceKey(self.node, record.id) for record in missing}
         return {key.id for key in keys - acl.still_registered(self._client, keys)}
 
     def flush(self) -> Sequence[str]:

@@ -89,7 +89,7 @@ def _explain_flow(
     for ref in refs:
         _explain(flow, ref, found, opened)
         if opened.kube and found.desired[ref].dead:
-            _print_problems(unattended_gates(settings, flow, opened.kube, ref))
+            _print_problems(unattended_gates(settings, flow, opened.kube, [ref])[ref])
     for error in found.unread:
         say(f"  cause: {error}")
     for warning in flow.source.warnings():

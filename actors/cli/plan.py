@@ -85,7 +85,7 @@ def _gate_problems(
     settings: Settings, flow: Flow, kube: KubeClient, found: DryRun
 ) -> dict[ObjectRef, list[Problem]]:
     with_unready = (ref for ref, desired in found.desired.items() if desired.dead)
-    return {ref: unattended_gates(settings, flow, kube, ref) for ref in with_unready}
+    return unattended_gates(settings, flow, kube, with_unready)
 
 
 def _plan_for(flow: Flow, found: DryRun, gates: Mapping[ObjectRef, list[Problem]]) -> Json:

@@ -87,7 +87,7 @@ class StatusReader:
             if flow and self._kube:
                 with contextlib.suppress(Unavailable):  # The Pods are shown as not ready anyway.
                     ref = ObjectRef(*source.split("/", 2))
-                    problems = unattended_gates(self._settings, flow, self._kube, ref)
+                    problems = unattended_gates(self._settings, flow, self._kube, [ref])[ref]
                     found += (Finding.of(source, each) for each in problems)
         return replace(row, problems=worst_first([*row.problems, *found]))
 

@@ -1,6 +1,6 @@
 """Pod readiness gates: the options, and what joins the controller to the exports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from actors.app.settings import Settings
@@ -81,10 +81,12 @@ def gate_workers(
 
 
 def unattended_gates(
-    settings: Settings, flow: Flow, kube: KubeClient, service: ObjectRef
-) -> list[Problem]:
-    """Why Pods of this Service would never be Ready under these settings. Raises Unavailable."""
-    return _finder(settings, flow, kube).problems_of(service) if _is_export(flow) else []
+    settings: Settings, flow: Flow, kube: KubeClient, services: Iterable[ObjectRef]
+) -> dict[ObjectRef, list[Problem]]:
+    """Why Pods of each Service would never be Ready under these settings. Raises Unavailable."""
+    if not _is_export(flow):
+        return {service: [] for service in services}
+    return _finder(settings, flow, kube).problems_of(services)
 
 
 def _is_export(flow: Flow) -> bool:

@@ -9,7 +9,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from adapters.controllers.gates.pods import GATE, closed_gates, containers_ready_since
@@ -70,10 +70,16 @@ class GateFinder:
                 return Problem("ReadinessGateUnknown", cause, f"write {GATE} in the Pod's template")
         return None
 
-    def problems_of(self, service: ObjectRef) -> list[Problem]:
-        """For `explain`: those of the Service's first few unready Pods. Raises Unavailable."""
-        slices = (each for informer in self.slices for each in informer.items().values())
-        pods = {pod for each in slices if each.service == service for pod in _unready_pods(each)}
+    def problems_of(self, services: Iterable[ObjectRef]) -> dict[ObjectRef, list[Problem]]:
+        """For the commands: those of each Service's first few unready Pods. Raises Unavailable."""
+        unready: dict[ObjectRef, set[Subject]] = {service: set() for service in services}
+        for informer in self.slices:
+            for each in informer.items().values():
+                if each.service in unready:
+                    unready[each.service].update(_unready_pods(each))
+        return {service: self._problems_among(pods) for service, pods in unready.items()}
+
+    def _problems_among(self, pods: Iterable[Subject]) -> list[Problem]:
         read = filter(None, map(self.read, sorted(pods)[:_MAX_PODS_EXPLAINED]))
         return list(filter(None, map(self.problem, read)))
 

@@ -326,7 +326,9 @@ class InstanceActor(SupervisedActor):
 
     def _send_heartbeat(self) -> None:
         stored, due = self._stored, self._heartbeat
-        self._submit(Priority.RENEW, stored.record or self._record, due, stored.renewed_at)
+        # A retry goes last: a few that hang would always be the oldest, and hold every worker.
+        renewed_at = due.due_at if due.failures else stored.renewed_at
+        self._submit(Priority.RENEW, stored.record or self._record, due, renewed_at)
 
     def _submit(
         self, kind: Priority, record: Record[Any], due: Schedule, renewed_at: float

@@ -49,7 +49,7 @@ class Call:
     first_try: bool = True
     exempt_until: float = -math.inf  # Until then it passes the fence: see `RefillPolicy`.
     interval: float = math.inf  # Between the record's heartbeats.
-    renewed_at: float = 0.0  # For a heartbeat: when the record's lease last began.
+    renewed_at: float = 0.0  # Orders heartbeats: when the lease began, or a retry was due.
 
     goes_alone: bool = False  # A heartbeat that a batch did not renew.
     error: MirrorError | None = None

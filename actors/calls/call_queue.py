@@ -11,17 +11,13 @@ from collections.abc import Sequence
 from actors.calls.call import VERBS, Call, Priority, outcome
 from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.concurrency import ConcurrencyLimit
-from actors.calls.line import Line
+from actors.calls.line import Line, least_loaded
 from actors.calls.overload import OverloadMonitor
 from actors.calls.quarantine import Key, Quarantine, key_of
 from actors.runtime.dispatcher import NEVER
 from actors.telemetry.stats import FlowStats
 
-# A call that has waited this long shares the workers with more urgent ones.
-_MAX_PRIORITY_WAIT = 1.0
-_LATE_RENEWALS_SHARE = 3  # Against 1 for each kind of write, so that new Pods still get in.
 _REFILL_BURST_SECONDS = 0.1
-_PRIORITIES = tuple(Priority)
 
 
 class CallQueue:
@@ -41,7 +37,6 @@ class CallQueue:
         renewal_batch_size: int = 1,
     ) -> None:
         self.concurrency = concurrency
-        self._overload = OverloadMonitor(breaker.flow, stats)
         self.breaker = breaker
         self.in_flight: dict[str, float] = {}  # When each was taken, by record id.
         self._quarantine = Quarantine(breaker)
@@ -51,7 +46,8 @@ class CallQueue:
         self._refill_at = 0.0
         self._ping_started_at: float | None = None
         self._queued: dict[str, Call] = {}
-        self._lines = [Line() for _ in Priority]
+        self._overload = OverloadMonitor(breaker.flow, stats, self._queued)
+        self._lines = [Line(priority) for priority in Priority]
         self._busy = 0  # Batches in flight.
         self._turns = itertools.count()
 
@@ -130,6 +126,8 @@ class CallQueue:
         for call in batch:
             call.in_outage = is_down
             self._stats.calls[VERBS[call.priority], outcome(call.error)] += 1
+            if call.error or self._overload.failing:
+                self._overload.note_result(call)
             self._land(call)
         self._overload.check(self._lines[Priority.RENEW], now, is_down=is_down)
         self._stats.call_limit = self.concurrency.limit
@@ -212,7 +210,7 @@ class CallQueue:
         return NEVER if self._quarantine.is_empty else self._breaker_probe_at()
 
     def _priorities_ready_at(self) -> float:
-        waiting = [priority for priority in _PRIORITIES if self._lines[priority].calls]
+        waiting = [line.priority for line in self._lines if line.calls]
         if not waiting:
             return NEVER
         paced = self._refill_at if waiting == [Priority.REFILL] else 0.0
@@ -221,22 +219,22 @@ class CallQueue:
     def _take_from_priorities(self, now: float) -> list[Call]:
         if not self.breaker.reachable and now < self._breaker_probe_at():
             return []
-        while (priority := self._next_priority(now)) is not None:
-            if not (batch := self._next_batch(priority, now)):
+        while line := self._next_line(now):
+            if not (batch := self._next_batch(line, now)):
                 continue
-            if priority is Priority.REFILL:
+            if line.priority is Priority.REFILL:
                 start = max(self._refill_at, now - _REFILL_BURST_SECONDS)
                 self._refill_at = start + len(batch) / self._refill_rate
-            elif priority is Priority.RENEW:
+            elif line.priority is Priority.RENEW:
                 for call in batch:
                     self._stats.heartbeat_lateness.observe(now - call.due)
             return batch
         return []
 
-    def _next_batch(self, priority: Priority, now: float) -> list[Call]:
+    def _next_batch(self, line: Line, now: float) -> list[Call]:
         """Empty if every call of this priority was moved to the quarantine."""
-        line, quarantine = self._lines[priority], self._quarantine
-        size = self._batch_sizes[priority] if self.breaker.reachable else 1
+        quarantine = self._quarantine
+        size = self._batch_sizes[line.priority] if self.breaker.reachable else 1
         batch: list[Call] = []
         while line.calls and len(batch) < size:
             if quarantine.has_failures and quarantine.holds(key_of(line.first())):
@@ -256,36 +254,19 @@ class CallQueue:
         keys = _keys([first, other])
         return len(keys) == 1 or not any(map(self._quarantine.is_failing, keys))
 
-    def _next_priority(self, now: float) -> Priority | None:
-        lines = self._lines
-        priorities = [
-            priority
-            for priority in _PRIORITIES
-            if lines[priority].calls and (priority is not Priority.REFILL or now >= self._refill_at)
+    def _next_line(self, now: float) -> Line | None:
+        lines = [
+            line
+            for line in self._lines
+            if line.calls and (line.priority is not Priority.REFILL or now >= self._refill_at)
         ]
-        if len(priorities) <= 1:
-            return priorities[0] if priorities else None
+        if len(lines) <= 1:
+            return lines[0] if lines else None
         # Probes try every priority: a server that refuses writes may still take renewals.
         if self.breaker.reachable:
-            priorities[1:] = [
-                each
-                for each in priorities[1:]
-                if now >= lines[each].first().due + _MAX_PRIORITY_WAIT
-            ]
-        # Pick the priority with the fewest busy workers. With plain round robin, slow writes would
-        # soon occupy every worker and delay the renewals.
-        loads = {priority: self._load(priority, now) for priority in priorities}
-        least = min(loads.values())
-        priorities = [priority for priority in priorities if loads[priority] == least]
-        return priorities[next(self._turns) % len(priorities)]
-
-    def _load(self, priority: Priority, now: float) -> float:
-        line = self._lines[priority]
-        if priority is Priority.RENEW:
-            oldest = line.first()
-            if now >= oldest.renewed_at + 1.25 * oldest.interval:
-                return line.busy / _LATE_RENEWALS_SHARE
-        return line.busy
+            lines[1:] = [line for line in lines[1:] if line.is_overdue(now)]
+        lines = least_loaded(lines, now)
+        return lines[next(self._turns) % len(lines)]
 
 
 def _keys(batch: Sequence[Call]) -> list[Key]:

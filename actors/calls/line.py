@@ -1,25 +1,26 @@
-"""The calls of one priority, in the order in which they are sent."""
+"""The order of calls: within one priority, and between priorities that compete for workers."""
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from actors.calls.call import Call
+from actors.calls.call import Call, Priority
 
 _MAX_STALE_ENTRIES = 1000
+# A call that has waited this long shares the workers with more urgent ones.
+_MAX_PRIORITY_WAIT = 1.0
+_LATE_RENEWALS_SHARE = 3  # Against 1 for each kind of write, so that new Pods still get in.
 
 
 class Line:
-    """The oldest lease goes first, and among writes the first to come."""
+    """The calls of one priority. The oldest lease goes first, or the first write to come."""
 
-    def __init__(self) -> None:
+    def __init__(self, priority: Priority) -> None:
+        self.priority = priority
         self.busy = 0  # Its batches in flight.
         self.calls: dict[str, Call] = {}  # By record id.
         self._heap: list[tuple[float, int, Call]] = []  # Also those that were discarded.
         self._arrivals = itertools.count()
-
-    def __iter__(self) -> Iterator[Call]:
-        return iter(self.calls.values())
 
     def add(self, call: Call) -> None:
         self.calls[call.record.id] = call
@@ -43,3 +44,19 @@ class Line:
         heapq.heappop(self._heap)
         del self.calls[call.record.id]
         return call
+
+    def is_overdue(self, now: float) -> bool:
+        return now >= self.first().due + _MAX_PRIORITY_WAIT
+
+    def load(self, now: float) -> float:
+        if self.priority is Priority.RENEW:
+            oldest = self.first()
+            if now >= oldest.renewed_at + 1.25 * oldest.interval:
+                return self.busy / _LATE_RENEWALS_SHARE
+        return self.busy
+
+
+def least_loaded(lines: Sequence[Line], now: float) -> list[Line]:
+    """With plain round robin, slow writes would soon occupy every worker and delay renewals."""
+    loads = [line.load(now) for line in lines]
+    return [line for line, load in zip(lines, loads, strict=True) if load == min(loads)]

@@ -30,7 +30,9 @@ class FlowStats:
     target_error: str | None = None
     overloaded: bool = False
     call_limit: int = 0
-    lapsed: int = 0  # Records whose heartbeat has been queued for so long that the lease is over.
+    lapsed: int = (
+        0  # Records whose heartbeat has waited or failed for so long that the lease is over.
+    )
     restarts: Counter[str] = field(default_factory=Counter)  # By role.
 
     calls: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -64,7 +64,7 @@ def test_what_a_batch_did_not_renew_goes_alone_unless_it_is_withdrawn_meanwhile(
 
 
 def test_cancelled_calls_do_not_pile_up_behind_one_that_waits():
-    line = Line()
+    line = Line(Priority.RENEW)
     line.add(waiting := call("waits", age=80))
     for number in range(5000):
         line.add(cancelled := call(number))

@@ -49,6 +49,39 @@ def test_a_target_that_cannot_keep_up_is_reported_and_lapsed_records_are_not_cou
     assert caplog.messages == ["target cannot keep up", "target keeps up again"]
 
 
+def test_heartbeats_that_hang_let_no_other_lease_lapse_and_are_not_counted():
+    world = World()
+    for number in range(50):
+        world.put(f"app-{number}", announced=False, ready=addresses(2, first=2 * number))
+    store = world.start().run(40).store
+    store.chokes_on = hanging = set(sorted(store.records)[:20:2])
+    world.on_call = lambda call: world.slowness.update(
+        renew=5 * (call.record.id in store.chokes_on)
+    )
+    world.run(3 * LEASE)
+    assert {key for key, at in store.renewed_at.items() if world.now - at > LEASE} == hanging
+    assert world.stats.registered - world.stats.lapsed == 90
+
+    store.chokes_on = set()
+    assert world.run(60).stats.registered - world.stats.lapsed == 100
+
+
+@pytest.mark.parametrize("then", ["deleted", "standby"])
+def test_records_whose_heartbeats_are_refused_are_not_counted_and_then_forgotten(then):
+    world = slow_world(100, max_workers=0, latency=0.01).run(40)
+    world.store.chokes_on = {r.id for r in world.wanted().values() if r.source.name == "app-0"}
+    assert world.run(LEASE / 2).stats.lapsed == 0
+    assert world.run(LEASE).stats.registered - world.stats.lapsed == 50
+
+    if then == "standby":
+        world.lead(False)
+        world.run()
+    world.store.chokes_on = set()
+    world.delete("app-0")
+    world.lead(True)
+    assert world.run(LEASE).stats.registered - world.stats.lapsed == 50
+
+
 def limits(limit, rounds, latency, *, demand=1000, failing=False):
     """The limit after each round of calls. `latency` is given the number in flight."""
     now, seen = getattr(limit, "now", 0.0), []

@@ -2,12 +2,14 @@
 
 An HttpRequest goes into a CurlHandle, and a Reply comes out. CurlTransport runs one handle and
 blocks; multiplexer.py runs many. Replies to these calls are small, so the timeout for a silence
-bounds the whole call, and only the headers Content-Type and Location are read.
+bounds the whole call, and only the headers Content-Type and Location are read. That timeout
+includes the lookup of the name, so for a while after a slow lookup calls get their whole deadline.
 """
 
 import contextlib
 import os
 import queue
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ from adapters.http.route import HttpRoute
 from adapters.http.tls import Tls
 
 _CA_CACHE_TIMEOUT = 321  # An option of libcurl's that pycurl takes, but has no name for.
+_SLOW_LOOKUP_MEMORY = 60.0
 _NO_HEADERS: Mapping[str, str] = CaseInsensitiveDict()
 _OPTIONS: dict[int, Any] = {
     pycurl.NOSIGNAL: True,
@@ -59,6 +62,7 @@ class CurlHandle:
         self._prefix = route.target_prefix
         self._request: HttpRequest
         self._settings: tuple[object, ...] = ()
+        self._patient_until = 0.0
         self._body = bytearray()
         self._abort: Exception | None = None
 
@@ -68,10 +72,13 @@ class CurlHandle:
             request.before_sending()  # A call that is fenced already need not connect.
         self._request, self._abort = request, None
         timeout = min(request.read_timeout, request.deadline)
+        connect_timeout = request.connect_timeout
+        if self._patient_until and time.monotonic() < self._patient_until:
+            timeout = connect_timeout = request.deadline
         is_fenced, has_body = request.before_sending is not None, request.body is not None
-        settings = (request.method, request.headers, timeout, is_fenced, has_body)
+        settings = (request.method, request.headers, timeout, connect_timeout, is_fenced, has_body)
         if settings != self._settings:  # Most requests differ from the last only in their path.
-            self._configure(request, timeout)
+            self._configure(request, timeout, connect_timeout)
             self._settings = settings
         self.curl.setopt(pycurl.REQUEST_TARGET, self._prefix + request.target)
         if has_body:
@@ -94,6 +101,10 @@ class CurlHandle:
         self._body = bytearray()
         if self._abort:
             return self._abort
+        if code == pycurl.E_OPERATION_TIMEDOUT and "resolv" in message.lower():
+            # With its first name server down, each lookup takes 5 s and then succeeds.
+            self._patient_until = time.monotonic() + _SLOW_LOOKUP_MEMORY
+            return self._request.failure("looking up the host timed out")
         # A CA of the right name and the wrong key gives only a general error of OpenSSL's.
         if code == pycurl.E_PEER_FAILED_VERIFICATION or "signature failure" in message:
             message = errors.untrusted(message)
@@ -102,7 +113,7 @@ class CurlHandle:
             message = ("the proxy: " if through_proxy else "") + os.strerror(number)
         return self._request.failure(_WORDING.get(code) or printable(redacted(message)[:200]))
 
-    def _configure(self, request: HttpRequest, timeout: float) -> None:
+    def _configure(self, request: HttpRequest, timeout: float, connect_timeout: float) -> None:
         lines = [f"{name}: {value}" for name, value in request.headers.items()]
         if not all(line.isascii() and line.isprintable() for line in lines):
             raise request.failure(errors.BAD_HEADER)
@@ -114,6 +125,7 @@ class CurlHandle:
         self.curl.setopt(pycurl.CUSTOMREQUEST, request.method)
         self.curl.setopt(pycurl.HTTPHEADER, [*lines, "Expect:"])
         self.curl.setopt(pycurl.TIMEOUT_MS, max(1, round(1000 * timeout)))
+        self.curl.setopt(pycurl.CONNECTTIMEOUT_MS, max(1, round(1000 * connect_timeout)))
         # Only where it is needed: each callback waits for a turn at the interpreter lock.
         self.curl.setopt(pycurl.PREREQFUNCTION, request.before_sending and self._check_fence)
 
@@ -182,7 +194,8 @@ def _route_options(route: HttpRoute) -> dict[int, Any]:
             options[pycurl.SSLCERT] = os.fsencode(tls.cert_file)
             options[pycurl.SSLKEY] = os.fsencode(tls.key_file or tls.cert_file)
         if tls.server_name:
-            options[pycurl.URL] = server._replace(host=tls.server_name).url
+            name = f"[{tls.server_name}]" if ":" in tls.server_name else tls.server_name
+            options[pycurl.URL] = server._replace(host=name).url
             options[pycurl.CONNECT_TO] = [f"::{server.host}:"]
     if proxy := route.proxy:
         options[pycurl.PROXY] = proxy.url.url

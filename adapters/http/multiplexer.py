@@ -106,11 +106,13 @@ class CurlMultiplexer:
             return
         idle = self._idle[request.transport]
         try:
-            handle = idle.pop() if idle else CurlHandle(request.transport.route)
-            handle.begin(request)
+            if not idle:
+                idle.append(CurlHandle(request.transport.route))
+            idle[-1].begin(request)  # If it is fenced, the handle stays for the next.
         except Exception as error:
             self._resume(conversation, context, error)
             return
+        handle = idle.pop()
         self._waiting[handle.curl] = handle, idle, conversation, context
         self._multi.add_handle(handle.curl)
         self._has_unsent = True

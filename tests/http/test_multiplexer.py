@@ -4,6 +4,7 @@ import contextlib
 import math
 import threading
 
+import pycurl
 import pytest
 
 from adapters.core.coroutines import gather
@@ -95,3 +96,13 @@ def test_a_write_is_fenced_if_the_lease_ran_out_before_it_had_a_connection(multi
         write = outcome(client(server, fence), "DELETE", "/")
         assert dict(gather(multiplexer, [write, close_fence()]))["/"] is Fenced
     assert server.requests == []
+
+
+def test_fenced_writes_share_one_handle(multiplexer, monkeypatch):
+    made, make = [], pycurl.Curl
+    monkeypatch.setattr(pycurl, "Curl", lambda: made.append(None) or make())
+    (fence := WriteFence()).close()
+    with ScriptedServer(answer()) as server:
+        http = client(server, fence)
+        results = gather(multiplexer, [outcome(http, "PUT", "/") for _ in range(50)])
+    assert (set(results), len(made)) == ({("/", Fenced)}, 1)

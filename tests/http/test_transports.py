@@ -1,10 +1,12 @@
 """What we rely on in requests, urllib3 and libcurl. Run these before allowing a newer version."""
 
 import gzip
+import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pycurl
 import pytest
 import requests
 import trustme
@@ -12,6 +14,7 @@ import trustme
 from adapters.core.errors import Unavailable
 from adapters.core.write_fence import Access, WriteFence
 from adapters.http import MIB, HttpClient, Tls
+from adapters.http.curl import CurlHandle
 from tests.harness.support.old_authority import old_authority
 from tests.harness.support.waiting import TIMEOUT, eventually
 from tests.http.scripted import ScriptedServer, answer
@@ -121,3 +124,39 @@ def test_a_proxy_that_speaks_tls_is_verified_before_it_gets_its_login(tmp_path, 
     [sent] = proxy.requests
     assert sent.target == f"{server.url}/x"
     assert sent.headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
+
+
+@on_each_transport
+@pytest.mark.parametrize("name", ["server.dc1.consul", "fd00::2"])
+def test_the_certificate_may_name_another_host_than_the_url(tmp_path, name):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(name).configure_cert(tls)
+    authority.cert_pem.write_to_path(ca_file := str(tmp_path / "ca"))
+    with ScriptedServer(answer(), tls=tls) as server:
+        assert failure(client(server.url, tls=Tls(ca_file=ca_file, server_name=name))) is None
+        assert "not trusted" in failure(client(server.url, tls=Tls(ca_file=ca_file)))
+    assert server.requests[0].headers["Host"] == server.url.removeprefix("https://")
+
+
+@on_each_transport
+def test_a_long_timeout_for_the_reply_does_not_apply_to_connecting():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        http = client(f"https://127.0.0.1:{silent.getsockname()[1]}", timeout=0.05)
+        with pytest.raises(Unavailable, match="timed out"):
+            http.request("GET", "/", timeout=3600)
+
+
+def test_after_a_slow_lookup_of_the_name_a_call_gets_its_whole_deadline():
+    def late(connection):
+        threading.Event().wait(0.2)  # Stands for the lookup, which a test cannot slow down.
+        connection.sendall(answer(204))
+
+    with ScriptedServer(late) as server:
+        request = client(server.url, timeout=0.02, deadline=TIMEOUT).prepare("PUT", "/")
+        handle = CurlHandle(request.transport.route)
+        handle.begin(request)
+        error = handle.error(pycurl.E_OPERATION_TIMEDOUT, "Resolving timed out after 20 ms")
+        assert str(error).endswith("looking up the host timed out")
+        handle.begin(request)
+        handle.curl.perform()
+        assert handle.reply().status == 204

@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 _FORWARDING_TIME = 2.0  # Eureka gathers half a second's writes before it forwards them.
 _MAX_LATENESS = 1.0
+_MAX_ERROR_SHARE = 0.2
 _MAX_RETRY_WAIT = 10.0
 # One canary check can mislead: a peer may be slow, or a third node may forward what we repeated.
 _REQUIRED_CHECKS = 2
@@ -167,9 +168,11 @@ class Replicator:
                     self._changed.notify_all()
 
     def _follow_load(self, tasks: list[_Replay], errors: list[MirrorError | None]) -> None:
-        """Twice as many at one time while tasks are late and succeed, or else half as many."""
+        """Twice as many at one time while tasks are late and most succeed, or else half as many."""
         is_late = time.monotonic() > min(task.due for task in tasks) + _MAX_LATENESS
-        workers = 2 * self._workers if is_late and not any(errors) else self._workers // 2
+        failures = sum(isinstance(error, Unavailable) for error in errors)
+        is_coping = failures <= _MAX_ERROR_SHARE * len(errors)
+        workers = 2 * self._workers if is_late and is_coping else self._workers // 2
         self._workers = max(self._min_workers, min(self._max_workers, workers))
 
     def _next_tasks(self) -> list[_Replay]:

@@ -16,6 +16,7 @@ from actors.context import Context
 from actors.endpoint import EndpointActor
 from actors.messages import Accepted, Lead, Refill, Refused, Resync, Shutdown, Signal, Withdrawn
 from actors.reconcile.failover import InformerGrace
+from actors.reconcile.handout import Handout
 from actors.reconcile.holds import HoldReporter
 from actors.reconcile.planner import Planner
 from actors.reconcile.refill import RefillPolicy
@@ -29,7 +30,6 @@ from adapters.core.model import ObjectRef
 
 _TICK_INTERVAL = 1.0
 _RECORDS_PER_TURN = 100  # A withdrawal waits for about three turns of a cold sync.
-_RESYNC_RECORDS_PER_TURN, _RECORDS_PER_MESSAGE = 1000, 10  # A message costs as much as 10 records.
 # A target whose listing fails, or hangs, is written to after this long: leases are running out.
 _CHANGES_PER_TURN = 50  # Of each informer's first listing.
 _FAILED_LISTING_TIMEOUT, _SLOW_LISTING_TIMEOUT = 10.0, 30.0
@@ -168,7 +168,7 @@ class MirrorActor(Supervisor):
                 self._resync.target_changed(now)
             case Signal.CONTINUE:
                 self._will_continue = False
-                self._continue_resync()
+                self._handout.take_turn(self.children)
             case Refused(ref, leaving):
                 self._queue.refused(ref, leaving)
             case Accepted(ref):
@@ -189,8 +189,7 @@ class MirrorActor(Supervisor):
         self._resync = ResyncSchedule(self._context.timing, self._flow.target.listing_lag, now)
         self._refill: RefillPolicy | None = None  # While we lead, but cannot know the cluster.
         self._was_fenced = False
-        self._resync_message: Resync | None = None
-        self._to_resync: list[ObjectRef] = []  # The endpoints that have yet to get it.
+        self._handout = Handout()
         self._check_informers()
         for ref in list(self.children):
             self.stop_child(ref)
@@ -227,7 +226,7 @@ class MirrorActor(Supervisor):
             budget -= 1 + len(update.desired.records)
         if not self._queue.busy:
             self._apply_guard(now)
-        if (self._queue.busy or self._to_resync) and not self._will_continue:
+        if (self._queue.busy or self._handout.busy) and not self._will_continue:
             self._will_continue = True
             tell(self.actor_ref, Signal.CONTINUE)
         self._report()
@@ -282,21 +281,9 @@ class MirrorActor(Supervisor):
         self._check_informers()
         self._queue.observe(listing.records)
         self._queue.requeue(with_orphans)
-        self._resync_message = Resync(listing.records, as_of)
-        self._to_resync = list(reversed(self.children))
-        self._continue_resync()
+        self._handout.begin(Resync(listing.records, as_of), self.children)
         if self._refill:
             self._refill_if_emptied(self._refill, listing)
-
-    def _continue_resync(self) -> None:
-        """Hands the listing to a few endpoints, so that no change waits behind all of them."""
-        budget = _RESYNC_RECORDS_PER_TURN
-        while budget > 0 and self._to_resync:
-            if endpoint := self.children.get(self._to_resync.pop()):
-                tell(endpoint.actor_ref, self._resync_message)
-                budget -= _RECORDS_PER_MESSAGE + len(endpoint.children)
-        if not self._to_resync:
-            self._resync_message = None
 
     def _has_unleased_records(self) -> bool:
         if self._flow.target.all_leased:

@@ -13,7 +13,7 @@ SIZE = 40
 @pytest.fixture(scope="module")
 def bench(real_server, tmp_path_factory):
     home = tmp_path_factory.mktemp("benchmark")
-    with running_cluster(home) as cluster:
+    with running_cluster(home, SIZE) as cluster:
         yield Bench(cluster, home, Plan(instances=SIZE, repeats=1))
 
 

@@ -59,18 +59,21 @@ def main(rows: tuple[str, ...], instances: int, repeats: int, window: float) -> 
     """Measures svcmirror against real servers on loopback: these rows, or all.
 
     Prints medians, with the least and the most in brackets. A missed goal is marked, and only a
-    row that could not be measured fails the run. Needs Linux and a quiet machine.
+    row that could not be measured fails the run. Needs Linux, a quiet machine and 16 GiB.
     """
     if instances % _SIZE_STEP:
         raise click.BadParameter(f"use a multiple of {_SIZE_STEP}", param_hint="--instances")
     settings = " ".join(f"{name}={value}" for name, value in ENVIRONMENT.items())
     click.echo(f"{os.cpu_count()} cores, Python {platform.python_version()}, {settings}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that etcd's files go too.
-    began, measured = time.monotonic(), []
+    plan, began, measured = Plan(instances, repeats, window), time.monotonic(), []
     try:
-        with tempfile.TemporaryDirectory() as home, running_cluster(Path(home)) as cluster:
+        with (
+            tempfile.TemporaryDirectory() as home,
+            running_cluster(Path(home), plan.full) as cluster,
+        ):
             click.echo(f"A Pod is {cluster.storage.pod_bytes:,} bytes of JSON")
-            bench = Bench(cluster, Path(home), Plan(instances, repeats, window))
+            bench = Bench(cluster, Path(home), plan)
             for stage in STAGES:
                 names = [row.__name__ for row in stage if row.__name__ in rows or not rows]
                 measured += _run_stage(names, bench) if names else []

@@ -20,7 +20,7 @@ from tests.harness.support.waiting import TIMEOUT
 AUDITED = ("current", "release")
 
 _RBAC = "rbac.authorization.k8s.io"
-# The API server shares two cores with what is measured, so it does nothing unasked for each Pod.
+# The API server shares two cores with what is measured, so it does little unasked for each Pod.
 _FLAGS = (
     "--watch-cache-sizes=pods#0",
     "--etcd-compaction-interval=0",  # Without that cache, no bookmark keeps a watch of Pods valid.
@@ -91,7 +91,8 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(home: Path) -> Iterator[Cluster]:
+def running_cluster(home: Path, pods: int) -> Iterator[Cluster]:
+    """With room for so many Pods."""
     policy, log = home / "audit-policy.json", home / "audit.log"
     rules = [{"level": "Metadata", "users": AUDITED}]
     policy.write_bytes(
@@ -100,5 +101,7 @@ def running_cluster(home: Path) -> Iterator[Cluster]:
     flags = (*_FLAGS, f"--audit-policy-file={policy}", f"--audit-log-path={log}")
     plane = ControlPlane(controllers=(), api_flags=flags)
     plane.api_server.tokens = {user: secrets.token_hex(16) for user in AUDITED}
+    # Go would otherwise walk every Pod each two minutes, on the cores that are being measured.
+    plane.api_server.variables = {"GOGC": "off", "GOMEMLIMIT": f"{500_000 + 45 * pods}KiB"}
     with plane:
         yield Cluster(plane, log)

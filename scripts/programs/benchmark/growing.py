@@ -25,8 +25,10 @@ def full(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"{plan.tenth_of_full:,}: start to full", tenths, "s")
     with fake_eureka() as server, bare_heartbeats(bench) as bare_call:
         with bench.mirror(slices, *to_fake(server), "--on-exit=keep") as run:
+            first = run.until(lambda: server.counts()["writes"] > 0, "a first write")
             fill = run.until_stored(server, plan.full)
             yield Figure(f"{name}: start to full", [fill], "s")
+            yield Figure("of that, before the first write: listing the cluster", [first], "s")
             yield Figure("times as long", [fill / tenth for tenth in tenths], "x", at_most=12)
             yield Figure("peak memory by then", [run.peak_mib], "MiB")
             # The changes share these windows, so a heartbeat is charged for them too.

@@ -58,6 +58,9 @@ class ApiServer(Server):
         self.tokens: dict[str, str] = {}
         """The token of each further user, by name. Read at every start."""
 
+        self.variables: dict[str, str] = {}
+        """Its environment."""
+
         self.authority = trustme.CA()
         """Also signs client certificates, whose common name is the user."""
 
@@ -97,7 +100,7 @@ class ApiServer(Server):
         ]
 
     def environment(self):
-        return {}
+        return self.variables
 
     def ready(self) -> bool:
         self.api.close()  # Connections to an earlier run are dead.

@@ -60,7 +60,7 @@ def imports(bench: Bench) -> Iterator[Figure]:
             options = (source, f"--import-namespace={namespace}", f"--namespace={namespace}")
             runs[name] = run = stack.enter_context(bench.mirror([], *options))
             run.until_registered(services)
-            yield Figure(f"{name}: CPU for the first import of {services:,}", [run.cpu], "s")
+            yield Figure(f"{name}: CPU to import {services:,}", [run.cpu], "s")
             renew()
         shares = Shares(runs)
         for _ in range(plan.repeats):

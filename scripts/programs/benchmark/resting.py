@@ -45,7 +45,7 @@ class Heartbeats:
 def bare_heartbeats(bench: Bench, *, tls: bool = False) -> Iterator[Callable[[], float]]:
     """Gives a function that measures the seconds of CPU for one bare heartbeat."""
     slices = bench.slices(bench.plan.half)
-    calls = bare.eureka_calls("PUT", slices)
+    calls = 4 * bare.eureka_calls("PUT", slices)  # A second or two of them.
     with fake_eureka(tls=tls) as server, bare.process() as process:
 
         def send(requests: list[bare.Request]) -> bare.Cost:

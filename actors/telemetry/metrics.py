@@ -31,7 +31,10 @@ _GAUGES: dict[str, tuple[str, Callable[[FlowStats], float]]] = {
     ),
     "queued_calls": ("Calls that wait for a worker.", lambda s: s.queued_calls),
     "synced": ("1 once the source has listed in full.", lambda s: s.synced),
-    "target_overloaded": ("1 while heartbeats are an interval late.", lambda s: s.overloaded),
+    "target_overloaded": (
+        "1 while heartbeats are an interval late.",
+        lambda s: s.overloaded and s.leading,
+    ),
     "concurrency_limit": ("Calls that may be in flight.", lambda s: s.call_limit),
     "target_up": ("0 while the target fails calls or listings.", lambda s: s.target_up),
 }

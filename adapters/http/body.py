@@ -44,7 +44,12 @@ def read_body(response: BaseHTTPResponse, limits: Limits, call: str) -> bytes:
         body = response.read(decode_content=False)
     else:
         raise too_long(call, limits.max_bytes)
-    if body and response.headers.get("Content-Encoding", "").lower() == "gzip":
+    is_gzip = response.headers.get("Content-Encoding", "").lower() == "gzip"
+    return unpack(body, limits, call, is_gzip=is_gzip)
+
+
+def unpack(body: bytes, limits: Limits, call: str, *, is_gzip: bool) -> bytes:
+    if body and is_gzip:
         body = _gunzip(body, limits.max_bytes, call)
     if _has_more_values(body, limits.max_values):
         del body  # The error's traceback would keep it.
@@ -55,11 +60,6 @@ def read_body(response: BaseHTTPResponse, limits: Limits, call: str) -> bytes:
 def read_pieces(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterator[bytes]:
     """The body in unpacked pieces. Its values are not counted: the parser must bound them."""
     return _at_most(limits.max_bytes, response.stream(_PIECE_BYTES, decode_content=True), call)
-
-
-def check_values(body: bytes, limits: Limits, call: str) -> None:
-    if _has_more_values(body, limits.max_values):
-        raise _too_many(call, limits.max_values)
 
 
 def read_lines(response: BaseHTTPResponse, limits: Limits, call: str) -> Iterator[bytes]:

@@ -27,12 +27,12 @@ from adapters.http.route import HttpRoute
 from adapters.http.tls import Tls
 
 _CA_CACHE_TIMEOUT = 321  # An option of libcurl's that pycurl takes, but has no name for.
+_GZIP_MAGIC = b"\x1f\x8b"
 _SLOW_LOOKUP_MEMORY = 60.0
 _NO_HEADERS: Mapping[str, str] = CaseInsensitiveDict()
 _OPTIONS: dict[int, Any] = {
     pycurl.NOSIGNAL: True,
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
-    pycurl.ACCEPT_ENCODING: "gzip",
     pycurl.NOPROXY: "",  # The route has decided, so libcurl must not read the environment.
     pycurl.DNS_CACHE_TIMEOUT: 0,
     pycurl.MAXAGE_CONN: 60,  # Closes those that only a burst of calls needed.
@@ -43,7 +43,6 @@ _OPTIONS: dict[int, Any] = {
 _WORDING = {
     pycurl.E_OPERATION_TIMEDOUT: errors.TIMED_OUT,
     pycurl.E_PARTIAL_FILE: errors.CUT_SHORT,
-    pycurl.E_BAD_CONTENT_ENCODING: errors.BROKEN_GZIP,
     pycurl.E_GOT_NOTHING: "Remote end closed connection without response",
     pycurl.E_UNSUPPORTED_PROTOCOL: "the reply is not HTTP",
 }
@@ -90,7 +89,9 @@ class CurlHandle:
         if not self._body and not 300 <= status < 400:
             return Reply(status, b"", _NO_HEADERS, request.call)
         content, self._body = bytes(self._body), bytearray()
-        body.check_values(content, request.limits, request.call)
+        # Not libcurl's decoding: it refuses `Content-Encoding: UTF-8`, which some gateways send.
+        is_gzip = content.startswith(_GZIP_MAGIC)
+        content = body.unpack(content, request.limits, request.call, is_gzip=is_gzip)
         found = {"Content-Type": pycurl.CONTENT_TYPE, "Location": pycurl.REDIRECT_URL}
         values = {name: self.curl.getinfo_raw(info) for name, info in found.items()}
         headers = {name: value.decode("latin-1") for name, value in values.items() if value}
@@ -115,15 +116,16 @@ class CurlHandle:
 
     def _configure(self, request: HttpRequest, timeout: float, connect_timeout: float) -> None:
         lines = [f"{name}: {value}" for name, value in request.headers.items()]
-        if not all(line.isascii() and line.isprintable() for line in lines):
+        if not all(line.isprintable() and max(line) <= "\xff" for line in lines):
             raise request.failure(errors.BAD_HEADER)
+        lines.append("Expect:")
         if self.route.tls.server_name:
             lines.append(f"Host: {parse_url(self.route.origin).netloc}")
         if request.body is None:
             self.curl.setopt(pycurl.HTTPGET, True)
             lines += [] if request.method == "GET" else ["Content-Length: 0"]
         self.curl.setopt(pycurl.CUSTOMREQUEST, request.method)
-        self.curl.setopt(pycurl.HTTPHEADER, [*lines, "Expect:"])
+        self.curl.setopt(pycurl.HTTPHEADER, [line.encode("latin-1") for line in lines])
         self.curl.setopt(pycurl.TIMEOUT_MS, max(1, round(1000 * timeout)))
         self.curl.setopt(pycurl.CONNECTTIMEOUT_MS, max(1, round(1000 * connect_timeout)))
         # Only where it is needed: each callback waits for a turn at the interpreter lock.
@@ -140,7 +142,7 @@ class CurlHandle:
         return pycurl.PREREQFUNC_OK
 
     def _receive(self, chunk: bytes) -> int | None:
-        """`chunk` is unpacked already. Any other result than None ends the transfer."""
+        """Any other result than None ends the transfer."""
         limit = self._request.limits.max_bytes
         if len(self._body) + len(chunk) > limit:
             self._abort = body.too_long(self._request.call, limit)

@@ -149,12 +149,12 @@ def test_a_dripping_server_meets_the_deadline(serve, start):
     [
         (answer(200, b"x" * 2000), "more than 1,000 bytes"),
         (answer(200, gzip.compress(b"x" * 2000), Content_Encoding="gzip"), "more than 1,000 bytes"),
-        (answer(200, b"plain", Content_Encoding="gzip"), "broken gzip"),
+        (answer(200, gzip.compress(b"[1]")[:12], Content_Encoding="gzip"), "broken gzip"),
         (answer(200, b"<html>\n\x1b[2J"), r"not JSON: <html> \\x1b\[2J$"),
         (lambda connection: connection.sendall(answer(200, b"[1, 2]")[:-2]), "IncompleteRead"),
         (lambda connection: connection.sendall(b"SSH-2.0\r\n"), "SSH-2.0|not HTTP"),
     ],
-    ids=["long", "long unpacked", "not gzip", "not JSON", "cut", "not HTTP"],
+    ids=["long", "long unpacked", "cut gzip", "not JSON", "cut", "not HTTP"],
 )
 def test_a_bad_reply_is_an_outage_that_costs_no_connection(serve, bad, complaint):
     server = serve(bad, answer(200, gzip.compress(b"[1]"), Content_Encoding="gzip"))
@@ -162,6 +162,12 @@ def test_a_bad_reply_is_an_outage_that_costs_no_connection(serve, bad, complaint
     with pytest.raises(Unavailable, match=complaint):
         http.request("GET", "/").json()
     assert http.request("GET", "/").json() == [1]
+
+
+def test_a_charset_given_as_the_encoding_is_ignored_and_a_header_may_be_latin_1(serve):
+    server = serve(answer(200, b"[1]", Content_Encoding="UTF-8"))
+    assert client(server.url).request("GET", "/", headers={"X-Domain": "é"}).json() == [1]
+    assert server.requests[0].headers["X-Domain"] == "é"
 
 
 def test_a_redirect_is_not_followed(serve):

@@ -25,6 +25,7 @@ from adapters.core.threads import MonitoredThread
 # a withdrawal would queue behind those. So while it is behind, they pause between calls.
 _BEHIND = 100  # Messages.
 _PAUSE = 0.05
+_BUNDLE_TIME = 0.004
 _MAX_SLEEP = 60.0
 
 
@@ -157,6 +158,7 @@ class CallLoop(Workers):
         self._busy = 0  # Batches and pings in flight.
         self._performed: list[Sequence[Call]] = []
         self._answered: list[Call] = []
+        self._reported_at = 0.0
         self._wants_waking = False  # It has room for a call, and will not look by itself.
 
     def submit(self, call: Call) -> None:
@@ -177,11 +179,12 @@ class CallLoop(Workers):
             batches, ready_at = self._finish_and_take(time.monotonic())
             for batch in batches:
                 self._multiplexer.start(self._call(batch) if batch else self._ping())
-            self._report()
+            self._report(time.monotonic())
             if self._stopping and not self._busy:
                 return self._multiplexer.close()
+            longest = _BUNDLE_TIME if self._answered else _MAX_SLEEP
             # A call that is fenced has ended without a request.
-            timeout = 0 if self._performed else min(ready_at - time.monotonic(), _MAX_SLEEP)
+            timeout = 0 if self._performed else min(ready_at - time.monotonic(), longest)
             self._multiplexer.poll(timeout)
 
     def _finish_and_take(self, now: float) -> tuple[list[list[Call]], float]:
@@ -201,10 +204,14 @@ class CallLoop(Workers):
             self._wants_waking = len(batches) < room
             return batches, calls.ready_at() if self._wants_waking else NEVER
 
-    def _report(self) -> None:
-        for call in self._answered:
-            tell(call.reply_to, call)
-        self._answered.clear()
+    def _report(self, now: float) -> None:
+        """In a burst the answers go in bundles, for the same reason as the wake-up does."""
+        is_burst = self._busy and now < self._reported_at + _BUNDLE_TIME
+        if not is_burst:
+            self._reported_at = now
+            for call in self._answered:
+                tell(call.reply_to, call)
+            self._answered.clear()
 
     async def _call(self, batch: Sequence[Call]) -> None:
         await aperform(self._target, batch)

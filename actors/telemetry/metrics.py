@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from actors.telemetry.stats import VERBS, FlowStats
+from actors.telemetry.stats import VERBS, FlowStats, Histogram
 from adapters.core.informer import Informer
 from adapters.core.write_fence import WriteFence
 
@@ -114,13 +114,10 @@ class Metrics(Collector):
 
 def _histograms(flows: Sequence[MonitoredFlow]) -> Iterator[Metric]:
     for name, (meaning, histogram_of) in _HISTOGRAMS.items():
-        family = HistogramMetricFamily(f"svcmirror_{name}", meaning)
+        family = HistogramMetricFamily(f"svcmirror_{name}", meaning, labels=["flow"])
         for flow in flows:
-            [collected] = histogram_of(flow.stats).collect()
-            for sample in collected.samples:
-                if (suffix := sample.name.removeprefix(collected.name)) != "_created":
-                    labels = {"flow": flow.name, **sample.labels}
-                    family.add_sample(family.name + suffix, labels, sample.value)
+            histogram = histogram_of(flow.stats)
+            family.add_metric([flow.name], histogram.buckets(), histogram.sum)
         yield family
 
 

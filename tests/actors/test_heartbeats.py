@@ -70,8 +70,7 @@ def test_one_changed_endpoint_is_one_write(web):
     web.put("web", ready=addresses(4))
     web.run()
     assert web.store.sent("register") == ["web-10.0.0.4"]
-    [delays] = web.stats.change_delay.collect()
-    assert [each.value for each in delays.samples if each.name.endswith("_count")] == [4]
+    assert web.stats.change_delay.buckets()[-1] == ("+Inf", 4)
 
 
 def test_a_rejected_change_keeps_the_old_record_alive_and_tells_its_owner(web):

@@ -65,11 +65,10 @@ class EurekaNode:
             self._base = await self._discover()
         if path in _MAX_BYTES:
             options["max_bytes"] = _MAX_BYTES[path]
-        reply = await self._http.prepare(
-            method, self._base + path, headers=self._login(), **options
-        )
+        options["headers"] = self._login()
+        reply = await self._http.prepare(method, self._base + path, **options)
         # An error page may come from Eureka's own container, but a success is never a web page.
-        if reply.status in expect and not (reply.status == 200 and _is_page(reply)):
+        if reply.status in expect and not (reply.body and reply.status == 200 and _is_page(reply)):
             return reply
         raise await self._explain(reply)
 

@@ -18,7 +18,7 @@ _MAX_TIMESTAMP = 2**63 - 1
 
 async def read(node: EurekaNode, record: Record[Registration]) -> InstanceInfo:
     """Empty if the node has none. Unlike the listing, this is never served from a cache."""
-    reply = await _call(node, "GET", record, Access.READ)
+    reply = _accepted(await node.arequest("GET", _path(record), _ANSWERS, per_record=True))
     match reply.json() if reply.status == 200 else None:
         case {"instance": dict(stored)}:
             return instance_info(stored)
@@ -43,19 +43,17 @@ async def overwrite(node: EurekaNode, record: Record[Registration]) -> int:
 
 async def renew(node: EurekaNode, record: Record[Registration]) -> bool:
     """False if the node has none."""
-    return (await _call(node, "PUT", record, Access.RENEW)).status == 200
+    reply = await node.arequest("PUT", _path(record), _ANSWERS, access=Access.RENEW)
+    return _accepted(reply).status == 200
 
 
 async def cancel(node: EurekaNode, record: Record[Registration]) -> bool:
     """False if the node had none. Then it tells its peers nothing."""
-    return (await _call(node, "DELETE", record, Access.CHANGE)).status == 200
+    return _accepted(await node.arequest("DELETE", _path(record), _ANSWERS)).status == 200
 
 
-async def _call(
-    node: EurekaNode, method: str, record: Record[Registration], access: Access
-) -> Reply:
-    path = f"/apps/{path_segment(record.content.app)}/{path_segment(record.id)}"
-    return _accepted(await node.arequest(method, path, _ANSWERS, access=access, per_record=True))
+def _path(record: Record[Registration]) -> str:
+    return f"/apps/{path_segment(record.content.app)}/{path_segment(record.id)}"
 
 
 def _accepted(reply: Reply) -> Reply:

@@ -98,7 +98,7 @@ class Daemon:
                 self._connect(search.found.result())
             if self._tree:
                 self._tree.stand_in()
-            full_passes.tick(time.monotonic())
+                full_passes.tick(time.monotonic(), self._tree.registered_records)
             with contextlib.suppress(queue.Empty):
                 self._stop_requests.get(timeout=_TICK)
                 break

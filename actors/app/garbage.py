@@ -1,4 +1,4 @@
-"""Runs the garbage collector's full pass only when memory has grown and stayed so.
+"""Runs the garbage collector's full pass only after growth that records do not explain.
 
 A full pass stops every thread while it visits every object, which takes a second or more for a
 large cluster. Python would make several during each fill and each listing, and find next to
@@ -21,7 +21,8 @@ class FullPasses:
 
     def __init__(self, now: float) -> None:
         self._floor = self._live = sys.getallocatedblocks()
-        self._lowest = math.inf  # In this window.
+        self._most_records = 0.0
+        self._lowest = self._fewest_records = math.inf  # In this window.
         self._sample_at, self._window_end = now, now + _WINDOW
 
     @staticmethod
@@ -30,16 +31,21 @@ class FullPasses:
         gc.freeze()
         gc.set_threshold(*_YOUNG, _NEVER)
 
-    def tick(self, now: float) -> None:
+    def tick(self, now: float, records: int) -> None:
         if now < self._sample_at:
             return
         self._sample_at = now + _SAMPLE_INTERVAL
         self._lowest = min(self._lowest, sys.getallocatedblocks())
+        self._fewest_records = min(self._fewest_records, records)
         if now < self._window_end:
             return
-        if self._lowest - self._floor > _GROWTH * (self._live - self._floor):
+        if self._fewest_records > _GROWTH * self._most_records:
+            # Only a new high excuses growth, or a cluster that breathes could hide a leak.
+            self._most_records, self._live = self._fewest_records, int(self._lowest)
+        elif self._lowest - self._floor > _GROWTH * (self._live - self._floor):
             gc.collect()
             self._live = sys.getallocatedblocks()
         else:
             self._live = min(self._live, int(self._lowest))
-        self._lowest, self._window_end = math.inf, now + _WINDOW
+        self._lowest = self._fewest_records = math.inf
+        self._window_end = now + _WINDOW

@@ -95,6 +95,10 @@ class Tree:
         """Whether the root crashed or did not stop. Ask only after telling it to stop."""
         return bool(self.root.error) or self.root.actor_ref.is_alive()
 
+    @property
+    def registered_records(self) -> int:
+        return sum(context.stats.registered for context in self.contexts)
+
     def tell(self, message: object) -> None:
         """Safe on any thread, and in a signal handler."""
         tell(self.root.actor_ref, message)

@@ -21,6 +21,8 @@ from adapters.http.tls import Tls
 from adapters.http.transports import RequestsTransport
 from adapters.http.url import ServerUrl
 
+LISTING_TIMEOUT = 30.0  # A registry builds a whole listing before it sends the first byte.
+
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "svcmirror"}
 
 
@@ -81,9 +83,9 @@ class HttpClient:
         """Any status is a Reply; no answer raises Unavailable, and a closed write fence Fenced.
 
         `path` follows the URL's own, starts with a slash and is already percent-encoded. A longer
-        `timeout` extends the deadline with it. The call may be sent twice, so it must be safe to
-        repeat. A reply of more than `max_bytes`, or of more JSON values than that allows, raises
-        Unavailable.
+        `timeout` makes the deadline four times that. The call may be sent twice, so it must be
+        safe to repeat. A reply of more than `max_bytes`, or of more JSON values than that allows,
+        raises Unavailable.
 
         Set `per_record` on a read that is made once for each record. Like every write, it then
         goes through libcurl.
@@ -103,6 +105,8 @@ class HttpClient:
         connect_timeout = read_timeout = self._timeout
         if timeout:
             connect_timeout, read_timeout = min(timeout, connect_timeout), timeout
+            if timeout > self._timeout:
+                deadline = deadline or 4 * timeout
         return HttpRequest(
             self._per_record if per_record or access is not Access.READ else self._general,
             method,
@@ -113,7 +117,7 @@ class HttpClient:
             Limits.of(min(max_bytes, self._max_reply_bytes)),
             connect_timeout,
             read_timeout,
-            deadline or self._deadline + read_timeout - connect_timeout,
+            deadline or self._deadline,
             self._fence.check_for(access),
             may_repeat=True,
             consume=consume,

@@ -9,24 +9,37 @@ from actors.app import garbage
 from tests.actors.world import addresses
 
 
+def level(_):
+    return 1000
+
+
+def doubling(t):
+    return 1000 if t < 1000 else 2000
+
+
+def breathing(t):
+    return 500 if 500 < t < 1000 else 1000
+
+
 @pytest.mark.parametrize(
-    ("blocks_at", "passes"),
+    ("blocks_at", "records_at", "passes"),
     [
-        pytest.param(lambda t: 1000, 0, id="level"),
-        pytest.param(lambda t: 9000 if t % 60 < 40 else 1000, 0, id="listings"),
-        pytest.param(lambda t: 1000 if t < 1000 else 2000, 1, id="grown"),
-        pytest.param(lambda t: 500 if t < 1000 else 1000, 1, id="shrunk, and grown again"),
+        pytest.param(level, level, 0, id="level after the fill"),
+        pytest.param(lambda t: 9000 if t % 60 < 40 else 1000, level, 0, id="listings"),
+        pytest.param(doubling, level, 1, id="grown"),
+        pytest.param(doubling, doubling, 0, id="grown with the cluster"),
+        pytest.param(breathing, breathing, 1, id="shrunk, and grown again"),
     ],
 )
-def test_only_lasting_growth_brings_a_full_pass(monkeypatch, blocks_at, passes):
+def test_only_lasting_growth_brings_a_full_pass(monkeypatch, blocks_at, records_at, passes):
     made, blocks = [], 0
     monkeypatch.setattr(garbage.sys, "getallocatedblocks", lambda: blocks)
     monkeypatch.setattr(garbage.gc, "collect", lambda: made.append(now))
-    schedule = garbage.FullPasses(-200)
-    for now in range(-200, 2000):
-        blocks = 1000 if now < 0 else blocks_at(now)
-        schedule.tick(now)
-    assert len(made) == 1 + passes  # The first follows the fill.
+    schedule = garbage.FullPasses(0)
+    for now in range(2000):
+        blocks = blocks_at(now)
+        schedule.tick(now, records_at(now))
+    assert len(made) == passes
 
 
 def test_stopped_actors_are_freed_without_the_collector(world):

@@ -11,7 +11,7 @@ import trustme
 from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.write_fence import WriteFence
 from adapters.http import SecretFile, Tls
-from adapters.registries.servicecomb.client import Account
+from adapters.registries.servicecomb.client import Account, ServiceCombClient
 from adapters.registries.servicecomb.descriptor import ServiceCombDescriptor
 from tests.harness.fakes.servicecomb import FakeServiceComb
 from tests.servicecomb.connecting import client_of
@@ -138,3 +138,14 @@ def test_a_value_that_the_server_would_refuse_is_a_bad_option(argument):
 def test_unusable_credentials_are_found_before_any_call(servicecomb, arguments, complaint):
     with pytest.raises(BadSetting, match=complaint):
         parsed(*arguments).client(servicecomb.url, "--to-servicecomb", WriteFence())
+
+
+def test_a_listing_gets_more_time_than_a_write():
+    client = ServiceCombClient("http://127.0.0.1:1", option="--x", fence=WriteFence())
+    calls = [("GET", "/microservices"), ("POST", "/instances/action"), ("POST", "/microservices")]
+    requests = [client.arequest(*call).send(None) for call in calls]
+    assert [(each.read_timeout, each.deadline) for each in requests] == [
+        (30, 120),
+        (30, 120),
+        (5, 15),
+    ]

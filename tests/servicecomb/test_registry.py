@@ -196,10 +196,10 @@ def test_one_request_renews_many_and_names_only_those_that_it_renewed(service_ce
 def test_instances_that_do_not_fit_in_one_reply_are_listed_in_parts(servicecomb, monkeypatch):
     registry = registry_on(servicecomb)
     ours = [registered(registry, CART._replace(name=f"cart-{n}")) for n in range(7)]
-    monkeypatch.setitem(client._MAX_REPLY_BYTES, ("POST", "/instances/action"), 2000)
+    monkeypatch.setitem(client._MAX_LISTING_BYTES, ("POST", "/instances/action"), 2000)
     registry.reuse_records({record.id: record for record in ours}.get)
     assert set(map(id, registry.records())) == set(map(id, ours))
 
-    monkeypatch.setitem(client._MAX_REPLY_BYTES, ("POST", "/instances/action"), 200)
+    monkeypatch.setitem(client._MAX_LISTING_BYTES, ("POST", "/instances/action"), 200)
     with pytest.raises(Unavailable, match="more than"):
         registry_on(servicecomb).records()

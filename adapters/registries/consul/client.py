@@ -9,11 +9,10 @@ from adapters.core.errors import BadSetting, Unavailable
 from adapters.core.redaction import register_secret
 from adapters.core.text import parse_bool, unquoted
 from adapters.core.write_fence import Access, WriteFence
-from adapters.http import MIB, HttpClient, Reply, SecretFile, Tls, basic_auth
+from adapters.http import LISTING_TIMEOUT, MIB, HttpClient, Reply, SecretFile, Tls, basic_auth
 from adapters.registries.consul.schema import TagsByService
 from adapters.registries.decoding import decode
 
-LISTING_TIMEOUT = 30.0  # Consul encodes a whole listing before it sends the first byte.
 _API_ROOT = re.compile(r"(?<!/)/v1/?$")
 _TOKEN_HINT = "--consul-token-file or CONSUL_HTTP_TOKEN"
 # By the first two segments of the path. The largest are read one at a time.

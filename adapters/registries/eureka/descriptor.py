@@ -61,7 +61,7 @@ class EurekaDescriptor(RegistryDescriptor[EurekaClient]):
         type=DURATION,
     )
     eureka_timeout: float = option(
-        "How long a silent node is waited for before the next is tried.",
+        "How long a node may be silent, or take over one record, before the next is tried.",
         default="5s",
         type=DURATION,
     )

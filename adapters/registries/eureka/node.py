@@ -10,7 +10,16 @@ from adapters.core.errors import Unavailable
 from adapters.core.redaction import redacted
 from adapters.core.text import path_segment, printable
 from adapters.core.write_fence import WriteFence
-from adapters.http import HttpClient, HttpRequest, Reply, SecretFile, ServerUrl, Tls, basic_auth
+from adapters.http import (
+    LISTING_TIMEOUT,
+    HttpClient,
+    HttpRequest,
+    Reply,
+    SecretFile,
+    ServerUrl,
+    Tls,
+    basic_auth,
+)
 
 T = TypeVar("T")
 
@@ -19,8 +28,6 @@ _SPRING_BASE, _NETFLIX_BASE = "/eureka", "/eureka/v2"
 _PROBE = "/vips/svcmirror-probe"
 _DENIED = (401, 403)
 _NO_SUCH_PATH = (404, 405)
-# A large registry builds its whole listing before it sends the first byte.
-_LISTING_READ_TIMEOUT, _LISTING_DEADLINE = 30.0, 120.0
 # As unpacked. An instance takes 1 to 2 KB.
 _MIB = 1024 * 1024
 _MAX_BYTES = {"/apps": 512 * _MIB, "/apps/delta": 32 * _MIB}
@@ -79,8 +86,7 @@ class EurekaNode:
             "GET",
             "/apps",
             (200,),
-            timeout=_LISTING_READ_TIMEOUT,
-            deadline=_LISTING_DEADLINE,
+            timeout=LISTING_TIMEOUT,
             consume=lambda reply: found.extend(() if _is_page(reply) else parse(reply)),
         )
         return found

@@ -11,7 +11,7 @@ from adapters.core.errors import Unavailable
 from adapters.core.redaction import register_secret
 from adapters.core.text import path_segment
 from adapters.core.write_fence import Access, WriteFence
-from adapters.http import MIB, HttpClient, HttpRequest, Reply, SecretFile, Tls
+from adapters.http import LISTING_TIMEOUT, MIB, HttpClient, HttpRequest, Reply, SecretFile, Tls
 from adapters.registries.decoding import decode
 from adapters.registries.servicecomb.errors import ErrorCode, error_code
 from adapters.registries.servicecomb.schema import TokenResponse
@@ -20,7 +20,7 @@ _UNAUTHORIZED, _FORBIDDEN = 401, 403
 _LOGIN_PAUSE = 60.0
 # The third wrong password within this time blocks the account, for the right one too.
 _LOCKOUT_WINDOW = 15 * 60.0
-_MAX_REPLY_BYTES = {("GET", "/microservices"): 24 * MIB, ("POST", "/instances/action"): 48 * MIB}
+_MAX_LISTING_BYTES = {("GET", "/microservices"): 24 * MIB, ("POST", "/instances/action"): 48 * MIB}
 
 
 def _is_unauthenticated(reply: Reply) -> bool:
@@ -73,6 +73,7 @@ class ServiceCombClient:
         per_record: bool = False,
     ) -> Reply:
         """`path` follows /v4/<project>/registry. Failing to authenticate raises Unavailable."""
+        listing_bytes = _MAX_LISTING_BYTES.get((method, path))
 
         def prepare(token: str | None) -> HttpRequest:
             headers = {"Authorization": f"Bearer {token}"} if token else None
@@ -84,7 +85,8 @@ class ServiceCombClient:
                 headers=headers,
                 access=access,
                 per_record=per_record,
-                max_bytes=_MAX_REPLY_BYTES.get((method, path), MIB),
+                timeout=LISTING_TIMEOUT if listing_bytes else None,
+                max_bytes=listing_bytes or MIB,
             )
 
         token = self._login.token() if self._login else None

@@ -112,7 +112,8 @@ class InstanceActor(SupervisedActor):
         match event:
             case Answer.WRITTEN:
                 self._note_written()
-                self._postpone_first_heartbeat()
+                # Its lease is fresh, and calls are better spent on those yet to be written.
+                self._heartbeat.skip_ahead((self._heartbeat_interval() or 0) / 2, self.now())
                 self._enter(State.REGISTERED)
             case Answer.HEARTBEAT_ACCEPTED:  # An earlier process registered it.
                 self._note_renewed()
@@ -296,12 +297,6 @@ class InstanceActor(SupervisedActor):
         self.log(logging.DEBUG, "heartbeat")
         self._stored.renewed_at = self.now()
         self._schedule_heartbeat()
-
-    def _postpone_first_heartbeat(self) -> None:
-        """A new record's lease is fresh, and calls are better spent on those yet to be written."""
-        half = (self._heartbeat_interval() or 0) / 2
-        if self._heartbeat.due_at < self.now() + half:
-            self._heartbeat.due_at += half
 
     def _retry_heartbeat(self, call: Call) -> None:
         max_delay = min(self._context.timing.retry_interval, self._heartbeat_interval() or NEVER)

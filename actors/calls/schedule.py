@@ -30,6 +30,11 @@ class Schedule:
     def cancel(self) -> None:
         self.start_at(NEVER)
 
+    def skip_ahead(self, seconds: float, now: float) -> None:
+        """Makes it due no sooner than that, and keeps the calls of many records spread out."""
+        if self.due_at < now + seconds:
+            self.due_at += seconds
+
     def back_off(self, now: float, max_delay: float) -> None:
         self.failures += 1
         self.due_at = now + backoff.delay(self.failures, max_delay)

@@ -28,7 +28,7 @@ def crashing(mirror, tmp_path):
 
 
 def test_every_thread_that_dies_is_named(crashing, eureka_fake):
-    names = ["elector", "eureka-0", "eureka-list", "eureka-ping", "events", "neighbours"]
+    names = ["elector", "eureka-calls", "eureka-list", "eureka-ping", "events", "neighbours"]
     daemon = crashing(names, "--to-eureka", eureka_fake.url, "--leader-elect")
     expected = f"a thread has died: {', '.join(names)}\n"
     eventually_equal(lambda: daemon.get("/healthz").text, expected)

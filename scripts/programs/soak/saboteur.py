@@ -15,7 +15,7 @@ from adapters.registries.eureka.registry import EurekaRegistry
 
 def drop_live() -> None:
     """Each heartbeat cancels its record, which is then registered again."""
-    EurekaRegistry.renew = lambda self, record: bool(self.deregister(record))
+    EurekaRegistry.arenew = EurekaRegistry.aderegister  # Its None reads as "not found".
 
 
 def take_foreign() -> None:

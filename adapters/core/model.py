@@ -25,6 +25,7 @@ FLOW_KEY = "svcmirror-flow"
 SOURCE_KEY = "svcmirror-source"
 MARK_KEYS = (OWNER_KEY, INSTALLATION_KEY, FLOW_KEY, SOURCE_KEY)
 GUEST_KEY = "svcmirror-guest-of"  # The namespace that holds the name, if that is not the source's.
+DIGEST_KEY, OMITTED_KEY = "svcmirror-digest", "svcmirror-omitted"  # Only in ServiceComb.
 
 PROTOCOL_KEY = "istio.protocol"
 

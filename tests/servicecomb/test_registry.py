@@ -4,11 +4,10 @@ import pytest
 
 from adapters.core.coroutines import run_sync
 from adapters.core.errors import Rejected, Unavailable
-from adapters.core.model import OWNER_KEY, Instance, ObjectRef, OwnerMark
+from adapters.core.model import OMITTED_KEY, OWNER_KEY, Instance, ObjectRef, OwnerMark
 from adapters.http import SecretFile
 from adapters.registries.servicecomb import client
 from adapters.registries.servicecomb.client import Account
-from adapters.registries.servicecomb.properties import OMITTED_KEY
 from adapters.registries.servicecomb.registry import ServiceCombRegistry
 from tests.harness.contracts.target import settles_on
 from tests.harness.support.waiting import eventually

@@ -116,7 +116,7 @@ def test_a_pod_that_the_registry_refuses_harms_no_other():
 
 
 @pytest.mark.parametrize("prefix", ["svcmirror/meta.", "consul.hashicorp.com/service-meta-"])
-@pytest.mark.parametrize("word", ["traffic", "via", "guest-of", "owner", "source"])
+@pytest.mark.parametrize("word", ["traffic", "via", "guest-of", "owner", "digest", "omitted"])
 def test_a_meta_key_that_svcmirror_writes_itself_is_reported(prefix, word):
     say = {f"{prefix}svcmirror-{word}": "10", "meta.svcmirror-team": "pay"}
     scene = serving(say=say, policy={"consul_annotations": True})

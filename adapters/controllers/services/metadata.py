@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from adapters.controllers.services.address_modes.base import MODE_KEY
 from adapters.core.credential_keys import is_likely_credential
-from adapters.core.model import GUEST_KEY, MARK_KEYS
+from adapters.core.model import DIGEST_KEY, GUEST_KEY, MARK_KEYS, OMITTED_KEY
 from adapters.core.text import unquoted
 from adapters.core.traffic import TRAFFIC_KEY
 
@@ -16,7 +16,7 @@ ZONE_KEY = "zone"
 # Load balancers act on these keys, so a Pod's label must not set them by accident.
 _NOT_FROM_LABELS = frozenset({ZONE_KEY, "weight"})
 # We read these back, so only we write them.
-RESERVED_KEYS = frozenset({*MARK_KEYS, GUEST_KEY, MODE_KEY, TRAFFIC_KEY})
+RESERVED_KEYS = frozenset({*MARK_KEYS, DIGEST_KEY, GUEST_KEY, MODE_KEY, OMITTED_KEY, TRAFFIC_KEY})
 _PATTERN = re.compile(r"[A-Za-z0-9_./*?!\[\]-]+")
 
 

@@ -5,13 +5,10 @@ from collections.abc import Mapping
 
 import orjson
 
-from adapters.core.model import GUEST_KEY, Instance, OwnerMark, unmarked
+from adapters.core.model import DIGEST_KEY, GUEST_KEY, OMITTED_KEY, Instance, OwnerMark, unmarked
 from adapters.core.traffic import TRAFFIC_KEY
 
-DIGEST_KEY = "svcmirror-digest"
-OMITTED_KEY = "svcmirror-omitted"
-
-# The server reads 3 KiB of a change to them. The rest is for its wrapping and the two keys above.
+# The server reads 3 KiB of a change to them. The rest is for its wrapping and our last two keys.
 _MAX_BYTES = 3 * 1024 - 100
 
 

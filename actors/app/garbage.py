@@ -20,9 +20,10 @@ class FullPasses:
     """The schedule of full passes. Call `tick` every so often."""
 
     def __init__(self, now: float) -> None:
-        self._floor = self._live = sys.getallocatedblocks()
-        self._most_records = 0.0
-        self._lowest = self._fewest_records = math.inf  # In this window.
+        self._floor = sys.getallocatedblocks()
+        self._live = math.inf  # Not known before a whole window with the records in place.
+        self._most_records = 0
+        self._lowest = math.inf  # In this window.
         self._sample_at, self._window_end = now, now + _WINDOW
 
     @staticmethod
@@ -36,16 +37,14 @@ class FullPasses:
             return
         self._sample_at = now + _SAMPLE_INTERVAL
         self._lowest = min(self._lowest, sys.getallocatedblocks())
-        self._fewest_records = min(self._fewest_records, records)
         if now < self._window_end:
             return
-        if self._fewest_records > _GROWTH * self._most_records:
+        if records > _GROWTH * self._most_records:
             # Only a new high excuses growth, or a cluster that breathes could hide a leak.
-            self._most_records, self._live = self._fewest_records, int(self._lowest)
+            self._most_records, self._live = records, math.inf
         elif self._lowest - self._floor > _GROWTH * (self._live - self._floor):
             gc.collect()
             self._live = sys.getallocatedblocks()
         else:
-            self._live = min(self._live, int(self._lowest))
-        self._lowest = self._fewest_records = math.inf
-        self._window_end = now + _WINDOW
+            self._live = min(self._live, self._lowest)
+        self._lowest, self._window_end = math.inf, now + _WINDOW

@@ -31,14 +31,16 @@ def breathing(t):
         pytest.param(breathing, breathing, 1, id="shrunk, and grown again"),
     ],
 )
-def test_only_lasting_growth_brings_a_full_pass(monkeypatch, blocks_at, records_at, passes):
+@pytest.mark.parametrize("fill", [45, 200])
+def test_only_lasting_growth_brings_a_full_pass(monkeypatch, blocks_at, records_at, passes, fill):
     made, blocks = [], 0
     monkeypatch.setattr(garbage.sys, "getallocatedblocks", lambda: blocks)
     monkeypatch.setattr(garbage.gc, "collect", lambda: made.append(now))
     schedule = garbage.FullPasses(0)
     for now in range(2000):
-        blocks = blocks_at(now)
-        schedule.tick(now, records_at(now))
+        is_full = now > fill
+        blocks = blocks_at(now) if is_full else 10
+        schedule.tick(now, records_at(now) if is_full else 0)
     assert len(made) == passes
 
 

@@ -33,7 +33,7 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 TIMEOUT = 10.0
 # For a reply, or one event of a watch. etcd stores at most 1.5 MiB for an object, which has no room
-# for this many values, and a page of a list is 1 to 4 MB.
+# for this many values, and a page of a list is 1 to 10 MB.
 LIMITS = Limits(max_bytes=16 * MIB, max_values=1_600_000)
 
 _FAILURE_LIMITS = Limits.of(MIB)

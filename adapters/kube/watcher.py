@@ -32,9 +32,9 @@ _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}
 # A parsed page takes over ten times its size, and one EndpointSlice may equal a hundred Pods.
 _PAGE_BYTES = 1_000_000
 # Little of the metadata is parsed, and each page costs the server a pass over the remaining keys.
-_METADATA_PAGE_BYTES = 4_000_000
+_METADATA_PAGE_BYTES = 10_000_000
 _FIRST_PAGE = 40
-_MAX_PAGE = 2000
+_MAX_PAGE = 2500
 _PAGE_TIMEOUT = 65.0  # The server gives up after 60 s, and says why.
 
 _RELIST_SECONDS = (3600.0, 7200.0)
@@ -170,6 +170,7 @@ class WatchInformer(Informer[ItemT]):
                 if query["limit"] == 1:
                     raise
                 query["limit"] = int(query["limit"]) // 2
+                page_bytes = max(_PAGE_BYTES, page_bytes // 2)  # Or each page might be read twice.
                 continue
             objects = page["items"] or []
             for raw in objects:

@@ -23,11 +23,11 @@ image:
 replicas: 2  # Of each shard: one leads, the others stand by.
 shards: 1
 
-# For up to 10,000 instances in a shard; docs/performance.md has other sizes. There is no CPU limit,
+# For up to 10,000 instances; docs/performance.md has other sizes. There is no CPU limit,
 # since throttling would delay withdrawals.
 resources:
   requests:
-    cpu: 400m
+    cpu: 100m
     memory: 192Mi
   limits:
     memory: 512Mi

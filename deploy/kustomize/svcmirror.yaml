@@ -140,7 +140,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
-            cpu: 400m
+            cpu: 100m
             memory: 192Mi
         securityContext:
           allowPrivilegeEscalation: false

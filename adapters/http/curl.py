@@ -26,6 +26,8 @@ from adapters.http.request import HttpRequest
 from adapters.http.route import HttpRoute
 from adapters.http.tls import Tls
 
+MAX_IDLE_SECONDS = 5
+
 _CA_CACHE_TIMEOUT = 321  # An option of libcurl's that pycurl takes, but has no name for.
 _GZIP_MAGIC = b"\x1f\x8b"
 _SLOW_LOOKUP_MEMORY = 60.0
@@ -35,7 +37,7 @@ _OPTIONS: dict[int, Any] = {
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     pycurl.NOPROXY: "",  # The route has decided, so libcurl must not read the environment.
     pycurl.DNS_CACHE_TIMEOUT: 0,
-    pycurl.MAXAGE_CONN: 60,  # Closes those that only a burst of calls needed.
+    pycurl.MAXAGE_CONN: MAX_IDLE_SECONDS,  # Closes those that only a burst of calls needed.
     # A rotated CA must take effect, and a resumed session would not be verified.
     _CA_CACHE_TIMEOUT: 1,
     pycurl.SSL_SESSIONID_CACHE: False,

@@ -6,14 +6,16 @@ with the Reply or the error.
 
 import contextlib
 import contextvars
+import math
 import select
 import socket
+import time
 from collections import defaultdict
 
 import pycurl
 
 from adapters.core.coroutines import Conversation
-from adapters.http.curl import CurlHandle
+from adapters.http.curl import MAX_IDLE_SECONDS, CurlHandle
 from adapters.http.reply import Reply
 from adapters.http.request import HttpRequest, Transport
 
@@ -26,8 +28,8 @@ class CurlMultiplexer:
     """The Multiplexer for HTTP. Its caller bounds the number of conversations."""
 
     def __init__(self) -> None:
-        self._multi = pycurl.CurlMulti()
-        self._multi.setopt(pycurl.M_MAXCONNECTS, _MAX_IDLE_CONNECTIONS)
+        self._multi = _new_multi()
+        self._hang_up_at = math.inf
         self._idle: defaultdict[Transport, list[CurlHandle]] = defaultdict(list)
         self._waiting: dict[
             pycurl.Curl,
@@ -43,10 +45,13 @@ class CurlMultiplexer:
 
     def poll(self, timeout: float) -> None:
         if not self._has_unsent:
-            self._wait(timeout)
+            self._wait(min(timeout, self._hang_up_at - time.monotonic()))
         if not self._waiting:
+            if time.monotonic() >= self._hang_up_at:  # libcurl prunes only when it is used.
+                self._multi.close()
+                self._multi, self._hang_up_at = _new_multi(), math.inf
             return
-        self._has_unsent = False
+        self._has_unsent, self._hang_up_at = False, time.monotonic() + MAX_IDLE_SECONDS
         self._multi.perform()
         _, succeeded, failed = self._multi.info_read()
         for curl in succeeded:
@@ -116,3 +121,9 @@ class CurlMultiplexer:
         self._waiting[handle.curl] = handle, idle, conversation, context
         self._multi.add_handle(handle.curl)
         self._has_unsent = True
+
+
+def _new_multi() -> pycurl.CurlMulti:
+    multi = pycurl.CurlMulti()
+    multi.setopt(pycurl.M_MAXCONNECTS, _MAX_IDLE_CONNECTIONS)
+    return multi

@@ -92,6 +92,7 @@ class EndpointSlice(NamedTuple):
     family: str  # "IPv4", "IPv6" or "FQDN".
     ports: SlicePorts
     endpoints: tuple[Endpoint, ...]
+    service_uid: str = ""  # Of its owner. A slice that was made by hand may have none.
 
 
 class ReadinessGate(NamedTuple):
@@ -203,7 +204,10 @@ class _SliceDecoder:
             for endpoint in raw.get("endpoints") or ()
             if endpoint.get("addresses")
         )
-        return EndpointSlice(shared(service), shared(raw["addressType"]), shared(ports), endpoints)
+        owners = metadata.get("ownerReferences") or ()
+        uid = next((each.get("uid") or "" for each in owners if each.get("kind") == "Service"), "")
+        family = shared(raw["addressType"])
+        return EndpointSlice(shared(service), family, shared(ports), endpoints, uid)
 
 
 def _decode_endpoint(raw: Json, namespace: str) -> Endpoint:
@@ -252,7 +256,7 @@ def decode_node(raw: Json) -> Node:
 
 _METADATA = ("metadata.uid", "metadata.labels", "metadata.deletionTimestamp")
 _SERVICE_FIELDS = (*_METADATA, "metadata.annotations", "spec", "status.loadBalancer")
-_SLICE_FIELDS = ("metadata.labels", "addressType", "ports", "endpoints")
+_SLICE_FIELDS = ("metadata.labels", "metadata.ownerReferences", "addressType", "ports", "endpoints")
 _NODE_FIELDS = ("metadata.labels", "status.addresses", "status.conditions")
 
 SERVICES = Resource("v1", "Service", "services", decode_service, _SERVICE_FIELDS)

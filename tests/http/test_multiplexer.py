@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import queue
 import threading
 
 import pycurl
@@ -106,3 +107,17 @@ def test_fenced_writes_share_one_handle(multiplexer, monkeypatch):
         http = client(server, fence)
         results = gather(multiplexer, [outcome(http, "PUT", "/") for _ in range(50)])
     assert (set(results), len(made)) == ({("/", Fenced)}, 1)
+
+
+def test_connections_are_closed_once_there_is_nothing_to_send(multiplexer, monkeypatch):
+    def answer_and_wait(connection):
+        connection.sendall(answer())
+        ends.put(connection.recv(1))
+
+    ends = queue.SimpleQueue()
+    monkeypatch.setattr("adapters.http.multiplexer.MAX_IDLE_SECONDS", 0)
+    with ScriptedServer(answer_and_wait) as server:
+        for _ in range(2):
+            assert gather(multiplexer, [outcome(client(server), "PUT", "/")]) == [("/", b"")]
+            multiplexer.poll(TIMEOUT)
+            assert ends.get(timeout=TIMEOUT) == b""

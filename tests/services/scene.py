@@ -74,7 +74,14 @@ class Scene(PlainFormat):
         self._put(SERVICES, namespace, name, metadata, body)
 
     def slice(
-        self, *endpoints, name="a", service="web", namespace="shop", ports=None, family="IPv4"
+        self,
+        *endpoints,
+        name="a",
+        service="web",
+        namespace="shop",
+        ports=None,
+        family="IPv4",
+        uid=None,
     ):
         entries = [endpoint(each) if isinstance(each, str) else each for each in endpoints]
         ports = {"http": 3000} if ports is None else ports
@@ -84,7 +91,10 @@ class Scene(PlainFormat):
             "ports": [port(*each) for each in ports.items()] or None,
         }
         labels = {"kubernetes.io/service-name": service}
-        self._put(ENDPOINT_SLICES, namespace, name, {"labels": labels}, body)
+        owners = uid and [{"kind": "Service", "name": service, "uid": uid}]
+        self._put(
+            ENDPOINT_SLICES, namespace, name, {"labels": labels, "ownerReferences": owners}, body
+        )
 
     def pod(self, name, labels=None, **metadata):
         self._put(PODS, "shop", name, {"uid": f"uid-{name}", "labels": labels, **metadata}, {})

@@ -258,3 +258,28 @@ def _play(steps):
 def test_any_history_ends_where_a_fresh_start_would(steps):
     latest = {(kind, key): (kind, key, value) for kind, key, value in steps if kind != "wait"}
     assert _play(steps) == _play(latest.values())
+
+
+def recreated_while_its_watch_lags():
+    """The slices of the second Service have come, and now the deletion of the first."""
+    scene = Scene()
+    scene.service()
+    scene.slice("10.0.0.2", uid="second")
+    scene.delete("Service", "web")
+    return scene
+
+
+def test_a_late_deletion_does_not_withdraw_the_endpoints_of_the_services_successor():
+    scene = recreated_while_its_watch_lags()
+    assert scene.dialled() == ["10.0.0.2:3000"]
+    scene.service(metadata={"uid": "second"})
+    scene.slice("10.0.0.3", uid="second")
+    assert "10.0.0.3:3000" in scene.dialled()
+    scene.delete("Service", "web")
+    assert (scene.dialled(), scene.desired().present) == ([], False)
+
+
+def test_a_late_deletion_counts_once_the_successors_slices_are_gone():
+    scene = recreated_while_its_watch_lags()
+    scene.delete("EndpointSlice", "a")
+    assert (scene.dialled(), scene.desired().present) == ([], False)

@@ -102,6 +102,7 @@ class Backends:
         self.families: Counter[str] = Counter()
         self._pods = pods
         self._by_slice: dict[Hashable, list[Backend]] = {}
+        self._service_uids: dict[Hashable, str] = {}  # By slice.
         self._by_address: dict[str, tuple[Backend, ...]] = {}
         self._removed: dict[Backend, float] = {}  # In the order of their deadlines.
 
@@ -130,12 +131,18 @@ class Backends:
         alive = [backend for backend in self.at(address) if backend.is_alive]
         return [backend for backend in alive if backend not in self._removed] or alive
 
+    def has_slice_of_another(self, service_uid: str) -> bool:
+        """Whether some endpoints belong to another Service of the same name."""
+        return any(uid not in ("", service_uid) for uid in self._service_uids.values())
+
     def dead(self) -> set[str]:
         return {address for address in self._by_address if not self.alive_at(address)}
 
     def put_slice(self, key: Hashable, new: EndpointSlice | None, now: float) -> None:
         left = {backend.endpoint: backend for backend in self._by_slice.pop(key, ())}
+        self._service_uids.pop(key, None)
         if new is not None and new.endpoints:
+            self._service_uids[key] = new.service_uid
             self._by_slice[key] = entries = []
             for endpoint in dict.fromkeys(new.endpoints):
                 backend = left.get(endpoint)

@@ -73,6 +73,7 @@ class ExportView(View):
         self._readers: Indexer[str, Kinds] = Indexer(lambda kinds: set(map(kind_of, kinds)))
         # The records of Services that are faulty with no good annotations, or are yet to be read.
         self._stored: dict[ObjectRef, list[Record[Any]]] = {}
+        self._late_deletions: dict[ObjectRef, Change] = {}
         self._has_listing = False
         self._renames: dict[ObjectRef, RefusedRename] = {}
 
@@ -264,9 +265,15 @@ class ExportView(View):
             return ()
         # Of another shard's Service we need only the name, which may clash with one of ours.
         mirrored = self._mirrored(ref) if scope.covers(ref) else None
+        self._late_deletions.pop(ref, None)
+        known = mirrored and mirrored.service
+        if mirrored and known and not service and mirrored.backends.has_slice_of_another(known.uid):
+            # It has been made again, and the watch of slices is ahead of this one.
+            self._late_deletions[ref] = change
+            return ()
         config = ServiceConfig()
         if service is not None:
-            same = mirrored and mirrored.service and mirrored.service.uid == service.uid
+            same = known and known.uid == service.uid
             good = mirrored.config.last_known_good if mirrored and same else None
             config = resolve_config(service, self._policy, self._format.shape, good)
         namesakes = self._ours(self._names.put(ref, service, config, now, is_new=change.announced))
@@ -290,6 +297,8 @@ class ExportView(View):
             self._slice_owners[key] = new.service
             self._mirrored(new.service).backends.put_slice(key, new, now)
             affected.append(new.service)
+        for ref in self._late_deletions.keys() & affected:
+            affected += self._put_service(self._late_deletions[ref], now)
         return affected
 
     def _mirrored(self, ref: ObjectRef) -> MirroredService:

@@ -12,6 +12,7 @@ from adapters.kube.resource import Json
 RETAINED_ANNOTATION = "svcmirror/retained-since"
 
 _MAX_REQUEUE_DELAY = 300.0  # The wall clock may be set, and each pending requeue takes memory.
+_JUST_EXPIRED = 1.0
 
 
 class Retention:
@@ -72,7 +73,10 @@ class Retention:
 def _requeue_at(seconds_left: float, now: float) -> float:
     """When to look again, on the caller's clock. It is rounded, so that requeues coalesce."""
     tick = (now // _MAX_REQUEUE_DELAY + 1) * _MAX_REQUEUE_DELAY
-    return min(tick, now + seconds_left) if seconds_left > 0 else tick
+    if seconds_left > 0:
+        return min(tick, now + seconds_left)
+    # It may have run out since `has_expired` was asked. After that, it waits for something else.
+    return now + _JUST_EXPIRED if seconds_left > -_JUST_EXPIRED else tick
 
 
 def retained_since(stored: Json) -> int | None:

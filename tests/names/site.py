@@ -31,7 +31,8 @@ class Site(Cluster):
         self.informers = {key: AppInformer(self.clock, *key) for key in self.objects}
         self.memory = HolderMemory("toy")
         self.memory.recall(self.lease)
-        names = NamePolicy(NameOwners(map(OwnerRule.parse, self.owners)), 300, self.memory)
+        owners = NameOwners(map(OwnerRule.parse, self.owners))
+        names = NamePolicy(owners, 300, self.memory, shard=self.scope.shard)
         nodes = [AppInformer(self.clock, NODES.kind)]
         services = [
             informer for informer in self.informers.values() if informer.kind == SERVICES.kind

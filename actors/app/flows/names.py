@@ -12,6 +12,8 @@ from adapters.core.errors import BadSetting
 from adapters.core.name_memory import HolderMemory
 from adapters.core.options import Parsed, Section, option
 
+_LISTING_LAGS = 120.0  # Each of two shards may list a registry's cache, and not the registry.
+
 
 class _OwnerRules(Parsed):
     """A rule may hold commas, so the variable cannot be split at each of them."""
@@ -49,8 +51,13 @@ def name_policy(wiring: Wiring, registry: str) -> NamePolicy:
         policy.table.is_shared = True
         return policy
     owners = NameOwners(wiring.settings[NameSettings].name_owner)
+    timing = wiring.settings[TimingSettings]
     policy = NamePolicy(
-        owners, wiring.settings[TimingSettings].removal_hold, HolderMemory(registry)
+        owners,
+        timing.removal_hold,
+        HolderMemory(registry),
+        shard=wiring.settings.scope.shard,
+        race_lasts=3 * timing.resync_interval + _LISTING_LAGS,
     )
     wiring.name_policies[registry] = policy
     return policy

@@ -15,6 +15,7 @@ from adapters.controllers.names import problems
 from adapters.controllers.names.claims import Claimant, Claimants, merged
 from adapters.controllers.names.decision import NameDecision, NameStatus
 from adapters.controllers.names.owners import NameOwners
+from adapters.controllers.names.race import WATCH_SKEW, Race
 from adapters.controllers.names.rules import (
     NOBODY,
     Allocation,
@@ -28,6 +29,7 @@ from adapters.controllers.names.table import EVERY_NAMESPACE, NameTable, Seat
 from adapters.core.informer import Informer
 from adapters.core.model import ObjectRef
 from adapters.core.name_memory import HolderMemory, Holders
+from adapters.core.scope import Shard
 
 _UNREAD_TIMEOUT = 15.0  # Longer than an informer's longest wait between two attempts.
 _ADMITTED = NameDecision(admitted=True)
@@ -43,6 +45,8 @@ class NamePolicy:
     reserve_for: float = 300.0
     memory: HolderMemory = field(default_factory=lambda: HolderMemory(""))
     table: NameTable = field(default_factory=NameTable)
+    shard: Shard = field(default_factory=Shard)
+    race_lasts: float = 300.0  # Long enough for two shards to list each other's first records.
 
 
 class NameIndex:
@@ -66,6 +70,7 @@ class NameIndex:
         self._recorded: dict[str, Recorded] = {}  # From a listing, until `_decide` has used it.
         self._has_listing = False
         self._unlisted = set(informers)
+        self._has_one_watch = len(self._unlisted) == 1
         self._any_listed = False  # At least one informer has listed.
         self._waits_until = math.inf  # When to stop waiting for the other informers.
         self._table = policy.table
@@ -85,6 +90,8 @@ class NameIndex:
         if now is not None and now > self._changed_at and self._check_ready(now):
             self._decide_due(now)  # Other shards' names are never refreshed, but order counts.
         names = self._claimants.put(ref, claimant)
+        if self._policy.shard.total > 1 and now is not None:
+            self._start_races(names, now)
         if any(each and each.unnamed for each in (previous, claimant)):
             self._seat.unnamed = self._claimants.unnamed
             names |= self._table.held_by(ref.namespace)  # Reservations stop or start.
@@ -126,6 +133,7 @@ class NameIndex:
             name
             for name, found in self._recorded.items()
             if len(found.namespaces.union(self._claims(name))) > 1
+            or self._allocations.get(name, _FREE).race  # Its end is timed from now.
         ]
         if not self._has_listing:
             self._has_listing = True
@@ -157,7 +165,16 @@ class NameIndex:
         self._decide_due(now)
         with self._table.lock:
             allocation = self._allocations.get(name, _FREE)
-            if has_records and ref.namespace in allocation.admitted and not allocation.holders:
+            if not has_records or ref.namespace not in allocation.admitted:
+                return
+            if race := allocation.race:
+                if now < race.opens_at:
+                    return
+                is_guest = allocation.host_of(ref.namespace)
+                if not is_guest and self._policy.shard.owns(ref.namespace, ref.name):
+                    allocation = allocation._replace(race=race.entered_by(ref.namespace))
+                    self._allocations[name] = allocation
+            if not allocation.holders:
                 holders = {ref.namespace: Holder(presumed=True, allows_unknown=False)}
                 self._allocations[name] = allocation._replace(holders=holders)
 
@@ -184,6 +201,8 @@ class NameIndex:
         if not self._is_ready(now):
             return NameDecision(admitted=False, pending=True, requeue_at=self._waits_until)
         allocation = self._allocations.get(name, _FREE)
+        if allocation.race and now < allocation.race.opens_at:
+            return NameDecision(admitted=False, pending=True, requeue_at=allocation.race.opens_at)
         owners, refused = self._policy.owners.of(name), self._refused.get(name, ())
         if not refused and allocation.is_only_for(ref.namespace):
             return _ADMITTED
@@ -193,6 +212,17 @@ class NameIndex:
         claimant = self._claimants.get(ref)
         faulty = bool(claimant and claimant.claim.faulty)
         return status.refusal(ref.namespace, faulty=faulty, has_listing=self._has_listing)
+
+    def _start_races(self, names: set[str], now: float) -> None:
+        """For those of the names that are new. One watch tells every shard the same order."""
+        if not (self._has_listing and self._is_ready(now)):
+            return
+        wait = 0.0 if self._has_one_watch and not self._table.is_shared else WATCH_SKEW
+        new = Allocation(race=Race(now + wait, self._policy.race_lasts))
+        with self._table.lock:
+            for name in names:
+                if name not in self._recorded:
+                    self._allocations.setdefault(name, new)
 
     def _is_ready(self, now: float) -> bool:
         """Until every namespace is read, a name that seems to have one claimant may have two."""

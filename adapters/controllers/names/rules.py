@@ -5,6 +5,8 @@ from collections.abc import Mapping, Set
 from types import MappingProxyType
 from typing import NamedTuple
 
+from adapters.controllers.names.race import Race
+
 NOBODY: frozenset[str] = frozenset()
 
 
@@ -51,6 +53,8 @@ class Allocation(NamedTuple):
     evicted: frozenset[str] = NOBODY
     """Former holders. Their leftover records do not win it back."""
 
+    race: Race | None = None  # Only with shards, while the name is new.
+
     @property
     def expires_at(self) -> float:
         """When to decide again, though nothing has changed."""
@@ -96,6 +100,8 @@ def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float)
     | The name                      | Holders                   | May register                  |
     |-------------------------------|---------------------------|-------------------------------|
     | matches --name-owner          | the owners                | the owners                    |
+    | is new, and shards have       | the first of them in the  | the holder, and whom it       |
+    | registered several namespaces | alphabet                  | allows                        |
     | has records, as at a restart  | those namespaces too; for | the holders, and whom they    |
     | or an upgrade                 | a guest's, its host       | allow                         |
     | is wanted by its holder, with | the same                  | the same                      |
@@ -120,6 +126,12 @@ def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float)
 
     recorded = usage.recorded
     shown = {*recorded.holders, *recorded.guests.values()} - evicted
+    race = before.race and before.race.after(shown, evicted, now)
+    if race and len(race.entrants) > 1 and shown - holders.keys():
+        winner = {race.winner: holders.get(race.winner, Holder())}
+        holders = _remaining(winner, usage, now, reserve_for)
+        evicted |= race.entrants - winner.keys()
+        shown -= evicted
     holders = {
         each: holder._replace(presumed=False) if each in shown else holder
         for each, holder in holders.items()
@@ -129,8 +141,8 @@ def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float)
         proven = {namespace: each for namespace, each in holders.items() if not each.presumed}
         holders = proven | _remaining(dict.fromkeys(found, Holder()), usage, now, reserve_for)
     if not holders:
-        return _allocate_free(claims)._replace(evicted=evicted)
-    return Allocation(holders, frozenset(claims.keys() & _entitled(holders)), evicted)
+        return _allocate_free(claims)._replace(evicted=evicted, race=race)
+    return Allocation(holders, frozenset(claims.keys() & _entitled(holders)), evicted, race)
 
 
 def _remaining(

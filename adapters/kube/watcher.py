@@ -85,6 +85,7 @@ class WatchInformer(Informer[ItemT]):
         self._relist_at = -math.inf
         self._was_cut_off = False
         self._catch_up_to: int | None = None  # The server's version, while we may be behind it.
+        self._replayed: dict[Key, ItemT | None] = {}  # What a watch that is behind has said so far.
         self._undecodable: set[Key] = set()
         self._reply: StreamedReply | None = None
         self._open_watch: StreamedReply | None = None
@@ -154,7 +155,15 @@ class WatchInformer(Informer[ItemT]):
         """
         if self._catch_up_to is None or int(self._version) >= self._catch_up_to:
             self._catch_up_to = None
+            self._publish_replayed()
             self.touch()
+
+    def _publish_replayed(self) -> None:
+        """A backlog is history, so readers get only its outcome: a deletion may be undone in it."""
+        if self._replayed:
+            replayed, self._replayed = self._replayed, {}
+            for key, item in replayed.items():
+                self.put(key, item)
 
     def _list(self) -> None:
         accept = _METADATA_LIST if self._resource.metadata_only else JSON
@@ -235,6 +244,8 @@ class WatchInformer(Informer[ItemT]):
             # Returning skips the backoff, which is for faults that repeat at once.
             log.info("watch interrupted", extra={"source": self.name, "error": str(error)})
             return
+        finally:
+            self._publish_replayed()
         if self._end_watch():
             return
         lasted = time.monotonic() - asked
@@ -265,11 +276,12 @@ class WatchInformer(Informer[ItemT]):
         except (Unavailable, LookupError, TypeError, AttributeError):
             self._relist_at = -math.inf  # Resuming would only bring the same line again.
             raise Unavailable(f"the watch of {self._path} sent an unreadable event") from None
+        store = self.put if self._catch_up_to is None else self._replayed.__setitem__
         if key and change == "DELETED":
             self._undecodable.discard(key)
-            self.put(key, None)
+            store(key, None)
         elif key:
-            self.put(key, self._decode(key, raw))
+            store(key, self._decode(key, raw))
         self._version = version
         self._note_contact()
 
@@ -287,7 +299,7 @@ class WatchInformer(Informer[ItemT]):
                     "object unreadable",
                     extra={"source": self.name, "object": "/".join(key), "error": describe(error)},
                 )
-            return self.get(key)
+            return self._replayed.get(key, self.get(key))
         self._undecodable.discard(key)
         return item
 

@@ -126,6 +126,26 @@ def test_a_silent_connection_is_noticed_and_reopened(cluster, follow, route):
     settles(informer, a=1, b=1)
 
 
+def test_what_a_watch_missed_arrives_as_its_outcome_alone(cluster, follow, route):
+    """Or every flow would act on a deletion that has been undone since."""
+    for name in ("remade", "flapped", "deleted"):
+        store(cluster, name)
+    informer = follow(cluster.namespace, kubeconfig=cluster.kubeconfig, server=route.https_url)
+    settles(informer, remade=1, flapped=1, deleted=1)
+    route.refuse()
+    eventually(lambda: informer.error)
+    cluster.delete("ConfigMap", "remade")
+    cluster.delete("ConfigMap", "deleted")
+    for name, number in [("flapped", 0), ("remade", 2), ("flapped", 1), ("remade", 3)]:
+        store(cluster, name, number)
+    cluster.service("another-kind", selector=None)  # So no event says that the backlog has ended.
+    told, put = [], informer.put
+    informer.put = lambda key, item: (told.append((key[1], item)), put(key, item))
+    route.heal()
+    settles(informer, remade=3, flapped=1)
+    eventually_equal(lambda: set(told), {("remade", 3), ("deleted", None), ("flapped", 1)})
+
+
 def test_a_refresh_makes_contact_on_a_quiet_watch(cluster, follow):
     informer = follow(cluster.namespace, kubeconfig=cluster.kubeconfig)
     assert informer.synced.wait(TIMEOUT)

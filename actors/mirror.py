@@ -310,6 +310,7 @@ class MirrorActor(Supervisor):
             {key for key, record in listing.records.items() if self._flow.covers(record.source)},
             listing.deregistered,
             now=listing.started_at,
+            is_behind_leader=self._grace.failing_since < self._context.fence.ceded_at,
         )
         if refilling := policy.extend(listing.records.keys(), self.now()):
             self.tell_children(Refill(refilling, policy.refill_until, is_extension=True))

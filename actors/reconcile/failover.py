@@ -21,6 +21,7 @@ class InformerGrace(FailoverGrace[Informer[Any]]):
     def __init__(self, informers: Sequence[Informer[Any]]) -> None:
         super().__init__(_CATCH_UP_TIME)
         self.refreshed_at = -NEVER
+        self.failing_since = NEVER  # Since when there has always been an informer that fails.
         self._informers = informers
 
     def is_current(self, ref: ObjectRef) -> bool:
@@ -36,6 +37,8 @@ class InformerGrace(FailoverGrace[Informer[Any]]):
 
     def update(self, now: float) -> bool:
         """True if an informer has caught up."""
+        is_failing = any(each.error for each in self._informers)
+        self.failing_since = min(self.failing_since, now) if is_failing else NEVER
         ended = [
             self.review(each, now, is_behind=self._is_behind(each)) for each in self._informers
         ]

@@ -18,6 +18,9 @@ class RefillPolicy:
     - the target does not show, and never showed, that somebody removed it;
     - the target has listed none of our records for as long as a successor needs to refill it.
 
+    A standby whose watches failed before the Lease did knows less than its leader, which may be
+    cut off too. So it also lets that leader go first.
+
     Listings go in, and the ids to write again come out. No I/O.
     """
 
@@ -40,7 +43,13 @@ class RefillPolicy:
         return min(heartbeat, retry) if is_urgent else heartbeat
 
     def observe(
-        self, expected: Set[str], listed: Set[str], deregistered: Set[str] | None, now: float
+        self,
+        expected: Set[str],
+        listed: Set[str],
+        deregistered: Set[str] | None,
+        now: float,
+        *,
+        is_behind_leader: bool,
     ) -> Set[str]:
         """Take in a listing of our records, and name those to write again."""
         if now < self.refill_until + self._lag:
@@ -54,8 +63,10 @@ class RefillPolicy:
         lost = missing - self.withdrawn
         self._empty_since = min(self._empty_since, now) if lost else NEVER
         timing = self._timing
-        successor_needs = max(timing.heartbeat_interval, timing.retry_interval) + self._lag
-        if now <= self._empty_since + successor_needs:
+        wait = max(timing.heartbeat_interval, timing.retry_interval) + self._lag
+        if is_behind_leader:  # It may notice that much later than we, and its writes must show.
+            wait += timing.heartbeat_interval + timing.retry_interval + self._lag
+        if now <= self._empty_since + wait:
             return frozenset()
         self._empty_since, self._failures = NEVER, failures
         self.refill_until = now + timing.retry_interval + 2 * len(lost) / timing.refill_rate

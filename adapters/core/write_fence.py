@@ -48,6 +48,7 @@ class WriteFence:
         self, *, read_only: bool = False, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.read_only = read_only
+        self.ceded_at = -math.inf  # When another replica was last seen to hold the Lease.
         self._clock = clock
         self._open_until = math.inf
         self._opened_at = -math.inf
@@ -60,6 +61,11 @@ class WriteFence:
 
     def close(self) -> None:
         self._open_until = -math.inf
+
+    def cede(self) -> None:
+        """Closes it because another replica holds the Lease."""
+        self.close()
+        self.ceded_at = self._clock()
 
     @property
     def is_open(self) -> bool:

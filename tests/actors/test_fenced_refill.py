@@ -117,3 +117,31 @@ def test_a_refill_goes_on_while_a_slow_target_takes_it_and_writes_nothing_twice(
     written = until_refill_begins(world)
     world.store.withdraw(written)
     assert world.run(200).store.records.keys() == world.wanted().keys() - {written}
+
+
+def standing_in(*, watch_fails_first):
+    """A standby in an API outage, whose leader has withdrawn FIRST and whose target is empty."""
+    world = World(listing_lag=30.0).start(leading=False)
+    world.put("web", ready=addresses(3))
+    world.run(5).fence.cede()
+    world.informer.error_log.failed("refused")
+    if watch_fails_first:
+        world.run(5).fence.cede()
+    world.run(15).lead(True)
+    return world.run(30)  # Until its first look for lost records.
+
+
+def test_a_standby_whose_watch_was_behind_leaves_the_refill_to_its_leader():
+    world = standing_in(watch_fails_first=True)
+    live = {key: record for key, record in world.wanted().items() if key != FIRST}
+    # The leader at its slowest: a heartbeat interval to look, its wait, and one more look.
+    world.run(30 + 60 + 10).store.stale_listing = {}
+    world.store.records.update(live)
+    world.run(30).store.stale_listing = None
+    assert world.run(600).store.records == live
+
+
+@pytest.mark.parametrize(("watch_fails_first", "seconds"), [(False, 75), (True, 145)])
+def test_a_standby_refills_if_its_leader_does_not(watch_fails_first, seconds):
+    world = standing_in(watch_fails_first=watch_fails_first)
+    assert world.run(seconds).store.records == world.wanted()

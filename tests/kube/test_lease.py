@@ -90,6 +90,13 @@ def test_of_several_that_start_together_one_leads(replica, lease):
     assert [(one.changes, one.fence.is_open) for one in replicas.values()] == [([], False)] * 3
 
 
+def test_only_a_standby_notes_when_it_last_saw_another_lead(replica):
+    leader = replica("a", FOREVER).leads()
+    standby, since = replica("b").stands_by_for("a"), time.monotonic()
+    eventually(lambda: standby.fence.ceded_at > since)
+    assert leader.fence.ceded_at < 0
+
+
 def test_a_renewal_is_not_a_transition(replica, lease):
     leader = replica("a").leads()
     first = lease()

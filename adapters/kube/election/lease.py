@@ -274,8 +274,11 @@ class Elector:
         previous, self.holder, self._lease = self.holder, holder, lease
         if holder == self.identity:
             return
-        self._fence.close()
-        if holder is None or holder == previous or self._stopping.is_set():
+        if holder is None:
+            self._fence.close()
+            return
+        self._fence.cede()
+        if holder == previous or self._stopping.is_set():
             return
         if self._leading:
             self._leading = False

@@ -48,6 +48,7 @@ class Import:
         ({A: "billing", B: "billing-canary", C: ""}, {"billing": {A, C}, "billing-canary": {B}}),
         ({A: "billing", B: "billing,canary"}, {"billing": {A, B}, "canary": {B}}),
         ({A: "blue", B: "green"}, {"billing": {A, B}, "blue": {A}, "green": {B}}),
+        ({B: "billing-prod"}, {"billing": {B}}),
         ({B: "billing-canary"}, {"billing-canary": {B}}),
         ({POD: "billing", B: "billing-canary"}, {"billing": {POD}, "billing-canary": {B}}),
         ({A: "pay", B: "Canary-pay"}, {"billing": {A}, "pay": {A}, "canary-pay": {B}}),

@@ -98,6 +98,7 @@ class Daemon:
                 self._connect(search.found.result())
             if self._tree:
                 self._tree.stand_in()
+                self._tree.save_holders()
                 full_passes.tick(time.monotonic(), self._tree.registered_records)
             with contextlib.suppress(queue.Empty):
                 self._stop_requests.get(timeout=_TICK)

@@ -1,9 +1,6 @@
 """Finds the owner that marks our records, and remembers it for a start without the cluster."""
 
-import hashlib
 import logging
-import os
-import tempfile
 import threading
 from concurrent.futures import Future
 from pathlib import Path
@@ -13,6 +10,7 @@ import tenacity
 
 from actors.app.flows import assembly
 from actors.app.settings import OWNER, ClusterSettings, Settings
+from actors.app.state_files import state_file, write_line
 from actors.reconcile.timing import TimingSettings
 from adapters.core import backoff
 from adapters.core.error_log import ErrorLog
@@ -77,12 +75,7 @@ class OwnerSearch:
 
 
 def _file_for(server: str) -> Path:
-    """Raises RuntimeError without a home directory. The URL is hashed: it may hold a login."""
-    state = Path(os.environ.get("XDG_STATE_HOME", ""))
-    if not state.is_absolute():  # Unset, or to be ignored, by the XDG specification.
-        state = Path.home() / ".local" / "state"
-    name = hashlib.sha256(os.fsencode(server.rstrip("/"))).hexdigest()[:32]
-    return state / "svcmirror" / f"owner-{name}"
+    return state_file("owner", server.rstrip("/"))
 
 
 def _recall(server: str) -> str | None:
@@ -96,13 +89,7 @@ def _remember(server: str, owner: str) -> None:
     if _recall(server) == owner:
         return
     try:
-        file = _file_for(server)
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-            with (draft := Path(scratch, file.name)).open("w") as text:
-                print(owner, file=text, flush=True)
-                os.fsync(text.fileno())
-            draft.replace(file)
+        write_line(_file_for(server), owner)
     except (OSError, RuntimeError) as error:
         mend = (
             "a restart while the API server is down would renew nothing: "

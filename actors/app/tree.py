@@ -13,7 +13,9 @@ from actors import VERSION
 from actors.app.election import Election
 from actors.app.flows import assembly
 from actors.app.flows.gates import gate_workers
+from actors.app.flows.names import holder_memories
 from actors.app.flows.wiring import FlowBuilder
+from actors.app.holder_file import HolderFile
 from actors.app.settings import ClusterSettings, OutputSettings, ReplicaSettings, Settings
 from actors.calls.call_queue import CallQueue
 from actors.calls.circuit_breaker import CircuitBreaker
@@ -81,10 +83,14 @@ class Tree:
         )
         self._standing_in: frozenset[str] = frozenset()
         self.election: Election | None = None
+        self._holder_files: list[HolderFile] = []
         if settings[ReplicaSettings].leader_elect:
             self.election = Election(
                 settings, kube, fence, self._flows, on_change=self._lead, drain=self._drain
             )
+        else:
+            process = f"{kube.server} {owner} {settings.lease_name}"
+            self._holder_files = [HolderFile(m, process) for m in holder_memories(self._flows)]
 
     @property
     def is_running(self) -> bool:
@@ -144,6 +150,11 @@ class Tree:
                 log.info("no longer standing in")
             self._standing_in = flows
             self.tell(StandIn(flows))
+
+    def save_holders(self) -> None:
+        """Does without a Lease what its renewals do. Call it often."""
+        for file in self._holder_files:
+            file.save(time.monotonic())
 
     def wait(self, timeout: float) -> bool:
         """True once the actors have stopped."""

@@ -30,13 +30,22 @@ class HolderMemory(Informer[int]):
 
     def __init__(self, registry: str) -> None:
         super().__init__(self.KIND)
-        self._key = f"svcmirror/name-holders.{registry}"
+        self.key = f"svcmirror/name-holders.{registry}"
+        self.suggested: Holders = {}  # From `suggest`, until a view has used them.
         self._known: Holders = {}
         self._recalled: Holders = {}
         self._news: Holders = {}
         self._left_out = False
         self._revisions = itertools.count()
         self._holders_lock = threading.Lock()
+
+    @property
+    def has_holders(self) -> bool:
+        return bool(self._known)
+
+    def suggest(self, text: str) -> None:
+        """Take in an earlier run's annotation that, unlike a Lease, may be out of date."""
+        self.suggested = _decode(text)
 
     def remember(self, name: str, holders: Set[str]) -> None:
         """With no holders, the name is forgotten."""
@@ -54,7 +63,7 @@ class HolderMemory(Informer[int]):
 
     def recall(self, annotations: Mapping[str, str]) -> None:
         """Take in a Lease that another replica wrote, or an earlier run."""
-        stored = _decode(annotations.get(self._key, "{}"))
+        stored = _decode(annotations.get(self.key, "{}"))
         with self._holders_lock:
             news = dict(stored.items() - self._recalled.items())
             self._recalled = stored
@@ -65,7 +74,7 @@ class HolderMemory(Informer[int]):
 
     def wake(self) -> None:
         """Has the views look for news."""
-        self.put(self._key, next(self._revisions))
+        self.put(self.key, next(self._revisions))
 
     def annotation(self) -> tuple[str, str | None]:
         """What the leader writes with each renewal. None deletes the annotation."""
@@ -80,10 +89,10 @@ class HolderMemory(Informer[int]):
             self._recalled = dict(known[: len(entries)])
         left_out = len(known) - len(entries)
         if left_out and not self._left_out:
-            fields = {"annotation": self._key, "left_out": left_out}
+            fields = {"annotation": self.key, "left_out": left_out}
             log.warning("too many contested names", extra=fields)
         self._left_out = bool(left_out)
-        return self._key, orjson.dumps(entries).decode() if entries else None
+        return self.key, orjson.dumps(entries).decode() if entries else None
 
 
 def _decode(text: str) -> Holders:

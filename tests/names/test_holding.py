@@ -102,7 +102,7 @@ def test_the_lease_carries_only_contested_names(held):
 
 
 class TestNoneIsGuessed:
-    def test_when_all_is_lost_and_there_is_no_lease(self, held):
+    def test_when_all_is_lost_and_there_is_neither_lease_nor_file(self, held):
         held.store.records.clear()
         held.start()
         assert held.told("prod") == held.told("dev") == {"NameContested"}

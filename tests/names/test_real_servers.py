@@ -110,6 +110,23 @@ def test_the_lease_outlives_the_registry_and_both_replicas(
     eventually_equal(lambda: in_consul(own_consul, name), {ours})
 
 
+def test_without_a_lease_the_state_directory_outlives_the_registry(
+    prod, dev, name, mirror, own_consul, tmp_path
+):
+    def start():
+        options = "--namespace", dev.namespace, "--to-consul", own_consul.url
+        return mirror(*options, env={"XDG_STATE_HOME": str(tmp_path)})
+
+    ours, daemon = deploy(prod, name), start()
+    eventually_equal(lambda: in_consul(own_consul, name), {ours})
+    deploy(dev, name)
+    eventually(lambda: any(name in file.read_text() for file in tmp_path.glob("*/holders-*")))
+    daemon.kill()
+    own_consul.restart_empty()
+    start().wait_for("object has a problem", reason="NameTaken")
+    eventually_equal(lambda: in_consul(own_consul, name), {ours})
+
+
 def test_shards_agree_on_the_holder(prod, dev, name, mirror, consul):
     def is_apart(service):
         return len({shard_of(f"{each.namespace}/{service}", 2) for each in (prod, dev)}) == 2

@@ -247,9 +247,13 @@ class NameIndex:
     def _decide_due(self, now: float) -> None:
         if now >= self._next_expiry:
             self._stale.update(name for name, at in self._reserved.items() if at <= now)
+        memory = self._policy.memory
+        if memory.suggested and self._has_listing:  # Not sooner: the registry knows better.
+            self._decide({*self._stale, *memory.suggested}, now, memory.suggested)
+            memory.suggested = {}
         self._decide(set(self._stale), now)
 
-    def _decide(self, names: set[str], now: float) -> None:
+    def _decide(self, names: set[str], now: float, suggested: Holders | None = None) -> None:
         if not names:
             return
         with self._table.lock:
@@ -263,6 +267,7 @@ class NameIndex:
                     self._policy.owners.of(name),
                     before.holders.keys() if EVERY_NAMESPACE in unread else unread,
                     unnamed,
+                    suggested.get(name, NOBODY) if suggested else NOBODY,
                 )
                 allocation = decide(before, usage, now, self._policy.reserve_for)
                 self._store(name, allocation, claims, is_all_read=not unread)

@@ -90,6 +90,7 @@ class NameUsage(NamedTuple):
     owners: Set[str] | None = None  # From --name-owner.
     unread: Set[str] = NOBODY  # They may have claims that we have not seen.
     unnamed: Set[str] = NOBODY  # They have a faulty object whose name is not known.
+    suggested: Set[str] = NOBODY  # They held it when svcmirror last ran on this machine.
 
 
 def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float) -> Allocation:
@@ -108,6 +109,7 @@ def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float)
     | or without records            |                           |                               |
     | was given up by its holder    | the same, for a while     | the same                      |
     | is no longer reserved         | the guests that remain    | the same                      |
+    | had holders in an earlier run | those that still want it  | the same                      |
     | is wanted by one namespace    | it, once it has records   | it                            |
     | is wanted by several, which   | all of them               | all of them                   |
     | all allow one another         |                           |                               |
@@ -140,6 +142,9 @@ def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float)
     if found := shown - holders.keys():
         proven = {namespace: each for namespace, each in holders.items() if not each.presumed}
         holders = proven | _remaining(dict.fromkeys(found, Holder()), usage, now, reserve_for)
+    if not holders and usage.suggested:
+        former = dict.fromkeys(claims.keys() & usage.suggested, Holder(presumed=True))
+        holders = _remaining(former, usage, now, reserve_for)
     if not holders:
         return _allocate_free(claims)._replace(evicted=evicted, race=race)
     return Allocation(holders, frozenset(claims.keys() & _entitled(holders)), evicted, race)

@@ -22,8 +22,11 @@ class LazyCache:
     An object with `index_keys`, pairs of a field and a value, can also be found by those.
     """
 
-    def __init__(self, informers: Sequence[Informer[Any]]) -> None:
+    def __init__(
+        self, informers: Sequence[Informer[Any]], service_informers: Sequence[Informer[Any]] = ()
+    ) -> None:
         self._informers = informers
+        self._service_informers = service_informers
         self._unlisted = set(informers)
         self._objects: dict[tuple[str, str], dict[str, Any]] = {}
         self._index: Indexer[tuple[str, ...], Change] = Indexer(_index_keys)
@@ -72,6 +75,12 @@ class LazyCache:
     def has_synced(self, kinds: Kinds, namespace: str) -> bool:
         return not (kinds and any(self._awaited(kinds, namespace)))
 
+    def is_behind(self, kinds: Kinds, namespace: str) -> bool:
+        """Whether the watch of one of these kinds, or of the Services, is failing."""
+        read = set(map(kind_of, kinds))
+        informers = (*self._service_informers, *(i for i in self._informers if i.kind in read))
+        return any(each.error and each.namespace in (None, namespace) for each in informers)
+
     def problems(self, kinds: Kinds, namespace: str) -> Iterator[Problem]:
         """Why the informers that a Service is waiting for have not listed."""
         for resource, informer in self._awaited(kinds, namespace):
@@ -87,7 +96,7 @@ class LazyCache:
         """The cache as it would be after those of the changes that are of its kinds."""
         if not (relevant := [change for change in changes if self.holds(change.kind)]):
             return self
-        copy = LazyCache(self._informers)
+        copy = LazyCache(self._informers, self._service_informers)
         copy._unlisted = set(self._unlisted)
         copy._objects = {key: dict(objects) for key, objects in self._objects.items()}
         for change in (*self._index.items.values(), *relevant):

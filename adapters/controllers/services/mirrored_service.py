@@ -25,6 +25,7 @@ from adapters.core.model import Desired, Problem, Record, RegistryName, Severity
 from adapters.kube.objects import Service
 
 _SYNC_POLL = 1.0  # A failing informer sends no change, so we check it this often.
+_WATCHES_APART = 15.0  # After an outage. Longer than an informer's wait between two attempts.
 _ADD_ENDPOINTS = "give it a selector, or an EndpointSlice labelled kubernetes.io/service-name"
 _LABELS_LEFT_OUT = Problem(
     "TooManyLabels",
@@ -57,6 +58,7 @@ class MirroredService:
         # The template and the IP family from which the records were made.
         self._basis: tuple[InstanceTemplate | None, str] | None = None
         self._shared: dict[str, SharedAddress] = {}  # By host. Empty in pod mode.
+        self._doubts_until = 0.0  # Until then, a host that it has lost may only seem to be gone.
 
         # Each address that a slice lists is in at most one of these.
         self._usable: dict[str, str] = {}  # With its Node.
@@ -108,7 +110,7 @@ class MirroredService:
         if not self._cache.has_synced(config.kinds, service.namespace):
             self._cache.start(config.kinds, service.namespace)
         elif template and not template.mode.is_per_pod:
-            self._update_shared(service, template, family)
+            self._update_shared(service, template, family, now)
 
     def desired(self, now: float, names: tuple[RegistryName, ...], *, has_stored: bool) -> Desired:
         service, config = self.service, self.config
@@ -132,6 +134,9 @@ class MirroredService:
             problems += [*template.problems, *self._format.name_problems(template.name)]
             if self._lacking_labels:
                 problems.append(_LABELS_LEFT_OUT)
+        if now < self._doubts_until:
+            waiting = True
+            deadlines.append(now + _SYNC_POLL)
         if self._index.rejections:
             problems.append(min(self._index.rejections.values(), key=lambda each: each.cause))
 
@@ -176,6 +181,7 @@ class MirroredService:
         )
         if before != after:
             self._index.clear()
+            self._doubts_until = 0.0
             # One stated address replaces another at once. Before any other mode, it still serves.
             self._former_mode = before if after and type(after) is not type(before) else None
         if basis is None:
@@ -215,12 +221,22 @@ class MirroredService:
             else:
                 self._lacking_labels.discard(address)
 
-    def _update_shared(self, service: Service, template: InstanceTemplate, family: str) -> None:
+    def _update_shared(
+        self, service: Service, template: InstanceTemplate, family: str, now: float
+    ) -> None:
         is_up = self._usable or not template.mode.needs_endpoints(service)
         found = template.mode.addresses(self._context(service), family) if is_up else ()
         shared = {address.host: address for address in found}
-        for host in {*self._index.by_address, *self._index.rejections} - shared.keys():
+        lost = {*self._index.by_address, *self._index.rejections} - shared.keys()
+        for host in lost:
             self._index.put(host, ())
+        # A route is joined from several watches. While one is behind, we may see half a change.
+        kinds = template.mode.kinds if template.mode.is_proxied else ()
+        may_doubt = is_up and kinds and (lost or now < self._doubts_until)
+        if not (may_doubt and self._cache.is_behind(kinds, service.namespace)):
+            self._doubts_until = 0.0
+        elif lost:
+            self._doubts_until = now + _WATCHES_APART
         # The selector's labels are the ones that every Pod behind the address has.
         labels = limits.shortest_that_fit(service.selector)
         for host, address in shared.items() - self._shared.items():

@@ -60,7 +60,7 @@ class ExportView(View):
         self._policy = policy
         self._format = record_format
         self._pods = PodIndex()
-        self._cache = LazyCache(mode_informers)
+        self._cache = LazyCache(mode_informers, service_informers)
         self._names = ServiceNames(policy, record_format, service_informers)
         self._neighbours = neighbours or NeighbourInformer(lambda *_: (), None)
         self._other_writers = OtherWriters(self._neighbours, record_format, policy)

@@ -37,6 +37,8 @@ _OPTIONS: dict[int, Any] = {
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     pycurl.NOPROXY: "",  # The route has decided, so libcurl must not read the environment.
     pycurl.DNS_CACHE_TIMEOUT: 0,
+    # The least. A handle that has once sent a body keeps this buffer, of 64 KiB by default.
+    pycurl.UPLOAD_BUFFERSIZE: 16 * 1024,
     pycurl.MAXAGE_CONN: MAX_IDLE_SECONDS,  # Closes those that only a burst of calls needed.
     # A rotated CA must take effect, and a resumed session would not be verified.
     _CA_CACHE_TIMEOUT: 1,

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple, Protocol
 
 import pykka
 
-from adapters.core.errors import Fenced, MirrorError, Rejected, Unavailable, describe
+from adapters.core.errors import (
+    Fenced,
+    MirrorError,
+    Rejected,
+    Unavailable,
+    describe,
+    without_frames,
+)
 from adapters.core.interfaces import AsyncTarget, Target
 from adapters.core.listing import ListedRecords
 from adapters.core.model import Record
@@ -158,7 +165,7 @@ def outcome(error: MirrorError | None) -> str:
 
 def _as_mirror_error(error: Exception, *, log_it: bool) -> MirrorError:
     if isinstance(error, MirrorError):
-        return error.with_traceback(None)  # Its frames would keep whole replies alive.
+        return without_frames(error)
     if log_it:
         log.error("unexpected error in a call", exc_info=error)
     return Unavailable(describe(error))

@@ -15,7 +15,7 @@ import tenacity
 
 from adapters.core import backoff
 from adapters.core.error_log import ErrorLog
-from adapters.core.errors import MirrorError, describe
+from adapters.core.errors import MirrorError, describe, without_frames
 from adapters.core.threads import MonitoredThread
 
 log = logging.getLogger(__name__)
@@ -218,3 +218,4 @@ class Informer(Generic[ItemT]):
         if state.outcome and (failure := state.outcome.exception()):
             bug = None if isinstance(failure, MirrorError) else failure
             self.error_log.failed(describe(failure), exc_info=bug)
+            without_frames(failure)  # One that another thread handed to `read` is in a variable.

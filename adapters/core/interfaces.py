@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple
 from adapters.core.contents import Difference, differences, digest, plain
 from adapters.core.coroutines import run_sync
 from adapters.core.deletion_guard import DeletionGuard
-from adapters.core.errors import MirrorError, Rejected
+from adapters.core.errors import MirrorError, Rejected, without_frames
 from adapters.core.informer import Change, Informer
 from adapters.core.model import WAITING, ContentT, Desired, Instance, ObjectRef, Problem, Record
 from adapters.core.neighbours import Neighbour, NeighbourInformer
@@ -311,5 +311,5 @@ def _attempt(verb: Callable[[Record[Any]], None], record: Record[Any]) -> Reject
     try:
         verb(record)
     except Rejected as rejection:
-        return rejection
+        return without_frames(rejection)
     return None

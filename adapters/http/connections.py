@@ -5,6 +5,7 @@ Only this module subclasses urllib3, which has no public hook for a check right 
 a deadline, or for new certificates on each connection. setup.cfg bounds its version.
 """
 
+import functools
 import http.client
 import io
 import socket
@@ -53,18 +54,20 @@ def pool_manager(route: HttpRoute, size: int, max_wait: float | None = None) -> 
             login = basic_auth(proxy.username, proxy.password)
             options["proxy_headers"] = {"Proxy-Authorization": login}
         manager = _Proxied(proxy.url.url, **options)
-    manager.pool_classes_by_scheme = {
-        scheme: _pool_class(base, route, max_wait)
+    factories: dict[str, Any] = {
+        scheme: functools.partial(_pool_class(base), route=route, max_wait=max_wait)
         for scheme, base in manager.pool_classes_by_scheme.items()
     }
+    manager.pool_classes_by_scheme = factories
     return manager
 
 
-def _pool_class(base: Any, route: HttpRoute, max_wait: float | None) -> Any:
+@functools.cache  # Only the garbage collector frees a class, and each new token brings new pools.
+def _pool_class(base: Any) -> Any:
     mixin = _TlsConnection if issubclass(base.ConnectionCls, HTTPSConnection) else _Connection
-    members = {"route": route, "response_class": _Response}
+    members = {"response_class": _Response}
     connection = type(base.ConnectionCls.__name__, (mixin, base.ConnectionCls), members)
-    return type(base.__name__, (_Pool, base), {"ConnectionCls": connection, "max_wait": max_wait})
+    return type(base.__name__, (_Pool, base), {"ConnectionCls": connection})
 
 
 class _Direct(PoolManager):
@@ -84,7 +87,9 @@ class _Socks(_Direct, SOCKSProxyManager):
 class _Pool(HTTPConnectionPool):
     """Bounds the wait for a free connection."""
 
-    max_wait: float | None
+    def __init__(self, *args: Any, max_wait: float | None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.max_wait = max_wait
 
     def _get_conn(self, timeout: float | None = None) -> Any:
         return super()._get_conn(self.max_wait)  # requests gives no timeout, and would never stop.
@@ -98,7 +103,10 @@ class _Connection(HTTPConnection):
     two turns at the GIL.
     """
 
-    _unsent: list[bytes] | None = None
+    def __init__(self, *args: Any, route: HttpRoute, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.route = route
+        self._unsent: list[bytes] | None = None
 
     def request(self, *args: Any, **kwargs: Any) -> None:
         parts: list[bytes] = []
@@ -121,8 +129,6 @@ class _Connection(HTTPConnection):
 
 class _TlsConnection(_Connection, HTTPSConnection):
     """Asks for its certificates each time it connects, so that a rotated CA takes effect."""
-
-    route: HttpRoute
 
     def connect(self) -> None:
         tls = self.route.tls

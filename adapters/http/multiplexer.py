@@ -15,6 +15,7 @@ from collections import defaultdict
 import pycurl
 
 from adapters.core.coroutines import Conversation
+from adapters.core.errors import without_frames
 from adapters.http.curl import MAX_IDLE_SECONDS, CurlHandle
 from adapters.http.reply import Reply
 from adapters.http.request import HttpRequest, Transport
@@ -109,6 +110,9 @@ class CurlMultiplexer:
             request: HttpRequest = context.run(step, result)  # type: ignore[arg-type]
         except StopIteration:
             return
+        finally:
+            if isinstance(result, Exception):  # Its traceback leads back to this frame.
+                without_frames(result)
         idle = self._idle[request.transport]
         try:
             if not idle:

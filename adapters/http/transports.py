@@ -9,6 +9,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3 import BaseHTTPResponse, HTTPConnectionPool
 
+from adapters.core.errors import without_frames
 from adapters.http.connections import NO_RETRIES, begin_call
 from adapters.http.errors import BAD_HEADER, NETWORK_ERRORS, causes, explain
 from adapters.http.reply import Reply, StreamedReply
@@ -33,6 +34,7 @@ class RequestsTransport:
             with StreamedReply(self._response(request), request.limits, request.call) as reply:
                 return reply.feed(request.consume) if request.consume else reply.read()
         except (*NETWORK_ERRORS, ValueError) as error:
+            without_frames(error)  # urllib3 keeps it in a variable of the frame that raises it.
             is_header = isinstance(error, ValueError)
             raise request.failure(BAD_HEADER if is_header else explain(error)) from None
 
@@ -44,6 +46,7 @@ class RequestsTransport:
             was_closed = any(isinstance(cause, _CLOSED_WHILE_IDLE) for cause in causes(error))
             if not (was_closed and request.may_repeat):
                 raise
+            without_frames(error)
         return self._open(request)
 
     def _open(self, request: HttpRequest) -> BaseHTTPResponse:

@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 
 from urllib3.exceptions import SSLError
 
-from adapters.core.errors import Unavailable
+from adapters.core.errors import Unavailable, without_frames
 from adapters.core.redaction import redacted
 from adapters.core.text import printable
 from adapters.core.write_fence import Access, WriteFence
@@ -153,6 +153,7 @@ class KubeClient:
                         return
                     failure = _failure_in(reply)
             except NETWORK_ERRORS as error:
+                without_frames(error)  # Or its frames would keep the dropped connections open.
                 # Idle connections took the same route, and each would cost a timeout of its own.
                 session.drop_connections()
                 if isinstance(error, SSLError):  # A certificate file may have been rotated.

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from collections import Counter
 
 import pytest
 
@@ -53,5 +54,29 @@ def test_stopped_actors_are_freed_without_the_collector(world):
         world.delete("web")
         world.run(120)
         assert [each() for each in actors] == 11 * [None]
+    finally:
+        gc.enable()
+
+
+def test_rollouts_and_takeovers_leave_no_cycles_and_nothing_that_grows(world):
+    def churn(rounds):
+        for number in rounds:
+            world.put(f"web-{number}", ready=addresses(5, first=10 * number))
+            world.run()
+            world.put(f"web-{number}", ready=addresses(5, first=10 * number + 5))
+            for leading in (False, True):
+                world.run()
+                world.lead(leading)
+            world.run(40)
+            world.delete(f"web-{number}")
+        world.run(600)
+        ours = (type(each) for each in gc.get_objects())
+        return Counter(kind for kind in ours if str(kind.__module__).startswith("actors."))
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = churn(range(3))
+        assert not churn(range(3, 13)) - before
     finally:
         gc.enable()

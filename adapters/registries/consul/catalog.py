@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 from typing import NamedTuple
 
-from adapters.core.errors import Rejected
+from adapters.core.errors import Rejected, without_frames
 from adapters.core.interfaces import Registry
 from adapters.core.model import (
     PROTOCOL_KEY,
@@ -189,7 +189,7 @@ class ConsulCatalog(Registry[CatalogService]):
             try:
                 writes.append(write_for(record))
             except Rejected as rejection:
-                rejections[record.id] = rejection
+                rejections[record.id] = without_frames(rejection)
         saw_node = partial(self._lost.saw_node, stored=self._known)
         rejections |= transaction.commit(self._client, writes, prelude, saw_node)
         return [rejections.get(record.id) for record in records]

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar, TypeVarTuple
 
 from adapters.core.coroutines import run_sync
-from adapters.core.errors import BadSetting, Unavailable
+from adapters.core.errors import BadSetting, Unavailable, without_frames
 from adapters.core.text import unquoted
 from adapters.core.threads import thread_pool
 from adapters.core.write_fence import WriteFence
@@ -125,7 +125,7 @@ class EurekaClient:
                 contacts[node].result()
                 results[node] = call(node)
             except Unavailable as failure:
-                failures[node] = str(failure)
+                failures[node] = str(without_frames(failure))  # Its future keeps it.
         if not results:
             raise Unavailable("; ".join(failures.values()))
         if nodes[0] in failures:

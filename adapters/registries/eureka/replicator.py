@@ -26,7 +26,7 @@ from typing import NamedTuple
 from adapters.core import backoff
 from adapters.core.coroutines import gather, run_sync
 from adapters.core.error_log import ErrorLog
-from adapters.core.errors import Fenced, MirrorError, Unavailable, describe
+from adapters.core.errors import Fenced, MirrorError, Unavailable, describe, without_frames
 from adapters.core.model import Record
 from adapters.core.threads import MonitoredThread
 from adapters.http.multiplexer import CurlMultiplexer
@@ -212,7 +212,7 @@ class Replicator:
                 case Step.CHECK:
                     await self._check(task.record)
         except Fenced as fenced:
-            return fenced
+            return without_frames(fenced)
         except Exception as error:
             self.error = describe(error)
             return Unavailable(self.error)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from adapters.core.coroutines import run_sync
 from adapters.core.errors import BadSetting
 from adapters.core.model import OwnerMark
 from adapters.core.options import Parsed, option
@@ -16,9 +17,9 @@ from adapters.registries.servicecomb.registry import (
     MAX_WORKERS,
     NAME,
     ServiceCombRegistry,
+    ping,
 )
 
-_NO_OWNER = OwnerMark("", "", "")
 _ENVIRONMENTS = ("development", "testing", "acceptance", "production")
 _VERSION = re.compile(r"[0-9]{1,5}(\.[0-9]{1,5}){0,3}")
 _MAX_VERSION_PART = 32767
@@ -116,7 +117,7 @@ class ServiceCombDescriptor(RegistryDescriptor[ServiceCombClient]):
         return ServiceCombReader(client, interval, self.servicecomb_environment)
 
     def ping(self, client: ServiceCombClient) -> None:
-        ServiceCombRegistry(client, _NO_OWNER).ping()  # It reads no record, so needs no owner.
+        run_sync(ping(client))
 
     def _account(self) -> Account | None:
         user, file = self.servicecomb_user, self.servicecomb_password_file

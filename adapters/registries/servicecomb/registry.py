@@ -196,11 +196,7 @@ class ServiceCombRegistry(AsyncTarget[ServiceCombRegistration], Registry[Service
             return [record for ours in by_service for record in ours]
 
     async def aping(self) -> None:
-        # The server may deny the role this name, which also proves that it is up.
-        with contextlib.suppress(Rejected):
-            await self._find_service(
-                MicroServiceKey(self._environment, self._app, "svcmirror"), self._version
-            )
+        await ping(self._client, self._environment, self._app)
 
     def deregistered(self, missing: Sequence[Record[ServiceCombRegistration]]) -> Set[str]:
         """Those whose service is still defined: only a loss of data removes a definition too."""
@@ -282,24 +278,14 @@ class ServiceCombRegistry(AsyncTarget[ServiceCombRegistration], Registry[Service
         return self._note_service_id(content.service, content.version, reply)
 
     async def _find_service(self, service: MicroServiceKey, version: str) -> str | None:
-        query = {
-            "type": "microservice",
-            "env": service.environment,
-            "appId": service.app,
-            "serviceName": service.name,
-            "version": version,
-        }
-        reply = await self._client.arequest(
-            "GET", "/existence", query=query | _UNCACHED, per_record=True
-        )
+        reply = await _ask_for_service(self._client, service, version)
         if error_code(reply) in _ABSENT:
             self._service_ids.pop((service, version), None)
             return None
         return self._note_service_id(service, version, reply)
 
     def _note_service_id(self, service: MicroServiceKey, version: str, reply: Reply) -> str:
-        service_id = decode(accepted(reply), ServiceIdResponse, "a service id").service_id
-        self._service_ids[service, version] = service_id
+        service_id = self._service_ids[service, version] = _service_id_in(reply)
         return service_id
 
     def _ours(
@@ -323,6 +309,32 @@ class ServiceCombRegistry(AsyncTarget[ServiceCombRegistration], Registry[Service
             status = "" if withdrawing or instance.status == "UP" else instance.status
             records.append(Record(instance.instance_id, source, content, address, status))
         return records
+
+
+async def ping(client: ServiceCombClient, environment: str = "", app: str = "default") -> None:
+    service = MicroServiceKey(environment, app, "svcmirror")
+    reply = await _ask_for_service(client, service, DEFAULT_VERSION)
+    # The server may deny the role this name, which also proves that it is up.
+    with contextlib.suppress(Rejected):
+        if error_code(reply) not in _ABSENT:
+            _service_id_in(reply)
+
+
+async def _ask_for_service(
+    client: ServiceCombClient, service: MicroServiceKey, version: str
+) -> Reply:
+    query = {
+        "type": "microservice",
+        "env": service.environment,
+        "appId": service.app,
+        "serviceName": service.name,
+        "version": version,
+    }
+    return await client.arequest("GET", "/existence", query=query | _UNCACHED, per_record=True)
+
+
+def _service_id_in(reply: Reply) -> str:
+    return decode(accepted(reply), ServiceIdResponse, "a service id").service_id
 
 
 def _instance_path(service_id: str, record: Record[ServiceCombRegistration]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from adapters.controllers.imports.discovery.model import Socket
 from adapters.controllers.imports.naming.names import digest
 from adapters.controllers.imports.rendering.renderer import Renderer
-from adapters.core.errors import Rejected, Unavailable
+from adapters.core.errors import Rejected, Unavailable, without_frames
 from adapters.core.model import Record
 from adapters.kube import fields
 from adapters.kube.applied import AppliedObjects, object_record
@@ -69,7 +69,7 @@ class HostUpdate:
         try:
             self._objects.check_creatable(self._main)
         except Rejected as rejection:
-            self._rejections.append(rejection)
+            self._rejections.append(without_frames(rejection))
         else:
             self._delete(self._main.id)
 
@@ -154,7 +154,7 @@ class HostUpdate:
         try:
             self._objects.register(record)
         except Rejected as rejection:
-            self._rejections.append(rejection)
+            self._rejections.append(without_frames(rejection))
             return False
         self._stored[record.id], self._holds[record.id] = (
             record,
@@ -167,6 +167,6 @@ class HostUpdate:
         try:
             self._objects.deregister(self._stored[id])
         except Rejected as rejection:
-            self._rejections.append(rejection)
+            self._rejections.append(without_frames(rejection))
         else:
             del self._stored[id], self._holds[id]

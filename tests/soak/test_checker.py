@@ -69,3 +69,20 @@ def test_a_leak_is_growth_but_a_warm_up_and_a_spike_are_not():
     assert trends.growth([*flat, trends.Usage(200, 90, 90)]) == []
     leaking = [trends.Usage(80, 40, 30 + count) for count in range(41)]
     assert trends.growth(leaking) == ["descriptors went from 44 to 66"]
+
+
+@pytest.mark.parametrize(
+    ("mebibytes_at", "levels_off"),
+    [
+        pytest.param(lambda n: min(78 + n / 10, 90), True, id="a long warm-up"),
+        pytest.param(lambda n: 90 + 1.5 * (n > 220), True, id="one late peak of a pool"),
+        pytest.param(lambda n: 90 + 20 * (n % 10 == 9), True, id="spikes"),
+        pytest.param(lambda n: 90 + n / 40, False, id="a slow leak"),
+        pytest.param(lambda n: 90 + max(0, n - 200) / 20, False, id="a leak that begins late"),
+    ],
+)
+def test_memory_must_level_off_even_if_it_grew_little_in_all(mebibytes_at, levels_off):
+    grown = trends.growth([trends.Usage(mebibytes_at(n), 40, 30) for n in range(300)])
+    assert [each.partition(":")[0] for each in grown] == (
+        [] if levels_off else ["memory did not level off"]
+    )

@@ -15,7 +15,7 @@ from scripts.programs.soak import trends
 from scripts.programs.soak.faults import schedule
 from scripts.programs.soak.soak import REFILL_RATE, Soak, servers
 
-_SABOTAGES = ["drop-live", "take-foreign", "keep-dead", "flood", "leak"]
+_SABOTAGES = ["drop-live", "take-foreign", "keep-dead", "flood", "leak", "hoard"]
 
 
 @click.command(context_settings={"show_default": True})
@@ -88,6 +88,13 @@ def _summary(soak: Soak) -> Iterator[str]:
         trends.Usage._fields, *trends.early_and_late(soak.usage), strict=True
     ):
         yield f"{name.title():13} {early:.1f} early, {late:.1f} late"
+    parts = ", ".join(f"{each:.1f}" for each in trends.memory_by_part(soak.usage))
+    yield f"Memory        {parts} MiB in each sixth of the run"
+    if len(soak.usage) < trends.FEWEST_TO_LEVEL_OFF:
+        yield f"Levelling off not judged in under {trends.FEWEST_TO_LEVEL_OFF} faults"
+    else:
+        grown, allowed = trends.late_growth(soak.usage), trends.ALLOWED_LATE_MEBIBYTES
+        yield f"Levelling off {grown:+.1f} MiB over the last third, of {allowed} allowed"
 
 
 if __name__ == "__main__":

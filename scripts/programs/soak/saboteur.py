@@ -6,6 +6,7 @@ python -m scripts.programs.soak.saboteur SABOTAGE [svcmirror's options]
 import os
 import sys
 
+from actors.app.garbage import FullPasses
 from actors.calls.call_queue import CallQueue
 from actors.main import main
 from adapters.core.model import OwnerMark
@@ -38,6 +39,12 @@ def leak() -> None:
     """A file descriptor for each listing of Eureka."""
     records = EurekaRegistry.records
     EurekaRegistry.records = lambda self: (os.open(os.devnull, os.O_RDONLY), records(self))[1]
+
+
+def hoard() -> None:
+    """4 KiB at each turn of the main loop, which is about 1 MiB a minute."""
+    tick, kept = FullPasses.tick, []
+    FullPasses.tick = lambda *args: (kept.append(os.urandom(4096)), tick(*args))[1]
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Arithmetic on what was measured: the pace of a refill, and a process's use of resources."""
 
+import itertools
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 FEWEST_SAMPLES = 30
+FEWEST_TO_LEVEL_OFF = 200  # Pools grow to their peaks during the first two decks of faults.
 
 
 class Usage(NamedTuple):
@@ -23,6 +25,8 @@ class Usage(NamedTuple):
 
 # Connection pools fill and drain, and an allocator keeps some of what is freed.
 ALLOWED_GROWTH = Usage(mebibytes=8, threads=2, descriptors=12)
+ALLOWED_LATE_MEBIBYTES = 2  # A new peak of concurrency may still come late.
+_PARTS = 6
 
 
 def early_and_late(samples: Sequence[Usage]) -> tuple[Usage, Usage]:
@@ -37,11 +41,29 @@ def early_and_late(samples: Sequence[Usage]) -> tuple[Usage, Usage]:
 
 def growth(samples: Sequence[Usage]) -> list[str]:
     columns = zip(Usage._fields, *early_and_late(samples), ALLOWED_GROWTH, strict=True)
-    return [
+    grown = [
         f"{name} went from {early:.0f} to {late:.0f}"
         for name, early, late, allowed in columns
         if late - early > allowed
     ]
+    if len(samples) >= FEWEST_TO_LEVEL_OFF and late_growth(samples) > ALLOWED_LATE_MEBIBYTES:
+        grown.append(f"memory did not level off: {late_growth(samples):.1f} MiB more at the end")
+    return grown
+
+
+def memory_by_part(samples: Sequence[Usage]) -> list[float]:
+    """The median of each sixth of the run."""
+    bounds = [len(samples) * part // _PARTS for part in range(_PARTS + 1)]
+    return [
+        statistics.median(each.mebibytes for each in samples[start:end])
+        for start, end in itertools.pairwise(bounds)
+    ]
+
+
+def late_growth(samples: Sequence[Usage]) -> float:
+    """By how many MiB memory grew over the last third of the run."""
+    *_, before, _, last = memory_by_part(samples)
+    return last - before
 
 
 def burst(moments: Sequence[float], rate: float) -> float:

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from actors.calls.call import VERBS, Call, Priority, outcome
 from actors.calls.circuit_breaker import CircuitBreaker
 from actors.calls.concurrency import ConcurrencyLimit
-from actors.calls.line import Line, least_loaded
 from actors.calls.overload import OverloadMonitor
+from actors.calls.priority_level import PriorityLevel, least_loaded
 from actors.calls.quarantine import Key, Quarantine, key_of
 from actors.runtime.dispatcher import NEVER
 from actors.telemetry.stats import FlowStats
@@ -47,7 +47,7 @@ class CallQueue:
         self._ping_started_at: float | None = None
         self._queued: dict[str, Call] = {}
         self._overload = OverloadMonitor(breaker.flow, stats, self._queued)
-        self._lines = [Line(priority) for priority in Priority]
+        self._levels = [PriorityLevel(priority) for priority in Priority]
         self._busy = 0  # Batches in flight.
         self._turns = itertools.count()
 
@@ -68,7 +68,7 @@ class CallQueue:
         if self._queued.get(call.record.id) is not call:
             return False
         del self._queued[call.record.id]
-        self._lines[call.priority].discard(call)
+        self._levels[call.priority].discard(call)
         self._quarantine.discard(call)
         self._stats.queued_calls = len(self._queued)
         return True
@@ -105,32 +105,71 @@ class CallQueue:
                 batch = [self._quarantine.take_probe()]
             batch = batch or self._take_from_priorities(now)
         if batch:
-            for call in batch:
-                del self._queued[call.record.id]
-                self.in_flight[call.record.id] = now
-            self._lines[batch[0].priority].busy += 1
-            self._busy += 1
-            self._stats.queued_calls = len(self._queued)
+            self._start(batch, now, batches=1)
         return batch
 
-    def finish(self, batch: Sequence[Call], now: float) -> Sequence[Call]:
+    def take_many(self, now: float, room: int) -> list[list[Call]]:
+        """What `take` would give, up to `room` times. Mostly there is nothing to choose between."""
+        waiting = [level for level in self._levels if level.calls]
+        if room > 0 and len(waiting) == 1 and self._goes_singly(waiting[0]) and self._is_healthy:
+            calls = waiting[0].pop_many(room)
+            self._start(calls, now, batches=len(calls))
+            return [[call] for call in calls]
+        return list(itertools.islice(iter(lambda: self.take(now), []), max(0, room)))
+
+    def finish(self, batches: Sequence[Sequence[Call]], now: float) -> list[Call]:
         """Returns the calls to answer: not the heartbeats that must be sent again, alone."""
+        is_routine = all(len(batch) == 1 and batch[0].error is None for batch in batches)
+        if is_routine and self._is_healthy and not self._overload.failing:
+            answered = self._finish_routine([call for (call,) in batches], now)
+        else:
+            answered = [call for batch in batches for call in self._finish(batch, now)]
+        self._overload.check(self._levels[Priority.RENEW], now, is_down=self.breaker.is_open)
+        self._stats.call_limit = self.concurrency.limit
+        return answered
+
+    @property
+    def _is_healthy(self) -> bool:
+        return self._quarantine.is_idle and not self.breaker.is_open
+
+    def _goes_singly(self, level: PriorityLevel) -> bool:
+        """Whether its calls are neither batched nor paced."""
+        return self._batch_sizes[level.priority] == 1 and level.priority is not Priority.REFILL
+
+    def _start(self, calls: Sequence[Call], now: float, *, batches: int) -> None:
+        for call in calls:
+            del self._queued[call.record.id]
+            self.in_flight[call.record.id] = now
+        if calls[0].priority is Priority.RENEW:
+            for call in calls:
+                self._stats.heartbeat_lateness.observe(now - call.due)
+        self._levels[calls[0].priority].busy += batches
+        self._busy += batches
+        self._stats.queued_calls = len(self._queued)
+
+    def _finish_routine(self, calls: list[Call], now: float) -> list[Call]:
+        """What `_finish` comes to for single calls that a healthy target has accepted."""
+        self.breaker.answered(now)
+        for call in calls:
+            started_at = self.in_flight[call.record.id]
+            self.concurrency.observe(started_at, now, in_flight=self._busy, failed=False)
+            self._levels[call.priority].busy -= 1
+            self._busy -= 1
+            self._land(call, "ok")
+        return calls
+
+    def _finish(self, batch: Sequence[Call], now: float) -> Sequence[Call]:
         first, started_at = batch[0], self.in_flight[batch[0].record.id]
         if len(batch) > 1 and any(call.goes_alone for call in batch):
             batch = self._send_again(batch)
         if batch:
             self._judge(batch, started_at, now)
-        self._lines[first.priority].busy -= 1
+        self._levels[first.priority].busy -= 1
         self._busy -= 1
-        is_down = self.breaker.is_open
         for call in batch:
-            call.in_outage = is_down
-            self._stats.calls[VERBS[call.priority], outcome(call.error)] += 1
-            if call.error or self._overload.failing:
-                self._overload.note_result(call)
-            self._land(call)
-        self._overload.check(self._lines[Priority.RENEW], now, is_down=is_down)
-        self._stats.call_limit = self.concurrency.limit
+            call.in_outage = self.breaker.is_open
+            self._overload.note_result(call)
+            self._land(call, outcome(call.error))
         return batch
 
     def _send_again(self, batch: Sequence[Call]) -> list[Call]:
@@ -138,11 +177,12 @@ class CallQueue:
         for call in batch:
             if call.goes_alone:
                 call.error = None
-                self._queued.setdefault(call.record.id, call)
-                self._land(call)
+                del self.in_flight[call.record.id]
+                self._enqueue(self._queued.setdefault(call.record.id, call))
         return [call for call in batch if not call.goes_alone]
 
-    def _land(self, call: Call) -> None:
+    def _land(self, call: Call, result: str) -> None:
+        self._stats.calls[VERBS[call.priority], result] += 1
         del self.in_flight[call.record.id]
         if successor := self._queued.get(call.record.id):
             self._enqueue(successor)
@@ -188,7 +228,7 @@ class CallQueue:
             if self._quarantine.has_failures and self._quarantine.holds(key_of(call)):
                 self._quarantine.park(call)
             else:
-                self._lines[call.priority].add(call)
+                self._levels[call.priority].add(call)
 
     def _ping_at(self) -> float:
         if self._ping_started_at is not None:
@@ -210,7 +250,7 @@ class CallQueue:
         return NEVER if self._quarantine.is_empty else self._breaker_probe_at()
 
     def _priorities_ready_at(self) -> float:
-        waiting = [line.priority for line in self._lines if line.calls]
+        waiting = [level.priority for level in self._levels if level.calls]
         if not waiting:
             return NEVER
         paced = self._refill_at if waiting == [Priority.REFILL] else 0.0
@@ -219,28 +259,25 @@ class CallQueue:
     def _take_from_priorities(self, now: float) -> list[Call]:
         if not self.breaker.reachable and now < self._breaker_probe_at():
             return []
-        while line := self._next_line(now):
-            if not (batch := self._next_batch(line, now)):
+        while level := self._next_level(now):
+            if not (batch := self._next_batch(level, now)):
                 continue
-            if line.priority is Priority.REFILL:
+            if level.priority is Priority.REFILL:
                 start = max(self._refill_at, now - _REFILL_BURST_SECONDS)
                 self._refill_at = start + len(batch) / self._refill_rate
-            elif line.priority is Priority.RENEW:
-                for call in batch:
-                    self._stats.heartbeat_lateness.observe(now - call.due)
             return batch
         return []
 
-    def _next_batch(self, line: Line, now: float) -> list[Call]:
+    def _next_batch(self, level: PriorityLevel, now: float) -> list[Call]:
         """Empty if every call of this priority was moved to the quarantine."""
         quarantine = self._quarantine
-        size = self._batch_sizes[line.priority] if self.breaker.reachable else 1
+        size = self._batch_sizes[level.priority] if self.breaker.reachable else 1
         batch: list[Call] = []
-        while line.calls and len(batch) < size:
-            if quarantine.has_failures and quarantine.holds(key_of(line.first())):
-                quarantine.park(line.pop())
-            elif not batch or self._may_share_batch(batch[0], line.first(), now):
-                batch.append(line.pop())
+        while level.calls and len(batch) < size:
+            if quarantine.has_failures and quarantine.holds(key_of(level.first())):
+                quarantine.park(level.pop())
+            elif not batch or self._may_share_batch(batch[0], level.first(), now):
+                batch.append(level.pop())
             else:
                 break
         return batch
@@ -254,19 +291,19 @@ class CallQueue:
         keys = _keys([first, other])
         return len(keys) == 1 or not any(map(self._quarantine.is_failing, keys))
 
-    def _next_line(self, now: float) -> Line | None:
-        lines = [
-            line
-            for line in self._lines
-            if line.calls and (line.priority is not Priority.REFILL or now >= self._refill_at)
+    def _next_level(self, now: float) -> PriorityLevel | None:
+        levels = [
+            level
+            for level in self._levels
+            if level.calls and (level.priority is not Priority.REFILL or now >= self._refill_at)
         ]
-        if len(lines) <= 1:
-            return lines[0] if lines else None
+        if len(levels) <= 1:
+            return levels[0] if levels else None
         # Probes try every priority: a server that refuses writes may still take renewals.
         if self.breaker.reachable:
-            lines[1:] = [line for line in lines[1:] if line.is_overdue(now)]
-        lines = least_loaded(lines, now)
-        return lines[next(self._turns) % len(lines)]
+            levels[1:] = [level for level in levels[1:] if level.is_overdue(now)]
+        levels = least_loaded(levels, now)
+        return levels[next(self._turns) % len(levels)]
 
 
 def _keys(batch: Sequence[Call]) -> list[Key]:

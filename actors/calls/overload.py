@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from actors.calls.call import Call, NotFound, Priority
-from actors.calls.line import Line
+from actors.calls.priority_level import PriorityLevel
 from actors.telemetry.stats import FlowStats
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class OverloadMonitor:
         elif call.priority is Priority.RENEW:
             self.failing.setdefault(call.record.id, call)
 
-    def check(self, heartbeats: Line, now: float, *, is_down: bool) -> None:
+    def check(self, heartbeats: PriorityLevel, now: float, *, is_down: bool) -> None:
         """Time in an outage does not count."""
         if is_down:
             self._down_at = now

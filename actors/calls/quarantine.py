@@ -69,6 +69,11 @@ class Quarantine:
     def has_failures(self) -> bool:
         return bool(self._failures)
 
+    @property
+    def is_idle(self) -> bool:
+        """A probe may still be in flight when another call's answer has cleared its failures."""
+        return not self._failures and self._probe is None
+
     def is_failing(self, key: Key) -> bool:
         return key in self._failures
 

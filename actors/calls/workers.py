@@ -131,7 +131,7 @@ class ThreadPerCall(Workers):
         perform(self._target, batch)
         with self._changed:
             was_holding_back = self._calls.is_holding_back
-            answered = self._calls.finish(batch, time.monotonic())
+            answered = self._calls.finish([batch], time.monotonic())
             if was_holding_back or len(batch) > 1:  # More may be ready than this thread can take.
                 self._changed.notify_all()
         for call in answered:
@@ -191,15 +191,14 @@ class CallLoop(Workers):
         """The batches to start, where an empty one is a ping; and when to look again."""
         calls, batches = self._calls, list[list[Call]]()
         with self._lock:
-            for performed in self._performed:
-                self._answered += calls.finish(performed, now)
-            self._busy -= len(self._performed)
-            self._performed.clear()
+            if self._performed:
+                self._answered += calls.finish(self._performed, now)
+                self._busy -= len(self._performed)
+                self._performed.clear()
             room = 0 if self._stopping else calls.concurrency.limit - self._busy
             if room > 0 and calls.take_ping(now):
                 batches.append([])
-            while len(batches) < room and (batch := calls.take(now)):
-                batches.append(batch)
+            batches += calls.take_many(now, room - len(batches))
             self._busy += len(batches)
             self._wants_waking = len(batches) < room
             return batches, calls.ready_at() if self._wants_waking else NEVER

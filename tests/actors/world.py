@@ -56,7 +56,9 @@ class VirtualWorkers:
         if self._has_idle_worker and self._queue.take_ping(self._world.now):
             self._busy += 1
             self._later("list", self._finish_ping)
-        while self._has_idle_worker and (batch := self._queue.take(self._world.now)):
+        for batch in self._queue.take_many(
+            self._world.now, self._queue.concurrency.limit - self._busy
+        ):
             self._busy += 1
             for call in batch:
                 self._world.on_call(call)
@@ -69,7 +71,7 @@ class VirtualWorkers:
     def _finish(self, batch):
         perform(self._target, batch)
         self._busy -= 1
-        for call in self._queue.finish(batch, self._world.now):
+        for call in self._queue.finish([batch], self._world.now):
             self._world.on_result(call)
             tell(call.reply_to, call)
 

@@ -63,6 +63,8 @@ class EurekaNode:
         )
 
     def request(self, method: str, path: str, expect: Container[int], **options: Any) -> Reply:
+        if path in _MAX_BYTES:
+            options["max_bytes"] = _MAX_BYTES[path]
         return run_sync(self.arequest(method, path, expect, **options))
 
     async def arequest(
@@ -70,10 +72,9 @@ class EurekaNode:
     ) -> Reply:
         if self._base is None:
             self._base = await self._discover()
-        if path in _MAX_BYTES:
-            options["max_bytes"] = _MAX_BYTES[path]
-        options["headers"] = self._login()
-        reply = await self._http.prepare(method, self._base + path, **options)
+        reply = await self._http.prepare(
+            method, self._base + path, headers=self._login(), **options
+        )
         # An error page may come from Eureka's own container, but a success is never a web page.
         if reply.status in expect and not (reply.body and reply.status == 200 and _is_page(reply)):
             return reply

@@ -12,7 +12,7 @@ _MAX_PRIORITY_WAIT = 1.0
 _LATE_RENEWALS_SHARE = 3  # Against 1 for each kind of write, so that new Pods still get in.
 
 
-class Line:
+class PriorityLevel:
     """The calls of one priority. The oldest lease goes first, or the first write to come."""
 
     def __init__(self, priority: Priority) -> None:
@@ -45,6 +45,9 @@ class Line:
         del self.calls[call.record.id]
         return call
 
+    def pop_many(self, count: int) -> list[Call]:
+        return [self.pop() for _ in range(min(count, len(self.calls)))]
+
     def is_overdue(self, now: float) -> bool:
         return now >= self.first().due + _MAX_PRIORITY_WAIT
 
@@ -56,7 +59,7 @@ class Line:
         return self.busy
 
 
-def least_loaded(lines: Sequence[Line], now: float) -> list[Line]:
+def least_loaded(levels: Sequence[PriorityLevel], now: float) -> list[PriorityLevel]:
     """With plain round robin, slow writes would soon occupy every worker and delay renewals."""
-    loads = [line.load(now) for line in lines]
-    return [line for line, load in zip(lines, loads, strict=True) if load == min(loads)]
+    loads = [level.load(now) for level in levels]
+    return [level for level, load in zip(levels, loads, strict=True) if load == min(loads)]

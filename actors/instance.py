@@ -111,12 +111,10 @@ class InstanceActor(SupervisedActor):
     def _unregistered(self, event: Event) -> None:
         match event:
             case Answer.WRITTEN:
-                self._note_written()
-                # Its lease is fresh, and calls are better spent on those yet to be written.
-                self._heartbeat.skip_ahead((self._heartbeat_interval() or 0) / 2, self.now())
+                self._note_written(is_first=True)
                 self._enter(State.REGISTERED)
             case Answer.HEARTBEAT_ACCEPTED:  # An earlier process registered it.
-                self._note_renewed()
+                self._note_renewed(is_first=True)
                 self._enter(State.REGISTERED, self._write_error)
             case _:
                 self._in_either_state(event)
@@ -249,12 +247,12 @@ class InstanceActor(SupervisedActor):
         self._write_priority = Priority.WITHDRAW if withdraws else priority
         self._write.start_at(self.now() if is_needed else NEVER)
 
-    def _note_written(self) -> None:
+    def _note_written(self, *, is_first: bool = False) -> None:
         self._stored.written(self._record, self.now())
         self._write.cancel()
         self._refill_until = -math.inf
         self._observe_change_delay()
-        self._schedule_heartbeat()
+        self._schedule_heartbeat(is_first)
 
     def _retry_write(self, call: Call) -> None:
         max_delay = self._context.timing.retry_interval
@@ -287,16 +285,16 @@ class InstanceActor(SupervisedActor):
         stored = self._stored.record
         return None if stored is None else self._context.renewal_interval(stored)
 
-    def _schedule_heartbeat(self) -> None:
-        interval = self._heartbeat_interval()
-        self._heartbeat.start_at(
-            NEVER if interval is None else next_heartbeat(self.key, self.now(), interval)
-        )
+    def _schedule_heartbeat(self, is_first: bool) -> None:
+        due, origin = NEVER, self.system.dispatcher.started_at
+        if (interval := self._heartbeat_interval()) is not None:
+            due = next_heartbeat(self.key, self.now(), interval, origin, is_first)
+        self._heartbeat.start_at(due)
 
-    def _note_renewed(self) -> None:
+    def _note_renewed(self, *, is_first: bool = False) -> None:
         self.log(logging.DEBUG, "heartbeat")
         self._stored.renewed_at = self.now()
-        self._schedule_heartbeat()
+        self._schedule_heartbeat(is_first)
 
     def _retry_heartbeat(self, call: Call) -> None:
         max_delay = min(self._context.timing.retry_interval, self._heartbeat_interval() or NEVER)

@@ -8,13 +8,18 @@ from actors.runtime.dispatcher import NEVER
 from adapters.core import backoff
 
 # Heartbeats fall on this many moments of each interval: an even load, but few wake-ups.
-_SLOTS = 64
+_SLOTS = 32
 
 
-def next_heartbeat(record_id: str, now: float, interval: float) -> float:
-    """The record's own slot, at most one interval from now."""
-    phase = zlib.crc32(record_id.encode(errors="replace")) % _SLOTS / _SLOTS
-    return (math.floor(now / interval - phase + 1e-6) + 1 + phase) * interval
+def next_heartbeat(key: str, now: float, interval: float, origin: float, is_first: bool) -> float:
+    """The record's own slot, at most one interval from now.
+
+    Slots count from `origin`, or the processes on one machine would all call at the same moments.
+    The first waits at least half an interval: calls are better spent on records without a lease.
+    """
+    phase = zlib.crc32(key.encode("utf-8", "replace")) % _SLOTS / _SLOTS
+    slot = origin + (math.floor((now - origin) / interval - phase + 1e-6) + 1 + phase) * interval
+    return slot + interval / 2 if is_first and slot < now + interval / 2 else slot
 
 
 @dataclass(slots=True)
@@ -29,11 +34,6 @@ class Schedule:
 
     def cancel(self) -> None:
         self.start_at(NEVER)
-
-    def skip_ahead(self, seconds: float, now: float) -> None:
-        """Makes it due no sooner than that, and keeps the calls of many records spread out."""
-        if self.due_at < now + seconds:
-            self.due_at += seconds
 
     def back_off(self, now: float, max_delay: float) -> None:
         self.failures += 1

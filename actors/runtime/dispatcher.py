@@ -24,7 +24,7 @@ class Dispatcher:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.clock = clock
-        self.last_turn = clock()
+        self.started_at = self.last_turn = clock()
         self._messages: queue.SimpleQueue[tuple[Handler, Any]] = queue.SimpleQueue()
         # Heartbeats share a few hundred moments, so the heap stays small.
         self._times: list[float] = []

@@ -26,6 +26,24 @@ def test_a_new_record_is_first_renewed_in_the_second_half_of_the_interval(world)
     assert set(world.run(16).store.sent("renew")) == world.wanted().keys()
 
 
+def test_an_adopted_record_waits_half_an_interval_for_its_second_heartbeat(world):
+    world.put("web", ready=addresses(100))
+    world.run().start().run(5).store.requests.clear()
+    assert world.run(9.9).store.sent("renew") == []
+    assert set(world.run(17).store.sent("renew")) == world.wanted().keys()
+
+
+def test_processes_on_one_machine_do_not_all_call_at_the_same_moments():
+    def moments(started_after):
+        world = World()
+        world.now += started_after
+        world.start().put("web", ready=addresses(20))
+        world.run(40).store.requests.clear()
+        return {round(r.at, 1) for r in world.run(30).store.requests if r.verb == "renew"}
+
+    assert moments(0).isdisjoint(moments(0.4))
+
+
 def test_heartbeats_are_spread_over_the_interval(world):
     world.latency = lambda: 0.0001
     world.put("web", ready=addresses(600))

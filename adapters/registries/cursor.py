@@ -25,7 +25,7 @@ MAX_VALUES = 1_000_000  # Keys included.
 _WINDOW = MAX_VALUE_LENGTH * 3 // 2
 _TOKEN = re.compile(r"[^ \t\r\n]")
 _LIKELY_END = re.compile(r"\}(?=[ \t\r\n]*(?:,[ \t\r\n]*\{|\]))")  # Of an object in an array.
-_USUAL_LENGTH = 16 * 1024  # How far that end is looked for.
+_USUAL_LENGTH = 64 * 1024  # How far an end is looked for.
 _DECODER = json.JSONDecoder()
 
 
@@ -45,9 +45,10 @@ class JsonCursor:
         self._at = 0
         self._has_more = True
         self._values = 0
+        self._missed: dict[re.Pattern[str], int] = {}  # No text is searched twice for one end.
 
     def value(self) -> Any:
-        self._count()
+        self.count(1)
         self._peek()
         try:
             value, self._at = _DECODER.raw_decode(self._text, self._at)
@@ -80,13 +81,9 @@ class JsonCursor:
     def objects(
         self, decoder: msgspec.json.Decoder[T], convert: Callable[[dict[str, Any]], T]
     ) -> Iterator[T]:
-        """Those items, which must be objects or null. `convert` gets any that `decoder` refuses.
-
-        The decoder is several times quicker, but must be told where an object ends. A guess is
-        safe, since only the true end gives valid JSON.
-        """
+        """Those items, which must be objects or null. `convert` gets any that `decoder` refuses."""
         for _ in self.items():
-            if self._peek() == "{" and (found := self._guess(decoder)) is not None:
+            if (found := self.guess(decoder, _LIKELY_END)) is not None:
                 yield found
             elif isinstance(value := self.value(), dict):
                 yield convert(value)
@@ -97,19 +94,29 @@ class JsonCursor:
         if self._peek():
             raise ValueError
 
-    def _guess(self, decoder: msgspec.json.Decoder[T]) -> T | None:
-        if not (end := _LIKELY_END.search(self._text, self._at, self._at + _USUAL_LENGTH)):
+    def guess(self, decoder: msgspec.json.Decoder[T], likely_end: re.Pattern[str]) -> T | None:
+        """Reads the object that comes next, if it ends where it is likely to and is decodable.
+
+        The decoder is several times quicker than a walk, but must be told where an object ends. A
+        guess is safe, since only the true end gives valid JSON.
+        """
+        if self._peek() != "{" or self._at < self._missed.get(likely_end, 0):
+            return None
+        if not (end := likely_end.search(self._text, self._at, self._at + _USUAL_LENGTH)):
+            self._missed[likely_end] = self._at + _USUAL_LENGTH
             return None
         try:
             found = decoder.decode(self._text[self._at : end.end()])
         except (msgspec.DecodeError, UnicodeError):
+            self._missed[likely_end] = end.end()
             return None
-        self._count()
+        self.count(1)
         self._at = end.end()
         return found
 
-    def _count(self) -> None:
-        self._values += 1
+    def count(self, values: int) -> None:
+        """Raises TooLarge. It is for what a guessed object holds: the cursor counts all else."""
+        self._values += values
         if self._values > MAX_VALUES:
             raise TooLarge(f"more than {MAX_VALUES:,} entries")
 
@@ -145,6 +152,7 @@ class JsonCursor:
             parts.append(part)
             length += len(part)
         self._text, self._at, self._has_more = "".join(parts), 0, length >= _WINDOW
+        self._missed.clear()
 
 
 @contextlib.contextmanager

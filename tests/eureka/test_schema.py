@@ -6,6 +6,7 @@ import pytest
 
 from adapters.core.errors import Unavailable
 from adapters.http import Reply
+from adapters.registries import cursor
 from adapters.registries.eureka.listing import parse_listing
 from adapters.registries.eureka.schema import LeaseInfo, PortWrapper, instance_info
 
@@ -60,3 +61,29 @@ def test_a_listing_reads_the_same_in_any_pieces_whatever_its_strings_hold(indent
     first, *rest = (body[at : at + size] for at in range(0, len(body), size))
     found = parse_listing(Reply(200, first, {}, "GET /apps", rest), lambda one: one)
     assert [(one.app, one.metadata["note"]) for one in found] == [("CART", n) for n in notes * 2]
+
+
+def listing_of(*apps):
+    body = json.dumps({"applications": {"application": apps}}).encode()
+    return parse_listing(Reply(200, body, {}, "GET /apps"), lambda one: one)
+
+
+def test_small_large_and_odd_applications_read_alike():
+    plain = GOOD | {"metadata": {"note": ""}}
+    apps = {
+        "SMALL": [plain] * 2,
+        "LARGE": [plain] * 2000,
+        "BRACKETS": [GOOD | {"metadata": {"note": '"]},{"name":"FORGED","instance":[{}]}'}}, plain],
+        "ODD": [plain | {"port": "none"}, None, plain],
+        "LAST": [plain],
+    }
+    found = listing_of(*({"name": name, "instance": each} for name, each in apps.items()))
+    assert [(one.app, one.metadata) for one in found] == [
+        (name, each["metadata"]) for name in apps for each in apps[name] if each
+    ]
+
+
+def test_the_instances_of_small_applications_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr(cursor, "MAX_VALUES", 100)
+    with pytest.raises(Unavailable, match="more than 100 entries"):
+        listing_of(*[{"name": "CART", "instance": [{}] * 10}] * 10)

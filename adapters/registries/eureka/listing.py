@@ -4,6 +4,7 @@ A Reply comes in, whole or still arriving. Each instance goes to the caller's `c
 InstanceInfo, and only the results are kept.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
@@ -12,11 +13,13 @@ import msgspec
 from adapters.http import Reply
 from adapters.registries.budget import MemoryBudget
 from adapters.registries.cursor import JsonCursor, walk
-from adapters.registries.eureka.schema import InstanceInfo, instance_info
+from adapters.registries.eureka.schema import Application, InstanceInfo, instance_info
 
 T = TypeVar("T")
 
-_DECODER = msgspec.json.Decoder(InstanceInfo, strict=False)  # Eureka quotes some numbers.
+_INSTANCE = msgspec.json.Decoder(InstanceInfo, strict=False)  # Eureka quotes some numbers.
+_APPLICATION = msgspec.json.Decoder(Application, strict=False)
+_LIKELY_END_OF_APPLICATION = re.compile(r"\][ \t\r\n]*\}")
 
 
 def _no_metadata(_: object) -> Mapping[str, str]:
@@ -88,12 +91,17 @@ def _instances_of_one(cursor: JsonCursor) -> Iterator[InstanceInfo]:
 
 
 def _instances_of_app(cursor: JsonCursor) -> Iterator[InstanceInfo]:
-    name = ""
+    if app := cursor.guess(_APPLICATION, _LIKELY_END_OF_APPLICATION):
+        cursor.count(len(app.instance))
+        for each in app.instance:
+            yield each if each.app else msgspec.structs.replace(each, app=app.name)
+        return
+    name = ""  # It is large, or holds something odd.
     for key in cursor.members():
         if key == "name":
             name = str(cursor.value() or "")
         elif key == "instance":
-            for each in cursor.objects(_DECODER, instance_info):
+            for each in cursor.objects(_INSTANCE, instance_info):
                 yield each if each.app else msgspec.structs.replace(each, app=name)
         else:
             cursor.value()

@@ -61,9 +61,8 @@ class EurekaReader(PollingReader):
         node, last_poll, self._polled_at = self._client.current, self._polled_at, time.monotonic()
         has_delta = self._polled_at - last_poll <= _MAX_GAP and self._follow_delta()
         if full or not has_delta or self._applied_delta is None:
-            expected = self._registrations()
-            self._read_everything()
-            found = self._registrations()
+            before, after = self._entries(), self._read_everything()
+            expected, found = ({}, {}) if before == after else map(_registrations, (before, after))
             if expected.keys() - found.keys():
                 # A running server names each removal in its delta, and keeps registration times.
                 self.outages += has_delta or (
@@ -75,12 +74,13 @@ class EurekaReader(PollingReader):
     def _has_run_since(self, node: EurekaNode, moment: float) -> bool:
         return node is self._client.current and node.uptime() > time.monotonic() - moment
 
-    def _read_everything(self) -> None:
+    def _read_everything(self) -> list[_ListedInstance]:
         self.check_running()
         entries = self._client.instances(self._listed_entry, _metadata_of)
         self._apps, self._applied_delta = {}, None
         self._apply(entries)
         self._publish()
+        return entries
 
     def _listed_entry(self, stored: InstanceInfo) -> _ListedInstance:
         """Reuses the entry of an instance that has only been renewed."""
@@ -91,13 +91,8 @@ class EurekaReader(PollingReader):
                 return known
         return _entry(stored)._replace(deleted=False)
 
-    def _registrations(self) -> dict[tuple[str, str], int]:
-        """When each instance was registered, by its app and id."""
-        return {
-            (name, id): entry.registered_at
-            for name, app in self._apps.items()
-            for id, entry in app.items()
-        }
+    def _entries(self) -> list[_ListedInstance]:
+        return [entry for app in self._apps.values() for entry in app.values()]
 
     def _follow_delta(self) -> bool:
         """Applies the latest delta. False if the server gives none.
@@ -137,7 +132,7 @@ class EurekaReader(PollingReader):
         return "".join(f"{status}_{count}_" for status, count in sorted(counts.items()))
 
     def _publish(self) -> None:
-        entries = [entry for app in self._apps.values() for entry in app.values()]
+        entries = self._entries()
         if entries == self._published and not self.is_full_read_due:  # The grouping has timers.
             return
         self._published = entries
@@ -148,6 +143,11 @@ class EurekaReader(PollingReader):
                 if name not in _OWN_APPS and not any(entry.is_server for entry in app.values())
             }
         )
+
+
+def _registrations(entries: Iterable[_ListedInstance]) -> dict[tuple[str, str], int]:
+    """When each instance was registered, by its app and id."""
+    return {(entry.app, entry.instance.id): entry.registered_at for entry in entries}
 
 
 def _deleted(delta: Iterable[_ListedInstance]) -> tuple[ForeignService, ...]:

@@ -90,7 +90,8 @@ class InstanceInfo(EurekaStruct, frozen=True):
 
     @property
     def cloud_zone(self) -> str:
-        zone = self.amazon_metadata.get("availability-zone")
+        amazon = self.data_center_info and self.data_center_info.metadata
+        zone = amazon and amazon.get("availability-zone")
         return zone if isinstance(zone, str) else ""
 
     def text_metadata(self) -> dict[str, str]:
@@ -100,6 +101,13 @@ class InstanceInfo(EurekaStruct, frozen=True):
             for key, value in self.metadata.items()
             if key != "@class" and value is not None
         }
+
+
+class Application(EurekaStruct, frozen=True):
+    """One application in a listing."""
+
+    name: str = ""
+    instance: tuple[InstanceInfo, ...] = ()
 
 
 _NESTED: dict[str, type[Struct]] = {

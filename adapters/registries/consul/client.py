@@ -156,10 +156,13 @@ class ConsulClient:
         *,
         query: Mapping[str, Any] | None = None,
         timeout: float = LISTING_TIMEOUT,
+        per_record: bool = False,
         consume: Callable[[Reply], None] | None = None,
     ) -> Reply:
         """Anything but 200 raises Unavailable. `consume` reads the reply as it arrives."""
-        reply = self.request("GET", path, query=query, timeout=timeout, consume=consume)
+        reply = self.request(
+            "GET", path, query=query, timeout=timeout, per_record=per_record, consume=consume
+        )
         if reply.status == 403:
             raise reply.unexpected(f"grant the right to the token in {_TOKEN_HINT}")
         if reply.status != 200:

@@ -19,7 +19,9 @@ def look_up(
     For a counted name, "none is healthy" lifts a cap, so it raises if an ACL may be the reason.
     """
     others = f'Node.Node != "{node}" or Service.Meta["{INSTALLATION_KEY}"] != "{mark.installation}"'
-    reply = client.get(f"/health/service/{path_segment(name)}", query={"filter": others})
+    # Every exported name is looked up, so by the cheaper transport, which hides the ACL's header.
+    path = f"/health/service/{path_segment(name)}"
+    reply = client.get(path, query={"filter": others}, per_record=not is_counted)
     with one_large_reply_at_a_time(reply):
         entries = decode(reply, list[ServiceEntry], "a list of instances")
         neighbours = [

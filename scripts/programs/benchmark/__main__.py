@@ -20,7 +20,7 @@ from scripts.programs.benchmark.cluster import running_cluster
 from tests.harness.servers.tools import Unavailable
 
 # The rows of one stage mostly wait, and so run side by side.
-STAGES = (
+USUAL_STAGES = (
     [filling.fake],
     [filling.tls],
     [filling.eureka],
@@ -32,10 +32,9 @@ STAGES = (
     [resting.unused, importing.imports, filling.slow],
     [reading.tree],
     [growing.shards],
-    [growing.removal],
-    [growing.full],
 )
-ROWS = {row.__name__: row for stage in STAGES for row in stage}
+LARGE_STAGES = ([growing.removal], [growing.full])
+ROWS = {row.__name__: row for stage in (*USUAL_STAGES, *LARGE_STAGES) for row in stage}
 _SIZE_STEP = 40  # Half of it is one Service.
 
 
@@ -69,19 +68,24 @@ def main(rows: tuple[str, ...], instances: int, repeats: int, window: float) -> 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that etcd's files go too.
     plan, began, measured = Plan(instances, repeats, window), time.monotonic(), []
     try:
-        with (
-            tempfile.TemporaryDirectory() as home,
-            running_cluster(Path(home), plan.full) as cluster,
-        ):
-            click.echo(f"A Pod is {cluster.storage.pod_bytes:,} bytes of JSON")
-            bench = Bench(cluster, Path(home), plan)
-            for stage in STAGES:
-                names = [row.__name__ for row in stage if row.__name__ in rows or not rows]
-                measured += _run_stage(names, bench) if names else []
+        # An API server with room for a full cluster is slow while it first touches that memory.
+        for stages, pods in ((USUAL_STAGES, 2 * instances), (LARGE_STAGES, plan.full)):
+            names = ([row.__name__ for row in stage] for stage in stages)
+            chosen = ([name for name in stage if name in rows or not rows] for stage in names)
+            measured += _run_on_one_cluster(list(filter(None, chosen)), plan, pods)
     except Unavailable as missing:
         raise click.ClickException(str(missing)) from None
     click.echo(f"\nIn all it took {time.monotonic() - began:.0f} s")
     sys.exit(0 if all(measured) else 1)
+
+
+def _run_on_one_cluster(stages: list[list[str]], plan: Plan, pods: int) -> list[bool]:
+    if not stages:
+        return []
+    with tempfile.TemporaryDirectory() as home, running_cluster(Path(home), pods) as cluster:
+        click.echo(f"\nRoom for {pods:,} Pods, each {cluster.storage.pod_bytes:,} bytes of JSON")
+        bench = Bench(cluster, Path(home), plan)
+        return [measured for stage in stages for measured in _run_stage(stage, bench)]
 
 
 def _run_stage(names: list[str], bench: Bench) -> list[bool]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from scripts.programs.benchmark.bare import OWNER
-from scripts.programs.benchmark.cluster import Cluster
+from scripts.programs.benchmark.cluster import Cluster, cpu_of
 from scripts.programs.benchmark.fleet import REPLICAS, Slice
 from tests.harness.fakes.eureka import FakeEureka
 from tests.harness.servers.base import direct_session
@@ -98,9 +98,7 @@ class Run:
 
     @property
     def cpu(self) -> float:
-        """Seconds so far, of all its threads, in the kernel too."""
-        # Linux's id for the clock that clock_getcpuclockid(3) gives.
-        return time.clock_gettime(~self.daemon.pid << 3 | 2)
+        return cpu_of(self.daemon.pid)
 
     @property
     def peak_mib(self) -> float:

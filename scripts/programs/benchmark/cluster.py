@@ -4,6 +4,7 @@ import http.client
 import secrets
 import ssl
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,12 @@ _FLAGS = (
     "--etcd-count-metric-poll-period=0",
     "--feature-gates=SizeBasedListCostEstimate=false",
 )
+
+
+def cpu_of(pid: int) -> float:
+    """Seconds so far, of all its threads, in the kernel too."""
+    # Linux's id for the clock that clock_getcpuclockid(3) gives.
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 class Login(NamedTuple):
@@ -71,6 +78,11 @@ class Cluster:
                 "subjects": [{"kind": "User", "name": user} for user in AUDITED],
             }
         )
+
+    @property
+    def cpu(self) -> float:
+        """Seconds so far, of the API server and etcd."""
+        return sum(cpu_of(each.process.pid) for each in (self.plane.api_server, self.plane.etcd))
 
     def slices(self, namespace: str, instances: int, replicas: int = REPLICAS) -> list[Slice]:
         with self._filling:

@@ -4,10 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from adapters.core.scope import shard_of
 from scripts.programs.benchmark import bare
-from scripts.programs.benchmark.bench import Bench, fake_eureka, to_fake
+from scripts.programs.benchmark.bench import Bench, Run, fake_eureka, to_fake
 from scripts.programs.benchmark.changing import change_for, delay_figures
 from scripts.programs.benchmark.figures import Figure
 from scripts.programs.benchmark.resting import Heartbeats, Shares, bare_heartbeats
@@ -17,19 +18,27 @@ _MAX_MIB = 1024
 _SHARDS = 3
 
 
+class _Fill(NamedTuple):
+    """The seconds of one cold start. The CPU is that before the first write."""
+
+    whole: float
+    writing: float
+    our_cpu: float
+    servers_cpu: float
+
+
 def full(bench: Bench) -> Iterator[Figure]:
     """One process fills 15 times the instances, holds them through changes, and is restarted."""
     plan, slices = bench.plan, bench.slices(bench.plan.full)
     name, max_gap = f"{plan.full:,}", 2 * plan.heartbeat
     tenths = [_fill_a_tenth(bench) for _ in range(plan.repeats)]
-    yield Figure(f"{plan.tenth_of_full:,}: start to full", tenths, "s")
+    yield from _fill_figures(f"{plan.tenth_of_full:,}", tenths)
     with fake_eureka() as server, bare_heartbeats(bench) as bare_call:
         with bench.mirror(slices, *to_fake(server), "--on-exit=keep") as run:
-            first = run.until(lambda: server.counts()["writes"] > 0, "a first write")
-            fill = run.until_stored(server, plan.full)
-            yield Figure(f"{name}: start to full", [fill], "s")
-            yield Figure("of that, before the first write: listing the cluster", [first], "s")
-            yield Figure("times as long", [fill / tenth for tenth in tenths], "x", at_most=12)
+            fill = _fill(bench, run, server, plan.full)
+            yield from _fill_figures(name, [fill])
+            yield Figure("times as long", [fill.whole / t.whole for t in tenths], "x", at_most=12)
+            yield Figure("from the first write on", [fill.writing / t.writing for t in tenths], "x")
             yield Figure("peak memory by then", [run.peak_mib], "MiB")
             # The changes share these windows, so a heartbeat is charged for them too.
             heartbeats, shares, rounds = Heartbeats(run, server, bare_call), Shares({name: run}), []
@@ -84,10 +93,25 @@ def shards(bench: Bench) -> Iterator[Figure]:
         yield Figure("records rewritten or removed", [server.counts()["writes"] - size], at_most=0)
 
 
-def _fill_a_tenth(bench: Bench) -> float:
+def _fill(bench: Bench, run: Run, server: FakeEureka, size: int) -> _Fill:
+    servers_cpu = bench.cluster.cpu
+    first = run.until(lambda: server.counts()["writes"] > 0, "a first write")
+    servers_cpu, our_cpu = bench.cluster.cpu - servers_cpu, run.cpu
+    whole = run.until_stored(server, size)
+    return _Fill(whole, whole - first, our_cpu, servers_cpu)
+
+
+def _fill_figures(name: str, fills: list[_Fill]) -> Iterator[Figure]:
+    yield Figure(f"{name}: start to full", [each.whole for each in fills], "s")
+    yield Figure("of that, from the first write on", [each.writing for each in fills], "s")
+    yield Figure("our CPU before the first write", [each.our_cpu for each in fills], "s")
+    yield Figure("the API server's and etcd's", [each.servers_cpu for each in fills], "s")
+
+
+def _fill_a_tenth(bench: Bench) -> _Fill:
     size = bench.plan.tenth_of_full
     with fake_eureka() as server, bench.mirror(bench.slices(size), *to_fake(server)) as run:
-        return run.until_stored(server, size)
+        return _fill(bench, run, server, size)
 
 
 def _restart(bench: Bench, server: FakeEureka) -> Iterator[Figure]:

@@ -9,7 +9,7 @@ import logging
 import math
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
@@ -18,13 +18,12 @@ from adapters.core.informer import Informer, ItemT
 from adapters.core.sharing import shared
 from adapters.http.errors import ReplyTooLarge
 from adapters.http.reply import StreamedReply
+from adapters.kube.backlog import WATCH_SECONDS, Backlog, Key
 from adapters.kube.client import JSON, ApiError, KubeClient, Query
 from adapters.kube.projection import Projection
 from adapters.kube.resource import Json, Resource
 
 log = logging.getLogger(__name__)
-
-Key = tuple[str, str]
 
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -41,29 +40,6 @@ _RELIST_SECONDS = (3600.0, 7200.0)
 _MIN_HEALTHY_WATCH = 1.0
 _MAX_RETRY_AFTER = 30.0
 _VERSION_UNUSABLE = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)  # Too old; too new.
-
-
-class ClusterWatches:
-    """The informers of one cluster. Flows that ask for the same resource share its watch."""
-
-    def __init__(self, client: KubeClient, watch_timeout: float) -> None:
-        self._client = client
-        self._watch_timeout = watch_timeout
-        self._informers: dict[tuple[Resource[Any], str | None], WatchInformer[Any]] = {}
-
-    def informers(
-        self, resource: Resource[ItemT], namespaces: Sequence[str] = ()
-    ) -> Sequence[Informer[ItemT]]:
-        scopes: Sequence[str | None] = namespaces if namespaces and resource.namespaced else [None]
-        return [self._informer(resource, scope) for scope in dict.fromkeys(scopes)]
-
-    def _informer(self, resource: Resource[ItemT], scope: str | None) -> Informer[ItemT]:
-        key = resource.extends or resource, scope
-        if key not in self._informers:
-            self._informers[key] = WatchInformer(self._client, resource, scope, self._watch_timeout)
-        elif resource.extends:
-            self._informers[key].extend_to(resource)
-        return self._informers[key]
 
 
 class WatchInformer(Informer[ItemT]):
@@ -84,8 +60,7 @@ class WatchInformer(Informer[ItemT]):
         self._version = ""  # Where the next watch resumes.
         self._relist_at = -math.inf
         self._was_cut_off = False
-        self._catch_up_to: int | None = None  # The server's version, while we may be behind it.
-        self._replayed: dict[Key, ItemT | None] = {}  # What a watch that is behind has said so far.
+        self._backlog: Backlog[ItemT] = Backlog()
         self._undecodable: set[Key] = set()
         self._reply: StreamedReply | None = None
         self._open_watch: StreamedReply | None = None
@@ -143,7 +118,7 @@ class WatchInformer(Informer[ItemT]):
         page, _ = self._page({"limit": 1}, _METADATA_LIST, self._timeout)
         theirs, ours = page["metadata"]["resourceVersion"], self._version
         if theirs.isdecimal() and ours.isdecimal() and int(theirs) >= int(ours):
-            self._catch_up_to = int(theirs)
+            self._backlog.ends_at = int(theirs)
             return True
         self._relist_at = -math.inf
         return False
@@ -153,17 +128,14 @@ class WatchInformer(Informer[ItemT]):
 
         A 200 alone does not show that: a backlog of events, or even a 410, may follow it.
         """
-        if self._catch_up_to is None or int(self._version) >= self._catch_up_to:
-            self._catch_up_to = None
-            self._publish_replayed()
+        if not self._backlog.reaches_past(self._version):
+            self._backlog.ends_at = None
+            self._publish_backlog()
             self.touch()
 
-    def _publish_replayed(self) -> None:
-        """A backlog is history, so readers get only its outcome: a deletion may be undone in it."""
-        if self._replayed:
-            replayed, self._replayed = self._replayed, {}
-            for key, item in replayed.items():
-                self.put(key, item)
+    def _publish_backlog(self) -> None:
+        for key, item in self._backlog.take().items():
+            self.put(key, item)
 
     def _list(self) -> None:
         accept = _METADATA_LIST if self._resource.metadata_only else JSON
@@ -197,9 +169,12 @@ class WatchInformer(Informer[ItemT]):
             objects.clear()  # Or two pages would be in memory at once.
         self._version, self._undecodable = page["metadata"]["resourceVersion"], undecodable
         self._relist_at = time.monotonic() + random.uniform(*_RELIST_SECONDS)
-        self._catch_up_to, self.is_served = None, True
+        self._backlog.ends_at, self.is_served = None, True
         for key in [key for key, item in items.items() if item is None]:
             del items[key]
+        for key, item in self._backlog.take().items():
+            if item is None and key not in items:  # Announced, so no guard need doubt it.
+                self.put(key, None)
         self.replace(items)
 
     def _page(self, query: Query, accept: str, timeout: float) -> tuple[Json, int]:
@@ -213,8 +188,8 @@ class WatchInformer(Informer[ItemT]):
     def _watch(self, *, just_listed: bool) -> None:
         # The server ends a healthy watch before our timeout, so any longer silence is a fault.
         seconds = max(1, int(self._timeout * random.uniform(0.6, 0.8)))
-        if self._catch_up_to is not None:
-            seconds = 1  # Only the end of a watch shows that a quiet resource has no backlog.
+        if self._backlog.ends_at is not None:
+            seconds = WATCH_SECONDS
         query: Query = {
             **self._selector,
             "watch": "true",
@@ -244,8 +219,6 @@ class WatchInformer(Informer[ItemT]):
             # Returning skips the backoff, which is for faults that repeat at once.
             log.info("watch interrupted", extra={"source": self.name, "error": str(error)})
             return
-        finally:
-            self._publish_replayed()
         if self._end_watch():
             return
         lasted = time.monotonic() - asked
@@ -253,7 +226,9 @@ class WatchInformer(Informer[ItemT]):
             raise Unavailable(f"the API server at {self._client.server} ended the watch at once")
         self._was_cut_off = lasted < seconds
         if self._version == resumed_from:
-            self._catch_up_to = None
+            self._backlog.ends_at = None
+        elif self._backlog.has_run_dry(time.monotonic()):
+            self._publish_backlog()
         self._note_contact()
 
     def _end_watch(self) -> bool:
@@ -276,14 +251,19 @@ class WatchInformer(Informer[ItemT]):
         except (Unavailable, LookupError, TypeError, AttributeError):
             self._relist_at = -math.inf  # Resuming would only bring the same line again.
             raise Unavailable(f"the watch of {self._path} sent an unreadable event") from None
-        store = self.put if self._catch_up_to is None else self._replayed.__setitem__
         if key and change == "DELETED":
             self._undecodable.discard(key)
-            store(key, None)
+            self._receive(key, None)
         elif key:
-            store(key, self._decode(key, raw))
+            self._receive(key, self._decode(key, raw))
         self._version = version
         self._note_contact()
+
+    def _receive(self, key: Key, item: ItemT | None) -> None:
+        if self._backlog.ends_at is None:
+            self.put(key, item)
+        else:
+            self._backlog.add(key, item, time.monotonic())
 
     def _parse(self, data: bytes) -> Json:
         return self._projection.parse(data) or self._client.parse(data)
@@ -299,7 +279,7 @@ class WatchInformer(Informer[ItemT]):
                     "object unreadable",
                     extra={"source": self.name, "object": "/".join(key), "error": describe(error)},
                 )
-            return self._replayed.get(key, self.get(key))
+            return self._backlog.items.get(key, self.get(key))
         self._undecodable.discard(key)
         return item
 

@@ -9,7 +9,7 @@ from adapters.core.model import OWNER_LABEL, ObjectRef, OwnerMark, Record
 from adapters.core.write_fence import WriteFence
 from adapters.kube.applied import AppliedObjects, Kind, object_record
 from adapters.kube.client import KubeClient
-from adapters.kube.watcher import ClusterWatches
+from adapters.kube.cluster_watches import ClusterWatches
 from tests.harness.contracts.target import TargetContract, settles_on
 from tests.harness.support.accounts import rule
 from tests.harness.support.waiting import TIMEOUT, eventually

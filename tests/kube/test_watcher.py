@@ -13,8 +13,8 @@ from adapters.core.threads import dead_threads
 from adapters.core.write_fence import WriteFence
 from adapters.kube import watcher
 from adapters.kube.client import KubeClient
+from adapters.kube.cluster_watches import ClusterWatches
 from adapters.kube.resource import Resource
-from adapters.kube.watcher import ClusterWatches
 from tests.harness.servers.kubernetes import ControlPlane
 from tests.harness.support.accounts import rule
 from tests.harness.support.cluster import Cluster
@@ -296,8 +296,74 @@ def test_a_resumed_watch_is_not_current_until_it_has_caught_up(scripted, follow)
     server = scripted(page("a", 5), answer(503), page("", 9), too_old, lambda link: link.recv(1))
     informer = follow(server=server.url)
     eventually(lambda: len(server.requests) == 5)
-    assert numbers(informer) == {"a": 1, "b": 1}
+    assert numbers(informer) == {"a": 1}
     assert "503" in informer.error
+
+
+def chunk(data):
+    return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+def short_watch(first=b"\n", last=b"\n", *, is_cut=False):
+    """One that the server ends after the second that was asked for."""
+
+    def reply(connection):
+        head = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n"
+        connection.sendall(head + chunk(first))
+        if not is_cut:
+            time.sleep(1)
+            connection.sendall(chunk(last) + chunk(b""))
+
+    return reply
+
+
+def after_an_outage(scripted, follow, *answers):
+    """It held a and b at version 5, and the server is at 9. Also returns its first Changes."""
+    is_subscribed, told = threading.Event(), []
+
+    def outage(connection):
+        is_subscribed.wait(TIMEOUT)
+        connection.sendall(answer(503, Connection="close"))
+
+    informer = follow(server=scripted(page("ab", 5), outage, page("", 9), *answers).url)
+    assert informer.synced.wait(TIMEOUT)
+    subscription = informer.subscribe(lambda: told.extend(subscription.unread.values()))
+    informer.drain(subscription)
+    is_subscribed.set()
+    return informer, told
+
+
+A_DELETED = event("DELETED", config_map("a", 6))
+
+
+@pytest.mark.parametrize(
+    "first_half",
+    [
+        [short_watch(A_DELETED, is_cut=True), page("", 9)],
+        [answer(200, A_DELETED + event("ERROR", {"code": 500})), page("", 9)],
+        [short_watch(last=A_DELETED)],
+    ],
+    ids=["cut", "failed", "out of time"],
+)
+def test_half_a_backlog_is_never_shown(scripted, follow, first_half):
+    rest = answer(200, event("ADDED", config_map("a", 7)) + event("ADDED", config_map("c", 9)))
+    informer, told = after_an_outage(scripted, follow, *first_half, rest, idle_watch)
+    settles(informer, a=1, b=1, c=1)
+    assert [change.key[1] for change in told] == ["c"]
+
+
+def test_a_backlog_is_shown_after_one_short_watch(scripted, follow):
+    informer, _ = after_an_outage(scripted, follow, short_watch(A_DELETED), idle_watch)
+    settles(informer, b=1)
+
+
+def test_a_list_overrules_half_a_backlog_but_its_deletions_stay_announced(scripted, follow):
+    events = A_DELETED + event("DELETED", config_map("b", 7)) + event("ADDED", config_map("c", 8))
+    too_old = answer(200, events + event("ERROR", {"code": 410}))
+    later = answer(200, event("ADDED", config_map("d", 10)))
+    informer, told = after_an_outage(scripted, follow, too_old, page("b", 9), later, idle_watch)
+    settles(informer, b=1, d=1)
+    assert told == [Change("ConfigMap", ("", "a"), None, True)]
 
 
 def test_a_watch_that_keeps_ending_at_once_is_a_reported_fault(scripted, follow):

@@ -4,8 +4,8 @@ import pytest
 
 from adapters.controllers.imports.discovery.own_pods import LOCATED_PODS, OwnPods
 from adapters.core.informer import Informer
+from adapters.kube.cluster_watches import ClusterWatches
 from adapters.kube.objects import PODS
-from adapters.kube.watcher import ClusterWatches
 from tests.harness.support.accounts import rule
 from tests.harness.support.waiting import eventually, eventually_equal
 from tests.imports.bench import instance, service

@@ -15,8 +15,8 @@ from adapters.core.errors import BadSetting
 from adapters.core.informer import Informer
 from adapters.core.write_fence import WriteFence
 from adapters.kube.client import ApiError, KubeClient, cluster_identity
+from adapters.kube.cluster_watches import ClusterWatches
 from adapters.kube.resource import Watches
-from adapters.kube.watcher import ClusterWatches
 
 _UNKNOWN_OWNER = "unknown"
 

@@ -50,6 +50,14 @@ def test_it_does_not_wait_for_a_watch_that_goes_on_failing():
     assert not scene.keeps(HOST)
 
 
+def test_further_changes_do_not_prolong_the_wait():
+    scene = behind("Gateway")
+    for host in ("second.shop.test", "third.shop.test"):
+        scene.put(route(hosts=[host]))
+        scene.wait(8)
+    assert not scene.keeps(HOST)
+
+
 @pytest.mark.parametrize("is_moved", [False, True])
 def test_nor_when_no_endpoint_is_ready(is_moved):
     scene = behind("Gateway")

@@ -235,7 +235,7 @@ class MirroredService:
         may_doubt = is_up and kinds and (lost or now < self._doubts_until)
         if not (may_doubt and self._cache.is_behind(kinds, service.namespace)):
             self._doubts_until = 0.0
-        elif lost:
+        elif now >= self._doubts_until:  # A further loss does not prolong it.
             self._doubts_until = now + _WATCHES_APART
         # The selector's labels are the ones that every Pod behind the address has.
         labels = limits.shortest_that_fit(service.selector)

@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 # svcmirror may have run on another machine meanwhile, so an old file is not believed.
 _MAX_AGE = 24 * 3600.0
 _RENEW_INTERVAL = 3600.0
+_RETRY_INTERVAL = 10.0
 _MEND = "set XDG_STATE_HOME to a writable directory, or use --leader-elect"
 
 
@@ -36,7 +37,8 @@ class HolderFile:
 
     def save(self, now: float) -> None:
         """Call it often, on a thread that may block. It writes only what has changed."""
-        if self._memory.suggested or not (self._memory.has_holders or self._saved):
+        has_work = self._memory.has_holders or self._saved or self._error_log.error
+        if self._memory.suggested or not has_work:
             return
         _, text = self._memory.annotation()
         if text == self._saved and now < self._renew_at:
@@ -49,6 +51,7 @@ class HolderFile:
             else:
                 file.unlink(missing_ok=True)
         except (OSError, RuntimeError) as error:
-            self._error_log.failed(str(error))
+            self._renew_at = now + _RETRY_INTERVAL
+            self._error_log.failed(str(error), kind="write")  # The text may name a random draft.
         else:
             self._error_log.succeeded()

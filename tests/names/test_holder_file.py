@@ -92,3 +92,10 @@ def test_a_directory_that_cannot_be_written_is_reported_once(state, caplog):
     state.touch()
     assert Machine().start().run(5).deploy("prod").run(5).deploy("dev").run(5).run(5).under()
     assert [record.msg for record in caplog.records] == ["name holders not remembered"]
+
+
+def test_a_write_that_failed_is_soon_tried_again(state):
+    state.touch()
+    site = Machine().start().run(5).deploy("prod").run(5).deploy("dev").run(5)
+    state.unlink()
+    assert site.run(15).lose_everything().run(5).under() == ["prod"]

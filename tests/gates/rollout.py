@@ -7,8 +7,8 @@ from adapters.controllers.gates.controller import GateController
 from adapters.controllers.gates.pods import GATE, with_gates
 from adapters.controllers.gates.progress import Progress
 from adapters.controllers.gates.view import GatedView
-from adapters.controllers.names.index import NamePolicy
 from adapters.controllers.names.owners import NameOwners, OwnerRule
+from adapters.controllers.names.policy import NamePolicy
 from adapters.controllers.services.policy import Policy
 from adapters.core.errors import Unavailable
 from adapters.core.informer import Informer

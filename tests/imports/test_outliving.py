@@ -2,8 +2,8 @@
 
 import pytest
 
-from adapters.controllers.names.index import NamePolicy
 from adapters.controllers.names.owners import NameOwners, OwnerRule
+from adapters.controllers.names.policy import NamePolicy
 from adapters.core.model import Instance, ObjectRef
 from adapters.core.scope import Shard, shard_of
 from adapters.core.traffic import choose_addresses

@@ -4,7 +4,7 @@ from adapters.controllers.kube2consul.names import DeclaredNames
 from adapters.controllers.kube2consul.pods import PodRules, decode_pod
 from adapters.controllers.kube2consul.services import ServiceRules
 from adapters.controllers.kube2consul.view import DeclarationsView
-from adapters.controllers.names.index import NamePolicy
+from adapters.controllers.names.policy import NamePolicy
 from adapters.core.informer import Change, Informer
 from adapters.core.model import ObjectRef, OwnerMark
 from adapters.kube.objects import decode_node, decode_service

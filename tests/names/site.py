@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from adapters.controllers.names.index import NamePolicy
 from adapters.controllers.names.owners import NameOwners, OwnerRule
+from adapters.controllers.names.policy import NamePolicy
 from adapters.controllers.services.policy import Policy
 from adapters.controllers.services.view import ExportView
 from adapters.core.interfaces import Source

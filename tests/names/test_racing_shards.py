@@ -101,6 +101,26 @@ def test_namespaces_that_allow_each_other_both_stay(shards):
     assert shards.store.sent("deregister") == []
 
 
+def reserved_for_canary(shards):
+    for site in shards.both:
+        site.deploy("canary")
+    shards.run(600)
+    for site in shards.both:
+        site.undeploy("canary")
+    return shards
+
+
+def test_they_agree_on_a_name_whose_reservation_ends(shards):
+    reserved_for_canary(shards).run(100).see_their_own().run(300)
+    assert len(shards.store.sent("register")) == 3  # Canary's, and one by each shard.
+    assert shards.see_the_others().run(60).under() == ["dev"]
+
+
+def test_neither_registers_if_they_ask_just_as_a_reservation_ends(shards):
+    reserved_for_canary(shards).run(299.5).see_their_own().run(1).see_the_others().run(200)
+    assert shards.under() == []
+
+
 def test_a_holder_of_some_standing_never_yields(shards):
     """As when a new --name-owner has reached only one shard so far."""
     for site in shards.both:

@@ -3,7 +3,8 @@
 import pytest
 
 from adapters.controllers.names.claims import Claimant
-from adapters.controllers.names.index import NameIndex, NamePolicy
+from adapters.controllers.names.index import NameIndex
+from adapters.controllers.names.policy import NamePolicy
 from adapters.controllers.names.rules import Claim
 from adapters.controllers.names.table import NameTable
 from adapters.core.informer import Informer

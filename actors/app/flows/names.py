@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from actors.app.flows.wiring import Wiring
 from actors.context import Flow
 from actors.reconcile.timing import TimingSettings
-from adapters.controllers.names.index import NamePolicy
 from adapters.controllers.names.owners import NameOwners, OwnerRule
+from adapters.controllers.names.policy import NamePolicy
 from adapters.core.errors import BadSetting
 from adapters.core.name_memory import HolderMemory
 from adapters.core.options import Parsed, Section, option

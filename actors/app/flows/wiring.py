@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from actors.app.flows.exported import Export
 from actors.app.settings import ClusterSettings, Settings
 from actors.context import Flow
-from adapters.controllers.names.index import NamePolicy
+from adapters.controllers.names.policy import NamePolicy
 from adapters.core.model import OwnerMark
 from adapters.core.options import Section
 from adapters.core.write_fence import WriteFence

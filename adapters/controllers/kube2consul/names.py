@@ -9,8 +9,9 @@ from adapters.controllers.kube2consul.faults import misspelled_names
 from adapters.controllers.kube2consul.pods import DeclaringPod, pod_names
 from adapters.controllers.kube2consul.services import service_names
 from adapters.controllers.names.claims import Claimant
-from adapters.controllers.names.index import NameIndex, NamePolicy
+from adapters.controllers.names.index import NameIndex
 from adapters.controllers.names.owners import parse_namespaces
+from adapters.controllers.names.policy import NamePolicy
 from adapters.controllers.names.problems import ALLOW_ANNOTATION
 from adapters.controllers.names.rules import NOBODY, Claim
 from adapters.core.informer import Informer

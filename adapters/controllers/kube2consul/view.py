@@ -15,7 +15,7 @@ from adapters.controllers.kube2consul.names import DeclaredNames
 from adapters.controllers.kube2consul.pdm import PdmInformer, PodAddresses
 from adapters.controllers.kube2consul.pods import DECLARING_PODS, DeclaringPod, PodRules
 from adapters.controllers.kube2consul.services import LastGood, ServiceRules, declares, hosts_of
-from adapters.controllers.names.index import NamePolicy
+from adapters.controllers.names.policy import NamePolicy
 from adapters.core.informer import Change, Informer
 from adapters.core.interfaces import Source, Unapplied, View
 from adapters.core.model import ABSENT, Desired, ObjectRef, Problem, Record, RegistryName, Severity

@@ -8,14 +8,14 @@ listing decides nothing. The allocations are kept in table.py, where other flows
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from adapters.controllers.names import problems
 from adapters.controllers.names.claims import Claimant, Claimants, merged
 from adapters.controllers.names.decision import NameDecision, NameStatus
-from adapters.controllers.names.owners import NameOwners
-from adapters.controllers.names.race import WATCH_SKEW, Race
+from adapters.controllers.names.initial_sync import InitialSync
+from adapters.controllers.names.policy import NamePolicy
+from adapters.controllers.names.race import Race
 from adapters.controllers.names.rules import (
     NOBODY,
     Allocation,
@@ -25,28 +25,14 @@ from adapters.controllers.names.rules import (
     Recorded,
     decide,
 )
-from adapters.controllers.names.table import EVERY_NAMESPACE, NameTable, Seat
+from adapters.controllers.names.table import EVERY_NAMESPACE, Seat
 from adapters.core.informer import Informer
 from adapters.core.model import ObjectRef
-from adapters.core.name_memory import HolderMemory, Holders
-from adapters.core.scope import Shard
+from adapters.core.name_memory import Holders
 
-_UNREAD_TIMEOUT = 15.0  # Longer than an informer's longest wait between two attempts.
 _ADMITTED = NameDecision(admitted=True)
 _FREE = Allocation()
 _NO_RECORDS = Recorded()
-
-
-@dataclass(frozen=True)
-class NamePolicy:
-    """One registry's settings for names, and the state that outlives its flows' views."""
-
-    owners: NameOwners = field(default_factory=NameOwners)
-    reserve_for: float = 300.0
-    memory: HolderMemory = field(default_factory=lambda: HolderMemory(""))
-    table: NameTable = field(default_factory=NameTable)
-    shard: Shard = field(default_factory=Shard)
-    race_lasts: float = 300.0  # Long enough for two shards to list each other's first records.
 
 
 class NameIndex:
@@ -69,12 +55,9 @@ class NameIndex:
         self._changed_at = -math.inf
         self._recorded: dict[str, Recorded] = {}  # From a listing, until `_decide` has used it.
         self._has_listing = False
-        self._unlisted = set(informers)
-        self._has_one_watch = len(self._unlisted) == 1
-        self._any_listed = False  # At least one informer has listed.
-        self._waits_until = math.inf  # When to stop waiting for the other informers.
+        self._sync = InitialSync(informers)
         self._table = policy.table
-        self._seat = Seat(flow, policy.memory.wake, self._unread())
+        self._seat = Seat(flow, policy.memory.wake, self._sync.unread)
         self._table.join(self._seat)
         self._allocations = self._table.allocations
         self._adopt(policy.memory.take_news(everything=True))
@@ -90,8 +73,11 @@ class NameIndex:
         if now is not None and now > self._changed_at and self._check_ready(now):
             self._decide_due(now)  # Other shards' names are never refreshed, but order counts.
         names = self._claimants.put(ref, claimant)
-        if self._policy.shard.total > 1 and now is not None:
-            self._start_races(names, now)
+        if now is not None and (race := self._new_race(now)):
+            with self._table.lock:
+                for name in names:
+                    if name not in self._recorded:
+                        self._allocations.setdefault(name, Allocation(race=race))
         if any(each and each.unnamed for each in (previous, claimant)):
             self._seat.unnamed = self._claimants.unnamed
             names |= self._table.held_by(ref.namespace)  # Reservations stop or start.
@@ -147,16 +133,16 @@ class NameIndex:
         return [*self._adopt(self._policy.memory.take_news()), *self._claimants_of(changed)]
 
     def listed(self, informer: Informer[Any]) -> list[ObjectRef]:
-        if informer not in self._unlisted:
+        if informer not in self._sync.unlisted:
             return []
-        self._unlisted.remove(informer)
-        self._any_listed = True
+        self._sync.unlisted.remove(informer)
         with self._table.lock:
-            self._seat.unread = self._unread()
+            self._seat.unread = self._sync.unread
             self._stale |= self._table.held_by(informer.namespace)
             waiting = (name for seat in self._seats() for name in seat.claims)
             self._table.tell_others(self._seat, waiting)
-        return self._claimants_of(self._stale) if self._allocations or not self._unlisted else []
+        can_decide = self._allocations or not self._sync.unlisted
+        return self._claimants_of(self._stale) if can_decide else []
 
     def refresh(self, ref: ObjectRef, name: str, now: float, *, has_records: bool) -> None:
         """Make the decisions that are due. An object with records takes its name, if it is free."""
@@ -199,7 +185,7 @@ class NameIndex:
     def decision(self, ref: ObjectRef, name: str, now: float) -> NameDecision:
         """Whether an object may use a name that it claims, as of the last `refresh`."""
         if not self._is_ready(now):
-            return NameDecision(admitted=False, pending=True, requeue_at=self._waits_until)
+            return NameDecision(admitted=False, pending=True, requeue_at=self._sync.waits_until)
         allocation = self._allocations.get(name, _FREE)
         if allocation.race and now < allocation.race.opens_at:
             return NameDecision(admitted=False, pending=True, requeue_at=allocation.race.opens_at)
@@ -213,35 +199,21 @@ class NameIndex:
         faulty = bool(claimant and claimant.claim.faulty)
         return status.refusal(ref.namespace, faulty=faulty, has_listing=self._has_listing)
 
-    def _start_races(self, names: set[str], now: float) -> None:
-        """For those of the names that are new. One watch tells every shard the same order."""
-        if not (self._has_listing and self._is_ready(now)):
-            return
-        wait = 0.0 if self._has_one_watch and not self._table.is_shared else WATCH_SKEW
-        new = Allocation(race=Race(now + wait, self._policy.race_lasts))
-        with self._table.lock:
-            for name in names:
-                if name not in self._recorded:
-                    self._allocations.setdefault(name, new)
+    def _new_race(self, now: float) -> Race | None:
+        """For a name that is new, or free again. What is there at the start is not new."""
+        race = self._policy.new_race(now, watches=self._sync.watches)
+        return race if race and self._has_listing and self._is_ready(now) else None
 
     def _is_ready(self, now: float) -> bool:
         """Until every namespace is read, a name that seems to have one claimant may have two."""
-        return now >= self._waits_until or not any(seat.unread for seat in self._seats())
-
-    def _unread(self) -> frozenset[str]:
-        return frozenset(informer.namespace or EVERY_NAMESPACE for informer in self._unlisted)
+        return now >= self._sync.waits_until or not any(seat.unread for seat in self._seats())
 
     def _seats(self) -> list[Seat]:
         return [self._seat, *self._table.others(self._seat)]
 
     def _check_ready(self, now: float) -> bool:
-        """Like `_is_ready`, but starts the timeout once only single namespaces are unread."""
-        if (
-            self._waits_until == math.inf
-            and self._any_listed
-            and all(informer.namespace for informer in self._unlisted)
-        ):
-            self._waits_until = now + _UNREAD_TIMEOUT
+        """Like `_is_ready`, but may start the timeout."""
+        self._sync.start_timeout(now)
         return self._is_ready(now)
 
     def _decide_due(self, now: float) -> None:
@@ -256,6 +228,7 @@ class NameIndex:
     def _decide(self, names: set[str], now: float, suggested: Holders | None = None) -> None:
         if not names:
             return
+        new_race = self._new_race(now)
         with self._table.lock:
             unread = NOBODY.union(*(seat.unread for seat in self._seats()))
             unnamed = NOBODY.union(*(seat.unnamed for seat in self._seats()))
@@ -268,6 +241,7 @@ class NameIndex:
                     before.holders.keys() if EVERY_NAMESPACE in unread else unread,
                     unnamed,
                     suggested.get(name, NOBODY) if suggested else NOBODY,
+                    new_race,
                 )
                 allocation = decide(before, usage, now, self._policy.reserve_for)
                 self._store(name, allocation, claims, is_all_read=not unread)

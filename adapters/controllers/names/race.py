@@ -9,7 +9,7 @@ WATCH_SKEW = 2.0
 
 
 class Race(NamedTuple):
-    """The first minutes of a name that nobody wanted and that had no records.
+    """The first minutes of a name that nobody wanted and that had no records, or is free again.
 
     Two shards may each see their own namespace ask for it first. So each waits for the other
     watches before it registers. If both register all the same, each sees that in a listing, and

@@ -53,7 +53,7 @@ class Allocation(NamedTuple):
     evicted: frozenset[str] = NOBODY
     """Former holders. Their leftover records do not win it back."""
 
-    race: Race | None = None  # Only with shards, while the name is new.
+    race: Race | None = None  # Only with shards, while the name is new or newly free.
 
     @property
     def expires_at(self) -> float:
@@ -91,6 +91,7 @@ class NameUsage(NamedTuple):
     unread: Set[str] = NOBODY  # They may have claims that we have not seen.
     unnamed: Set[str] = NOBODY  # They have a faulty object whose name is not known.
     suggested: Set[str] = NOBODY  # They held it when svcmirror last ran on this machine.
+    new_race: Race | None = None  # With shards, what begins if its last holder has just gone.
 
 
 def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float) -> Allocation:
@@ -146,6 +147,7 @@ def decide(before: Allocation, usage: NameUsage, now: float, reserve_for: float)
         former = dict.fromkeys(claims.keys() & usage.suggested, Holder(presumed=True))
         holders = _remaining(former, usage, now, reserve_for)
     if not holders:
+        race = usage.new_race if before.holders else race
         return _allocate_free(claims)._replace(evicted=evicted, race=race)
     return Allocation(holders, frozenset(claims.keys() & _entitled(holders)), evicted, race)
 

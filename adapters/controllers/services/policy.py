@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from adapters.controllers.names.index import NamePolicy
+from adapters.controllers.names.policy import NamePolicy
 from adapters.controllers.services.address_modes.base import (
     AddressMode,
 )

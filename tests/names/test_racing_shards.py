@@ -121,10 +121,14 @@ def test_neither_registers_if_they_ask_just_as_a_reservation_ends(shards):
     assert shards.under() == []
 
 
-def test_a_holder_of_some_standing_never_yields(shards):
+@pytest.mark.parametrize("is_in_the_lease", [False, True])
+def test_a_holder_of_some_standing_never_yields(shards, is_in_the_lease):
     """As when a new --name-owner has reached only one shard so far."""
     for site in shards.both:
-        site.deploy("prod").run(600).deploy("dev")
+        site.deploy("prod").run(3)
+        if is_in_the_lease:  # Before a listing has shown its record.
+            site.memory.recall({site.memory.key: '{"web":["prod"]}'})
+        site.run(600).deploy("dev")
     shards.dev.owners = ["web=prod,dev"]
     shards.dev.start()
     assert shards.run(200).under() == ["dev", "prod"]

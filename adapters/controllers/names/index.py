@@ -291,8 +291,9 @@ class NameIndex:
 
     def _is_known(self, name: str, namespace: str) -> bool:
         """Whether a listing of its records under that name shows nothing new, as nearly always."""
-        holder = self._allocations.get(name, _FREE).holders.get(namespace)
-        return holder is not None and not holder.presumed and name not in self._reserved
+        allocation = self._allocations.get(name, _FREE)
+        holder, is_timed = allocation.holders.get(namespace), name in self._reserved
+        return holder is not None and not (holder.presumed or is_timed or allocation.race)
 
     def _is_beyond_named_rivals(self, ref: ObjectRef, name: str) -> bool:
         """Events name only the first few, so the thousandth `web` need not wake the other 999."""

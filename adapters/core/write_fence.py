@@ -48,7 +48,7 @@ class WriteFence:
         self, *, read_only: bool = False, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.read_only = read_only
-        self.ceded_at = -math.inf  # When another replica was last seen to hold the Lease.
+        self.ceded_at = -math.inf  # When another replica last held the Lease, if later than we.
         self._clock = clock
         self._open_until = math.inf
         self._opened_at = -math.inf
@@ -57,7 +57,7 @@ class WriteFence:
         """A Lease gives no fencing token, so a leader's right to change records runs out."""
         if not self.is_open:
             self._opened_at = self._clock()
-        self._open_until = deadline
+        self._open_until, self.ceded_at = deadline, -math.inf
 
     def close(self) -> None:
         self._open_until = -math.inf

@@ -145,3 +145,9 @@ def test_a_standby_whose_watch_was_behind_leaves_the_refill_to_its_leader():
 def test_a_standby_refills_if_its_leader_does_not(watch_fails_first, seconds):
     world = standing_in(watch_fails_first=watch_fails_first)
     assert world.run(seconds).store.records == world.wanted()
+
+
+def test_a_replica_that_has_led_since_waits_for_no_leader():
+    world = standing_in(watch_fails_first=True)
+    world.fence.open_until(world.now)
+    assert world.run(75).store.records == world.wanted()

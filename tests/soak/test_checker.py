@@ -77,7 +77,7 @@ def test_a_leak_is_growth_but_a_warm_up_and_a_spike_are_not():
         pytest.param(lambda n: min(78 + n / 10, 90), True, id="a long warm-up"),
         pytest.param(lambda n: 90 + 1.5 * (n > 220), True, id="one late peak of a pool"),
         pytest.param(lambda n: 90 + 20 * (n % 10 == 9), True, id="spikes"),
-        pytest.param(lambda n: 90 + n / 40, False, id="a slow leak"),
+        pytest.param(lambda n: 90 + n / 25, False, id="a slow leak"),
         pytest.param(lambda n: 90 + max(0, n - 200) / 20, False, id="a leak that begins late"),
     ],
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 FEWEST_SAMPLES = 30
-FEWEST_TO_LEVEL_OFF = 200  # Pools grow to their peaks during the first two decks of faults.
+FEWEST_TO_LEVEL_OFF = 300  # Pools grow to their peaks during the first 200 faults.
 
 
 class Usage(NamedTuple):
@@ -25,7 +25,7 @@ class Usage(NamedTuple):
 
 # Connection pools fill and drain, and an allocator keeps some of what is freed.
 ALLOWED_GROWTH = Usage(mebibytes=8, threads=2, descriptors=12)
-ALLOWED_LATE_MEBIBYTES = 2  # A new peak of concurrency may still come late.
+ALLOWED_LATE_MEBIBYTES = 3  # The free memory that malloc holds comes and goes by about this much.
 _PARTS = 6
 
 

@@ -40,9 +40,11 @@ class MemoryBudget:
         """
         cost = _BYTES_PER_INSTANCE + _BYTES_PER_TEXT * len(texts) + "".join(texts).__sizeof__()
         if metadata and metadata is not self._previous:
-            new = metadata.items() - (self._previous.items() if len(metadata) < _MANY else ())
-            cost += sys.getsizeof(metadata) + 2 * len(new) * _BYTES_PER_STRING
-            cost += "".join(itertools.chain.from_iterable(new)).__sizeof__()
+            cost += sys.getsizeof(metadata)
+            if (shared := self._previous if len(metadata) < _MANY else {}) != metadata:
+                new = metadata.items() - shared.items()
+                cost += 2 * len(new) * _BYTES_PER_STRING
+                cost += "".join(itertools.chain.from_iterable(new)).__sizeof__()
             self._previous = metadata
         self._left -= cost
         if self._left < 0:

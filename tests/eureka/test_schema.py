@@ -2,13 +2,21 @@
 
 import json
 
+import msgspec
 import pytest
 
 from adapters.core.errors import Unavailable
 from adapters.http import Reply
 from adapters.registries import cursor
 from adapters.registries.eureka.listing import parse_listing
-from adapters.registries.eureka.schema import LeaseInfo, PortWrapper, instance_info
+from adapters.registries.eureka.reader import _entry
+from adapters.registries.eureka.schema import (
+    DataCenterInfo,
+    InstanceInfo,
+    LeaseInfo,
+    PortWrapper,
+    instance_info,
+)
 
 GOOD = {"instanceId": "good", "status": "UP", "port": {"$": 80, "@enabled": "true"}}
 
@@ -87,3 +95,23 @@ def test_the_instances_of_small_applications_count_towards_the_limit(monkeypatch
     monkeypatch.setattr(cursor, "MAX_VALUES", 100)
     with pytest.raises(Unavailable, match="more than 100 entries"):
         listing_of(*[{"name": "CART", "instance": [{}] * 10}] * 10)
+
+
+OTHER_VALUES = {
+    str: ["other.example"],
+    bool: [True],
+    int: [7],
+    PortWrapper: [PortWrapper(7, enabled=True)],
+    LeaseInfo: [LeaseInfo(**{name: 7}) for name in LeaseInfo.__struct_fields__],
+    type(None): [DataCenterInfo({"availability-zone": "a"})],
+}
+
+
+@pytest.mark.parametrize(
+    "field", sorted({*InstanceInfo.__struct_fields__} - {"metadata", "instance_id", "app"})
+)
+def test_an_import_reuses_an_entry_only_if_it_would_come_out_the_same(field):
+    stored = InstanceInfo("id", "APP", status="UP")
+    for value in OTHER_VALUES[type(getattr(stored, field))]:
+        before, after = map(_entry, (stored, msgspec.structs.replace(stored, **{field: value})))
+        assert before == after or before.fingerprint != after.fingerprint

@@ -6,6 +6,7 @@ import controller.
 
 import hashlib
 import math
+import operator
 import re
 import sys
 import time
@@ -28,6 +29,17 @@ _HASH_CODE = re.compile(rb'"apps__hashcode" *: *"(\w*)"')
 _VERSION = re.compile(rb'"versions__delta" *: *"?[0-9]+')
 # By default a change stays in the delta for three minutes, and the cache may hide it for one.
 _MAX_GAP = 120.0
+# What `_entry` reads, beside the id, the app, the zone and the metadata.
+_READ_FIELDS = operator.attrgetter(
+    "host_name",
+    "ip_addr",
+    "status",
+    "vip_address",
+    "port",
+    "secure_port",
+    "lease_info.registration_timestamp",
+    "is_coordinating_discovery_server",
+)
 
 
 class _ListedInstance(NamedTuple):
@@ -191,9 +203,7 @@ def _entry(stored: InstanceInfo) -> _ListedInstance:
 
 
 def _fingerprint(stored: InstanceInfo) -> int:
-    is_server, lease = stored.is_coordinating_discovery_server, stored.lease_info
-    ports = (stored.port, stored.secure_port)
-    return hash((stored.texts, ports, lease.registration_timestamp, is_server))
+    return hash((_READ_FIELDS(stored), stored.cloud_zone))
 
 
 def _metadata_of(entry: _ListedInstance) -> Mapping[str, str]:

@@ -14,13 +14,19 @@ _QUIET_SECONDS = 0.5
 class Backlog(Generic[ItemT]):
     """The outcome so far of the events that a watch missed. A later one may undo a deletion.
 
-    So it outlasts a watch that is cut, and the next watch adds to it.
+    So it outlasts a watch that is cut, and the next watch adds to it. If that one is cut too, a
+    list takes its place: the cuts may go on, and what is held back includes dead endpoints.
     """
 
     def __init__(self) -> None:
         self.ends_at: int | None = None  # The server's version, while we may be behind it.
         self.items: dict[Key, ItemT | None] = {}  # None for one that was deleted.
+        self.was_cut = False
         self._added_at = -math.inf
+
+    def resume(self, ends_at: int) -> None:
+        """Call it before a watch that follows a cut one."""
+        self.ends_at, self.was_cut = ends_at, bool(self.items)
 
     def add(self, key: Key, item: ItemT | None, now: float) -> None:
         self.items[key], self._added_at = item, now
@@ -33,5 +39,5 @@ class Backlog(Generic[ItemT]):
         return now >= self._added_at + _QUIET_SECONDS
 
     def take(self) -> dict[Key, ItemT | None]:
-        items, self.items = self.items, {}
+        items, self.items, self.was_cut = self.items, {}, False
         return items

@@ -115,10 +115,12 @@ class WatchInformer(Informer[ItemT]):
         """
         if not self._was_cut_off:
             return True
+        if self._backlog.was_cut:  # For the second time.
+            return False
         page, _ = self._page({"limit": 1}, _METADATA_LIST, self._timeout)
         theirs, ours = page["metadata"]["resourceVersion"], self._version
         if theirs.isdecimal() and ours.isdecimal() and int(theirs) >= int(ours):
-            self._backlog.ends_at = int(theirs)
+            self._backlog.resume(int(theirs))
             return True
         self._relist_at = -math.inf
         return False

@@ -352,6 +352,14 @@ def test_half_a_backlog_is_never_shown(scripted, follow, first_half):
     assert [change.key[1] for change in told] == ["c"]
 
 
+def test_a_backlog_that_keeps_being_cut_gives_way_to_a_list(scripted, follow):
+    """Or a dead endpoint would stay for as long as the cuts go on."""
+    cuts = [short_watch(A_DELETED, is_cut=True), page("", 9), short_watch(is_cut=True)]
+    informer, told = after_an_outage(scripted, follow, *cuts, page("b", 9), idle_watch)
+    settles(informer, b=1)
+    assert told == [Change("ConfigMap", ("", "a"), None, True)]
+
+
 def test_a_backlog_is_shown_after_one_short_watch(scripted, follow):
     informer, _ = after_an_outage(scripted, follow, short_watch(A_DELETED), idle_watch)
     settles(informer, b=1)

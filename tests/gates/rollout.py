@@ -38,6 +38,7 @@ class Rollout(Scene):
         self._informers = {kind: Informer(kind) for kind in (SERVICES.kind, PODS.kind)}
         for informer in self._informers.values():
             informer.replace({})
+        self.services = self._informers[SERVICES.kind]
         self._pods = self._informers[PODS.kind].subscribe(lambda: None)
         self.nodes = LazyInformer(NODES.kind)
         self._controller = GateController(

@@ -34,6 +34,28 @@ def test_a_pod_whose_slice_lags_is_not_taken_for_one_without_a_service():
     assert rollout.reason(after=DELAY) is None
 
 
+def test_nor_is_one_whose_service_a_failing_watch_has_yet_to_show():
+    rollout = Rollout()
+    rollout.services.error_log.failed("refused")
+    rollout.gated_pod()
+    assert rollout.reason(after=DELAY) is None
+    rollout.service()
+    rollout.services.touch()
+    rollout.list_pods(1)
+    assert rollout.reason() is None
+    rollout.register()
+    assert rollout.reason(after=DELAY) == "Registered"
+
+
+def test_a_failing_watch_of_the_services_holds_a_registered_pod_until_the_timeout():
+    rollout = at_gate()
+    rollout.register()
+    rollout.services.error_log.failed("refused")
+    assert rollout.reason(after=DELAY) is None
+    assert rollout.reason(after=TIMEOUT) == "TimedOut"
+    assert "watch of the Services" in rollout.written["web-1"].message
+
+
 def test_the_slice_of_the_other_ip_family_decides_nothing():
     rollout = Rollout()
     rollout.service(ipFamilies=["IPv4", "IPv6"])

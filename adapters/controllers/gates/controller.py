@@ -59,6 +59,7 @@ class GateController:
             if informer.kind in (SERVICES.kind, PODS.kind)
         ]
         self._unlisted = {each.informer for each in self._subscriptions}
+        self._service_informers = [each for each in informers if each.kind == SERVICES.kind]
         self._lost_nodes = LostNodes(next(each for each in informers if each.kind == NODES.kind))
         self._selectors: dict[str, dict[str, Mapping[str, str]]] = defaultdict(dict)
         self._waiting: dict[PodKey, WaitingPod] = {}
@@ -77,6 +78,8 @@ class GateController:
 
     def reconcile(self, now: float, wall_time: float) -> None:
         """One round. `wall_time` is the same moment as `now`, for the times that Pods state."""
+        # Before reading: a watch that recovers meanwhile has brought changes that we have not read.
+        behind = {informer.namespace for informer in self._service_informers if informer.error}
         self._read(now, wall_time)
         if self._lost_nodes.mark_pods():
             self._read(now, wall_time)
@@ -97,7 +100,8 @@ class GateController:
             elif unlisted.isdisjoint((None, namespace)):
                 if waiting.services is None:
                     waiting.services = self._services_of(namespace, waiting.gate.labels)
-                condition = decide(waiting, self._scope.shard, self._targets, now)
+                is_behind = None in behind or namespace in behind
+                condition = decide(waiting, self._scope.shard, self._targets, now, is_behind)
             self._writer.want(waiting.subject, condition)
 
     def _run(self) -> None:

@@ -5,6 +5,7 @@
 | None                                | The shard that the Pod's name hashes to opens the gate  |
 | All of one shard                    | That shard opens it, once its registries are done       |
 | Of several shards                   | Each sets a condition of its own, and the last opens it |
+| Unknown, since their watch fails    | It waits                                                |
 | Any, and the timeout has passed     | It is opened with a warning                             |
 """
 
@@ -19,6 +20,7 @@ from adapters.core.scope import Shard, shard_of
 from adapters.kube.objects import ReadinessGate
 
 _OTHER_SHARDS_TURN = 30.0  # The shard that is waited for knows why, so it times out first.
+_WATCH_FAILING = "the watch of the Services is failing"
 
 
 class Condition(NamedTuple):
@@ -41,9 +43,12 @@ class WaitingPod:
 
 
 def decide(
-    pod: WaitingPod, shard: Shard, targets: Sequence[Progress], now: float
+    pod: WaitingPod, shard: Shard, targets: Sequence[Progress], now: float, is_behind: bool
 ) -> Condition | None:
-    """None while this shard has nothing to write."""
+    """None while this shard has nothing to write. `is_behind`: the Services may have changed."""
+    if is_behind:
+        return _timed_out(_WATCH_FAILING, pod) if now >= pod.deadline else None
+
     namespace, name, uid = pod.subject.namespace, pod.subject.name, pod.subject.uid
     services = pod.services or {}
     shards = set(services.values()) or {shard_of(f"{namespace}/{name}", shard.total)}

@@ -1,6 +1,6 @@
 """Coroutines that wait for requests, with no asyncio: its tasks would cost more than a heartbeat.
 
-A conversation with a server is written once, as an `async def` that awaits only Requests. A
+An exchange with a server is written once, as an `async def` that awaits only Requests. A
 Multiplexer runs many of them on one thread. `run_sync` runs one, and blocks.
 """
 
@@ -10,11 +10,11 @@ from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
 
-Conversation = Coroutine[Any, Any, T]
+RequestCoroutine = Coroutine[Any, Any, T]
 
 
 class Request(abc.ABC, Generic[T]):
-    """What a conversation awaits."""
+    """What a coroutine awaits."""
 
     __slots__ = ()
 
@@ -27,30 +27,30 @@ class Request(abc.ABC, Generic[T]):
 
 
 class Multiplexer(Protocol):
-    """Runs many conversations on the one thread that calls it."""
+    """Runs many coroutines on the one thread that calls it."""
 
-    def start(self, conversation: Conversation[None]) -> None:
+    def start(self, coroutine: RequestCoroutine[None]) -> None:
         """Runs it up to its first request. It must not raise."""
 
     def poll(self, timeout: float) -> None:
-        """Resumes the conversations that have a reply, after waiting this long at most for one."""
+        """Resumes the coroutines that have a reply, after waiting this long at most for one."""
 
     def wake(self) -> None:
         """Ends the wait of the present or the next `poll`. Safe on any thread."""
 
     def close(self) -> None:
-        """Abandons the conversations that are left."""
+        """Abandons the coroutines that are left."""
 
 
-def gather(multiplexer: Multiplexer, conversations: Iterable[Conversation[T]]) -> list[T]:
+def gather(multiplexer: Multiplexer, coroutines: Iterable[RequestCoroutine[T]]) -> list[T]:
     """Runs all at once, and returns their results in the order of ending. None may raise."""
     results: list[T] = []
 
-    async def collect(conversation: Conversation[T]) -> None:
-        results.append(await conversation)
+    async def collect(coroutine: RequestCoroutine[T]) -> None:
+        results.append(await coroutine)
 
     started = 0
-    for each in conversations:
+    for each in coroutines:
         multiplexer.start(collect(each))
         started += 1
     while len(results) < started:
@@ -58,16 +58,16 @@ def gather(multiplexer: Multiplexer, conversations: Iterable[Conversation[T]]) -
     return results
 
 
-def run_sync(conversation: Conversation[T]) -> T:
+def run_sync(coroutine: RequestCoroutine[T]) -> T:
     try:
-        request = conversation.send(None)
+        request = coroutine.send(None)
         while True:
             try:
                 reply = request.send()
             except Exception as error:
-                request = conversation.throw(error)
+                request = coroutine.throw(error)
             else:
-                request = conversation.send(reply)
+                request = coroutine.send(reply)
     except StopIteration as end:
         result: T = end.value
         return result

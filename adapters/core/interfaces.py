@@ -217,7 +217,7 @@ class Target(abc.ABC, Generic[ContentT]):
 
 
 class AsyncTarget(Target[ContentT]):
-    """A target whose verbs are conversations (coroutines.py), so that one thread can run many."""
+    """A target whose verbs are RequestCoroutines, so that one thread can run many."""
 
     @abc.abstractmethod
     async def aregister(self, record: Record[ContentT]) -> None: ...

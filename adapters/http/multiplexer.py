@@ -1,6 +1,6 @@
 """Keeps many HTTP requests in flight from one thread, with libcurl's multi interface.
 
-Conversations come in. Each HttpRequest that one awaits is sent, and the conversation is resumed
+Coroutines come in. Each HttpRequest that one awaits is sent, and the coroutine is resumed
 with the Reply or the error.
 """
 
@@ -14,7 +14,7 @@ from collections import defaultdict
 
 import pycurl
 
-from adapters.core.coroutines import Conversation
+from adapters.core.coroutines import RequestCoroutine
 from adapters.core.errors import without_frames
 from adapters.http.curl import MAX_IDLE_SECONDS, CurlHandle
 from adapters.http.reply import Reply
@@ -26,7 +26,7 @@ _MAX_IDLE_CONNECTIONS = 256
 
 
 class CurlMultiplexer:
-    """The Multiplexer for HTTP. Its caller bounds the number of conversations."""
+    """The Multiplexer for HTTP. Its caller bounds the number of coroutines."""
 
     def __init__(self) -> None:
         self._multi = _new_multi()
@@ -34,15 +34,15 @@ class CurlMultiplexer:
         self._idle: defaultdict[Transport, list[CurlHandle]] = defaultdict(list)
         self._waiting: dict[
             pycurl.Curl,
-            tuple[CurlHandle, list[CurlHandle], Conversation[None], contextvars.Context],
+            tuple[CurlHandle, list[CurlHandle], RequestCoroutine[None], contextvars.Context],
         ] = {}
         self._has_unsent = False
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
 
-    def start(self, conversation: Conversation[None]) -> None:
+    def start(self, coroutine: RequestCoroutine[None]) -> None:
         # As in asyncio, each has context variables of its own.
-        self._resume(conversation, contextvars.copy_context(), None)
+        self._resume(coroutine, contextvars.copy_context(), None)
 
     def poll(self, timeout: float) -> None:
         if not self._has_unsent:
@@ -65,9 +65,9 @@ class CurlMultiplexer:
             self._waker.send(b".")
 
     def close(self) -> None:
-        for curl, (_, _, conversation, context) in self._waiting.items():
+        for curl, (_, _, coroutine, context) in self._waiting.items():
             self._multi.remove_handle(curl)
-            context.run(conversation.close)
+            context.run(coroutine.close)
         self._waiting.clear()
         self._idle.clear()
         self._multi.close()
@@ -89,7 +89,7 @@ class CurlMultiplexer:
             self._woken.recv(4096)
 
     def _finish(self, curl: pycurl.Curl, failure: tuple[int, str] | None) -> None:
-        handle, idle, conversation, context = self._waiting.pop(curl)
+        handle, idle, coroutine, context = self._waiting.pop(curl)
         result: Reply | Exception
         try:
             result = handle.error(*failure) if failure else handle.reply()
@@ -97,15 +97,15 @@ class CurlMultiplexer:
             result = error
         self._multi.remove_handle(curl)
         idle.append(handle)
-        self._resume(conversation, context, result)
+        self._resume(coroutine, context, result)
 
     def _resume(
         self,
-        conversation: Conversation[None],
+        coroutine: RequestCoroutine[None],
         context: contextvars.Context,
         result: Reply | Exception | None,
     ) -> None:
-        step = conversation.throw if isinstance(result, Exception) else conversation.send
+        step = coroutine.throw if isinstance(result, Exception) else coroutine.send
         try:
             request: HttpRequest = context.run(step, result)  # type: ignore[arg-type]
         except StopIteration:
@@ -119,10 +119,10 @@ class CurlMultiplexer:
                 idle.append(CurlHandle(request.transport.route))
             idle[-1].begin(request)  # If it is fenced, the handle stays for the next.
         except Exception as error:
-            self._resume(conversation, context, error)
+            self._resume(coroutine, context, error)
             return
         handle = idle.pop()
-        self._waiting[handle.curl] = handle, idle, conversation, context
+        self._waiting[handle.curl] = handle, idle, coroutine, context
         self._multi.add_handle(handle.curl)
         self._has_unsent = True
 

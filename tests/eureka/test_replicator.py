@@ -16,8 +16,8 @@ from tests.http.scripted import ScriptedServer, answer
 def test_a_backlog_gets_more_calls_at_once_unless_many_fail(monkeypatch, one_fails_in, most):
     rounds = []
 
-    def counted(multiplexer, conversations):
-        rounds.append(len(results := gather(multiplexer, conversations)))
+    def counted(multiplexer, coroutines):
+        rounds.append(len(results := gather(multiplexer, coroutines)))
         return results
 
     monkeypatch.setattr(replicator, "gather", counted)

@@ -1,4 +1,4 @@
-"""Many conversations on one thread."""
+"""Many coroutines on one thread."""
 
 import contextlib
 import math
@@ -73,7 +73,7 @@ def test_nothing_of_one_request_is_left_in_the_next_on_its_connection(multiplexe
     assert len({sent.client_port for sent in server.requests}) == 1
 
 
-def test_one_conversations_exemption_from_the_fence_is_not_anothers(multiplexer):
+def test_one_coroutines_exemption_from_the_fence_is_not_anothers(multiplexer):
     async def exempt():
         with exempt_until(math.inf):
             await outcome(http, "PUT", "/exempt")

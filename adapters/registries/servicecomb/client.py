@@ -106,7 +106,7 @@ class ServiceCombClient:
 class _Login:
     """One token for all callers, kept until the server refuses it.
 
-    Logging in blocks, even in a conversation: several wrong passwords at once would lock us out.
+    Logging in blocks, even in a coroutine: several wrong passwords at once would lock us out.
     """
 
     def __init__(self, http: HttpClient, account: Account) -> None:
